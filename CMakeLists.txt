@@ -1,0 +1,27 @@
+cmake_minimum_required(VERSION 3.28)
+project(troupe VERSION 0.1.0 LANGUAGES CXX)
+
+option(TROUPE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
+set(TROUPE_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for where a toolkit is found")
+set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/settings.cmake)
+include(cmake/cuda.cmake)
+
+# Every folder adds its object libraries to the one shared library, or to the CUDA module.
+add_library(troupe SHARED)
+add_library(troupe::troupe ALIAS troupe)
+target_compile_features(troupe PUBLIC cxx_std_20)
+target_include_directories(troupe PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+
+foreach(folder IN ITEMS src backends collective actors cluster cli)
+  add_subdirectory(${folder})
+endforeach()
+
+if(TROUPE_TESTS)
+  enable_testing()
+  foreach(folder IN ITEMS examples tests bench)
+    add_subdirectory(${folder})
+  endforeach()
+endif()

@@ -1,0 +1,38 @@
+# Looks for the CUDA toolkit, cuDNN and NCCL. Where all are there, it declares the module libtroupe_cuda, to which
+# backends/ and collective/ add their sources.
+
+set(TROUPE_WITH_CUDA OFF)
+if(NOT TROUPE_CUDA STREQUAL "OFF")
+  find_package(CUDAToolkit 12.0 QUIET)
+  if(CUDAToolkit_FOUND)
+    set(include_hints ${CUDAToolkit_INCLUDE_DIRS})
+    set(library_hints ${CUDAToolkit_LIBRARY_DIR})
+    find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${include_hints})
+    find_library(CUDNN_LIBRARY cudnn HINTS ${library_hints})
+    find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${include_hints})
+    find_library(NCCL_LIBRARY nccl HINTS ${library_hints})
+  endif()
+  if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+    set(TROUPE_WITH_CUDA ON)
+  elseif(TROUPE_CUDA STREQUAL "ON")
+    message(FATAL_ERROR "TROUPE_CUDA is ON, but the CUDA toolkit (12 or later), cuDNN 9 or NCCL was not found")
+  endif()
+endif()
+
+if(TROUPE_WITH_CUDA)
+  set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")
+  set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER} CACHE FILEPATH "")
+  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "")
+  set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+  enable_language(CUDA)
+  set(CMAKE_CUDA_STANDARD 20)
+
+  add_library(troupe_cuda MODULE)
+  target_include_directories(troupe_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+  target_link_libraries(troupe_cuda PRIVATE troupe troupe_settings CUDA::cudart)
+  target_compile_options(troupe_cuda PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;$<$<BOOL:${TROUPE_WERROR}>:-Werror=all-warnings>>")
+  message(STATUS "Troupe's back ends: cpu, cuda")
+else()
+  message(STATUS "Troupe's back ends: cpu")
+endif()

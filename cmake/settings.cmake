@@ -1,0 +1,50 @@
+# Compiler settings, and the functions with which each folder declares its targets.
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+add_library(troupe_settings INTERFACE)
+target_include_directories(troupe_settings INTERFACE ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(troupe_settings INTERFACE fmt::fmt Threads::Threads)
+# Options structs are filled in part by design, which -Wmissing-field-initializers would forbid.
+target_compile_options(troupe_settings INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;$<$<BOOL:${TROUPE_WERROR}>:-Werror>>")
+if(TROUPE_SANITIZE)
+  target_compile_options(troupe_settings INTERFACE
+    -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+  target_link_options(troupe_settings INTERFACE -fsanitize=${TROUPE_SANITIZE})
+endif()
+
+# troupe_part(NAME SOURCES glob... [LINKS target...]): an object library, troupe_NAME, that goes into libtroupe.
+function(troupe_part name)
+  cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${part_SOURCES})
+  add_library(troupe_${name} OBJECT ${sources})
+  target_link_libraries(troupe_${name} PUBLIC troupe_settings ${part_LINKS})
+  target_link_libraries(troupe PRIVATE troupe_${name})
+endfunction()
+
+# troupe_test(NAME SOURCES glob... LINKS target...): a GoogleTest program, NAME_test, whose tests CTest labels NAME.
+function(troupe_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 test "" "" "SOURCES;LINKS")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${test_SOURCES})
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE troupe_settings ${test_LINKS} GTest::gmock_main)
+  if(NOT TROUPE_SANITIZE)
+    target_compile_options(${name}_test PRIVATE -O0) # Halves the time to compile tests.
+  endif()
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES LABELS ${name} TIMEOUT 600)
+endfunction()

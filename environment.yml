@@ -1,0 +1,22 @@
+# What building and testing Troupe needs. ./dev creates this environment; CMake finds each package with plain
+# find_package, so any other source of them works too.
+name: troupe
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-64=14
+  - cmake>=3.28
+  - ninja
+  - ccache
+  - asio=1.36
+  - capnproto=1.5
+  - cli11
+  - gtest
+  - libhwy
+  - nlohmann_json
+  - onednn=3.13
+  - openssl=3
+  - prometheus-cpp=1.3
+  - fmt
+  - tomlplusplus
+  - zlib

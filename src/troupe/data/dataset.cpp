@@ -1,0 +1,1 @@
+#include "troupe/data/dataset.hpp"

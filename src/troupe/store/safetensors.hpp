@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "troupe/core/host_tensor.hpp"
+
+namespace troupe::safetensors {
+
+/// The bytes of a safetensors file. They depend on nothing but the tensors.
+std::vector<std::byte> encode(const NamedTensors& tensors);
+
+/// Throws an InputError that begins with `origin` unless `bytes` are a whole and consistent file.
+NamedTensors decode(std::span<const std::byte> bytes, std::string_view origin);
+
+/// Replaces `file` atomically.
+void save(const NamedTensors& tensors, const std::filesystem::path& file);
+
+NamedTensors load(const std::filesystem::path& file);
+
+}  // namespace troupe::safetensors

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "troupe/core/config.hpp"
+#include "troupe/core/dtype.hpp"
+
+namespace troupe {
+
+/// The keys of a job file that hold for any model: its seed, and the sections train, eval, checkpoint and cluster.
+struct Job {
+  using Duration = std::chrono::milliseconds;
+
+  std::uint64_t seed = 0;
+
+  struct Train {
+    std::int64_t epochs = 1;
+    std::optional<std::int64_t> steps;  ///< Wins over `epochs`.
+    std::int64_t batch = 0;
+    std::optional<std::int64_t> micro_batch;  ///< Chosen at the first start if unset.
+    DType precision = DType::f32;
+    bool exact = false;
+    std::optional<double> clip;
+    int max_skipped = 10;  ///< This many non-finite steps in a row end the run.
+  } train;
+
+  struct Eval {
+    std::optional<std::int64_t> every;  ///< In steps; unset for the end of each epoch.
+  } eval;
+
+  struct Checkpoint {
+    std::variant<Duration, std::int64_t> every = Duration(std::chrono::minutes(5));  ///< A time, or steps.
+    int keep = 2;
+    std::optional<std::string> best;  ///< The metric by which the best checkpoint is kept as well.
+  } checkpoint;
+
+  struct Cluster {
+    Duration dead_after = std::chrono::seconds(5);
+    Duration stuck_after = std::chrono::minutes(5);
+    Duration patience = std::chrono::minutes(10);
+  } cluster;
+
+  /// Reads and checks the keys above.
+  static Job read(const Config& config);
+};
+
+}  // namespace troupe

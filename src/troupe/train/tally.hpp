@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace troupe {
+
+/// The sums and counts that evaluation takes over some samples. Adding tallies gives that of all their samples.
+struct Tally {
+  std::int64_t samples = 0;
+  std::map<std::string, std::vector<double>> sums;  ///< By metric.
+
+  Tally& operator+=(const Tally& other);
+};
+
+}  // namespace troupe

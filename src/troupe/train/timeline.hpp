@@ -1,0 +1,66 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+
+#include "troupe/train/job.hpp"
+
+namespace troupe {
+
+/// A step's number. Steps count from 1, so it is also how many are done: a fresh model stands at step 0.
+struct Step {
+  std::int64_t number = 0;
+
+  auto operator<=>(const Step&) const = default;
+  Step operator+(std::int64_t steps) const { return {number + steps}; }
+  Step operator-(std::int64_t steps) const { return {number - steps}; }
+  std::int64_t operator-(Step other) const { return number - other.number; }
+  Step& operator++() { return ++number, *this; }
+};
+
+/// The numbers from `begin` up to, not including, `end`.
+struct Range {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+
+  std::int64_t size() const { return end - begin; }
+  bool operator==(const Range&) const = default;
+};
+
+struct MicroBatch {
+  Step step;
+  std::int64_t index = 0;  ///< Within the step, from 0.
+
+  bool operator==(const MicroBatch&) const = default;
+};
+
+/// Which samples make up each step: a pure function of the job and the size of the data, whoever asks and in any order.
+/// An epoch holds each sample once, in an order of its own, so its last step may be short.
+class Timeline {
+ public:
+  /// The job's `micro_batch` must be set.
+  Timeline(const Job& job, std::int64_t train_samples);
+
+  Step last_step() const { return last_step_; }
+  std::int64_t steps_per_epoch() const;
+
+  /// Counts from 0.
+  std::int64_t epoch(Step step) const;
+  std::int64_t samples(Step step) const;
+  std::int64_t micro_batches(Step step) const;
+
+  /// The places in its step's batch that a micro-batch covers.
+  Range places(MicroBatch micro_batch) const;
+
+  /// The data set's index of the sample at a place in a step's batch.
+  std::int64_t sample(Step step, std::int64_t place) const;
+
+ private:
+  std::uint64_t seed_;
+  std::int64_t train_samples_;
+  std::int64_t batch_;
+  std::int64_t micro_batch_;
+  Step last_step_;
+};
+
+}  // namespace troupe

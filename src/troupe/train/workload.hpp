@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "troupe/core/device.hpp"
+#include "troupe/train/replica.hpp"
+
+namespace troupe {
+
+/// What a coordinator knows of a model and its data.
+struct Outline {
+  std::int64_t train_samples = 0;
+  std::int64_t valid_samples = 0;  ///< 0 for a job without evaluation.
+  std::uint64_t data_fingerprint = 0;
+  std::map<std::string, TensorType> model;  ///< Each tensor of the model's state.
+
+  struct Metric {
+    std::string name;
+    bool higher_is_better = false;
+  };
+  std::vector<Metric> metrics;  ///< What evaluation reports; "loss" comes first.
+};
+
+struct ReplicaOptions {
+  Device device;
+  int threads = 1;  ///< For a CPU's kernels.
+  int buffers = 1;  ///< How many gradient buffers.
+};
+
+/// A model with its data, loss, optimizer and metrics, as the cluster sees it. Making one allocates no parameters.
+class Workload {
+ public:
+  virtual ~Workload() = default;
+
+  virtual const Outline& outline() const = 0;
+
+  /// A replica at step 0 with its plans built, which may take seconds. The job's `micro_batch` must be set.
+  virtual std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const = 0;
+
+  /// The value of each of the outline's metrics.
+  virtual std::map<std::string, double> report(const Tally& tally) const = 0;
+};
+
+}  // namespace troupe
