@@ -1,9 +1,22 @@
 # Looks for the CUDA toolkit, cuDNN and NCCL. Where all are there, it declares the module libtroupe_cuda, to which
 # backends/ and collective/ add their sources.
 
-set(TROUPE_WITH_CUDA OFF)
+# The architectures of this machine's GPUs, or Hopper's where it has none.
+function(troupe_gpu_architectures result)
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE listing RESULT_VARIABLE status ERROR_QUIET)
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" found "${listing}")
+  if(NOT status EQUAL 0 OR NOT found)
+    set(found 9.0)
+  endif()
+  list(REMOVE_DUPLICATES found)
+  string(REPLACE "." "" found "${found}")
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+set(TROUPE_WITH_CUDA OFF CACHE INTERNAL "")
 if(NOT TROUPE_CUDA STREQUAL "OFF")
-  find_package(CUDAToolkit 12.0 QUIET)
+  find_package(CUDAToolkit 12.8 QUIET) # The first whose nvcc accepts GCC 14.
   if(CUDAToolkit_FOUND)
     set(include_hints ${CUDAToolkit_INCLUDE_DIRS})
     set(library_hints ${CUDAToolkit_LIBRARY_DIR})
@@ -13,16 +26,17 @@ if(NOT TROUPE_CUDA STREQUAL "OFF")
     find_library(NCCL_LIBRARY nccl HINTS ${library_hints})
   endif()
   if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
-    set(TROUPE_WITH_CUDA ON)
+    set(TROUPE_WITH_CUDA ON CACHE INTERNAL "")
   elseif(TROUPE_CUDA STREQUAL "ON")
-    message(FATAL_ERROR "TROUPE_CUDA is ON, but the CUDA toolkit (12 or later), cuDNN 9 or NCCL was not found")
+    message(FATAL_ERROR "TROUPE_CUDA is ON, but the CUDA toolkit (12.8 or later), cuDNN 9 or NCCL was not found")
   endif()
 endif()
 
 if(TROUPE_WITH_CUDA)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE} CACHE FILEPATH "")
   set(CMAKE_CUDA_HOST_COMPILER ${CMAKE_CXX_COMPILER} CACHE FILEPATH "")
-  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "")
+  troupe_gpu_architectures(architectures)
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "")
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)
