@@ -1,0 +1,104 @@
+"""Measures Troupe beside PyTorch. It needs Python with bench/requirements.txt, which `./dev bench` sets up."""
+
+import argparse
+import json
+import signal
+import sys
+from dataclasses import asdict
+from importlib.metadata import version
+from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import machine
+import recovery
+import steps
+from processes import BenchError, Event
+from workloads import MODES, PRECISION, WORKLOADS
+
+Outcome = tuple[list[list[str]], list[Event]]  # A table for people, and all that was measured.
+
+
+def run_steps(args: argparse.Namespace, scratch: Path) -> Outcome:
+    peer_modes = {
+        name: [mode for mode in args.peer or WORKLOADS[name].timings[args.device].peers if mode != "none"]
+        for name in args.workload
+    }
+    workers = args.workers or ([1, 2] if args.device == "cpu" else [1])
+    results = steps.measure(args.troupe, peer_modes, args.device, workers, args.rounds, scratch)
+    return steps.table(results), [asdict(result) for result in results]
+
+
+def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
+    results = [recovery.measure_troupe(args.troupe, args.device, args.kills, scratch)]
+    if args.peer != ["none"]:
+        results.append(recovery.measure_torchrun(args.device, args.kills, scratch))
+    return recovery.table(results), [asdict(result) for result in results]
+
+
+BENCHMARKS = {"steps": run_steps, "recovery": run_recovery}
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("benchmark", nargs="?", choices=BENCHMARKS, default="steps", help="default: steps")
+    add("--troupe", type=Path, required=True, help="the program to measure")
+    add("--device", choices=PRECISION, help="default: cuda where there is a GPU")
+    add("--workload", nargs="+", choices=WORKLOADS, help="default: all that suit the device")
+    add("--peer", nargs="+", choices=[*MODES, "none"], help="default: the modes that may be PyTorch's best")
+    add("--workers", nargs="+", type=positive, help="Troupe's; default: 1 and 2 on the CPU, 1 on a GPU")
+    add("--rounds", type=positive, default=3, help="how often each takes its turn; default: 3")
+    add("--kills", type=positive, default=5, help="for recovery; default: 5")
+    add("--json", type=Path, help="default: runs/bench/BENCHMARK-DEVICE.json")
+    args = parser.parse_args()
+
+    args.device = args.device or ("cuda" if machine.ask_gpu("name") else "cpu")
+    suitable = [name for name, workload in WORKLOADS.items() if args.device in workload.timings]
+    args.workload = args.workload or suitable
+    args.json = args.json or Path(f"runs/bench/{args.benchmark}-{args.device}.json")
+    if not args.troupe.is_file():
+        parser.error(f"--troupe: {args.troupe} is not a file")
+    if args.device == "cuda" and not machine.ask_gpu("name"):
+        parser.error("--device cuda: nvidia-smi finds no GPU")
+    if not set(args.workload) <= set(suitable):
+        parser.error(f"--workload: on {args.device}, choose from {', '.join(suitable)}")
+    args.troupe = args.troupe.resolve()
+    return args
+
+
+def print_table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
+
+
+def main() -> int:
+    args = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what was started is killed then too.
+    setting = {
+        "hardware": machine.describe(args.device),
+        "precision": PRECISION[args.device],
+        "torch": version("torch"),
+    }
+    print("{hardware}; {precision}; PyTorch {torch}".format(**setting), flush=True)
+    try:
+        with TemporaryDirectory(prefix="troupe-bench-", ignore_cleanup_errors=True) as scratch:
+            rows, results = BENCHMARKS[args.benchmark](args, Path(scratch))
+    except BenchError as error:
+        print(f"{args.benchmark}: a program {error}", file=sys.stderr)
+        return 1
+    print_table(rows)
+    args.json.parent.mkdir(parents=True, exist_ok=True)
+    args.json.write_text(json.dumps({"version": 1, **setting, "results": results}, indent=1) + "\n")
+    return 1 if any(result.get("error") for result in results) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,159 @@
+"""The workloads' models in plain PyTorch, under Hugging Face's and torchvision's parameter names."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from workloads import Section
+
+
+class Cnn(nn.Module):
+    def __init__(self, channels: list[int], hidden: list[int]) -> None:
+        super().__init__()
+        stages: list[nn.Module] = []
+        inputs, side = 1, 28
+        for outputs in channels:
+            convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
+            stages += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+            inputs, side = outputs, side // 2
+        layers: list[nn.Module] = []
+        inputs *= side * side
+        for outputs in hidden:
+            layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+            inputs = outputs
+        self.features = nn.Sequential(*stages)
+        self.classifier = nn.Sequential(*layers, nn.Linear(inputs, 10))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(self.features(images).flatten(1))
+
+
+def split_heads(x: Tensor, head_size: int) -> Tensor:
+    return x.unflatten(-1, (-1, head_size)).transpose(1, 2)
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=q.size(1) != k.size(1))
+    return mixed.transpose(1, 2).flatten(2)
+
+
+def initialise(model: nn.Module) -> None:
+    for parameter in model.parameters():
+        if parameter.dim() == 2:
+            nn.init.normal_(parameter, std=0.02)
+
+
+class Gpt2Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.head_size = width // heads
+        self.ln_1 = nn.LayerNorm(width)
+        self.attn = nn.ModuleDict({"c_attn": nn.Linear(width, 3 * width), "c_proj": nn.Linear(width, width)})
+        self.ln_2 = nn.LayerNorm(width)
+        self.mlp = nn.ModuleDict({"c_fc": nn.Linear(width, 4 * width), "c_proj": nn.Linear(4 * width, width)})
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (split_heads(part, self.head_size) for part in self.attn.c_attn(self.ln_1(x)).chunk(3, dim=-1))
+        x = x + self.attn.c_proj(attend(q, k, v))
+        return x + self.mlp.c_proj(F.gelu(self.mlp.c_fc(self.ln_2(x)), approximate="tanh"))
+
+
+class Gpt2(nn.Module):
+    def __init__(self, layers: int, heads: int, width: int, context: int, vocab: int) -> None:
+        super().__init__()
+        self.transformer = nn.ModuleDict(
+            {
+                "wte": nn.Embedding(vocab, width),
+                "wpe": nn.Embedding(context, width),
+                "h": nn.Sequential(*(Gpt2Block(width, heads) for _ in range(layers))),
+                "ln_f": nn.LayerNorm(width),
+            }
+        )
+        initialise(self)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        body = self.transformer
+        return F.linear(body.ln_f(body.h(body.wte(tokens) + body.wpe.weight)), body.wte.weight)
+
+
+def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    first, second = x.chunk(2, dim=-1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1).to(x.dtype)
+
+
+def projections(**shapes: tuple[int, int]) -> nn.ModuleDict:
+    return nn.ModuleDict({name: nn.Linear(*shape, bias=False) for name, shape in shapes.items()})
+
+
+class LlamaBlock(nn.Module):
+    def __init__(self, width: int, heads: int, kv_heads: int, hidden: int) -> None:
+        super().__init__()
+        self.head_size = width // heads
+        square, narrow = (width, width), (width, kv_heads * self.head_size)
+        self.input_layernorm = nn.RMSNorm(width, eps=1e-5)
+        self.self_attn = projections(q_proj=square, k_proj=narrow, v_proj=narrow, o_proj=square)
+        self.post_attention_layernorm = nn.RMSNorm(width, eps=1e-5)
+        self.mlp = projections(gate_proj=(width, hidden), up_proj=(width, hidden), down_proj=(hidden, width))
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        y = self.input_layernorm(x)
+        q, k, v = (split_heads(self.self_attn[f"{name}_proj"](y), self.head_size) for name in "qkv")
+        x = x + self.self_attn.o_proj(attend(rotate(q, cos, sin), rotate(k, cos, sin), v))
+        y = self.post_attention_layernorm(x)
+        return x + self.mlp.down_proj(F.silu(self.mlp.gate_proj(y)) * self.mlp.up_proj(y))
+
+
+class Llama(nn.Module):
+    def __init__(self, layers: int, heads: int, kv_heads: int, width: int, hidden: int, context: int, vocab: int):
+        super().__init__()
+        self.model = nn.ModuleDict(
+            {
+                "embed_tokens": nn.Embedding(vocab, width),
+                "layers": nn.ModuleList(LlamaBlock(width, heads, kv_heads, hidden) for _ in range(layers)),
+                "norm": nn.RMSNorm(width, eps=1e-5),
+            }
+        )
+        head_size = width // heads
+        angles = torch.outer(torch.arange(context), 10000.0 ** -(torch.arange(0, head_size, 2) / head_size))
+        self.register_buffer("cos", angles.cos(), persistent=False)
+        self.register_buffer("sin", angles.sin(), persistent=False)
+        initialise(self)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        x = self.model.embed_tokens(tokens)
+        for layer in self.model.layers:
+            x = layer(x, self.cos, self.sin)
+        return F.linear(self.model.norm(x), self.model.embed_tokens.weight)
+
+
+class WithLoss(nn.Module):
+    """Puts the loss inside the module, where torch.compile can fuse it."""
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        return F.cross_entropy(self.network(inputs).flatten(0, -2), targets.flatten())
+
+
+def make_network(model: Section) -> nn.Module:
+    sizes = {key: value for key, value in model.items() if key not in ("kind", "dropout")}
+    if model["kind"] == "resnet":
+        import torchvision  # Here, so that its second of start-up counts only against ResNet.
+
+        return torchvision.models.get_model(f"resnet{model['depth']}")
+    return {"cnn": Cnn, "gpt2": Gpt2, "llama": Llama}[model["kind"]](**sizes)
+
+
+def with_padded_vocabulary(model: Section) -> Section:
+    """What a user who wants speed does by hand: GPT-2's 50,257 tokens become 50,304."""
+    return model | {"vocab": -(-model["vocab"] // 64) * 64} if "vocab" in model else model
+
+
+def random_batch(model: Section, size: int) -> tuple[Tensor, Tensor]:
+    if "vocab" in model:
+        tokens = torch.randint(model["vocab"], (size, model["context"] + 1))
+        return tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
+    shape, classes = ((3, 224, 224), 1000) if model["kind"] == "resnet" else ((1, 28, 28), 10)
+    return torch.rand(size, *shape), torch.randint(classes, (size,))

@@ -1,0 +1,113 @@
+"""What is measured. Each workload is one job, which both Troupe and PyTorch read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+Section = dict[str, Any]
+
+PRECISION = {"cpu": "f32", "cuda": "bf16"}
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How a workload is timed on one kind of device: `windows` spans of `window` steps, after `warmup` steps."""
+
+    peers: tuple[str, ...]  # The modes that may be PyTorch's best.
+    warmup: int
+    window: int
+    windows: int = 7
+
+    @property
+    def steps(self) -> int:
+        return self.warmup + self.window * self.windows
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: Section
+    batch: int
+    optimizer: Section
+    clip: float | None
+    timings: dict[str, Timing]  # By kind of device.
+
+
+@dataclass(frozen=True)
+class Mode:
+    """One way to run PyTorch."""
+
+    compile: str | None = None  # torch.compile's mode.
+    graph: bool = False  # The whole step, optimizer included, as one CUDA graph.
+    processes: int = 1  # More than one: DistributedDataParallel on Gloo.
+    channels_last: bool = True
+
+
+MODES = {
+    "eager": Mode(),
+    "eager-nchw": Mode(channels_last=False),
+    "compile": Mode(compile="default"),
+    "reduce-overhead": Mode(compile="reduce-overhead"),
+    "graph": Mode(graph=True),
+    "compile-graph": Mode(compile="default", graph=True),
+    "ddp": Mode(processes=2),
+    "ddp-compile": Mode(compile="default", processes=2),
+}
+
+ADAMW = {"kind": "adamw", "lr": 1e-3}
+CPU_PEERS = ("eager", "compile", "ddp", "ddp-compile")
+SHORT_GPU_STEPS = Timing(peers=("reduce-overhead", "graph", "compile-graph"), warmup=300, window=200)
+LONG_GPU_STEPS = Timing(peers=("compile",), warmup=8, window=4)
+
+WORKLOADS = {
+    "cnn": Workload(
+        model={"kind": "cnn", "channels": [32, 64], "hidden": [128]},
+        batch=128,
+        optimizer=ADAMW,
+        clip=1.0,
+        timings={"cpu": Timing(peers=("eager-nchw", *CPU_PEERS), warmup=10, window=5), "cuda": SHORT_GPU_STEPS},
+    ),
+    "tiny-gpt": Workload(
+        model={"kind": "gpt2", "layers": 4, "heads": 4, "width": 256, "context": 128, "vocab": 256, "dropout": 0.0},
+        batch=16,
+        optimizer=ADAMW,
+        clip=1.0,
+        timings={"cpu": Timing(peers=CPU_PEERS, warmup=3, window=1), "cuda": SHORT_GPU_STEPS},
+    ),
+    "gpt2": Workload(
+        model={
+            "kind": "gpt2",
+            "layers": 12,
+            "heads": 12,
+            "width": 768,
+            "context": 1024,
+            "vocab": 50257,
+            "dropout": 0.0,
+        },
+        batch=32,
+        optimizer=ADAMW,
+        clip=1.0,
+        timings={"cuda": LONG_GPU_STEPS},
+    ),
+    "llama": Workload(  # The shape of SmolLM2-135M.
+        model={
+            "kind": "llama",
+            "layers": 30,
+            "heads": 9,
+            "kv_heads": 3,
+            "width": 576,
+            "hidden": 1536,
+            "context": 2048,
+            "vocab": 49152,
+        },
+        batch=16,
+        optimizer=ADAMW,
+        clip=1.0,
+        timings={"cuda": LONG_GPU_STEPS},
+    ),
+    "resnet50": Workload(
+        model={"kind": "resnet", "depth": 50},
+        batch=256,
+        optimizer={"kind": "sgd", "lr": 0.01, "momentum": 0.9},
+        clip=None,
+        timings={"cuda": LONG_GPU_STEPS},
+    ),
+}
