@@ -15,6 +15,9 @@ namespace troupe {
 struct Job {
   using Duration = std::chrono::milliseconds;
 
+  /// Readers of the log hold numbers in doubles, which count exactly to here.
+  static constexpr std::int64_t most_steps = std::int64_t{1} << 53;
+
   std::uint64_t seed = 0;
 
   struct Train {

@@ -56,6 +56,9 @@ class Timeline {
   std::int64_t sample(Step step, std::int64_t place) const;
 
  private:
+  /// Within its epoch.
+  std::int64_t samples_before(Step step) const;
+
   std::uint64_t seed_;
   std::int64_t train_samples_;
   std::int64_t batch_;

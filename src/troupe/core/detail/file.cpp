@@ -1,0 +1,98 @@
+#include "troupe/core/detail/file.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <system_error>
+
+#include "troupe/core/error.hpp"
+
+namespace troupe::detail {
+namespace {
+
+class Descriptor {
+ public:
+  Descriptor(const std::filesystem::path& file, int flags) : number_(::open(file.c_str(), flags | O_CLOEXEC, 0666)) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() {
+    if (is_open()) ::close(number_);
+  }
+
+  bool is_open() const { return number_ >= 0; }
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+[[noreturn]] void cannot_read(const std::filesystem::path& file, int cause) {
+  throw InputError(fmt::format("{}: cannot be read: {}", file.string(), std::generic_category().message(cause)));
+}
+
+bool write_all(const Descriptor& out, std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(out.number(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes = bytes.subspan(written);
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string read_file(const std::filesystem::path& file, std::size_t limit) {
+  const Descriptor in(file, O_RDONLY);
+  if (!in.is_open()) cannot_read(file, errno);
+  std::string content;
+  std::array<char, 16384> block{};
+  while (const ssize_t count = ::read(in.number(), block.data(), block.size())) {
+    if (count < 0 && errno != EINTR) cannot_read(file, errno);
+    if (count > 0) content.append(block.data(), count);
+    if (content.size() > limit) {
+      throw InputError(fmt::format("{}: is larger than the limit of {} bytes", file.string(), limit));
+    }
+  }
+  return content;
+}
+
+void replace_file(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces) {
+  static std::atomic<unsigned> drafts = 0;
+  const std::filesystem::path draft = fmt::format("{}.{}-{}.tmp", file.string(), ::getpid(), drafts++);
+  const Descriptor out(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  bool good = out.is_open();
+  for (const auto piece : pieces) good = good && write_all(out, piece);
+  if (!good || ::fsync(out.number()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
+    const int cause = errno;
+    ::unlink(draft.c_str());
+    throw Error(fmt::format("{}: cannot be written: {}", file.string(), std::generic_category().message(cause)));
+  }
+  // Some network file systems cannot sync a folder; the file is whole either way.
+  const Descriptor folder(file.has_parent_path() ? file.parent_path() : ".", O_RDONLY | O_DIRECTORY);
+  if (folder.is_open()) ::fsync(folder.number());
+}
+
+MappedFile::MappedFile(const std::filesystem::path& file, Access access) {
+  const Descriptor in(file, O_RDONLY | O_NONBLOCK);  // Opening a pipe would otherwise wait for its writer.
+  struct stat status{};
+  if (!in.is_open() || ::fstat(in.number(), &status) != 0) cannot_read(file, errno);
+  if (S_ISDIR(status.st_mode)) cannot_read(file, EISDIR);
+  if (!S_ISREG(status.st_mode)) throw InputError(fmt::format("{}: is not a regular file", file.string()));
+  if (status.st_size == 0) return;
+  const auto size = static_cast<std::size_t>(status.st_size);
+  void* const start = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, in.number(), 0);
+  if (start == MAP_FAILED) cannot_read(file, errno);
+  if (access == Access::scattered) ::madvise(start, size, MADV_RANDOM);
+  bytes_ = {static_cast<std::byte*>(start), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+}  // namespace troupe::detail

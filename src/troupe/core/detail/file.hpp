@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace troupe::detail {
+
+/// All of a file, which may be a pipe. Throws an InputError if it cannot be read or has more than `limit` bytes.
+std::string read_file(const std::filesystem::path& file, std::size_t limit);
+
+/// Writes `pieces` one after another, so that even a power cut leaves `file` as it was or whole. Throws an Error.
+void replace_file(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces);
+
+/// A file's bytes, which are read from the disk when they are first touched.
+class MappedFile {
+ public:
+  /// Whether reading ahead pays.
+  enum class Access { whole, scattered };
+
+  /// Throws an InputError that names the file and the cause.
+  MappedFile(const std::filesystem::path& file, Access access);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace troupe::detail

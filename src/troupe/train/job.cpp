@@ -1,0 +1,122 @@
+#include "troupe/train/job.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <charconv>
+#include <cmath>
+#include <limits>
+
+namespace troupe {
+namespace {
+
+using Duration = Job::Duration;
+
+constexpr std::int64_t largest_int = std::numeric_limits<int>::max();
+constexpr std::string_view a_duration = R"(a time from "1ms" to "365d", such as "250ms", "5s", "5min" or "2h")";
+
+struct Unit {
+  std::string_view name;
+  std::int64_t milliseconds;
+};
+constexpr std::array<Unit, 5> units = {{{"d", 86'400'000}, {"h", 3'600'000}, {"min", 60'000}, {"s", 1000}, {"ms", 1}}};
+
+std::optional<Duration> parse_duration(std::string_view text) {
+  double count = 0;
+  const auto [stop, fault] = std::from_chars(text.data(), text.data() + text.size(), count);
+  text.remove_prefix(stop - text.data());
+  if (text.starts_with(' ')) text.remove_prefix(1);
+  for (const Unit& unit : units) {
+    const double length = count * static_cast<double>(unit.milliseconds);
+    if (fault == std::errc() && text == unit.name && length >= 1 && length <= 365.0 * units[0].milliseconds) {
+      return Duration(std::llround(length));
+    }
+  }
+  return {};
+}
+
+std::string spell(Duration duration) {
+  const Unit* unit = units.data();
+  while (duration.count() % unit->milliseconds != 0) ++unit;
+  return fmt::format("{}{}", duration.count() / unit->milliseconds, unit->name);
+}
+
+Duration read_duration(const Config& config, std::string_view key, Duration fallback,
+                       std::string_view expected = a_duration) {
+  config.require(!config.holds<double>(key), key, expected);
+  const auto duration = parse_duration(config.get<std::string>(key, spell(fallback)));
+  config.require(duration.has_value(), key, expected);
+  return *duration;
+}
+
+std::int64_t read_count(const Config& config, std::string_view key, std::int64_t most,
+                        std::optional<std::int64_t> fallback = {}) {
+  const auto count = fallback ? config.get(key, *fallback) : config.get<std::int64_t>(key);
+  config.require(count >= 1, key, "at least 1");
+  config.require(count <= most, key, fmt::format("at most {}", most));
+  return count;
+}
+
+std::optional<std::int64_t> find_count(const Config& config, std::string_view key, std::int64_t most) {
+  return config.find<std::int64_t>(key) ? std::optional(read_count(config, key, most)) : std::nullopt;
+}
+
+Job::Train read_train(const Config& config) {
+  Job::Train train;
+  train.epochs = read_count(config, "train.epochs", Job::most_steps, train.epochs);
+  train.steps = find_count(config, "train.steps", Job::most_steps);
+  train.micro_batch = find_count(config, "train.micro_batch", largest_int);
+  train.batch = read_count(config, "train.batch", largest_int);
+  config.require(train.micro_batch.value_or(1) <= train.batch, "train.micro_batch",
+                 fmt::format("at most train.batch, which is {}", train.batch));
+  train.precision = config.choice("train.precision", {"f32", "bf16"}, "f32") == "f32" ? DType::f32 : DType::bf16;
+  config.choice("train.strategy", {"allreduce"}, "allreduce");
+  train.exact = config.get("train.exact", train.exact);
+  config.require(!train.exact || train.micro_batch, "train.micro_batch",
+                 "a number of samples: train.exact needs it, since it fixes the order of the sums");
+  train.clip = config.find<double>("train.clip");
+  config.require(train.clip.value_or(1) > 0, "train.clip", "more than 0; leave it out for no clipping");
+  train.max_skipped = static_cast<int>(read_count(config, "train.max_skipped", largest_int, train.max_skipped));
+  return train;
+}
+
+Job::Eval read_eval(const Config& config) {
+  constexpr std::string_view key = "eval.every";
+  if (config.holds<double>(key)) return {.every = read_count(config, key, Job::most_steps)};
+  config.require(config.get<std::string>(key, "epoch") == "epoch", key, "\"epoch\" or a number of steps");
+  return {};
+}
+
+Job::Checkpoint read_checkpoint(const Config& config) {
+  Job::Checkpoint checkpoint;
+  if (constexpr std::string_view key = "checkpoint.every"; config.holds<double>(key)) {
+    checkpoint.every = read_count(config, key, Job::most_steps);
+  } else {
+    checkpoint.every = read_duration(config, key, std::get<Duration>(checkpoint.every),
+                                     fmt::format("a number of steps, or {}", a_duration));
+  }
+  checkpoint.keep = static_cast<int>(read_count(config, "checkpoint.keep", largest_int, checkpoint.keep));
+  checkpoint.best = config.find<std::string>("checkpoint.best");
+  return checkpoint;
+}
+
+Job::Cluster read_cluster(const Config& config) {
+  const Job::Cluster defaults;
+  return {.dead_after = read_duration(config, "cluster.dead_after", defaults.dead_after),
+          .stuck_after = read_duration(config, "cluster.stuck_after", defaults.stuck_after),
+          .patience = read_duration(config, "cluster.patience", defaults.patience)};
+}
+
+}  // namespace
+
+Job Job::read(const Config& config) {
+  const auto seed = config.get<std::int64_t>("seed", 0);
+  config.require(seed >= 0, "seed", "at least 0");
+  return {.seed = static_cast<std::uint64_t>(seed),
+          .train = read_train(config),
+          .eval = read_eval(config),
+          .checkpoint = read_checkpoint(config),
+          .cluster = read_cluster(config)};
+}
+
+}  // namespace troupe
