@@ -1,1 +1,38 @@
 #include "troupe/data/dataset.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "troupe/core/detail/hash.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/data/detail/digest.hpp"
+
+namespace troupe::data {
+
+void Dataset::copy_sample(std::int64_t index, std::span<std::byte> input, std::span<std::byte> target) const {
+  const Sample made = sample(index);
+  if (made.input.bytes().size() != input.size() || made.target.bytes().size() != target.size()) {
+    const Sample first = sample(0);
+    throw InputError(fmt::format("sample {} is {} with a target {}, but sample 0 is {} with {}; all must be alike",
+                                 index, to_string(made.input.type()), to_string(made.target.type()),
+                                 to_string(first.input.type()), to_string(first.target.type())));
+  }
+  std::ranges::copy(made.input.bytes(), input.begin());
+  std::ranges::copy(made.target.bytes(), target.begin());
+}
+
+std::uint64_t Dataset::fingerprint() const {
+  const std::int64_t last = size() - 1;
+  const std::int64_t gaps = std::clamp<std::int64_t>(last, 1, 1023);
+  std::uint64_t key = detail::derive(0, size());
+  for (std::int64_t i = 0; i <= std::min(gaps, last); ++i) {
+    const Sample made = sample((last / gaps * i) + (last % gaps * i / gaps));
+    for (const HostTensor* tensor : {&made.input, &made.target}) {
+      key = detail::digest(detail::derive(key, to_string(tensor->type())), tensor->bytes());
+    }
+  }
+  return key;
+}
+
+}  // namespace troupe::data

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "troupe/data/dataset.hpp"
+
+namespace troupe::data {
+
+/// Makes `fraction` of the training samples the validation set, in place of any other. They are drawn from all over the
+/// data, the same whatever the job's seed, and each side gets at least one.
+Splits hold_out(const Splits& splits, double fraction);
+
+}  // namespace troupe::data
