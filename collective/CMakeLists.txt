@@ -1,0 +1,1 @@
+troupe_part(collective SOURCES parts.cpp sum_tree.cpp)
