@@ -10,26 +10,15 @@
 #include <atomic>
 #include <system_error>
 
+#include "troupe/core/detail/descriptor.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::detail {
 namespace {
 
-class Descriptor {
- public:
-  Descriptor(const std::filesystem::path& file, int flags) : number_(::open(file.c_str(), flags | O_CLOEXEC, 0666)) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (is_open()) ::close(number_);
-  }
-
-  bool is_open() const { return number_ >= 0; }
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
+Descriptor open_file(const std::filesystem::path& file, int flags) {
+  return Descriptor(::open(file.c_str(), flags | O_CLOEXEC, 0666));
+}
 
 [[noreturn]] void cannot_read(const std::filesystem::path& file, int cause) {
   throw InputError(fmt::format("{}: cannot be read: {}", file.string(), std::generic_category().message(cause)));
@@ -47,7 +36,7 @@ bool write_all(const Descriptor& out, std::span<const std::byte> bytes) {
 }  // namespace
 
 std::string read_file(const std::filesystem::path& file, std::size_t limit) {
-  const Descriptor in(file, O_RDONLY);
+  const Descriptor in = open_file(file, O_RDONLY);
   if (!in.is_open()) cannot_read(file, errno);
   std::string content;
   std::array<char, 16384> block{};
@@ -64,7 +53,7 @@ std::string read_file(const std::filesystem::path& file, std::size_t limit) {
 void replace_file(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces) {
   static std::atomic<unsigned> drafts = 0;
   const std::filesystem::path draft = fmt::format("{}.{}-{}.tmp", file.string(), ::getpid(), drafts++);
-  const Descriptor out(draft, O_WRONLY | O_CREAT | O_TRUNC);
+  const Descriptor out = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
   bool good = out.is_open();
   for (const auto piece : pieces) good = good && write_all(out, piece);
   if (!good || ::fsync(out.number()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
@@ -73,12 +62,12 @@ void replace_file(const std::filesystem::path& file, std::span<const std::span<c
     throw Error(fmt::format("{}: cannot be written: {}", file.string(), std::generic_category().message(cause)));
   }
   // Some network file systems cannot sync a folder; the file is whole either way.
-  const Descriptor folder(file.has_parent_path() ? file.parent_path() : ".", O_RDONLY | O_DIRECTORY);
+  const Descriptor folder = open_file(file.has_parent_path() ? file.parent_path() : ".", O_RDONLY | O_DIRECTORY);
   if (folder.is_open()) ::fsync(folder.number());
 }
 
 MappedFile::MappedFile(const std::filesystem::path& file, Access access) {
-  const Descriptor in(file, O_RDONLY | O_NONBLOCK);  // Opening a pipe would otherwise wait for its writer.
+  const Descriptor in = open_file(file, O_RDONLY | O_NONBLOCK);  // Opening a pipe would otherwise wait for its writer.
   struct stat status{};
   if (!in.is_open() || ::fstat(in.number(), &status) != 0) cannot_read(file, errno);
   if (S_ISDIR(status.st_mode)) cannot_read(file, EISDIR);

@@ -1,0 +1,21 @@
+@0xd3a1c7e45b9f2086;
+# What travels on a tensor link, in Cap'n Proto's standard framing for streams.
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("troupe::collective::tcp::wire");
+
+struct Hello {
+  # The first message each way. The end that was dialled answers only if it admits the link.
+
+  ticket @0 :Data;
+  sender @1 :UInt32;
+  receiver @2 :UInt32;
+}
+
+struct Frame {
+  # Every later message. It has two segments, and the second is `data`: the tensor's own memory.
+
+  operation @0 :UInt8;  # An Operation of schedule.hpp.
+  extent @1 :UInt64;    # The size in bytes of the whole that `data` is a piece of.
+  data @2 :Data;
+}

@@ -1,0 +1,142 @@
+#include "collective/tcp/switchboard.hpp"
+
+#include <asio/post.hpp>
+#include <deque>
+#include <map>
+#include <thread>
+
+#include "collective/tcp/handshake.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::collective::tcp {
+namespace {
+
+/// Of each kind: silent ones, and those with a ticket that is not known. So idle connections displace no early peer.
+constexpr std::size_t most_callers = 64;
+
+asio::ip::address parse_local_host(const std::string& host) {
+  std::error_code fault;
+  auto address = asio::ip::make_address(host, fault);
+  if (fault) throw InputError(fmt::format("cannot listen for other workers on \"{}\": it is not an IP address", host));
+  // A socket that serves both families reports IPv4 in this form.
+  if (address.is_v6() && address.to_v6().is_v4_mapped()) return make_address_v4(asio::ip::v4_mapped, address.to_v6());
+  return address;
+}
+
+/// Adds a caller to a queue, from which the oldest is thrown out if it is full.
+void enqueue(std::deque<std::shared_ptr<Caller>>& callers, std::shared_ptr<Caller> caller) {
+  std::erase_if(callers, [](const auto& other) { return !other->is_waiting(); });
+  if (callers.size() == most_callers) {
+    callers.front()->hang_up();
+    callers.pop_front();
+  }
+  callers.push_back(std::move(caller));
+}
+
+class AsioSwitchboard final : public Switchboard {
+ public:
+  AsioSwitchboard(const std::string& local_host, const std::string& advertised_host) {
+    const Tcp::endpoint endpoint(parse_local_host(local_host), 0);
+    try {
+      acceptor_ = Tcp::acceptor(io_, endpoint, false);
+    } catch (const std::system_error& error) {
+      throw InputError(fmt::format("cannot listen for other workers on {}: {}", local_host, error.code().message()));
+    }
+    std::string host = advertised_host.empty() ? endpoint.address().to_string() : advertised_host;
+    if (host.find(':') != std::string::npos && !host.starts_with('[')) host = fmt::format("[{}]", host);
+    address_ = fmt::format("{}:{}", host, acceptor_.local_endpoint().port());
+    accept();
+    thread_ = std::jthread([this] { io_.run(); });
+  }
+
+  ~AsioSwitchboard() override { io_.stop(); }
+
+  std::string address() const override { return address_; }
+
+  std::unique_ptr<Line> open(Group group, Listener listener) override {
+    detail::ensure(!group.ticket.empty() && group.ticket.size() <= longest_ticket, "a ticket has 1 to 512 bytes");
+    auto party = std::make_shared<Party>(std::move(group), std::move(listener));
+    asio::post(io_, [this, party] {
+      dials_.try_emplace(party);
+      for (const auto& caller : early_) try_to_admit(*caller);
+    });
+    return std::make_unique<OpenLine>(*this, party);
+  }
+
+ private:
+  class OpenLine final : public Line {
+   public:
+    OpenLine(AsioSwitchboard& board, std::shared_ptr<Party> party) : board_(board), party_(std::move(party)) {}
+
+    ~OpenLine() override {
+      party_->leave();
+      asio::post(board_.io_, [&board = board_, party = party_] { board.close(party); });
+    }
+
+    void request(int peer) override {
+      if (peer > party_->group().rank) return;
+      asio::post(board_.io_, [&board = board_, party = party_, peer] { board.dial(party, peer); });
+    }
+
+   private:
+    AsioSwitchboard& board_;
+    std::shared_ptr<Party> party_;
+  };
+
+  void dial(const std::shared_ptr<Party>& party, int peer) {
+    const auto dial = std::make_shared<Dial>(io_, party, peer);
+    dials_.at(party).push_back(dial);
+    dial->start();
+  }
+
+  void close(const std::shared_ptr<Party>& party) {
+    for (const auto& dial : dials_.at(party)) dial->stop();
+    dials_.erase(party);
+  }
+
+  void accept() {
+    acceptor_.async_accept([this](std::error_code fault, Tcp::socket socket) {
+      if (fault) return accept_later();
+      const auto caller = std::make_shared<Caller>(std::move(socket));
+      enqueue(silent_, caller);
+      caller->start([this, known = std::weak_ptr(caller)] { hear(known.lock()); });
+      accept();
+    });
+  }
+
+  /// The process is out of descriptors or memory, so trying again at once would spin.
+  void accept_later() {
+    for (const auto& caller : std::exchange(silent_, {})) caller->hang_up();
+    pause_.expires_after(std::chrono::milliseconds(10));
+    pause_.async_wait([this](std::error_code) { accept(); });
+  }
+
+  void hear(const std::shared_ptr<Caller>& caller) {
+    std::erase(silent_, caller);
+    try_to_admit(*caller);
+    if (caller->is_waiting()) enqueue(early_, caller);
+  }
+
+  void try_to_admit(Caller& caller) {
+    for (const auto& [party, dials] : dials_) {
+      if (caller.is_waiting() && party->admits(*caller.hello())) caller.admit(party);
+    }
+  }
+
+  asio::io_context io_{1};
+  Tcp::acceptor acceptor_{io_};
+  asio::steady_timer pause_{io_};
+  std::string address_;
+  std::map<std::shared_ptr<Party>, std::vector<std::shared_ptr<Dial>>> dials_;  ///< Has a key for each open line.
+  std::deque<std::shared_ptr<Caller>> silent_;
+  std::deque<std::shared_ptr<Caller>> early_;
+  std::jthread thread_;
+};
+
+}  // namespace
+
+std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host) {
+  return std::make_unique<AsioSwitchboard>(local_host, advertised_host);
+}
+
+}  // namespace troupe::collective::tcp

@@ -1,0 +1,47 @@
+#pragma once
+
+// Makes a worker's tensor links, on a thread of its own, so that nothing that comes to its port delays a collective.
+//
+// - Of two ranks the higher dials. It sends a hello with the group's ticket, and the link stands once that is answered.
+// - A hello with an unknown ticket waits, since this worker may yet be told of that group.
+// - Callers that are not admitted are few and do not stay long: the oldest gives way, and a true peer dials again.
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "collective/communicator.hpp"
+#include "troupe/core/detail/descriptor.hpp"
+
+namespace troupe::collective::tcp {
+
+class Switchboard {
+ public:
+  /// Called on the switchboard's thread.
+  struct Listener {
+    std::function<void(int peer, detail::Descriptor socket)> linked;
+    std::function<void(Failure)> failed;
+  };
+
+  /// Admits the links of one group. Once it is destroyed, its listener is not called again.
+  class Line {
+   public:
+    virtual ~Line() = default;
+
+    /// Asks for the link to a peer: a lower rank is dialled, until the group's deadline; a higher one will call.
+    virtual void request(int peer) = 0;
+  };
+
+  virtual ~Switchboard() = default;
+
+  /// As "host:port", with an IPv6 address in brackets.
+  virtual std::string address() const = 0;
+
+  /// The line must not outlive the switchboard.
+  virtual std::unique_ptr<Line> open(Group group, Listener listener) = 0;
+};
+
+/// Listens on a free port of `local_host`, or throws an InputError that says why it cannot.
+std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host);
+
+}  // namespace troupe::collective::tcp

@@ -1,0 +1,172 @@
+#include "collective/tcp/transport.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <mutex>
+#include <variant>
+
+#include "collective/parts.hpp"
+#include "collective/tcp/mesh.hpp"
+#include "collective/tcp/sum.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::collective::tcp {
+namespace {
+
+class TcpCommunicator final : public Communicator {
+ public:
+  TcpCommunicator(Switchboard& switchboard, const Group& group)
+      : seat_{group.rank, static_cast<int>(group.addresses.size())}, mesh_(make_mesh(switchboard, group)) {
+    // The group has formed once all have been heard from, which any all-reduce shows.
+    mesh_->post([this, deadline = group.deadline] { start(plan_all_reduce(seat_, {&roll_call_, 1}), deadline); });
+  }
+
+  ~TcpCommunicator() override {
+    abort([] {});
+    mesh_->join();
+  }
+
+  int rank() const override { return seat_.rank; }
+  int size() const override { return seat_.size; }
+
+  void await(Fence fence) override { detail::ensure(fence.event == nullptr, "a CPU's fences have been reached"); }
+
+  void all_reduce(std::span<float> data) override { enqueue(plan_all_reduce(seat_, data)); }
+
+  void reduce_scatter(std::span<float> data, std::vector<Range> parts) override {
+    check_parts(*this, data, parts);
+    enqueue(plan_reduce_scatter(seat_, data, parts));
+  }
+
+  void all_gather(std::span<float> data, std::vector<Range> parts) override {
+    check_parts(*this, data, parts);
+    enqueue(plan_all_gather(seat_, data, parts));
+  }
+
+  void all_to_all(std::vector<Transfer> sends, std::vector<Transfer> receives) override {
+    settle_local_transfers(*this, sends, receives);
+    enqueue(plan_all_to_all(sends, receives));
+  }
+
+  void broadcast(std::span<std::byte> data, int root) override {
+    check_rank(*this, root);
+    enqueue(plan_broadcast(seat_, data, root));
+  }
+
+  void add(std::span<float> into, std::span<const float> from) override { enqueue_local({into, from, true}); }
+  void copy(std::span<float> into, std::span<const float> from) override { enqueue_local({into, from, false}); }
+
+  std::span<float> scratch(std::size_t floats) override {
+    const std::scoped_lock lock(scratch_mutex_);
+    if (scratch_.empty() || floats > scratch_size_) {
+      scratch_size_ = std::max(floats, 2 * scratch_size_);
+      scratch_.push_back(std::make_unique_for_overwrite<float[]>(scratch_size_));
+    }
+    return {scratch_.back().get(), floats};
+  }
+
+  void then(Completion completion) override { enqueue(std::move(completion)); }
+
+  void abort(std::function<void()> stopped) override {
+    mesh_->post([this, stopped = std::move(stopped)] {
+      mesh_->close();
+      resume(Failure{"the group was broken up"});
+      stopped();
+    });
+  }
+
+ private:
+  struct Local {
+    std::span<float> into;
+    std::span<const float> from;
+    bool adds = false;
+  };
+  using Task = std::variant<Schedule, Local, Completion>;
+
+  void enqueue_local(Local local) {
+    detail::ensure(local.into.size() == local.from.size(), "both sides of a local step have one size");
+    if (local.adds || local.into.data() != local.from.data()) enqueue(local);
+  }
+
+  void enqueue(Task task) {
+    mesh_->post([this, task = std::move(task)]() mutable {
+      queue_.push_back(std::move(task));
+      advance();
+    });
+  }
+
+  // What follows runs on the mesh's thread.
+
+  void advance() {
+    while (!busy_ && !queue_.empty()) {
+      Task task = std::move(queue_.front());
+      queue_.pop_front();
+      if (const auto* const completion = std::get_if<Completion>(&task)) (*completion)(failure_);
+      if (failure_) continue;
+      if (auto* const schedule = std::get_if<Schedule>(&task)) start(std::move(*schedule), {});
+      if (const auto* const local = std::get_if<Local>(&task)) work_on(*local);
+    }
+  }
+
+  void resume(const std::optional<Failure>& outcome) {
+    if (!failure_) failure_ = outcome;
+    busy_ = false;
+    advance();
+  }
+
+  void start(Schedule schedule, std::optional<std::chrono::milliseconds> deadline) {
+    busy_ = true;
+    mesh_->run(std::move(schedule), deadline, [this](const std::optional<Failure>& outcome) { resume(outcome); });
+  }
+
+  /// A piece at a time, so that an abort gets its turn.
+  void work_on(Local local) {
+    const std::size_t size = std::min<std::size_t>(local.into.size(), 1 << 18);
+    if (local.adds) {
+      add_floats(local.into.first(size), local.from);
+    } else {
+      std::ranges::copy(local.from.first(size), local.into.begin());
+    }
+    if (size < local.into.size())
+      queue_.emplace_front(Local{local.into.subspan(size), local.from.subspan(size), local.adds});
+    busy_ = true;
+    mesh_->post([this] { resume({}); });
+  }
+
+  Seat seat_;
+  float roll_call_ = 0;
+  std::mutex scratch_mutex_;
+  std::vector<std::unique_ptr<float[]>> scratch_;
+  std::size_t scratch_size_ = 0;
+  std::deque<Task> queue_;
+  bool busy_ = false;
+  std::optional<Failure> failure_;
+  std::unique_ptr<Mesh> mesh_;
+};
+
+class TcpTransport final : public Transport {
+ public:
+  explicit TcpTransport(const TransportOptions& options)
+      : switchboard_(make_switchboard(options.local_host, options.advertised_host)) {}
+
+  std::string address() const override { return switchboard_->address(); }
+
+  /// Peers dial one another, so they need no meeting place.
+  std::string open_rendezvous() override { return {}; }
+
+  std::unique_ptr<Communicator> connect(Group group) override {
+    check_group(group);
+    return std::make_unique<TcpCommunicator>(*switchboard_, group);
+  }
+
+ private:
+  std::unique_ptr<Switchboard> switchboard_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_transport(const TransportOptions& options) {
+  return std::make_unique<TcpTransport>(options);
+}
+
+}  // namespace troupe::collective::tcp
