@@ -18,8 +18,8 @@ set(TROUPE_WITH_CUDA OFF CACHE INTERNAL "")
 if(NOT TROUPE_CUDA STREQUAL "OFF")
   find_package(CUDAToolkit 12.8 QUIET) # The first whose nvcc accepts GCC 14.
   if(CUDAToolkit_FOUND)
-    set(include_hints ${CUDAToolkit_INCLUDE_DIRS})
-    set(library_hints ${CUDAToolkit_LIBRARY_DIR})
+    set(include_hints ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_ROOT}/include)
+    set(library_hints ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_ROOT}/lib)
     find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${include_hints})
     find_library(CUDNN_LIBRARY cudnn HINTS ${library_hints})
     find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${include_hints})
@@ -41,8 +41,18 @@ if(TROUPE_WITH_CUDA)
   enable_language(CUDA)
   set(CMAKE_CUDA_STANDARD 20)
 
+  # NVIDIA's packages put these headers in /usr/include, whose C library would clash with that of a compiler that
+  # brings its own. So the module sees them through a folder of links.
+  set(links ${PROJECT_BINARY_DIR}/nvidia-include)
+  file(MAKE_DIRECTORY ${links})
+  file(GLOB headers ${CUDNN_INCLUDE_DIR}/cudnn* ${NCCL_INCLUDE_DIR}/nccl*)
+  foreach(header IN LISTS headers)
+    cmake_path(GET header FILENAME name)
+    file(CREATE_LINK ${header} ${links}/${name} SYMBOLIC)
+  endforeach()
+
   add_library(troupe_cuda MODULE)
-  target_include_directories(troupe_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR} ${NCCL_INCLUDE_DIR})
+  target_include_directories(troupe_cuda SYSTEM PRIVATE ${links})
   target_link_libraries(troupe_cuda PRIVATE troupe troupe_settings CUDA::cudart)
   target_compile_options(troupe_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;$<$<BOOL:${TROUPE_WERROR}>:-Werror=all-warnings>>")

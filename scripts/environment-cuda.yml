@@ -7,5 +7,6 @@ dependencies:
   - cuda-driver-dev
   - cuda-nvrtc-dev
   - libcublas-dev
+  - libcurand-dev # Clang, and so clang-tidy, includes one of its headers.
   - cudnn=9
   - nccl

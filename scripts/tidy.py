@@ -38,7 +38,7 @@ def clang_flags(command: str) -> list[str]:
             flags.append(word)
     if Path(words[0]).name == "nvcc":
         toolkit = Path(words[0]).parents[1]
-        flags += ["-xcuda", "--cuda-host-only", f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version"]
+        flags += ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version"]
     return flags
 
 
