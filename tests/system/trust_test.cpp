@@ -1,0 +1,105 @@
+// Who may reach a job, and what strangers can do to it.
+
+#include <sys/resource.h>
+
+#include <random>
+
+#include "tests/system/harness/fixture.hpp"
+#include "tests/system/harness/scrape.hpp"
+
+namespace troupe::test {
+namespace {
+
+std::vector<Listener> all_listeners(const Process& job) {
+  std::vector<Listener> all = listeners_of(job.pid());
+  for (const pid_t worker : job.offspring()) std::ranges::copy(listeners_of(worker), std::back_inserter(all));
+  return all;
+}
+
+using LocalJob = DeviceTest;
+TROUPE_ON_EACH_DEVICE(LocalJob);
+
+TEST_P(LocalJob, ListensOnlyOnLoopback) {
+  Process& job = train(run_, 2);
+  await_training(job, 2);
+  const std::vector<Listener> listeners = all_listeners(job);
+  EXPECT_GE(listeners.size(), 2);
+  for (const Listener& listener : listeners) EXPECT_THAT(listener.address, testing::AnyOf("127.0.0.1", "::1"));
+}
+
+/// A cluster in training, which must not notice what the test does.
+class Strangers : public JobTest {
+ protected:
+  void SetUp() override {
+    prefix_ = {"prlimit", "--nofile=1024"};  // What most machines allow a process.
+    coordinator_ = &coordinator({"--min-workers", "2"});
+    agent_ = &agent(2);
+    workers_ = await_training(*coordinator_, 2);
+  }
+
+  std::vector<Listener> ports() const {
+    std::vector<Listener> all = all_listeners(*coordinator_);
+    std::ranges::copy(all_listeners(*agent_), std::back_inserter(all));
+    return all;
+  }
+
+  void expect_unharmed() {
+    EXPECT_EQ(await_training(*coordinator_, 2), workers_);
+    EXPECT_EQ(run_.events("members").size(), 1);
+  }
+
+  Process* coordinator_ = nullptr;
+  Process* agent_ = nullptr;
+  std::vector<pid_t> workers_;
+};
+
+TEST_F(Strangers, WithAnotherTokenAreRefused) {
+  write_file(folder_ / "token", "the token of some other job entirely\n");
+  expect_exit(agent(1), exit_bad_input, {"token"});
+  expect_unharmed();
+}
+
+TEST_F(Strangers, WithOtherDataAreRefused) {
+  write_images(folder_ / "data", 130, 37, /*seed=*/2);
+  expect_exit(agent(1), exit_bad_input, {"data"});
+  expect_unharmed();
+}
+
+TEST_F(Strangers, WhoseArithmeticDiffersAreRefusedByAnExactJob) {
+  expect_exit(agent(1, {"--threads", "2"}), exit_bad_input, {"thread"});
+  expect_unharmed();
+}
+
+TEST_F(Strangers, WhoSendGarbageOrHugeSizesDoNoHarm) {
+  std::string noise(1 << 16, 0);
+  std::ranges::generate(noise, std::minstd_rand(ports().size()));
+  const std::string huge_segment = std::string(4, 0) + "\xff\xff\xff\x7f" + noise;  // In Cap'n Proto's framing.
+  for (const Listener& listener : ports()) {
+    for (const std::string& bytes : {noise, huge_segment, std::string(64, '\xff'), std::string(64, 0), std::string()}) {
+      Socket::connect(listener.port).offer(bytes);
+    }
+  }
+  expect_unharmed();
+  EXPECT_EQ(Scrape(run_).value("troupe_workers"), 2);
+}
+
+TEST_F(Strangers, WhoHoldAThousandIdleConnectionsKeepNobodyOut) {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  if (files.rlim_cur < 1100 * ports().size()) GTEST_SKIP() << "the limit on open files is too low";
+
+  std::vector<Socket> idle;
+  for (const Listener& listener : ports()) {
+    for (int i = 0; i < 1000; ++i) idle.push_back(Socket::connect(listener.port));
+  }
+  expect_unharmed();
+  agent(1);
+  await_training(*coordinator_, 3);
+  EXPECT_EQ(Scrape(run_).value("troupe_workers"), 3);
+  finish_and_expect_undisturbed(*coordinator_);
+}
+
+}  // namespace
+}  // namespace troupe::test
