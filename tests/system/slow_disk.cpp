@@ -24,5 +24,5 @@ int slowly(const char* function, int file) {
 
 }  // namespace
 
-extern "C" int fsync(int file) { return slowly("fsync", file); }
-extern "C" int fdatasync(int file) { return slowly("fdatasync", file); }
+extern "C" int fsync(int fd) { return slowly("fsync", fd); }
+extern "C" int fdatasync(int fildes) { return slowly("fdatasync", fildes); }

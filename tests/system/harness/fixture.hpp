@@ -25,12 +25,13 @@ void write_images(const std::filesystem::path& folder, int train, int valid, uns
 /// The job is a tiny `exact` CNN with dropout and BatchNorm, of seven steps an epoch, that goes on until it is stopped.
 /// So a test can do what it likes to it without racing its end, and then ask whether that left any trace.
 class JobTest : public testing::Test {
- protected:
+ public:
   JobTest();
 
   /// After a failure, prints what each process said.
   ~JobTest() override;
 
+ protected:
   /// Any command. It lives until the end of the test at most.
   Process& start(const Words& command);
 
