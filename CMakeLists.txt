@@ -14,6 +14,8 @@ add_library(troupe SHARED)
 add_library(troupe::troupe ALIAS troupe)
 target_compile_features(troupe PUBLIC cxx_std_20)
 target_include_directories(troupe PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/src>)
+# A linker with a sysroot, such as conda's, looks for the libraries that libtroupe needs only where it is told to.
+target_link_options(troupe INTERFACE "$<BUILD_INTERFACE:-Wl$<COMMA>-rpath-link$<COMMA>$<TARGET_FILE_DIR:fmt::fmt>>")
 
 foreach(folder IN ITEMS src backends collective actors cluster cli)
   add_subdirectory(${folder})
