@@ -9,3 +9,8 @@ capnp_generate_cpp(frame_sources frame_headers tcp/frames.capnp)
 troupe_part(collective SOURCES tcp/*.cpp nccl/environment.cpp LINKS CapnProto::capnp)
 target_sources(troupe_collective PRIVATE parts.cpp sum_tree.cpp transport.cpp ${frame_sources})
 target_include_directories(troupe_collective SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})
+
+if(TROUPE_WITH_CUDA)
+  target_sources(troupe_cuda PRIVATE nccl/session.cpp nccl/sum.cu nccl/transport.cpp)
+  target_link_libraries(troupe_cuda PRIVATE ${NCCL_LIBRARY})
+endif()

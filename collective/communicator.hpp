@@ -24,8 +24,10 @@ struct Failure {
 ///
 /// - No call blocks, and any thread may make one. Operations run in the order in which they were queued, and every rank
 ///   must queue the same collectives in the same order.
-/// - Spans of floats lie in the device's memory. All spans must stay valid until a later `then` or `abort` has reported.
+/// - Spans of floats lie in the device's memory. All spans must stay valid until a later `then` or `abort` has
+/// reported.
 /// - After a failure nothing more runs, the memory of unfinished operations holds garbage, and every `then` reports it.
+///   Other ranks may notice nothing and wait until they are aborted, or even finish with garbage: hence the vote.
 /// - Completions run on the communicator's own thread, so they only pass a message on.
 /// - An operation has no deadline of its own, since a peer may be slow for a good reason: the learner watches the step.
 class Communicator {
@@ -80,7 +82,7 @@ struct Group {
   int rank = 0;
   std::vector<std::string> addresses;  ///< Each rank's `Transport::address`.
   std::string rendezvous;              ///< Rank 0's `Transport::open_rendezvous`.
-  std::string ticket;                  ///< A fresh secret. A link that does not show it is not admitted.
+  std::string ticket;                  ///< A fresh secret of up to 512 bytes, without which no TCP link is admitted.
   std::chrono::milliseconds deadline;  ///< For the group to form.
 };
 
@@ -92,7 +94,7 @@ class Transport {
   /// What peers need to reach this worker.
   virtual std::string address() const = 0;
 
-  /// Called by rank 0 alone, once for each group; it returns within milliseconds.
+  /// Called by rank 0 alone, once for each group of two or more; it returns text, within milliseconds.
   virtual std::string open_rendezvous() = 0;
 
   /// Returns at once; the group forms in the background, and `then` tells how that went.
