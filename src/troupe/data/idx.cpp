@@ -60,8 +60,8 @@ Array read_array(const fs::path& file, std::size_t rank) try {
   constexpr std::uint8_t unsigned_bytes = 0x08;
   Stream stream(file);
   const auto header = stream.read(4 + (4 * rank));
-  if (header.size() >= 2 && (header[0] != 0 || header[1] != 0)) throw InputError("is not an IDX file");
   if (header.size() < 4 + (4 * rank)) throw InputError("is cut off: it ends within its header; fetch it again");
+  if (header[0] != 0 || header[1] != 0) throw InputError("is not an IDX file");
   if (header[2] != unsigned_bytes) {
     throw InputError(fmt::format("holds elements of type {:#04x}, expected unsigned bytes (0x08)", header[2]));
   }

@@ -112,19 +112,26 @@ std::string from_windows_1252(std::string_view bytes) {
   return text;
 }
 
+/// Windows-1252 makes a valid sequence by chance where a word ends in a symbol, as in “groß”. But it hardly ever makes
+/// those of accented letters, punctuation or emoji, nor two in a row, as other scripts do.
+bool is_sign_of_utf8(std::string_view text, std::size_t length) {
+  if (length < 2) return false;
+  if ("\xC2\xC3\xC4\xC5\xE2\xF0"sv.find(text[0]) != std::string_view::npos) return true;
+  return length < text.size() && sequence_length(text.substr(length)) > 1;
+}
+
 std::string from_narrow(std::string_view bytes, std::string_view origin) {
   std::optional<std::size_t> first_stray;
   std::size_t strays = 0;
-  std::size_t sequences = 0;
+  std::size_t signs = 0;
   for (std::size_t at = 0; at < bytes.size();) {
     const std::size_t length = sequence_length(bytes.substr(at));
     if (length == 0 && strays++ == 0) first_stray = at;
-    if (length > 1) ++sequences;
+    if (is_sign_of_utf8(bytes.substr(at), length)) ++signs;
     at += std::max<std::size_t>(length, 1);
   }
   if (!first_stray) return std::string(bytes);
-  // A long Windows-1252 text holds a valid sequence by chance now and then, as in “CAFÉ”.
-  if (sequences * 50 > strays || bytes.starts_with(byte_order_mark)) {
+  if (signs * 50 > strays || bytes.starts_with(byte_order_mark)) {
     refuse(origin, bytes.substr(0, *first_stray), "this is not UTF-8, but other parts are; save the file as UTF-8");
   }
   return from_windows_1252(bytes);

@@ -88,7 +88,8 @@ std::string excerpt(std::string_view text, std::size_t line) {
 }
 
 /// Advice on the slips that the parser's own words do not explain.
-std::string_view advice(std::string_view line) {
+std::string_view advice(std::string_view line, std::string_view description) {
+  if (description.find("redefine") != std::string_view::npos) return "; give each key and section once";
   const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
   if (has("“") || has("”") || has("‘") || has("’")) return "; use straight quotes";
   if (has("\u00A0")) return "; the line holds a no-break space";
@@ -112,8 +113,8 @@ std::map<std::string, TomlEntry> parse_toml(std::string_view text, std::string_v
   } catch (const toml::parse_error& error) {
     const auto number = error.source().begin.line;
     const std::string line = excerpt(text, number);
-    throw InputError(
-        fmt::format("{}:{}: `{}` is not TOML ({}){}", origin, number, line, error.description(), advice(line)));
+    throw InputError(fmt::format("{}:{}: `{}` is not TOML ({}){}", origin, number, line, error.description(),
+                                 advice(line, error.description())));
   }
 }
 

@@ -1,0 +1,254 @@
+#include <arpa/inet.h>
+#include <capnp/serialize.h>
+#include <frames.capnp.h>
+#include <gmock/gmock.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <cstring>
+#include <thread>
+
+#include "collective/tcp/frames.hpp"
+#include "tests/collective/ranks.hpp"
+#include "tests/core/fixtures.hpp"
+#include "troupe/core/detail/descriptor.hpp"
+
+namespace troupe::test {
+namespace {
+
+using namespace collective;
+using namespace std::chrono_literals;
+using detail::Descriptor;
+using testing::HasSubstr;
+
+/// Two workers in this process.
+struct Pair {
+  explicit Pair(const TransportOptions& options = {.local_host = "127.0.0.1"})
+      : transports{make_transport(options), make_transport(options)} {}
+
+  std::string address(int rank) const { return transports[rank]->address(); }
+
+  std::unique_ptr<Communicator> connect(int rank, const std::string& ticket = "secret",
+                                        std::chrono::milliseconds deadline = 2min) const {
+    return transports[rank]->connect({rank, {address(0), address(1)}, "", ticket, deadline});
+  }
+
+  std::array<std::unique_ptr<Transport>, 2> transports;
+};
+
+void expect_working(Communicator& first, Communicator& second) {
+  std::array<float, 2> values = {1, 2};
+  first.all_reduce(std::span(values).first(1));
+  second.all_reduce(std::span(values).last(1));
+  EXPECT_EQ(trouble(first) + trouble(second), "");
+  EXPECT_THAT(values, testing::Each(3));
+}
+
+/// A plain connection to a transport on 127.0.0.1, which has sent `bytes`.
+Descriptor call(const std::string& address, std::span<const std::byte> bytes = {}) {
+  const sockaddr_in target{.sin_family = AF_INET,
+                           .sin_port = htons(std::stoi(address.substr(address.find(':') + 1))),
+                           .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  Descriptor caller(socket(AF_INET, SOCK_STREAM, 0));
+  EXPECT_EQ(connect(caller.number(), reinterpret_cast<const sockaddr*>(&target), sizeof target), 0) << strerror(errno);
+  if (!bytes.empty()) send(caller.number(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
+  return caller;
+}
+
+/// Waits for either an answer or the end.
+bool is_hung_up_on(const Descriptor& caller) {
+  char answer = 0;
+  return recv(caller.number(), &answer, 1, 0) <= 0;
+}
+
+std::ptrdiff_t open_descriptors() {
+  return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+}
+
+TEST(Tcp, PeersAreReachedByAddressOrName) {
+  for (const TransportOptions& options :
+       {TransportOptions{.local_host = "::ffff:127.0.0.1"},
+        TransportOptions{.local_host = "127.0.0.1", .advertised_host = "localhost"}}) {
+    const Pair pair(options);
+    EXPECT_THAT(pair.address(0), testing::StartsWith(options.advertised_host.empty() ? "127.0.0.1:" : "localhost:"));
+    expect_working(*pair.connect(0), *pair.connect(1));
+  }
+  EXPECT_THAT(refusal([] { make_transport({.local_host = "localhost"}); }), HasSubstr("not an IP address"));
+}
+
+TEST(Tcp, PeersAreReachedOverIpv6) {
+  if (refusal([] { make_transport({.local_host = "::1"}); }) != "(accepted)")
+    GTEST_SKIP() << "there is no IPv6 loopback";
+  const Pair pair({.local_host = "::1"});
+  EXPECT_THAT(pair.address(0), testing::StartsWith("[::1]:"));
+  expect_working(*pair.connect(0), *pair.connect(1));
+}
+
+TEST(Tcp, APeerMayCallBeforeThisRankKnowsOfTheGroupEvenIfItIsCrowdedOut) {
+  for (const int crowd : {0, 200}) {
+    const Pair pair;
+    const auto early = pair.connect(1);
+    std::this_thread::sleep_for(50ms);
+    for (int i = 0; i < crowd; ++i) call(pair.address(0), tcp::encode_hello({"stale", 1, 0}));
+    expect_working(*pair.connect(0), *early);
+  }
+}
+
+TEST(Tcp, ALinkWithoutTheTicketIsNotAdmitted) {
+  const Pair pair;
+  const auto host = pair.connect(0);
+  for (const std::string ticket : {"secreT", "secre", "secrets"}) {
+    const auto failure = outcome(*pair.connect(1, ticket, 100ms));
+    ASSERT_TRUE(failure);
+    EXPECT_EQ(failure->peer, 0);
+  }
+  std::vector<Descriptor> misplaced;
+  for (const int sender : {-1, 0, 2})
+    misplaced.push_back(call(pair.address(0), tcp::encode_hello({"secret", sender, 0})));
+  misplaced.push_back(call(pair.address(0), tcp::encode_hello({"secret", 1, 1})));
+  expect_working(*host, *pair.connect(1));
+}
+
+TEST(Tcp, GarbageAndOversizedHellosAreHungUpOn) {
+  const Pair pair;
+  const auto host = pair.connect(0);
+  const std::vector<std::vector<std::uint32_t>> garbage = {
+      {0x20544547, 0x5448202F}, {0, 0xFFFFFFFF}, {0xFFFFFFFF, 1}, {0, 0}, {0, 1, 0xFFFFFFF0, 0xFFFFFFFF}};
+  for (const auto& words : garbage) EXPECT_TRUE(is_hung_up_on(call(pair.address(0), std::as_bytes(std::span(words)))));
+  expect_working(*host, *pair.connect(1));
+}
+
+TEST(Tcp, AThousandIdleConnectionsTakeFewDescriptorsAndStopNothing) {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  if (limit.rlim_max < 2048 || setrlimit(RLIMIT_NOFILE, &limit) != 0) GTEST_SKIP() << "too few files may be open";
+  const Pair pair;
+  const std::ptrdiff_t before = open_descriptors();
+  std::vector<Descriptor> idle;
+  while (idle.size() < 1000) idle.push_back(call(pair.address(0)));
+  expect_working(*pair.connect(0), *pair.connect(1));
+  EXPECT_LT(open_descriptors() - before - 1000, 100);
+}
+
+TEST(Tcp, GroupsLeaveNoDescriptorBehind) {
+  const std::ptrdiff_t before = open_descriptors();
+  {
+    const Pair pair;
+    for (int i = 0; i < 50; ++i) {
+      pair.connect(i % 2, "abandoned " + std::to_string(i));
+      expect_working(*pair.connect(0, std::to_string(i)), *pair.connect(1, std::to_string(i)));
+    }
+    EXPECT_LT(open_descriptors() - before, 50);
+  }
+  EXPECT_EQ(open_descriptors(), before);
+}
+
+TEST(Tcp, RanksThatDisagreeOnACollectiveAreToldHow) {
+  const Pair pair;
+  std::vector<float> values(5);
+  const auto first = pair.connect(0);
+  const auto second = pair.connect(1);
+  first->all_reduce(std::span(values).first(4));
+  second->broadcast(std::as_writable_bytes(std::span(values).last(1)), 1);
+  EXPECT_EQ(trouble(*first), "failed: rank 1 at " + pair.address(1) +
+                                 " sent a broadcast of 4 bytes where an all-reduce of 16 bytes was due");
+}
+
+TEST(Tcp, AnOversizedFrameOnAnAdmittedLinkFailsItAtOnce) {
+  const Pair pair;
+  const auto host = pair.connect(0);
+  std::vector<std::byte> bytes = tcp::encode_hello({"secret", 1, 0});
+  bytes.resize(bytes.size() + sizeof(tcp::FrameHead), std::byte{0xFF});
+  const Descriptor peer = call(pair.address(0), bytes);
+  EXPECT_THAT(trouble(*host), HasSubstr("sent something that is not a frame"));
+}
+
+TEST(Tcp, APeerThatNeverCallsOrIsGoneIsNamed) {
+  Pair pair;
+  const auto silent = outcome(*pair.connect(0, "secret", 50ms));
+  ASSERT_TRUE(silent);
+  EXPECT_EQ(silent->peer, 1);
+  EXPECT_THAT(silent->cause, HasSubstr(pair.address(1)));
+
+  // A port that is bound, so that nobody else has it, but not listened on.
+  const Descriptor closed(socket(AF_INET, SOCK_STREAM, 0));
+  sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof place;
+  ASSERT_EQ(bind(closed.number(), reinterpret_cast<sockaddr*>(&place), size), 0);
+  getsockname(closed.number(), reinterpret_cast<sockaddr*>(&place), &size);
+  const std::string gone = "127.0.0.1:" + std::to_string(ntohs(place.sin_port));
+  EXPECT_EQ(trouble(*pair.transports[1]->connect({1, {gone, pair.address(1)}, "", "secret", 24h})),
+            "failed: cannot reach rank 0 at " + gone + ": Connection refused");
+}
+
+TEST(Tcp, AKilledRankIsNamedByThoseWhoWaitForIt) {
+  run_processes(3, [](Process& process) {
+    const auto communicator = process.join(3);
+    std::vector<float> values(100'000);
+    communicator->all_reduce(values);
+    ASSERT_EQ(trouble(*communicator), "");
+    process.meet(3);
+    if (process.rank() == 2) raise(SIGKILL);
+    communicator->all_to_all({}, {{2, values}});
+    const auto failure = outcome(*communicator);
+    ASSERT_TRUE(failure);
+    EXPECT_EQ(failure->peer, 2);
+    EXPECT_THAT(failure->cause, HasSubstr("the link to rank 2 at 127.0.0.1:"));
+  });
+}
+
+TEST(Tcp, SixtyFourRanksReduceAndAllTalkToAll) {
+  run_processes(64, [](Process& process) {
+    const auto communicator = process.join(64);
+    const auto own = static_cast<float>(process.rank());
+    std::vector<float> small(10, own);
+    std::vector<float> large(20'000, own);
+    std::vector<float> said(1, own);
+    std::vector<float> heard(64);
+    std::vector<Communicator::Transfer> sends(64);
+    std::vector<Communicator::Transfer> receives(64);
+    for (int peer = 0; peer < 64; ++peer) {
+      sends[peer] = {peer, said};
+      receives[peer] = {peer, std::span(heard).subspan(peer, 1)};
+    }
+    communicator->all_reduce(small);
+    communicator->all_reduce(large);
+    communicator->all_to_all(sends, receives);
+    ASSERT_EQ(trouble(*communicator), "");
+    EXPECT_EQ(small, std::vector<float>(small.size(), 63.0F * 32));
+    EXPECT_EQ(large, std::vector<float>(large.size(), 63.0F * 32));
+    for (int peer = 0; peer < 64; ++peer) EXPECT_EQ(heard[peer], peer);
+  });
+}
+
+TEST(Tcp, ARankSendsNoMoreThanAnAllReduceMust) {
+  std::vector<float> data(3 << 18);
+  for (const int size : {2, 3, 64}) {
+    std::size_t sent = 0;
+    for (const tcp::Message& message : tcp::plan_all_reduce({1, size}, data).messages) {
+      if (message.action == tcp::Message::Action::send) sent += message.data.size();
+    }
+    EXPECT_EQ(sent, 2 * sizeof(float) * data.size() * (size - 1) / size);
+  }
+  EXPECT_EQ(tcp::plan_all_reduce({1, 64}, std::span(data).first(100)).messages.size(), 2 * 6);
+}
+
+TEST(Tcp, AFrameIsAMessageThatCapnProtoReads) {
+  std::string text = "thirteen byte";
+  const tcp::FrameHead head =
+      tcp::frame_head(tcp::Operation::broadcast, {.data = std::as_writable_bytes(std::span(text)), .extent = 99});
+  std::array<capnp::word, 10> words{};
+  const auto bytes = std::as_writable_bytes(std::span(words));
+  std::memcpy(bytes.data(), head.data(), head.size());
+  std::memcpy(&bytes[head.size()], text.data(), text.size());
+  capnp::FlatArrayMessageReader reader(kj::arrayPtr(words.data(), words.size()));
+  const auto frame = reader.getRoot<tcp::wire::Frame>();
+  EXPECT_EQ(reader.getEnd(), words.data() + words.size());
+  EXPECT_EQ(frame.getExtent(), 99);
+  EXPECT_EQ(std::string(frame.getData().begin(), frame.getData().end()), text);
+}
+
+}  // namespace
+}  // namespace troupe::test

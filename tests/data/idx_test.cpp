@@ -1,0 +1,120 @@
+#include "troupe/data/idx.hpp"
+
+#include <zlib.h>
+
+#include "tests/core/fixtures.hpp"
+#include "troupe/core/detail/file.hpp"
+
+namespace troupe::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+
+/// Its bytes count up from `first`.
+std::string idx_file(const Shape& shape, int first = 0) {
+  std::string bytes = {0, 0, 8, static_cast<char>(shape.size())};
+  for (const std::int64_t size : shape) {
+    for (const int shift : {24, 16, 8, 0}) bytes += static_cast<char>(size >> shift);
+  }
+  for (std::int64_t i = 0; i < element_count(shape); ++i) bytes += static_cast<char>(first + i);
+  return bytes;
+}
+
+class Idx : public testing::Test {
+ protected:
+  Idx() {
+    for (const auto& [name, bytes] : files) folder.write(name, bytes);
+  }
+
+  std::string gzipped(const std::string& bytes) const {
+    const fs::path scratch = folder.path() / "scratch.gz";
+    gzFile file = gzopen(scratch.c_str(), "wb");
+    gzwrite(file, bytes.data(), bytes.size());
+    gzclose(file);
+    return detail::read_file(scratch, 1 << 20);
+  }
+
+  std::string fault_with(const std::string& name, const std::string& bytes) const {
+    folder.write(name, bytes);
+    std::string fault = refusal([&] { data::idx(folder.path()); });
+    folder.write(name, files.at(name));
+    return fault;
+  }
+
+  ScratchFolder folder;
+  std::map<std::string, std::string> files = {{"train-images-idx3-ubyte", idx_file({8, 5, 7})},
+                                              {"train-labels-idx1-ubyte", idx_file({8})},
+                                              {"t10k-images-idx3-ubyte", idx_file({2, 5, 7})},
+                                              {"t10k-labels-idx1-ubyte", idx_file({2}, 8)}};
+};
+
+TEST_F(Idx, PixelsAreTheirBytesOver255) {
+  const data::Splits splits = data::idx(folder.path());
+  EXPECT_EQ(splits.train->size(), 8);
+  EXPECT_EQ(splits.valid->size(), 2);
+  EXPECT_EQ(splits.classes, 10);
+  for (int index = 0; index < 8; ++index) {
+    std::vector<float> pixels(35);
+    for (int i = 0; i < 35; ++i) pixels[i] = static_cast<float>(((35 * index) + i) % 256) / 255;
+    EXPECT_EQ(splits.train->sample(index).input, HostTensor(pixels, {1, 5, 7}));
+    EXPECT_EQ(splits.train->sample(index).target, HostTensor(index));
+  }
+  EXPECT_THROW(splits.train->sample(8), Error);
+}
+
+TEST_F(Idx, GzipAndTheOtherSpellingOfTheNamesChangeNothing) {
+  const ScratchFolder other;
+  for (const auto& [name, bytes] : files) {
+    other.write(std::string(name).replace(name.find("-idx"), 1, ".") + ".gz", gzipped(bytes));
+  }
+  const data::Splits plain = data::idx(folder.path());
+  const data::Splits packed = data::idx(other.path());
+  EXPECT_EQ(packed.train->sample(7).input, plain.train->sample(7).input);
+  EXPECT_EQ(packed.train->fingerprint(), plain.train->fingerprint());
+}
+
+TEST_F(Idx, TheFingerprintCoversEveryByteAndTheShape) {
+  const std::uint64_t before = data::idx(folder.path()).train->fingerprint();
+  for (const std::string name : {"train-images-idx3-ubyte", "train-labels-idx1-ubyte"}) {
+    folder.write(name, files[name].substr(0, files[name].size() - 1) + 'x');
+    EXPECT_NE(data::idx(folder.path()).train->fingerprint(), before);
+    folder.write(name, files[name]);
+  }
+  folder.write("train-images-idx3-ubyte", idx_file({8, 7, 5}));
+  folder.write("t10k-images-idx3-ubyte", idx_file({2, 7, 5}));
+  EXPECT_NE(data::idx(folder.path()).train->fingerprint(), before);
+}
+
+TEST_F(Idx, AFileCutOffAnywhereIsRefusedByName) {
+  const std::string name = "t10k-images-idx3-ubyte";
+  for (const std::string& whole : {files[name], gzipped(files[name])}) {
+    for (std::size_t size = 0; size < whole.size(); ++size) {
+      EXPECT_THAT(fault_with(name, whole.substr(0, size)), HasSubstr(name + ": is cut off")) << size;
+    }
+  }
+}
+
+TEST_F(Idx, FilesThatAreDamagedOrDoNotFitAreRefusedByName) {
+  const std::string images = "t10k-images-idx3-ubyte";
+  std::string damaged = gzipped(files[images]);
+  damaged[damaged.size() - 6] ^= 1;
+  EXPECT_THAT(fault_with(images, damaged), HasSubstr(images + ": is damaged"));
+  EXPECT_THAT(fault_with(images, files[images] + 'x'), HasSubstr(images + ": goes on after"));
+  EXPECT_THAT(fault_with(images, "<!DOCTYPE html><html>"), HasSubstr(images + ": is not an IDX file"));
+  EXPECT_THAT(fault_with(images, idx_file({70})), HasSubstr(images + ": has rank 1, expected 3"));
+  EXPECT_THAT(fault_with(images, idx_file({0, 5, 7})), HasSubstr(images + ": is empty"));
+  EXPECT_THAT(fault_with(images, idx_file({2, 7, 5})), HasSubstr(images + ": has images of 7 x 5"));
+  EXPECT_THAT(fault_with(images, idx_file({3, 5, 7})), HasSubstr("has 2 labels, but " + images + " has 3 images"));
+  EXPECT_THAT(fault_with(images, std::string(files[images]).replace(4, 8, "\x7F\x7F\x7F\x7F\0\0\x7F\x7F", 8)),
+              HasSubstr(images + ": is cut off"));
+}
+
+TEST_F(Idx, WhatIsMissingIsNamed) {
+  EXPECT_THAT(refusal([&] { data::idx(folder.path() / "gone"); }), HasSubstr("gone: No such file"));
+  fs::remove(folder.path() / "t10k-labels-idx1-ubyte");
+  EXPECT_THAT(refusal([&] { data::idx(folder.path()); }), HasSubstr("holds no t10k-labels-idx1-ubyte"));
+}
+
+}  // namespace
+}  // namespace troupe::test
