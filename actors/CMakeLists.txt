@@ -1,0 +1,16 @@
+find_package(CapnProto CONFIG REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+find_package(prometheus-cpp CONFIG REQUIRED)
+find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
+
+set(CAPNPC_SRC_PREFIX ${PROJECT_SOURCE_DIR})
+set(CAPNPC_OUTPUT_DIR ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${CAPNPC_OUTPUT_DIR})
+capnp_generate_cpp(schema_sources schema_headers messages.capnp)
+
+troupe_part(actors SOURCES coordinator/*.cpp runtime/real/*.cpp store/*.cpp worker/*.cpp
+  LINKS CapnProto::capnp nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core)
+file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp)
+target_sources(troupe_actors PRIVATE ${shared_sources} ${schema_sources})
+target_include_directories(troupe_actors SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "actors/coordinator/events.hpp"
+#include "actors/coordinator/run.hpp"
+#include "actors/parcel.hpp"
+#include "actors/runtime/actor.hpp"
+
+namespace troupe::actors {
+
+/// Takes parcels from couriers and writes them as checkpoints, and hands checkpoints back. It has a thread of its own,
+/// so a slow disk holds up nothing else. Each Publish is answered by one SaveEnded, unless another parcel is expected
+/// first.
+class Checkpointer : public Actor {
+ public:
+  struct Options {
+    Address<SaveEnded, Loaded> learner;
+    Address<SaveEnded> metrics;
+  };
+
+  Checkpointer(Mailbox& mailbox, const Run& run, Options options);
+
+  void on(const Expect& expect);
+  void on(const Publish& publish);
+  void on(const Abandon& abandon);
+  void on(const Load& load);
+  void on(FromCourier from);
+  void on(const RunRecord& record);
+
+ private:
+  struct Save {
+    std::string name;
+    std::shared_ptr<Link> link;
+    std::optional<IncomingParcel> incoming;
+    std::optional<Bytes> parcel;
+    std::optional<Publish> publish;
+    std::string fault;
+    Duration silent_for{};
+  };
+
+  struct Served {
+    std::string name;
+    Bytes parcel;
+    std::shared_ptr<Link> link;
+  };
+
+  void on(const std::shared_ptr<Link>& link, const Offer& offer);
+  void on(const std::shared_ptr<Link>& link, const Chunk& chunk);
+  void on(const std::shared_ptr<Link>& link, const Request& request);
+  void on(const std::shared_ptr<Link>& link, const Want& want);
+  void fail(const std::string& fault);
+  void conclude();
+  void write(const Publish& publish, ByteView parcel);
+
+  const Run& run_;
+  Options options_;
+  Checkpoints checkpoints_;
+  std::optional<Save> save_;
+  std::optional<Served> served_;
+};
+
+}  // namespace troupe::actors

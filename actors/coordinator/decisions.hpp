@@ -1,0 +1,56 @@
+#pragma once
+
+// The coordinator's choices, as pure functions that give their reasons.
+
+#include <span>
+
+#include "actors/messages.hpp"
+#include "actors/store/run_folder.hpp"
+
+namespace troupe::actors {
+
+template <class T>
+struct Decision {
+  T value;
+  std::string reason;
+};
+
+/// Who gets which of a step's micro-batches.
+Decision<Deal> deal(std::int64_t micro_batches, int workers);
+
+/// Where a generation's state comes from.
+struct Origin {
+  Form::Source source = Form::Source::seed;
+  Step step;
+  std::vector<int> holders;  ///< The members that have it already, in order.
+};
+
+struct History {
+  Step logged;
+  Step reach;       ///< How far the log can be filled in from a worker's records without missing an evaluation.
+  Step checkpoint;  ///< The newest, or 0.
+};
+
+/// The highest label that the log can follow to, unless the checkpoint is further.
+Decision<Origin> choose_origin(std::span<const Halted* const> reports, const History& history);
+
+/// A failed link, between two ranks; `peer` is -1 where it is not known.
+struct Complaint {
+  int rank = 0;
+  int peer = -1;
+  std::string cause;
+};
+
+/// The rank to drop from a group that cannot work together: the one in most of the failed links, or among equals the
+/// last to have joined. `seniority` has a number for each rank, lower for those who joined earlier. The only holder of
+/// the state is never chosen.
+Decision<int> choose_outcast(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,
+                             std::span<const int> holders);
+
+/// Whether a worker may join a job that has the devices of `colleague` (empty if none), and if not, what differs.
+Decision<bool> admit(const WorkerHello& hello, const Ready& ready, const RunRecord& run, std::string_view colleague);
+
+/// As above, for what can be told of an agent or a worker before it is given the job.
+Decision<bool> admit_build(std::string_view theirs, std::string_view ours);
+
+}  // namespace troupe::actors

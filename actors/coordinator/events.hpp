@@ -1,0 +1,141 @@
+#pragma once
+
+// What the actors of the coordinator say to each other.
+
+#include "actors/store/checkpoints.hpp"
+
+namespace troupe::actors {
+
+/// One worker for as long as one link lasts. Later links have higher numbers.
+enum class MemberId : std::int64_t {};
+
+using ToWorker = Address<Halt, Form, Assign, Commit, Evaluate, Snapshot>;
+
+// To the Learner
+
+struct Joined {
+  MemberId id{};
+  Slot slot;
+  ToWorker worker;
+};
+
+struct Left {
+  MemberId id{};
+};
+
+/// These would like to be released.
+struct Departing {
+  std::vector<MemberId> ids;
+};
+
+/// An agent has given up on a worker, so there is one less to wait for.
+struct Vacated {};
+
+struct FromWorker {
+  MemberId id{};
+  Message message;
+};
+
+/// Save, and end the job early.
+struct Stop {
+  std::string reason;
+};
+
+struct SaveEnded {
+  std::string parcel;
+  std::string fault;  ///< Empty if the checkpoint is on disk.
+  Checkpoints::Inventory inventory;
+};
+
+/// The newest intact checkpoint can be fetched once, under this name.
+struct Loaded {
+  std::string parcel;
+  Checkpoints::Inventory inventory;
+};
+
+// To Membership
+
+/// The worker has been dropped for this reason, and its process is to be replaced.
+struct Expel {
+  MemberId id{};
+  std::string reason;
+};
+
+struct Release {
+  MemberId id{};
+};
+
+/// These have taken the job further than it had ever been.
+struct Proven {
+  std::vector<MemberId> ids;
+};
+
+// To the MetricProcessor
+
+struct StateChanged {
+  Status::State state{};
+};
+
+/// A generation goes on from this step.
+struct Began {
+  Step step;
+  bool recovered = false;
+  std::string origin;
+  std::string dealing;
+};
+
+struct Stepped {
+  std::vector<StepRecord> records;
+};
+
+/// One for each portion. The answer is an Evaluation, once that is in the log.
+struct Tallies {
+  Step step;
+  std::vector<Tally> portions;
+};
+
+struct Roster {
+  std::vector<Status::Worker> workers;
+};
+
+struct MembersChanged {
+  std::string reason;
+  int workers = 0;
+  double time = 0;
+  bool loss = false;
+};
+
+struct Spent {
+  Slot slot;
+  PhaseTimes times;
+};
+
+// To the Checkpointer
+
+/// A courier will offer this parcel. Any earlier one is forgotten.
+struct Expect {
+  std::string parcel;
+};
+
+/// The parcel is of this step. It comes by way of the MetricProcessor, which first gets the log to the disk.
+struct Publish {
+  std::string parcel;
+  Step step;
+  Scores scores;
+  bool final = false;
+  std::string fault;  ///< Of the log.
+};
+
+/// The parcel's sender is gone, so unless it is whole it never will be.
+struct Abandon {
+  std::string parcel;
+};
+
+struct Load {};
+
+struct FromCourier {
+  std::shared_ptr<Link> link;
+  Message message;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,130 @@
+#pragma once
+
+// The protocol of docs/failures.md.
+//
+// - `step_` is the log's last step. Each step is logged once, in order, and a generation cuts the log back to the step
+//   that it starts from.
+// - A group's step commits only when every member has voted for it.
+// - Start-up, a join, a leave, a loss, a broken link and a stop all take one path: `regroup`, then `decide`.
+// - Whatever a worker says of an earlier generation is dropped.
+
+#include <map>
+
+#include "actors/coordinator/decisions.hpp"
+#include "actors/coordinator/saves.hpp"
+#include "actors/runtime/actor.hpp"
+
+namespace troupe::actors {
+
+struct Quorum {
+  int min_workers = 1;
+  int expected = 1;    ///< How many the first generation waits for, for a while.
+  bool local = false;  ///< The only agent is in this process, so no worker has outlived an earlier coordinator.
+};
+
+/// Forms the generations, deals out the work, and commits each step.
+class Learner : public Actor {
+ public:
+  struct Options {
+    Quorum quorum;
+    Address<Expel, Release, Proven> membership;
+    Address<StateChanged, Began, Stepped, Tallies> metrics;
+    Address<Publish> log;
+    Address<Expect, Abandon, Load> checkpointer;
+  };
+
+  Learner(Mailbox& mailbox, const Run& run, Options options);
+
+  void on(const Joined& joined);
+  void on(const Left& left);
+  void on(const Departing& departing);
+  void on(const Vacated& vacated);
+  void on(const Stop& stop);
+  void on(FromWorker from);
+  void on(const Evaluation& evaluation);
+  void on(const SaveEnded& ended);
+  void on(const Loaded& loaded);
+
+  /// Of an actor that this one supervises.
+  void on(const Outcome& outcome) { finish(outcome); }
+
+ private:
+  struct Member {
+    Slot slot;
+    ToWorker address;
+    bool departing = false;
+    Heartbeat heartbeat;
+    int rank = -1;  ///< -1 until a generation takes it in.
+    std::optional<Halted> report;
+  };
+
+  /// All that ends with a generation.
+  struct Group {
+    std::vector<MemberId> ranks;  ///< Those who are departing come last.
+    std::size_t reports = 0;
+    bool formed = false;
+    std::vector<int> holders;
+    Step assigned;
+    bool has_committed = false;
+    bool proven = false;
+    std::map<int, Reduced> votes;                          ///< By rank.
+    std::optional<std::map<std::int64_t, Tally>> tallies;  ///< By portion, during an evaluation.
+    std::vector<Complaint> complaints;
+  };
+
+  // Changes of members
+  void regroup();
+  void on(Member& member, Halted halted);
+  void decide();
+  Decision<Origin> find_origin();
+  bool rescue(const Origin& origin, bool pausing);
+  void form(const Decision<Origin>& origin, const std::string& parcel);
+  void end_early(const Origin& origin);
+
+  // Steps
+  void proceed();
+  void assign();
+  void on(const Member& member, Reduced vote);
+  void on(const Committed& committed);
+  void log(std::vector<StepRecord> records);
+  void evaluate();
+  void on(Tallied tallied);
+  void save(Saves::Occasion occasion, Step step, int rank);
+
+  // Trouble
+  void tick();
+  void break_up_stall();
+  void on(const Member& member, const Broken& broken);
+  void retry_or_cast_out();
+  void expel(MemberId id, const std::string& reason);
+  void remove(MemberId id);
+
+  Member& at_rank(int rank) { return members_.at(group_.ranks.at(rank)); }
+  int size() const { return static_cast<int>(group_.ranks.size()); }
+  int staying() const;
+  bool owes_evaluation() const;
+  bool awaits_workers() const;
+
+  const Run& run_;
+  Options options_;
+  Saves saves_;
+  std::map<MemberId, Member> members_;
+  Generation generation_;
+  Group group_;
+
+  Step step_;
+  Step furthest_;
+  std::optional<Evaluation> evaluation_;  ///< The latest.
+  bool scoring_ = false;                  ///< An evaluation is on its way into the log.
+  int skipped_in_a_row_ = 0;
+
+  bool gathering_ = true;
+  std::optional<std::string> stopping_;  ///< Why.
+  bool recovering_ = false;
+  bool retried_ = false;  ///< The group has been formed anew over a failed link, and has committed nothing since.
+  Duration gathered_for_{};
+  Duration short_handed_for_{};
+  Duration still_for_{};
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,167 @@
+#include "actors/coordinator/metric_processor.hpp"
+
+#include <fmt/format.h>
+
+#include "troupe/core/error.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using namespace std::chrono_literals;
+using State = Status::State;
+
+/// About two million steps.
+constexpr std::size_t max_unwritten_log = std::size_t{256} << 20;
+
+std::string describe_skip(const StepRecord& record) {
+  std::string where = "the sum of its micro-batches";
+  if (!record.culprits.empty()) {
+    const Culprit& first = record.culprits.front();
+    where = fmt::format("micro-batch {} on worker {}", first.micro_batch, first.slot.number);
+  }
+  return fmt::format("step {} was skipped: the gradient of {} is not finite", record.step.number, where);
+}
+
+}  // namespace
+
+MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options options)
+    : Actor(mailbox),
+      run_(run),
+      options_(std::move(options)),
+      log_(environment().disk(), run.folder.log()),
+      status_{.step = run.log.step,
+              .last_step = run.calendar.last_step(),
+              .pid = environment().pid(),
+              .coordinator = options_.coordinator,
+              .metrics = options_.metrics},
+      progress_(run.calendar.last_step()) {
+  options_.gauges->began(status_.step, false);
+  flush_log();
+  write_status();
+  every(1s, [this] {
+    if (log_.unwritten_bytes() > 0) flush_log();
+    write_status();
+  });
+  every(100ms, [this] {
+    if (const auto line = progress_.line()) console().progress(*line);
+    tolerate([&] {
+      if (environment().disk().size(run_.folder.stop_request())) options_.learner.send(Stop{"stopped on request"});
+    });
+  });
+}
+
+void MetricProcessor::on(const StateChanged& changed) {
+  if (std::exchange(status_.state, changed.state) == changed.state) return;
+  if (changed.state == State::waiting) console().say(fmt::format("step {}: waiting for workers", status_.step.number));
+  write_status();
+}
+
+void MetricProcessor::on(const Began& began) {
+  if (began.step < status_.step) {
+    console().warn(
+        fmt::format("going back from step {} to step {}, {}", status_.step.number, began.step.number, began.origin));
+    log_.rewind(began.step);
+    flush_log();
+  } else if (began.step > status_.step) {
+    console().warn(fmt::format("the log lacks steps {} to {}", status_.step.number + 1, began.step.number));
+  } else if (!begun_ && began.step > Step()) {
+    console().say(fmt::format("resuming at step {}, {}", began.step.number, began.origin));
+  }
+  if (std::exchange(dealing_, began.dealing) != began.dealing) console().say(began.dealing);
+  begun_ = true;
+  status_.step = began.step;
+  options_.gauges->began(began.step, began.recovered);
+  on(StateChanged{State::training});
+}
+
+void MetricProcessor::on(const Stepped& stepped) {
+  const Timeline& timeline = run_.calendar.timeline();
+  for (const StepRecord& record : stepped.records) {
+    log_.add_step(record, timeline);
+    options_.gauges->stepped(record, timeline.samples(record.step));
+    progress_.stepped(record, timeline.samples(record.step));
+    status_.step = record.step;
+    if (record.result.skipped) console().warn(describe_skip(record));
+  }
+  flush_log();
+}
+
+void MetricProcessor::on(const Tallies& tallies) {
+  Tally all;
+  for (const Tally& portion : tallies.portions) all += portion;
+  const Evaluation evaluation{tallies.step, run_.workload->report(all)};
+  log_.add_evaluation(evaluation, all.samples, environment().unix_time());
+  flush_log();
+  options_.learner.send(evaluation);
+  options_.gauges->evaluated(evaluation);
+
+  std::string line = fmt::format("step {}: on {} held-out samples", tallies.step.number, all.samples);
+  for (const Outline::Metric& metric : run_.workload->outline().metrics) {
+    line += fmt::format(", {} {:.4f}", metric.name, evaluation.scores.at(metric.name));
+  }
+  console().say(line);
+}
+
+void MetricProcessor::on(const Roster& roster) {
+  options_.gauges->workers(roster);
+  status_.workers = roster.workers;
+  write_status();
+}
+
+void MetricProcessor::on(const MembersChanged& changed) {
+  log_.add_members(status_.step, changed.time, changed.workers, changed.reason);
+  flush_log();
+  const std::string line = fmt::format("step {}: {}", status_.step.number, changed.reason);
+  changed.loss ? console().warn(line) : console().say(line);
+}
+
+void MetricProcessor::on(Publish publish) {
+  try {
+    log_.sync();
+  } catch (const Error& error) {
+    publish.fault = error.what();
+  }
+  options_.checkpointer.send(std::move(publish));
+}
+
+void MetricProcessor::on(const SaveEnded& ended) {
+  options_.gauges->saved(ended.fault.empty());
+  if (!ended.fault.empty()) {
+    console().warn(fmt::format("step {}: a checkpoint could not be saved: {}", status_.step.number, ended.fault));
+  }
+}
+
+void MetricProcessor::on(Outcome outcome) {
+  status_.state = outcome.code == Outcome::Code::finished  ? State::finished
+                  : outcome.code == Outcome::Code::stopped ? State::stopped
+                                                           : State::failed;
+  if (status_.state == State::failed && begun_) {
+    outcome.message = fmt::format("after step {}: {}", status_.step.number, outcome.message);
+  }
+  status_.message = outcome.message;
+  status_.workers.clear();
+  tolerate([&] { log_.sync(); });
+  write_status(Disk::Survives::machine);
+  finish(std::move(outcome));
+}
+
+void MetricProcessor::flush_log() {
+  if (log_.unwritten_bytes() > max_unwritten_log) return log_.flush();
+  tolerate([&] { log_.flush(); });
+}
+
+void MetricProcessor::write_status(Disk::Survives survives) {
+  tolerate([&] { environment().disk().replace(run_.folder.status(), bytes_of(status_.to_json()), survives); });
+}
+
+void MetricProcessor::tolerate(const std::function<void()>& writing) {
+  try {
+    writing();
+  } catch (const Error& error) {
+    if (now() < next_disk_warning_) return;
+    console().warn(fmt::format("{}; training goes on", error.what()));
+    next_disk_warning_ = now() + 1min;
+  }
+}
+
+}  // namespace troupe::actors

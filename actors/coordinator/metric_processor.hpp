@@ -1,0 +1,53 @@
+#pragma once
+
+#include "actors/coordinator/gauges.hpp"
+#include "actors/coordinator/progress.hpp"
+#include "actors/coordinator/run.hpp"
+#include "actors/runtime/actor.hpp"
+
+namespace troupe::actors {
+
+/// Tells what goes on: in the log, status.json, the Prometheus metrics and on the console. It has a thread of its own,
+/// and a disk that fails costs only a warning.
+class MetricProcessor : public Actor {
+ public:
+  struct Options {
+    std::string coordinator;  ///< The addresses for status.json.
+    std::string metrics;
+    Gauges* gauges = nullptr;
+    Address<Evaluation, Stop> learner;
+    Address<Publish> checkpointer;
+  };
+
+  MetricProcessor(Mailbox& mailbox, const Run& run, Options options);
+
+  void on(const StateChanged& changed);
+  void on(const Began& began);
+  void on(const Stepped& stepped);
+  void on(const Tallies& tallies);
+  void on(const Roster& roster);
+  void on(const MembersChanged& changed);
+  void on(const Spent& spent) { options_.gauges->spent(spent); }
+  void on(Publish publish);
+  void on(const SaveEnded& ended);
+
+  /// The job's, which this actor ends with once it is on disk.
+  void on(Outcome outcome);
+
+ private:
+  Console& console() const { return environment().console(); }
+  void flush_log();
+  void write_status(Disk::Survives survives = Disk::Survives::process);
+  void tolerate(const std::function<void()>& writing);
+
+  const Run& run_;
+  Options options_;
+  Log log_;
+  Status status_;
+  Progress progress_;
+  bool begun_ = false;
+  std::string dealing_;
+  Time next_disk_warning_;
+};
+
+}  // namespace troupe::actors

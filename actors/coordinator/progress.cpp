@@ -1,0 +1,45 @@
+#include "actors/coordinator/progress.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+namespace troupe::actors {
+namespace {
+
+constexpr std::size_t lines_averaged = 50;
+
+std::string spell(double seconds) {
+  const auto whole = std::llround(seconds);
+  if (whole < 100) return fmt::format("{} s", whole);
+  if (whole < 3600) return fmt::format("{} min {} s", whole / 60, whole % 60);
+  return fmt::format("{} h {} min", whole / 3600, whole % 3600 / 60);
+}
+
+}  // namespace
+
+void Progress::stepped(const StepRecord& record, std::int64_t samples) {
+  // The time between steps includes the wait for a commit, but also any pause, which says nothing of the speed.
+  const double own = to_seconds(record.duration);
+  const double between = record.time - latest_.time;
+  totals_.seconds += between >= own && between < 2 * own ? between : own;
+  totals_.samples += samples;
+  ++totals_.steps;
+  latest_ = record;
+}
+
+std::optional<std::string> Progress::line() {
+  if (totals_.steps == shown_.back().steps) return std::nullopt;
+  const Totals before = shown_.front();
+  shown_.push_back(totals_);
+  if (shown_.size() > lines_averaged) shown_.pop_front();
+
+  const double seconds = std::max(totals_.seconds - before.seconds, 1e-9);
+  const double seconds_a_step = seconds / static_cast<double>(totals_.steps - before.steps);
+  return fmt::format(
+      "step {}/{}  loss {:.4f}  {:.0f} samples/s  {} worker{}  {} left", latest_.step.number, last_step_.number,
+      latest_.result.loss, static_cast<double>(totals_.samples - before.samples) / seconds, latest_.workers,
+      latest_.workers == 1 ? "" : "s", spell(seconds_a_step * static_cast<double>(last_step_ - latest_.step)));
+}
+
+}  // namespace troupe::actors

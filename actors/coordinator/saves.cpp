@@ -1,0 +1,79 @@
+#include "actors/coordinator/saves.hpp"
+
+namespace troupe::actors {
+
+Saves::Saves(Environment& environment, const Run& run, Address<Expect, Abandon, Load> checkpointer,
+             Address<Publish> log)
+    : environment_(environment),
+      run_(run),
+      checkpointer_(std::move(checkpointer)),
+      log_(std::move(log)),
+      inventory_(run.checkpoints),
+      last_save_(environment.now()) {}
+
+bool Saves::due_by_calendar(Step step, const std::optional<Evaluation>& evaluation) const {
+  if (tried_ == Attempt{step, Occasion::calendar}) return false;
+  const auto& metric = run_.retention.best;
+  const bool best =
+      metric && evaluation && evaluation->step == step && beats(evaluation->scores, inventory_.best_score, *metric);
+  return step == run_.calendar.last_step() || best || (run_.calendar.saves_at(step) && step > newest());
+}
+
+bool Saves::due_by_clock(Step step) const {
+  const auto* const period = std::get_if<Job::Duration>(&run_.job.checkpoint.every);
+  return period != nullptr && !busy() && step > newest() && environment_.now() >= last_save_ + *period;
+}
+
+Snapshot Saves::begin(Occasion occasion, Step step, Generation generation, MemberId source) {
+  if (occasion != Occasion::clock) tried_ = {step, occasion};
+  save_ = {environment_.secret(), source, occasion == Occasion::calendar && step == run_.calendar.last_step()};
+  loaded_.reset();
+  checkpointer_.send(Expect{save_->parcel});
+  return {generation, save_->parcel};
+}
+
+void Saves::snapped(Step step, const std::optional<Evaluation>& evaluation) {
+  if (!awaits_snapshot()) return;
+  save_->step = step;
+  const bool evaluated = evaluation && evaluation->step == step;
+  log_.send(Publish{save_->parcel, step, evaluated ? evaluation->scores : Scores(), save_->final});
+}
+
+bool Saves::ended(const SaveEnded& ended) {
+  if (!save_ || save_->parcel != ended.parcel) return false;
+  const Save save = *std::exchange(save_, {});
+  inventory_ = ended.inventory;
+  last_fault_ = ended.fault;
+  if (save.abandoned && !ended.fault.empty()) {  // Another worker may still have the state.
+    allow_another_try();
+    return false;
+  }
+  last_save_ = environment_.now();
+  return save.final;
+}
+
+void Saves::halted() {
+  if (!awaits_snapshot()) return;
+  save_.reset();
+  allow_another_try();
+}
+
+void Saves::member_left(MemberId member) {
+  if (!comes_from(member) || awaits_snapshot()) return;
+  save_->abandoned = true;
+  checkpointer_.send(Abandon{save_->parcel});
+}
+
+std::optional<std::string> Saves::take_loaded() {
+  if (!loaded_ && !std::exchange(loading_, true)) checkpointer_.send(Load{});
+  return std::exchange(loaded_, {});
+}
+
+void Saves::loaded(const Loaded& loaded) {
+  loading_ = false;
+  if (busy()) return;  // A newer one is on its way.
+  loaded_ = loaded.parcel;
+  inventory_ = loaded.inventory;
+}
+
+}  // namespace troupe::actors

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "actors/coordinator/events.hpp"
+#include "actors/coordinator/run.hpp"
+
+namespace troupe::actors {
+
+/// The learner's side of checkpoints: when one is due, and the one that is under way. There is never more than one.
+class Saves {
+ public:
+  enum class Occasion : std::uint8_t { calendar, clock, rescue };
+
+  Saves(Environment& environment, const Run& run, Address<Expect, Abandon, Load> checkpointer, Address<Publish> log);
+
+  Step newest() const { return inventory_.newest; }
+  const std::string& last_fault() const { return last_fault_; }
+
+  /// Whether the job's end, its count of steps or a best score calls for one that has not been tried.
+  bool due_by_calendar(Step step, const std::optional<Evaluation>& evaluation) const;
+  bool due_by_clock(Step step) const;
+
+  /// Whether a state that is about to be left or lost should be saved first.
+  bool due_as_rescue(Step step) const { return step > newest() && tried_ != Attempt{step, Occasion::rescue}; }
+
+  bool busy() const { return save_.has_value(); }
+  bool awaits_snapshot() const { return save_ && !save_->step; }
+  bool comes_from(MemberId member) const { return save_ && save_->source == member; }
+  bool goes_beyond(Step step) const { return save_ && save_->step > step; }
+
+  /// Returns the order for the source.
+  Snapshot begin(Occasion occasion, Step step, Generation generation, MemberId source);
+  void snapped(Step step, const std::optional<Evaluation>& evaluation);
+
+  /// Says whether that was the job's final save, made or failed.
+  bool ended(const SaveEnded& ended);
+
+  /// A new generation drops the order for a snapshot.
+  void halted();
+  void member_left(MemberId member);
+  void allow_another_try() { tried_.reset(); }
+
+  /// The name under which the newest checkpoint can be fetched; or nothing yet, and then Loaded will come.
+  std::optional<std::string> take_loaded();
+  void loaded(const Loaded& loaded);
+
+ private:
+  using Attempt = std::pair<Step, Occasion>;
+
+  struct Save {
+    std::string parcel;
+    MemberId source{};
+    bool final = false;
+    std::optional<Step> step;  ///< Known once the snapshot is taken.
+    bool abandoned = false;
+  };
+
+  Environment& environment_;
+  const Run& run_;
+  Address<Expect, Abandon, Load> checkpointer_;
+  Address<Publish> log_;
+  Checkpoints::Inventory inventory_;
+  std::optional<Save> save_;
+  std::optional<Attempt> tried_;
+  Time last_save_;
+  std::string last_fault_;
+  bool loading_ = false;
+  std::optional<std::string> loaded_;
+};
+
+}  // namespace troupe::actors

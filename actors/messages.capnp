@@ -1,0 +1,173 @@
+# What the processes of a job say to each other. Each struct here has a twin in messages.hpp, which says what it means,
+# with the same fields in the same order.
+#
+# Only equal builds work together, so any of this may change, but for what a refusal needs: the first three members of
+# Message, the first field of each Hello, and Outcome.
+
+@0xd2a7c3e58b1f4967;
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("troupe::actors::schema");
+
+struct Message {
+  union {
+    agentHello @0 :AgentHello;
+    workerHello @1 :WorkerHello;
+    outcome @2 :Outcome;
+    welcome @3 :Welcome;
+    ready @4 :Ready;
+    heartbeat @5 :Heartbeat;
+
+    brief @6 :Brief;
+    roll @7 :Roll;
+    dismiss @8 :Dismiss;
+    exited @9 :Exited;
+    leaving @10 :Leaving;
+
+    halt @11 :Halt;
+    halted @12 :Halted;
+    form @13 :Form;
+    broken @14 :Broken;
+
+    assign @15 :Assign;
+    reduced @16 :Reduced;
+    commit @17 :Commit;
+    committed @18 :Committed;
+    evaluate @19 :Evaluate;
+    tallied @20 :Tallied;
+    snapshot @21 :Snapshot;
+    snapped @22 :Snapped;
+
+    request @23 :Request;
+    offer @24 :Offer;
+    want @25 :Want;
+    chunk @26 :Chunk;
+  }
+}
+
+# Values
+
+using Step = Int64;
+using Nanoseconds = Int64;
+
+struct Range { begin @0 :Int64; end @1 :Int64; }
+struct Generation { start @0 :Int64; count @1 :Int64; }
+struct Label { generation @0 :Generation; step @1 :Step; }
+struct Deadlines { deadAfter @0 :Nanoseconds; stuckAfter @1 :Nanoseconds; patience @2 :Nanoseconds; }
+struct PhaseTimes { data @0 :Nanoseconds; compute @1 :Nanoseconds; reduce @2 :Nanoseconds; wait @3 :Nanoseconds; }
+struct StepResult { loss @0 :Float64; gradientNorm @1 :Float64; learningRate @2 :Float64; skipped @3 :Bool; }
+struct Culprit { microBatch @0 :Int64; slot @1 :Int32; }
+struct Deal { runs @0 :List(Range); }
+
+struct StepRecord {
+  step @0 :Step;
+  result @1 :StepResult;
+  time @2 :Float64;
+  duration @3 :Nanoseconds;
+  workers @4 :Int32;
+  culprits @5 :List(Culprit);
+}
+
+struct Tally {
+  struct Sums { metric @0 :Text; values @1 :List(Float64); }
+  samples @0 :Int64;
+  sums @1 :List(Sums);
+}
+
+# Joining
+
+struct AgentHello { build @0 :Text; host @1 :Text; agent @2 :Text; }
+
+struct WorkerHello {
+  build @0 :Text;
+  host @1 :Text;
+  agent @2 :Text;
+  place @3 :Int32;
+  pid @4 :Int32;
+  device @5 :Text;
+  gpu @6 :Text;
+}
+
+struct Outcome {
+  enum Code { finished @0; failed @1; badInput @2; stopped @3; outdated @4; }
+  code @0 :Code;
+  message @1 :Text;
+}
+
+struct Welcome {
+  deadlines @0 :Deadlines;
+  run @1 :Text;
+  job @2 :Text;
+  admission @3 :Text;
+  slot @4 :Int32;
+  threads @5 :Int32;
+  sharesGpu @6 :Bool;
+}
+
+struct Ready { admission @0 :Text; data @1 :UInt64; arithmetic @2 :Text; threads @3 :Int32; }
+
+struct Heartbeat { working @0 :Bool; progress @1 :Int64; spent @2 :PhaseTimes; }
+
+# Agents
+
+struct Brief {
+  coordinator @0 :Text;
+  token @1 :Data;
+  hello @2 :WorkerHello;
+  threads @3 :Int32;
+  fairThreads @4 :Int32;
+  sharesGpu @5 :Bool;
+  advertise @6 :Text;
+  dataPath @7 :Text;
+}
+
+struct Roll { present @0 :List(Int32); proven @1 :List(Int32); }
+struct Dismiss { pid @0 :Int32; reason @1 :Text; }
+struct Exited { pid @0 :Int32; fate @1 :Text; replaced @2 :Bool; }
+struct Leaving {}
+
+# Generations
+
+struct Halt { generation @0 :Generation; logged @1 :Step; opensRendezvous @2 :Bool; }
+
+struct Halted {
+  generation @0 :Generation;
+  label @1 :Label;
+  records @2 :List(StepRecord);
+  address @3 :Text;
+  rendezvous @4 :Data;
+}
+
+struct Form {
+  enum Source { member @0; checkpoint @1; seed @2; }
+  generation @0 :Generation;
+  rank @1 :Int32;
+  addresses @2 :List(Text);
+  rendezvous @3 :Data;
+  ticket @4 :Text;
+  step @5 :Step;
+  source @6 :Source;
+  root @7 :Int32;
+  holders @8 :List(Int32);
+  parcel @9 :Text;
+}
+
+struct Broken { generation @0 :Generation; peer @1 :Int32; cause @2 :Text; }
+
+# Work
+
+struct Assign { generation @0 :Generation; last @1 :Step; deals @2 :List(Deal); }
+struct Reduced { generation @0 :Generation; record @1 :StepRecord; waited @2 :Nanoseconds; }
+struct Commit { generation @0 :Generation; step @1 :Step; reducing @2 :Nanoseconds; }
+struct Committed { generation @0 :Generation; records @1 :List(StepRecord); }
+struct Evaluate { generation @0 :Generation; portions @1 :Range; }
+struct Tallied { generation @0 :Generation; portion @1 :Int64; tally @2 :Tally; }
+struct Snapshot { generation @0 :Generation; parcel @1 :Text; }
+struct Snapped { generation @0 :Generation; step @1 :Step; }
+
+# Parcels
+
+struct Request { parcel @0 :Text; }
+struct Offer { parcel @0 :Text; size @1 :UInt64; fault @2 :Text; }
+struct Want { offset @0 :UInt64; }
+struct Chunk { bytes @0 :Data; }

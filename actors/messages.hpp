@@ -1,0 +1,302 @@
+#pragma once
+
+// What the processes of a job say to each other. messages.capnp has the same structs, with the same fields in the same
+// order, and docs/failures.md tells the protocol.
+
+#include <compare>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "actors/runtime/environment.hpp"
+#include "troupe/train/replica.hpp"
+
+namespace troupe::actors {
+
+/// One fixed group of workers. `start` counts the run's coordinators and is on disk before it is used, so no generation
+/// ever comes twice.
+struct Generation {
+  std::int64_t start = 0;
+  std::int64_t count = 0;
+
+  auto operator<=>(const Generation&) const = default;
+};
+
+/// Names a replica's state: equal labels mean equal bytes. A replica that has just been made has the lowest.
+struct Label {
+  Generation generation;  ///< The last to install or commit it.
+  Step step;
+
+  auto operator<=>(const Label&) const = default;
+};
+
+/// A worker's number for people and for metrics, which its replacement takes over.
+struct Slot {
+  int number = 0;
+
+  auto operator<=>(const Slot&) const = default;
+};
+
+/// The job's `cluster` section.
+struct Deadlines {
+  Duration dead_after{};
+  Duration stuck_after{};
+  Duration patience{};
+
+  static Deadlines of(const Job::Cluster& cluster) {
+    return {cluster.dead_after, cluster.stuck_after, cluster.patience};
+  }
+
+  /// How often heartbeats are sent and deadlines are looked at.
+  Duration tick() const { return std::min<Duration>(dead_after / 5, std::chrono::seconds(1)); }
+};
+
+struct PhaseTimes {
+  Duration data{};
+  Duration compute{};
+  Duration reduce{};
+  Duration wait{};
+};
+
+/// A micro-batch whose gradient is not finite.
+struct Culprit {
+  std::int64_t micro_batch = 0;
+  Slot slot;
+};
+
+/// What the log says of a step.
+struct StepRecord {
+  Step step;
+  StepResult result;
+  double time = 0;  ///< When it ended, in seconds since 1970.
+  Duration duration{};
+  int workers = 0;
+  std::vector<Culprit> culprits;
+};
+
+/// Each rank's run of the micro-batches of a step.
+struct Deal {
+  std::vector<Range> runs;
+};
+
+// Joining. A member says hello, and is welcomed or sent an Outcome, which is also how it is told to go later on.
+
+struct AgentHello {
+  std::string build;
+  std::string host;
+  std::string agent;  ///< A name that no other agent has.
+};
+
+struct WorkerHello {
+  std::string build;
+  std::string host;
+  std::string agent;
+  int place = 0;  ///< Among its agent's workers.
+  int pid = 0;
+  std::string device;
+  std::string gpu;  ///< Its identity; empty for a CPU.
+};
+
+struct Welcome {
+  Deadlines deadlines;
+  std::string run;
+  std::string job;
+  std::string admission;  ///< For Ready to repeat, so that it cannot be taken for the answer to another Welcome.
+  Slot slot;
+  int threads = 0;  ///< What an exact run has settled on, or 0.
+  bool shares_gpu = false;
+};
+
+/// The worker has built its replica, so nobody will have to wait for it.
+struct Ready {
+  std::string admission;
+  std::uint64_t data = 0;  ///< The fingerprint.
+  std::string arithmetic;
+  int threads = 0;  ///< 0 on a GPU, where they do not touch the result.
+};
+
+struct Heartbeat {
+  bool working = false;       ///< On its own device, as against waiting for others.
+  std::int64_t progress = 0;  ///< Rises with each piece of work.
+  PhaseTimes spent;           ///< Since the last heartbeat.
+};
+
+// Agents
+
+/// What an agent tells a worker that it spawns.
+struct Brief {
+  std::string coordinator;
+  std::string token;
+  WorkerHello hello;
+  int threads = 0;       ///< As the user gave them, or 0.
+  int fair_threads = 1;  ///< Its share of the allowed cores.
+  bool shares_gpu = false;
+  std::string advertise;
+  std::string data_path;  ///< Stands in for the job's `data.path`, unless empty.
+};
+
+/// The coordinator's heartbeat to an agent: the pids of its workers that have a link, and of those among them that have
+/// taken the job further than it had ever been.
+struct Roll {
+  std::vector<int> present;
+  std::vector<int> proven;
+};
+
+/// Kill and replace this worker.
+struct Dismiss {
+  int pid = 0;
+  std::string reason;
+};
+
+struct Exited {
+  int pid = 0;
+  std::string fate;  ///< As in "was killed by SIGKILL".
+  bool replaced = false;
+};
+
+/// Asks for the agent's workers to be let go, once nothing would be lost with them.
+struct Leaving {};
+
+// Generations
+
+/// Drop the open step and the communicator, and report.
+struct Halt {
+  Generation generation;
+  Step logged;
+  bool opens_rendezvous = false;
+};
+
+struct Halted {
+  Generation generation;
+  Label label;
+  std::vector<StepRecord> records;  ///< Of its steps after `Halt::logged`, as far as it still has them.
+  std::string address;
+  std::string rendezvous;
+};
+
+/// Join this group, and take on the state that it starts from.
+struct Form {
+  enum class Source : std::uint8_t { member, checkpoint, seed };
+
+  Generation generation;
+  int rank = 0;
+  std::vector<std::string> addresses;
+  std::string rendezvous;
+  std::string ticket;
+  Step step;
+  Source source = Source::member;
+  int root = 0;              ///< Has the state or gets it from the source, and broadcasts it unless all are holders.
+  std::vector<int> holders;  ///< The ranks that need no copy from the root.
+  std::string parcel;        ///< The checkpoint.
+};
+
+/// The worker's communicator has failed.
+struct Broken {
+  Generation generation;
+  int peer = -1;  ///< The rank at the other end, if that is known.
+  std::string cause;
+};
+
+// Work
+
+/// Train on, through step `last`.
+struct Assign {
+  Generation generation;
+  Step last;
+  std::vector<Deal> deals;  ///< One for each number of micro-batches that a step can have.
+};
+
+/// A vote: this worker holds the step's whole gradient.
+struct Reduced {
+  Generation generation;
+  StepRecord record;
+  Duration waited{};  ///< From the end of its own computing.
+};
+
+struct Commit {
+  Generation generation;
+  Step step;
+  Duration reducing{};  ///< The shortest wait of any voter: what the others waited beyond it, they waited for a peer.
+};
+
+/// The steps that a lone worker has committed by itself.
+struct Committed {
+  Generation generation;
+  std::vector<StepRecord> records;
+};
+
+struct Evaluate {
+  Generation generation;
+  Range portions;
+};
+
+struct Tallied {
+  Generation generation;
+  std::int64_t portion = 0;
+  Tally tally;
+};
+
+/// Copy the state as soon as no step is open, and send it to the coordinator under this name.
+struct Snapshot {
+  Generation generation;
+  std::string parcel;
+};
+
+struct Snapped {
+  Generation generation;
+  Step step;
+};
+
+// Parcels: a whole state, on a link of its own that begins with Request or Offer. Its receiver asks for each chunk.
+
+struct Request {
+  std::string parcel;
+};
+
+struct Offer {
+  std::string parcel;
+  std::uint64_t size = 0;
+  std::string fault;  ///< Why there will be no parcel, unless empty.
+};
+
+struct Want {
+  std::uint64_t offset = 0;
+};
+
+struct Chunk {
+  Bytes bytes;
+};
+
+using Message = std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, Brief, Roll, Dismiss, Exited,
+                             Leaving, Halt, Halted, Form, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied,
+                             Snapshot, Snapped, Request, Offer, Want, Chunk>;
+
+Bytes encode(const Message& message);
+
+/// Nothing, unless the frame is a well-formed message.
+std::optional<Message> decode(ByteView frame);
+
+/// The far end of a link, as an address.
+template <class To>
+To remote(std::shared_ptr<Link> link) {
+  return To([link = std::move(link)](auto message) { link->send(encode(std::move(message))); });
+}
+
+/// Calls `handler` with the message if it takes that type, and says whether it does.
+template <class Handler>
+bool handle(Message message, const Handler& handler) {
+  return std::visit(
+      [&]<class M>(M& alternative) {
+        if constexpr (std::is_invocable_v<Handler, M>) handler(std::move(alternative));
+        return std::is_invocable_v<Handler, M>;
+      },
+      message);
+}
+
+/// Several lambdas as one handler.
+template <class... Cases>
+struct Match : Cases... {
+  using Cases::operator()...;
+};
+
+}  // namespace troupe::actors

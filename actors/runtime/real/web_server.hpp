@@ -1,0 +1,12 @@
+#pragma once
+
+#include <asio/io_context.hpp>
+
+#include "actors/runtime/real/environment.hpp"
+
+namespace troupe::actors {
+
+/// One request a connection, served on `context`.
+std::unique_ptr<WebServer> make_web_server(asio::io_context& context, const Endpoint& endpoint);
+
+}  // namespace troupe::actors

@@ -1,0 +1,166 @@
+#include "actors/store/checkpoints.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "actors/parcel.hpp"
+#include "actors/store/json.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::actors {
+namespace {
+
+constexpr int format = 1;
+constexpr std::string_view prefix = "step-";
+constexpr const char* manifest_file = "manifest.json";
+constexpr const char* model_file = "model.safetensors";
+constexpr const char* optimizer_file = "optimizer.safetensors";
+
+Json entry_for(ByteView file) { return {{"bytes", file.size()}, {"sha256", sha256(file)}}; }
+
+}  // namespace
+
+bool beats(const Scores& scores, const std::optional<double>& best, const Outline::Metric& metric) {
+  const auto found = scores.find(metric.name);
+  if (found == scores.end() || !std::isfinite(found->second)) return false;
+  return !best || (metric.higher_is_better ? found->second > *best : found->second < *best);
+}
+
+Checkpoints::Checkpoints(Disk& disk, const RunFolder& folder, Policy policy)
+    : disk_(disk), root_(folder.checkpoints()), policy_(std::move(policy)) {}
+
+Checkpoints::Inventory Checkpoints::inventory() const {
+  const std::vector<Step> steps = newest_first();
+  Inventory inventory{.newest = steps.empty() ? Step() : steps.front()};
+  for (auto step = steps.rbegin(); policy_.best && step != steps.rend(); ++step) {
+    if (const Scores scores = scores_of(*step); beats(scores, inventory.best_score, *policy_.best)) {
+      inventory.best_score = scores.at(policy_.best->name);
+      inventory.best = *step;
+    }
+  }
+  return inventory;
+}
+
+void Checkpoints::write(Step step, ByteView parcel, const Scores& scores) {
+  const ParcelFiles files = files_of(parcel);
+  const std::string manifest =
+      to_text({{"format", format},
+               {"step", step.number},
+               {"metrics", scores},
+               {"files", {{model_file, entry_for(files.model)}, {optimizer_file, entry_for(files.optimizer)}}}},
+              2);
+  const std::vector<Step> steps = newest_first();
+  const bool exists = std::ranges::find(steps, step) != steps.end();
+  if (exists && holds(step, parcel)) {  // It was saved before it was evaluated.
+    return disk_.replace(folder_of(step) / manifest_file, bytes_of(manifest));
+  }
+
+  const auto draft = root_ / ".partial";
+  try {
+    disk_.remove(draft);
+    disk_.make_folder(draft);
+    for (const auto& [name, bytes] :
+         {std::pair(model_file, files.model), {optimizer_file, files.optimizer}, {manifest_file, bytes_of(manifest)}}) {
+      disk_.write(draft / name, 0, bytes);
+      disk_.sync(draft / name);
+    }
+    disk_.sync(draft);
+    if (exists) set_aside(step);
+    disk_.rename(draft, folder_of(step));
+  } catch (const Error&) {
+    disk_.remove(draft);  // The disk may be full.
+    throw;
+  }
+  disk_.sync(root_);
+}
+
+void Checkpoints::prune() {
+  const std::vector<Step> steps = newest_first();
+  const Step best = inventory().best;
+  const auto bin = root_ / ".discarded";
+  for (std::size_t age = policy_.keep; age < steps.size(); ++age) {
+    if (steps[age] == best) continue;
+    disk_.remove(bin);
+    disk_.rename(folder_of(steps[age]), bin);
+  }
+  disk_.remove(bin);
+}
+
+Checkpoints::Loaded Checkpoints::load() {
+  const std::vector<Step> steps = newest_first();
+  Loaded loaded;
+  for (const Step step : steps) {
+    try {
+      loaded.parcel = read(step);
+      loaded.step = step;
+      break;
+    } catch (const InputError&) {
+      throw;
+    } catch (const std::exception& error) {
+      loaded.damage.push_back(fmt::format("{} is damaged: {}", folder_of(step).string(), error.what()));
+    }
+  }
+  if (loaded.parcel.empty()) {
+    throw InputError(fmt::format("{}; there is no intact checkpoint. To start again from step 0, remove {}",
+                                 loaded.damage.empty() ? "the checkpoints have vanished" : loaded.damage.front(),
+                                 root_.string()));
+  }
+  for (std::size_t age = 0; age < loaded.damage.size(); ++age) set_aside(steps[age]);
+  return loaded;
+}
+
+std::filesystem::path Checkpoints::folder_of(Step step) const {
+  return root_ / fmt::format("{}{}", prefix, step.number);
+}
+
+std::vector<Step> Checkpoints::newest_first() const {
+  std::vector<Step> steps;
+  for (const std::string& name : disk_.list(root_)) {
+    Step step;
+    if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), step.number);
+    if (step.number > 0 && folder_of(step).filename() == name) steps.push_back(step);
+  }
+  std::ranges::sort(steps, std::greater());
+  return steps;
+}
+
+Scores Checkpoints::scores_of(Step step) const {
+  try {
+    return numbers_of(Json::parse(text_of(disk_.read_all(folder_of(step) / manifest_file))).at("metrics"));
+  } catch (const std::exception&) {
+    return {};  // A damaged checkpoint is nobody's best.
+  }
+}
+
+/// Throws an InputError for a format that we do not know, and anything else for damage.
+Bytes Checkpoints::read(Step step) const {
+  const Json manifest = Json::parse(text_of(disk_.read_all(folder_of(step) / manifest_file)));
+  if (const int found = manifest.at("format"); found > format) {
+    throw InputError(fmt::format("{} has format {}, and this version of Troupe reads only {}", folder_of(step).string(),
+                                 found, format));
+  }
+  if (manifest.at("step") != step.number) throw Error("its manifest names another step");
+  const auto checked = [&](const char* name) {
+    Bytes file = disk_.read_all(folder_of(step) / name);
+    if (entry_for(file) != manifest.at("files").at(name)) throw Error(fmt::format("{} fails its checksum", name));
+    return file;
+  };
+  return pack(ParcelFiles{checked(model_file), checked(optimizer_file)});
+}
+
+bool Checkpoints::holds(Step step, ByteView parcel) const {
+  try {
+    return std::ranges::equal(read(step), parcel);
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+void Checkpoints::set_aside(Step step) {
+  const auto aside = root_ / fmt::format("damaged-{}", step.number);
+  disk_.remove(aside);
+  disk_.rename(folder_of(step), aside);
+}
+
+}  // namespace troupe::actors

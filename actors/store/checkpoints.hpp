@@ -1,0 +1,59 @@
+#pragma once
+
+#include "actors/store/log.hpp"
+#include "actors/store/run_folder.hpp"
+#include "troupe/train/workload.hpp"
+
+namespace troupe::actors {
+
+/// Whether these scores are better in `metric` than the best so far.
+bool beats(const Scores& scores, const std::optional<double>& best, const Outline::Metric& metric);
+
+/// A run's checkpoints, in the format that docs/failures.md gives. A folder is named step-N only while it is whole.
+class Checkpoints {
+ public:
+  struct Policy {
+    int keep = 1;
+    std::optional<Outline::Metric> best;
+  };
+
+  struct Inventory {
+    Step newest;  ///< 0 if there is none.
+    std::optional<double> best_score;
+    Step best;
+  };
+
+  Checkpoints(Disk& disk, const RunFolder& folder, Policy policy);
+
+  /// Believes the names and manifests, and reads no tensors.
+  Inventory inventory() const;
+
+  /// Throws an Error if the disk fails, and has then changed nothing.
+  void write(Step step, ByteView parcel, const Scores& scores);
+
+  /// Removes what the policy does not keep.
+  void prune();
+
+  struct Loaded {
+    Step step;
+    Bytes parcel;
+    std::vector<std::string> damage;  ///< What is wrong with each newer one, which has been set aside.
+  };
+
+  /// The newest that matches its checksums. Throws an InputError, and changes nothing, if none does.
+  Loaded load();
+
+ private:
+  std::filesystem::path folder_of(Step step) const;
+  std::vector<Step> newest_first() const;
+  Scores scores_of(Step step) const;
+  Bytes read(Step step) const;
+  bool holds(Step step, ByteView parcel) const;
+  void set_aside(Step step);
+
+  Disk& disk_;
+  std::filesystem::path root_;
+  Policy policy_;
+};
+
+}  // namespace troupe::actors

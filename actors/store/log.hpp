@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "actors/messages.hpp"
+
+namespace troupe::actors {
+
+using Scores = std::map<std::string, double>;
+
+struct Evaluation {
+  Step step;
+  Scores scores;
+};
+
+/// log.jsonl. Lines wait in memory until a `flush` succeeds, so a disk that is full for a while loses none.
+class Log {
+ public:
+  struct End {
+    Step step;
+    std::optional<Evaluation> evaluation;  ///< Of that step.
+  };
+
+  /// Reads only the file's end. A last line that was cut off is dropped by the first `flush`.
+  Log(Disk& disk, std::filesystem::path file);
+
+  /// Where the log stood when it was opened.
+  const End& end_at_opening() const { return end_; }
+
+  void add_step(const StepRecord& record, const Timeline& timeline);
+  void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time);
+  void add_members(Step step, double time, int workers, std::string_view reason);
+
+  /// Drops the steps after `step`, and the evaluations from it on.
+  void rewind(Step step);
+
+  /// These throw an Error if the disk fails, and may be called again.
+  void flush();
+  void sync();
+
+  std::size_t unwritten_bytes() const { return unwritten_.size(); }
+
+ private:
+  struct Tail {
+    Step step;
+    std::uint64_t offset = 0;
+    std::string text;
+  };
+
+  Tail tail_after(Step step) const;
+
+  Disk& disk_;
+  std::filesystem::path file_;
+  std::uint64_t written_ = 0;  ///< The log is this many bytes of the file, and then `unwritten_`.
+  std::string unwritten_;
+  End end_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/runtime/disk.hpp"
+#include "troupe/train/timeline.hpp"
+
+namespace troupe::actors {
+
+struct RunFolder {
+  std::filesystem::path root;
+
+  std::filesystem::path job() const { return root / "job.toml"; }
+  std::filesystem::path record() const { return root / "run.json"; }
+  std::filesystem::path log() const { return root / "log.jsonl"; }
+  std::filesystem::path status() const { return root / "status.json"; }
+  std::filesystem::path checkpoints() const { return root / "checkpoints"; }
+  std::filesystem::path model() const { return root / "model.safetensors"; }
+  std::filesystem::path lock() const { return root / ".lock"; }
+  std::filesystem::path stop_request() const { return root / ".stop"; }
+};
+
+/// run.json: what stays the same through all of a run's starts, beyond its job.
+struct RunRecord {
+  std::string id;
+  std::int64_t starts = 0;
+  std::uint64_t data = 0;                    ///< The fingerprint.
+  std::map<std::string, std::string> model;  ///< The type of each tensor.
+  std::string arithmetic;                    ///< This and `threads` are those of an exact run's first worker.
+  int threads = 0;
+
+  /// Nothing if the file is not there. Throws an InputError if it is damaged.
+  static std::optional<RunRecord> read(Disk& disk, const RunFolder& folder);
+  void write(Disk& disk, const RunFolder& folder) const;
+};
+
+/// status.json.
+struct Status {
+  enum class State : std::uint8_t {
+    starting,
+    training,
+    recovering,
+    waiting,
+    stopping,
+    stopped,
+    finished,
+    failed,
+    interrupted,  ///< Never in the file: what a reader makes of a live state whose coordinator is gone.
+  };
+
+  struct Worker {
+    int slot = 0;
+    std::string host;
+    int pid = 0;
+    std::string device;
+  };
+
+  State state = State::starting;
+  Step step;
+  Step last_step;
+  int pid = 0;
+  std::string coordinator;
+  std::string metrics;
+  std::vector<Worker> workers;
+  std::string message;  ///< How the job ended.
+
+  bool live() const { return state < State::stopped; }
+
+  /// Nothing if the file is not there or is damaged.
+  static std::optional<Status> read(Disk& disk, const RunFolder& folder);
+  std::string to_json() const;
+};
+
+std::string_view name_of(Status::State state);
+
+}  // namespace troupe::actors

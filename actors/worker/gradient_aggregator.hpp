@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+
+#include "actors/uplink.hpp"
+#include "actors/worker/events.hpp"
+#include "collective/communicator.hpp"
+
+namespace troupe::actors {
+
+/// Owns a worker's communicators. It runs apart from the device's thread, so it reduces a bucket while the backward
+/// pass goes on, and aborts at once when the members change. The next group forms while the last is still aborting.
+class GradientAggregator : public Actor {
+ public:
+  using TransportFactory = std::function<std::unique_ptr<collective::Transport>(const collective::TransportOptions&)>;
+
+  struct Options {
+    TransportFactory make_transport;
+    collective::TransportOptions transport;  ///< But for `local_host`, which the link to the coordinator tells.
+    Address<Welcome, Disconnected, Halting, Cleared, Summed, Shared> worker;
+    ToCoordinator learner;
+  };
+
+  GradientAggregator(Mailbox& mailbox, Options options) : Actor(mailbox), options_(std::move(options)) {}
+
+  void on(const LinkOpened& opened);
+  void on(const Disconnected& disconnected);
+  void on(const Welcome& welcome);
+  void on(const Halt& halt);
+  void on(const Form& form);
+  void on(const Reduce& reduce);
+  void on(const Share& share);
+
+ private:
+  struct Group {
+    Generation generation;
+    bool broken = false;
+    std::uint64_t parcel_size = 0;  ///< This and the parcel must last as long as the communicator may write to them.
+    std::shared_ptr<Bytes> parcel;
+    std::unique_ptr<collective::Communicator> communicator;  ///< None for a lone worker.
+  };
+
+  bool in(Generation generation) const { return group_ && group_->generation == generation; }
+  Duration allowance() const;
+  void then(std::function<void()> next);
+  void abort();
+  void clear_when_quiet();
+
+  Options options_;
+  Deadlines deadlines_;
+  std::unique_ptr<collective::Transport> transport_;
+  std::unique_ptr<Group> group_;
+  std::map<Generation, std::unique_ptr<Group>> aborting_;
+};
+
+}  // namespace troupe::actors

@@ -1,0 +1,20 @@
+#pragma once
+
+// The commands that start no job. They print their answers, and throw an InputError if they have none.
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace troupe::cli {
+
+void show_devices();
+void show_status(const std::filesystem::path& run, bool as_json);
+
+/// Returns once the job has ended.
+void stop(const std::filesystem::path& run);
+
+std::vector<std::string> init_kinds();
+void init(const std::string& kind, const std::filesystem::path& file);
+
+}  // namespace troupe::cli

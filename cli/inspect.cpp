@@ -1,0 +1,83 @@
+#include <fmt/format.h>
+
+#include <thread>
+
+#include "actors/messages.hpp"
+#include "cli/commands.hpp"
+#include "cluster/launch/run_lock.hpp"
+#include "troupe/core/device.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::cli {
+namespace {
+
+using actors::RunFolder;
+using actors::Status;
+using cluster::RunLock;
+
+Status read_status(const RunFolder& folder) {
+  const bool running = RunLock::is_held(folder);  // Asked first, since a job writes its last status before it lets go.
+  std::optional<Status> status = Status::read(actors::real_disk(), folder);
+  if (!status && running) return {};
+  if (!status)
+    throw InputError(fmt::format("{} is not a run folder: it has no valid status.json", folder.root.string()));
+  if (status->live() && !running) {
+    status->state = Status::State::interrupted;
+    status->workers.clear();
+    status->message = "the coordinator is gone; its command resumes the run";
+  }
+  return *status;
+}
+
+void print_summary(const Status& status) {
+  fmt::println("{} at step {} of {}", name_of(status.state), status.step.number, status.last_step.number);
+  if (!status.message.empty()) fmt::println("{}", status.message);
+}
+
+/// A job that is asked to stop may have to drop a stuck worker first, and then to save.
+std::chrono::milliseconds time_to_stop(const RunFolder& folder) {
+  const bool started = std::filesystem::exists(folder.job());
+  const Job::Cluster cluster = started ? Job::read(Config::load(folder.job())).cluster : Job::Cluster();
+  return (2 * cluster.stuck_after) + cluster.patience + std::chrono::minutes(1);
+}
+
+}  // namespace
+
+void show_devices() {
+  for (const DeviceInfo& info : list_devices()) {
+    const std::string cores = info.device.kind == Device::Kind::cpu ? fmt::format("{} cores, ", allowed_cores()) : "";
+    fmt::println("{:<7} {} ({}{:.1f} GiB; {})", to_string(info.device), info.name, cores,
+                 static_cast<double>(info.memory) / (1 << 30), info.arithmetic);
+  }
+}
+
+void show_status(const std::filesystem::path& run, bool as_json) {
+  const Status status = read_status({run});
+  if (as_json) return fmt::print("{}", status.to_json());
+  print_summary(status);
+  if (status.live())
+    fmt::println("coordinator {} (pid {})\nmetrics     {}", status.coordinator, status.pid, status.metrics);
+  for (const Status::Worker& worker : status.workers) {
+    fmt::println("worker {:<4} {} on {} (pid {})", worker.slot, worker.device, worker.host, worker.pid);
+  }
+}
+
+// A file, unlike a signal, reaches a coordinator in another container or on another machine that shares the folder.
+void stop(const std::filesystem::path& run) {
+  const RunFolder folder{run};
+  if (!RunLock::is_held(folder)) return print_summary(read_status(folder));
+
+  const auto deadline = std::chrono::steady_clock::now() + time_to_stop(folder);
+  while (RunLock::is_held(folder)) {
+    if (std::chrono::steady_clock::now() > deadline)
+      throw Error(fmt::format("the job in {} has not stopped", run.string()));
+    actors::real_disk().write(folder.stop_request(), 0, {});  // Each time, since a starting job clears old requests.
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  }
+  actors::real_disk().remove(folder.stop_request());
+  const Status status = read_status(folder);
+  if (status.state == Status::State::failed) throw Error(status.message);
+  print_summary(status);
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,156 @@
+#include "troupe/train/main.hpp"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+#include "cluster/launch/launch.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe {
+namespace {
+
+using actors::Endpoint;
+using actors::Outcome;
+
+constexpr int max_count = 4096;
+
+/// Each command reads its own part of this, and leaves the outcome.
+struct Invocation {
+  const TaskFactory& make_task;
+  cluster::JobOptions job;
+  cluster::Staffing staffing;
+  cluster::Meeting meeting;
+  int min_workers = 1;
+  std::filesystem::path run;
+  bool json = false;
+  std::string kind;
+  std::filesystem::path new_job = "job.toml";
+  Outcome outcome;
+};
+
+CLI::Option* add_endpoint(CLI::App& command, const std::string& flag, Endpoint& endpoint, const std::string& help) {
+  const auto read = [&endpoint, flag](const std::string& text) {
+    try {
+      endpoint = Endpoint::parse(text);
+    } catch (const InputError& error) {
+      throw CLI::ValidationError(flag, error.what());
+    }
+  };
+  return command.add_option_function<std::string>(flag, read, help)->type_name("HOST:PORT");
+}
+
+void add_count(CLI::App& command, const std::string& flag, int& count, const std::string& help) {
+  command.add_option(flag, count, help)->check(CLI::Range(1, max_count).description(""))->type_name("N");
+}
+
+void add_job(CLI::App& command, cluster::JobOptions& job) {
+  command.add_option("JOB", job.file, "The job file")->required()->type_name("");
+  command.add_option("--out", job.out, "The run folder; a run that is there is resumed")
+      ->required()
+      ->type_name("DIR")
+      ->check([](const std::string& folder) { return folder.empty() ? "expected a folder" : ""; });
+  command.add_option("--set", job.overrides, "Overrides a key of the job file")
+      ->allow_extra_args(false)
+      ->type_name("SECTION.KEY=VALUE");
+  add_endpoint(command, "--metrics", job.metrics, "Where to serve /metrics (default: a free loopback port)");
+}
+
+void add_staffing(CLI::App& command, cluster::Staffing& staffing) {
+  command
+      .add_option("--device", staffing.devices,
+                  "cpu, cuda, or a list such as cuda:0,cuda:1 (default: every GPU, else cpu)")
+      ->type_name("DEVICES");
+  add_count(command, "--workers", staffing.workers, "Worker processes (default: one for each device)");
+  add_count(command, "--threads", staffing.threads, "Threads of each worker (default: the allowed cores, shared out)");
+}
+
+void add_meeting(CLI::App& command, const std::string& flag, const std::string& help, cluster::Meeting& meeting) {
+  add_endpoint(command, flag, meeting.coordinator, help)->required();
+  command.add_option("--token-file", meeting.token_file, "A file with the secret that all members share")
+      ->required()
+      ->type_name("FILE");
+}
+
+void add_training_commands(CLI::App& app, Invocation& call) {
+  CLI::App& train = *app.add_subcommand("train", "Train a job on this machine");
+  add_job(train, call.job);
+  add_staffing(train, call.staffing);
+  train.callback([&] { call.outcome = cluster::train(call.job, call.staffing, call.make_task); });
+
+  CLI::App& coordinator = *app.add_subcommand("coordinator", "Lead a job that agents join");
+  add_job(coordinator, call.job);
+  add_meeting(coordinator, "--listen", "Where agents and workers reach the coordinator", call.meeting);
+  add_count(coordinator, "--min-workers", call.min_workers, "With fewer, the job saves and waits (default: 1)");
+  coordinator.callback(
+      [&] { call.outcome = cluster::coordinate(call.job, call.meeting, call.min_workers, call.make_task); });
+
+  CLI::App& agent = *app.add_subcommand("agent", "Give this machine's devices to a coordinator's job");
+  add_meeting(agent, "--join", "The coordinator", call.meeting);
+  add_staffing(agent, call.staffing);
+  agent
+      .add_option("--advertise", call.staffing.advertise,
+                  "How other workers reach this machine (default: the address of its link to the coordinator)")
+      ->type_name("HOST");
+  agent.add_option("--data", call.staffing.data_path, "Where this machine has the job's data (default: its data.path)")
+      ->type_name("PATH");
+  agent.callback([&] {
+    if (call.meeting.coordinator.port == 0)
+      throw InputError("--join needs the port that the coordinator listens on, not 0");
+    call.outcome = cluster::serve_as_agent(call.meeting, call.staffing);
+  });
+
+  app.add_subcommand("worker")->group("")->callback([&] { cluster::serve_as_worker(call.make_task); });
+}
+
+void add_other_commands(CLI::App& app, Invocation& call) {
+  CLI::App& status = *app.add_subcommand("status", "Show where a run stands");
+  status.add_option("DIR", call.run, "The run folder")->required()->type_name("");
+  status.add_flag("--json", call.json, "As one JSON object");
+  status.callback([&] { cli::show_status(call.run, call.json); });
+
+  CLI::App& stop = *app.add_subcommand("stop", "Have a running job save and end");
+  stop.add_option("DIR", call.run, "The run folder")->required()->type_name("");
+  stop.callback([&] { cli::stop(call.run); });
+
+  CLI::App& init = *app.add_subcommand("init", "Write a commented job file to start from");
+  init.add_option("KIND", call.kind, "The model")->required()->check(CLI::IsMember(cli::init_kinds()))->type_name("");
+  init.add_option("FILE", call.new_job, "Where to write it (default: job.toml)")->type_name("");
+  init.callback([&] { cli::init(call.kind, call.new_job); });
+
+  app.add_subcommand("devices", "List the devices of this machine")->callback(cli::show_devices);
+}
+
+int report(const Outcome& outcome) {
+  const bool error = outcome.is_error();
+  // Not fmt::print, which throws if the reader has gone.
+  const std::string line = fmt::format("{}{}\n", error ? "error: " : "", outcome.message);
+  if (!outcome.message.empty()) std::fputs(line.c_str(), error ? stderr : stdout);
+  return outcome.exit_status();
+}
+
+}  // namespace
+
+int main(int argc, char** argv, const TaskFactory& make_task) {
+  CLI::App app("Trains a model on one device or many, and goes on when any process dies.");
+  app.set_version_flag("--version", "troupe " TROUPE_VERSION);
+  app.require_subcommand(0, 1);
+  Invocation call{make_task};
+  add_training_commands(app, call);
+  add_other_commands(app, call);
+  try {
+    app.parse(argc, argv);
+    if (!app.get_subcommands().empty()) return report(call.outcome);
+    std::fputs(app.help().c_str(), stderr);
+    return report({Outcome::Code::bad_input, "expected a command"});
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return report({Outcome::Code::bad_input, fmt::format("{}; see --help", error.what())});
+  } catch (const std::exception& error) {
+    return report(Outcome::of(error));
+  }
+}
+
+}  // namespace troupe

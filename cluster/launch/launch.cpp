@@ -1,0 +1,151 @@
+#include "cluster/launch/launch.hpp"
+
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "actors/runtime/real/children.hpp"
+#include "actors/runtime/real/environment.hpp"
+#include "cluster/agent.hpp"
+#include "cluster/coordinator.hpp"
+#include "cluster/launch/build_name.hpp"
+#include "cluster/launch/run_lock.hpp"
+#include "cluster/open_run.hpp"
+#include "cluster/worker.hpp"
+#include "troupe/core/detail/file.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::cluster {
+
+using namespace actors;
+using namespace std::chrono_literals;
+
+namespace {
+
+std::string read_token(const std::filesystem::path& file) {
+  constexpr std::string_view space = " \t\r\n";
+  std::string token = detail::read_file(file, 4096);
+  token.erase(token.find_last_not_of(space) + 1);
+  token.erase(0, token.find_first_not_of(space));
+  if (token.empty()) {
+    throw InputError(fmt::format("{0} holds no token; make one with `openssl rand -hex 32 > {0}`", file.string()));
+  }
+  return token;
+}
+
+/// The first signal asks for a clean end. A later Ctrl-C insists; at once, it is more likely a wrapper's echo.
+void end_on_signal(RealEnvironment& environment, std::function<void(std::string_view signal)> end) {
+  environment.on_interrupt([&environment, end = std::move(end), first = std::make_shared<Time>()](int signal) {
+    if (*first == Time()) {
+      *first = environment.now();
+      end(signal == SIGINT ? "Ctrl-C" : "SIGTERM");
+    } else if (signal == SIGINT && environment.now() > *first + 1s) {
+      std::signal(SIGINT, SIG_DFL);
+      std::raise(SIGINT);
+    }
+  });
+}
+
+Outcome run_to_the_end(RealEnvironment& environment) {
+  Outcome outcome = environment.run();
+  environment.join();
+  return outcome;
+}
+
+struct Hosting {
+  Endpoint listen;
+  std::optional<std::string> token;  ///< Unset for a job that makes its own.
+  int min_workers = 1;
+  std::optional<Staffing> local_workers;
+};
+
+/// Checks what is cheapest first, and starts the local workers before it loads the data, which takes longest.
+Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactory& make_task) {
+  const auto environment = RealEnvironment::make();
+  std::optional<RunLock> lock;
+  std::optional<Coordinator> coordinator;
+  end_on_signal(*environment, [&](std::string_view signal) {
+    coordinator->address().send(Stop{fmt::format("stopped by {}", signal)});
+  });
+
+  const Config config = Config::load(options.file, options.overrides);
+  const Job job = Job::read(config);
+  const RunFolder folder{options.out};
+  RunLock::expect_free(folder);
+  const std::string token = hosting.token.value_or(environment->secret());
+  const auto listener = environment->listen(hosting.listen, token);
+  const auto web = environment->listen_for_http(options.metrics);
+  const std::string build = build_name();
+
+  Quorum quorum{hosting.min_workers, hosting.min_workers, hosting.local_workers.has_value()};
+  Spawned<Agent> agent(*environment, "agent");
+  if (quorum.local) {
+    std::vector<Brief> workers = plan_workers(*hosting.local_workers);
+    quorum.expected = static_cast<int>(workers.size());
+    const Address<Outcome> end_job_on_failure([&](const Outcome& outcome) {
+      if (outcome.is_error()) coordinator->address().send(outcome);
+    });
+    agent.start(end_job_on_failure, Agent::Options{build, listener->endpoint(), token, std::move(workers), true});
+  }
+
+  std::shared_ptr<const Workload> workload = make_task(config).workload(config);
+  config.reject_unknown_keys();
+  lock.emplace(folder);
+  auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected});
+  if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};
+  if (!quorum.local) quorum.expected = std::max(quorum.expected, opened->survivors);
+
+  const std::string metrics_url = fmt::format("http://{}/metrics", to_string(web->endpoint()));
+  coordinator.emplace(*environment, std::move(opened->run),
+                      Coordinator::Options{build, quorum, listener.get(), metrics_url});
+  web->serve([&](std::string_view path) -> std::optional<Page> {
+    if (path != "/metrics") return std::nullopt;
+    return Page{"text/plain; version=0.0.4; charset=utf-8", coordinator->scrape()};
+  });
+  if (!quorum.local) environment->console().say(fmt::format("listening on {}", to_string(listener->endpoint())));
+  environment->console().say(fmt::format("metrics are at {}", metrics_url));
+  return run_to_the_end(*environment);
+}
+
+LoadedJob load_job(const std::string& text, const Brief& brief, const TaskFactory& make_task) {
+  std::vector<std::string> overrides;
+  if (!brief.data_path.empty()) overrides.push_back("data.path=" + brief.data_path);
+  const Config config = Config::parse(text, "job.toml", overrides);
+  return {Job::read(config), make_task(config).workload(config)};
+}
+
+}  // namespace
+
+Outcome train(const JobOptions& job, const Staffing& staffing, const TaskFactory& make_task) {
+  return host(job, {.local_workers = staffing}, make_task);
+}
+
+Outcome coordinate(const JobOptions& job, const Meeting& meeting, int min_workers, const TaskFactory& make_task) {
+  return host(job, {meeting.coordinator, read_token(meeting.token_file), min_workers}, make_task);
+}
+
+Outcome serve_as_agent(const Meeting& meeting, const Staffing& staffing) {
+  const auto environment = RealEnvironment::make();
+  Spawned<Agent> agent(*environment, "agent");
+  end_on_signal(*environment, [&](std::string_view) { agent.send(Leave{}); });
+  agent.start(environment->root(), Agent::Options{build_name(), meeting.coordinator, read_token(meeting.token_file),
+                                                  plan_workers(staffing)});
+  return run_to_the_end(*environment);
+}
+
+void serve_as_worker(const TaskFactory& make_task) {
+  const Brief brief = std::get<Brief>(decode(read_brief()).value());
+  try {
+    const auto environment = RealEnvironment::make();
+    const Worker worker(*environment, {.brief = brief,
+                                       .build = build_name(),
+                                       .device = describe(Device::parse(brief.hello.device)),
+                                       .load = [&](const std::string& job) { return load_job(job, brief, make_task); },
+                                       .make_transport = collective::make_transport});
+    exit_worker(environment->run());
+  } catch (const std::exception& error) {
+    exit_worker(Outcome::of(error));
+  }
+}
+
+}  // namespace troupe::cluster

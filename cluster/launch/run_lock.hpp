@@ -1,0 +1,23 @@
+#pragma once
+
+#include "actors/runtime/descriptor.hpp"
+#include "actors/store/run_folder.hpp"
+
+namespace troupe::cluster {
+
+/// Marks a run folder as in use. The kernel lifts it however its process ends.
+class RunLock {
+ public:
+  /// Creates the folder. Throws an InputError if that fails, or if a job is running in it.
+  explicit RunLock(const actors::RunFolder& folder);
+
+  static bool is_held(const actors::RunFolder& folder);
+
+  /// Throws as the constructor does, and touches nothing. It allows a coordinator that was just killed time to die.
+  static void expect_free(const actors::RunFolder& folder);
+
+ private:
+  actors::Descriptor file_;
+};
+
+}  // namespace troupe::cluster

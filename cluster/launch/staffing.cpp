@@ -1,0 +1,53 @@
+#include "cluster/launch/staffing.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "troupe/core/device.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::cluster {
+namespace {
+
+std::vector<Device> choose_devices(std::string_view names) {
+  std::vector<Device> devices;
+  if (names.empty() || names == "cuda") {
+    for (const DeviceInfo& info : list_devices()) {
+      if (info.device.kind == Device::Kind::cuda) devices.push_back(info.device);
+    }
+    if (!devices.empty()) return devices;
+    if (names.empty()) return {Device::cpu()};
+  }
+  for (const auto name : std::views::split(names, ',')) {
+    devices.push_back(describe(Device::parse({name.begin(), name.end()})).device);
+    if (devices.back().kind != devices.front().kind) {
+      throw InputError(fmt::format("--device {} mixes the CPU with GPUs, and a job runs on one kind", names));
+    }
+  }
+  return devices;
+}
+
+}  // namespace
+
+std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
+  const std::vector<Device> devices = choose_devices(staffing.devices);
+  std::vector<Device> places(staffing.workers > 0 ? staffing.workers : devices.size());
+  for (std::size_t place = 0; place < places.size(); ++place) places[place] = devices[place % devices.size()];
+
+  const int fair_threads = std::max(1, allowed_cores() / static_cast<int>(places.size()));
+  std::vector<actors::Brief> briefs;
+  briefs.reserve(places.size());
+  for (const Device& device : places) {
+    briefs.push_back({.hello = {.device = to_string(device)},
+                      .threads = staffing.threads,
+                      .fair_threads = fair_threads,
+                      .shares_gpu = device.kind == Device::Kind::cuda && std::ranges::count(places, device) > 1,
+                      .advertise = staffing.advertise,
+                      .data_path = staffing.data_path});
+  }
+  return briefs;
+}
+
+}  // namespace troupe::cluster

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "actors/messages.hpp"
+
+namespace troupe::cluster {
+
+/// A machine's workers as the user asked for them. Empty or 0 stands for the default.
+struct Staffing {
+  std::string devices;  ///< "cpu", "cuda" for every GPU, or a list such as "cuda:0,cuda:1".
+  int workers = 0;
+  int threads = 0;
+  std::string advertise;
+  std::string data_path;
+};
+
+/// One brief for each worker. Throws an InputError if a device is not there.
+std::vector<actors::Brief> plan_workers(const Staffing& staffing);
+
+}  // namespace troupe::cluster

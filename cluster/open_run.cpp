@@ -1,0 +1,145 @@
+#include "cluster/open_run.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "troupe/core/error.hpp"
+
+namespace troupe::cluster {
+
+using namespace actors;
+
+namespace {
+
+using Entries = std::map<std::string, std::string>;
+
+/// Whether a run may go on with another value. The data may move, since its fingerprint is checked.
+bool may_change(std::string_view key) {
+  constexpr std::array<std::string_view, 8> prefixes{"train.steps",    "train.epochs", "train.max_skipped",
+                                                     "train.strategy", "data.path",    "eval.",
+                                                     "checkpoint.",    "cluster."};
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
+}
+
+/// As in "model.hidden is [64], not [128]", for each key.
+std::vector<std::string> differences(const Entries& now, const Entries& before) {
+  Entries all = now;
+  all.insert(before.begin(), before.end());
+  std::vector<std::string> found;
+  for (const auto& [key, value] : all) {
+    const std::string is = now.contains(key) ? now.at(key) : "absent";
+    const std::string was = before.contains(key) ? before.at(key) : "absent";
+    if (is != was) found.push_back(fmt::format("{} is {}, and was {}", key, is, was));
+  }
+  return found;
+}
+
+Entries fixed_entries(const Config& config) {
+  Entries entries = config.entries();
+  std::erase_if(entries, [](const auto& entry) { return may_change(entry.first); });
+  return entries;
+}
+
+[[noreturn]] void refuse(const RunFolder& folder, std::string_view what, std::vector<std::string> details) {
+  details.resize(std::min<std::size_t>(details.size(), 5));
+  throw InputError(fmt::format("{} holds a run of {}: {}. Undo the change, or train into another folder",
+                               folder.root.string(), what, fmt::join(details, "; ")));
+}
+
+void check_same_run(const RunFolder& folder, const RunRecord& now, const RunRecord& before) {
+  if (now.data != before.data) {
+    refuse(folder, "other data", {fmt::format("its fingerprint is {:016x}, and was {:016x}", now.data, before.data)});
+  }
+  if (now.model != before.model) refuse(folder, "another model", differences(now.model, before.model));
+}
+
+void check_not_foreign(Disk& disk, const RunFolder& folder) {
+  for (const auto& file : {folder.job(), folder.log(), folder.status(), folder.model()}) {
+    if (!disk.size(file)) continue;
+    throw InputError(fmt::format("{} is not a run folder, and a run would overwrite {}; give --out a folder of its own",
+                                 folder.root.string(), file.string()));
+  }
+}
+
+std::int64_t choose_micro_batch(const RunRequest& request) {
+  return (request.job.train.batch + request.workers - 1) / request.workers;
+}
+
+void settle_micro_batch(RunRequest& request, const std::optional<Config>& saved, Console& console) {
+  std::optional<std::int64_t>& micro_batch = request.job.train.micro_batch;
+  if (micro_batch) return;
+  micro_batch = saved ? saved->get<std::int64_t>("train.micro_batch") : choose_micro_batch(request);
+  request.config.set("train.micro_batch", *micro_batch);
+  if (!saved) console.say(fmt::format("train.micro_batch is {}, and will stay so for this run", *micro_batch));
+}
+
+Checkpoints::Policy retention_of(const RunRequest& request) {
+  Checkpoints::Policy policy{request.job.checkpoint.keep};
+  if (!request.job.checkpoint.best) return policy;
+  const Outline& outline = request.workload->outline();
+  std::vector<std::string> names;
+  for (const Outline::Metric& metric : outline.metrics) {
+    names.push_back(metric.name);
+    if (metric.name == request.job.checkpoint.best) policy.best = metric;
+  }
+  request.config.require(outline.valid_samples > 0, "checkpoint.best",
+                         "no value, since there is no data to evaluate on");
+  request.config.require(policy.best.has_value(), "checkpoint.best", fmt::format("one of {}", fmt::join(names, ", ")));
+  return policy;
+}
+
+RunRecord describe(const Outline& outline) {
+  RunRecord record{.data = outline.data_fingerprint};
+  for (const auto& [name, type] : outline.model) record.model[name] = to_string(type);
+  return record;
+}
+
+}  // namespace
+
+std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) {
+  Disk& disk = environment.disk();
+  const RunFolder& folder = request.folder;
+  const Checkpoints::Policy retention = retention_of(request);
+  const std::optional<RunRecord> before = RunRecord::read(disk, folder);
+  if (!before) check_not_foreign(disk, folder);
+  const Log::End log = Log(disk, folder.log()).end_at_opening();
+  const Checkpoints::Inventory checkpoints = Checkpoints(disk, folder, retention).inventory();
+
+  // A start that never made a step binds nobody.
+  const bool resuming = before && std::max(log.step, checkpoints.newest) > Step();
+  std::optional<Config> saved;
+  if (resuming) saved = Config::parse(text_of(disk.read_all(folder.job())), folder.job());
+  settle_micro_batch(request, saved, environment.console());
+
+  RunRecord record = describe(request.workload->outline());
+  if (resuming) {
+    auto changes = differences(fixed_entries(request.config), fixed_entries(*saved));
+    if (!changes.empty()) refuse(folder, "another job", std::move(changes));
+    check_same_run(folder, record, *before);
+    record = *before;
+  }
+  record.id = before ? before->id : environment.secret();
+  record.starts = before ? before->starts + 1 : 1;
+
+  const Calendar calendar(request.job, request.workload->outline());
+  if (checkpoints.newest > calendar.last_step()) {
+    throw InputError(fmt::format("{} has reached step {}, and the job now ends at step {}; raise train.{}",
+                                 folder.root.string(), checkpoints.newest.number, calendar.last_step().number,
+                                 request.job.train.steps ? "steps" : "epochs"));
+  }
+  const Status status = Status::read(disk, folder).value_or(Status());
+  if (status.state == Status::State::finished && status.step == calendar.last_step() && disk.size(folder.model())) {
+    return std::nullopt;
+  }
+
+  const std::string job_text = request.config.to_toml();
+  record.write(disk, folder);
+  disk.replace(folder.job(), bytes_of(job_text));
+  disk.remove(folder.stop_request());
+  return OpenedRun{{folder, request.job, job_text, request.workload, calendar, retention, record, log, checkpoints},
+                   static_cast<int>(status.workers.size())};
+}
+
+}  // namespace troupe::cluster

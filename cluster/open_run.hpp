@@ -1,0 +1,25 @@
+#pragma once
+
+#include "actors/coordinator/run.hpp"
+#include "troupe/core/config.hpp"
+
+namespace troupe::cluster {
+
+struct RunRequest {
+  actors::RunFolder folder;
+  Config config;  ///< All its keys have been asked for.
+  Job job;
+  std::shared_ptr<const Workload> workload;
+  int workers = 1;  ///< How many the job starts with.
+};
+
+struct OpenedRun {
+  actors::Run run;
+  int survivors = 0;  ///< How many workers an earlier coordinator may have left waiting.
+};
+
+/// Starts a run in the folder, or takes up the one that is there. Returns nothing, and writes nothing, if that has
+/// finished. Throws an InputError that names the difference if it is a run of another job.
+std::optional<OpenedRun> open_run(actors::Environment& environment, RunRequest request);
+
+}  // namespace troupe::cluster

@@ -1,0 +1,61 @@
+#include "cluster/worker.hpp"
+
+namespace troupe::cluster {
+
+using namespace actors;
+
+Worker::Worker(Environment& environment, Options options)
+    : uplink_(environment, "worker's uplink"),
+      worker_(environment, "device worker", Thread::own),
+      courier_(environment, "courier", Thread::own),
+      aggregator_(environment, "gradient aggregator") {
+  const Brief& brief = options.brief;
+  const Endpoint coordinator = Endpoint::parse(brief.coordinator);
+  const ToCoordinator learner([this](auto message) { uplink_.send(Message(std::move(message))); });
+
+  WorkerHello hello = brief.hello;
+  hello.build = options.build;
+  hello.pid = environment.pid();
+  hello.gpu = options.device.identity;
+
+  uplink_.start(environment.root(), Uplink::Options{.coordinator = coordinator,
+                                                    .token = brief.token,
+                                                    .hello = hello,
+                                                    .heartbeat = [this] { return pulse_.take(); },
+                                                    .watcher = aggregator_,
+                                                    .deliver = [this](Message order) { deliver(std::move(order)); }});
+  worker_.start(environment.root(), DeviceWorker::Options{.load = std::move(options.load),
+                                                          .device = options.device.device,
+                                                          .arithmetic = options.device.arithmetic,
+                                                          .threads = brief.threads,
+                                                          .fair_threads = brief.fair_threads,
+                                                          .pulse = &pulse_,
+                                                          .learner = learner,
+                                                          .reducer = aggregator_,
+                                                          .sharer = aggregator_,
+                                                          .courier = courier_});
+  courier_.start(environment.root(), Courier::Options{coordinator, brief.token, &pulse_, worker_, learner});
+  aggregator_.start(environment.root(), GradientAggregator::Options{.make_transport = std::move(options.make_transport),
+                                                                    .transport = {.device = options.device.device,
+                                                                                  .advertised_host = brief.advertise,
+                                                                                  .shares_gpu = brief.shares_gpu},
+                                                                    .worker = worker_,
+                                                                    .learner = learner});
+}
+
+void Worker::deliver(Message message) const {
+  handle(std::move(message), Match{
+                                 [&](Welcome welcome) { aggregator_.send(std::move(welcome)); },
+                                 [&](Halt halt) { aggregator_.send(halt); },
+                                 [&](Form form) {
+                                   worker_.send(form);  // First, so that it comes before the aggregator's Cleared.
+                                   aggregator_.send(std::move(form));
+                                 },
+                                 [&](Assign assign) { worker_.send(std::move(assign)); },
+                                 [&](Commit commit) { worker_.send(commit); },
+                                 [&](Evaluate evaluate) { worker_.send(evaluate); },
+                                 [&](Snapshot snapshot) { worker_.send(std::move(snapshot)); },
+                             });
+}
+
+}  // namespace troupe::cluster

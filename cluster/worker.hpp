@@ -1,0 +1,32 @@
+#pragma once
+
+#include "actors/worker/courier.hpp"
+#include "actors/worker/device_worker.hpp"
+#include "actors/worker/gradient_aggregator.hpp"
+
+namespace troupe::cluster {
+
+/// The actors of a worker's process. When any of them ends, so does the process.
+class Worker {
+ public:
+  struct Options {
+    actors::Brief brief;
+    std::string build;
+    DeviceInfo device;
+    std::function<actors::LoadedJob(const std::string& job)> load;
+    actors::GradientAggregator::TransportFactory make_transport;
+  };
+
+  Worker(actors::Environment& environment, Options options);
+
+ private:
+  void deliver(actors::Message message) const;
+
+  actors::Pulse pulse_;
+  actors::Spawned<actors::Uplink> uplink_;
+  actors::Spawned<actors::DeviceWorker> worker_;
+  actors::Spawned<actors::Courier> courier_;
+  actors::Spawned<actors::GradientAggregator> aggregator_;  ///< Goes before the replica, whose memory it uses.
+};
+
+}  // namespace troupe::cluster
