@@ -1,4 +1,15 @@
+find_package(dnnl REQUIRED)
+find_package(hwy REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+troupe_part(backends SOURCES backends.cpp cpu/*.cpp LINKS DNNL::dnnl hwy::hwy OpenMP::OpenMP_CXX)
+# Our loops are compiled for AVX-512, AVX2, NEON and the baseline, and pick one at run time. Other targets would add
+# compile time for nothing, and vectors of unknown size cannot be members of a struct.
+target_compile_definitions(troupe_backends PRIVATE
+  "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+
 if(TROUPE_WITH_CUDA)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   target_sources(troupe_cuda PRIVATE ${sources})
+  target_link_libraries(troupe_cuda PRIVATE CUDA::cublasLt CUDA::nvrtc ${CUDNN_LIBRARY})
 endif()

@@ -3,14 +3,30 @@
 #include <functional>
 #include <memory>
 
+#include "troupe/data/dataset.hpp"
+#include "troupe/metrics/output.hpp"
+#include "troupe/nn/module.hpp"
 #include "troupe/train/workload.hpp"
 
 namespace troupe {
+
+/// A micro-batch on its device: the samples stacked along a new first dimension. Floating-point inputs come in the
+/// job's precision.
+struct Batch {
+  Tensor inputs;
+  Tensor targets;
+};
 
 /// What a job trains.
 class Task {
  public:
   using WorkloadFactory = std::function<std::unique_ptr<Workload>(const Config&)>;
+
+  /// `forward(model, batch)` returns an Output. It is traced, once for each size of micro-batch, and not called for
+  /// each step: it cannot read a tensor's value.
+  template <std::derived_from<nn::Module> Model, std::invocable<const Model&, const Batch&> Forward>
+  Task(const Model& model, data::Splits data, Forward forward)
+      : Task(traced(model, std::move(data), [model, forward](const Batch& batch) { return forward(model, batch); })) {}
 
   /// A task with a Replica of its own making.
   explicit Task(WorkloadFactory make_workload) : make_workload_(std::move(make_workload)) {}
@@ -19,6 +35,9 @@ class Task {
   std::unique_ptr<Workload> workload(const Config& config) const { return make_workload_(config); }
 
  private:
+  static WorkloadFactory traced(const nn::Module& model, data::Splits data,
+                                std::function<Output(const Batch&)> forward);
+
   WorkloadFactory make_workload_;
 };
 

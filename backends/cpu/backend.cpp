@@ -1,0 +1,111 @@
+#include "backends/cpu/backend.hpp"
+
+#include <fmt/format.h>
+#include <hwy/targets.h>
+#include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_debug.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+
+#include "backends/cpu/kernels.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+using namespace detail;
+
+Memory allocate_memory(std::size_t bytes) {
+  // Large blocks are streamed through, which is markedly faster in huge pages.
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  const std::size_t alignment = bytes >= huge_page ? huge_page : 256;
+  const std::size_t padded = (bytes / alignment + 1) * alignment;
+  void* const block = std::aligned_alloc(alignment, padded);
+  if (block == nullptr) throw Error(fmt::format("the CPU has no room for {} MiB more", bytes >> 20));
+  if (alignment == huge_page) madvise(block, padded, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(block), std::free};
+}
+
+class ClockEvent final : public Event {
+ public:
+  void record() override { time_ = std::chrono::steady_clock::now(); }
+  void* handle() const override { return nullptr; }
+  std::chrono::nanoseconds since(const Event& earlier) const override {
+    return time_ - static_cast<const ClockEvent&>(earlier).time_;
+  }
+
+ private:
+  std::chrono::steady_clock::time_point time_;
+};
+
+/// The host's block is its own twin.
+class HostStaging final : public Staging {
+ public:
+  explicit HostStaging(std::size_t bytes) : memory_(allocate_memory(bytes)), bytes_(bytes) {}
+
+  std::span<std::byte> host() override { return {memory_.get(), bytes_}; }
+  void send(std::size_t /*bytes*/) override {}
+  void* acquire() override { return memory_.get(); }
+  void release() override {}
+  void fetch(const void* from) override { std::memcpy(memory_.get(), from, bytes_); }
+
+ private:
+  Memory memory_;
+  std::size_t bytes_;
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const BackendOptions& options) : context_(options.threads) {}
+
+  Memory allocate(std::size_t bytes) override { return allocate_memory(bytes); }
+  void fill(void* to, std::byte value, std::size_t bytes) override { std::memset(to, static_cast<int>(value), bytes); }
+  void upload(void* to, std::span<const std::byte> from) override {
+    std::ranges::copy(from, static_cast<std::byte*>(to));
+  }
+  void download(std::span<std::byte> to, const void* from) override {
+    std::copy_n(static_cast<const std::byte*>(from), to.size(), to.begin());
+  }
+  void synchronize() override {}
+
+  Kernel compile(const Op& op, const Operands& operands) override {
+    static const KernelTable<Context> table(elementwise, reduce, random, matmul, convolution, max_pool,
+                                            max_pool_gradient, batch_norm, batch_norm_gradient, cross_entropy);
+    return table.compile(op, operands, context_);
+  }
+
+  std::function<void()> record(std::function<void()> launches) override { return launches; }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<ClockEvent>(); }
+  std::unique_ptr<Staging> make_staging(std::size_t bytes) override { return std::make_unique<HostStaging>(bytes); }
+
+ private:
+  Context context_;
+};
+
+std::string processor_name() {
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+}  // namespace
+
+DeviceInfo describe() {
+  const dnnl_version_t* const version = dnnl_version();
+  const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
+  return {.device = Device::cpu(),
+          .name = processor_name(),
+          .arithmetic =
+              fmt::format("oneDNN {}.{}.{} with {}, Highway with {}", version->major, version->minor, version->patch,
+                          dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()), hwy::TargetName(targets & -targets)),
+          .memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)};
+}
+
+std::unique_ptr<Backend> make_backend(const BackendOptions& options) { return std::make_unique<CpuBackend>(options); }
+
+}  // namespace troupe::cpu

@@ -1,0 +1,229 @@
+// Batch normalisation is bound by memory, so each direction makes the two passes that it must, one for the sums and one
+// to apply them, and takes in the ReLU and the residual on the way.
+
+#include "backends/cuda/columns.cuh"
+
+namespace troupe::cuda {
+namespace {
+
+/// Sums are taken around the first row, so that a large mean does not drown the variance.
+template <class T, int N>
+__global__ void __launch_bounds__(Tiling::threads, 2) sum_moments(const T* x, float* scratch, Tiling tiling) {
+  wait_for_previous_kernel();
+  float sums[2][N]{};
+  const auto origin = load<N>(x + min(tiling.column<N>(), tiling.columns - N));
+  tiling.for_rows<N, 8>(
+      true, [=](Index i) { return load<N>(x + i); },
+      [&](Index /*i*/, const Pack<T, N>& pack) {
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+          const float value = pack[j] - origin[j];
+          sums[0][j] += value;
+          sums[1][j] += value * value;
+        }
+      });
+  tiling.leave_partial_sums(sums, scratch);
+}
+
+template <class T>
+struct FinishMoments {
+  const T* origin;
+  float* saved;
+  float* mean;
+  float* unbiased_variance;
+  int channels;
+  float rows;
+  float eps;
+
+  __device__ void operator()(Index c, const Totals<2>& totals) const {
+    const float offset = totals.sums[0] / rows;
+    const float spread = (totals.sums[1] / rows) - (offset * offset);
+    const float variance = spread < 0 ? 0 : spread;
+    mean[c] = saved[c] = static_cast<float>(origin[c]) + offset;
+    unbiased_variance[c] = variance * rows / fmaxf(rows - 1, 1);
+    saved[channels + c] = 1 / sqrtf(variance + eps);
+  }
+};
+
+struct Channels {
+  const float* saved;
+  const float* weight;
+  const float* bias;
+};
+
+/// The way from x to y for a thread's channels. Both directions compute it alike, so they agree on where y is positive.
+template <int N>
+struct Normalizer {
+  int first;
+  float mean[N];
+  float scale[N];
+  float bias[N];
+
+  __device__ Normalizer(const Channels& channels, const Tiling& tiling)
+      : first(min(tiling.column<N>(), tiling.columns - N)) {
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      mean[j] = channels.saved[first + j];
+      scale[j] = channels.saved[tiling.columns + first + j] * channels.weight[first + j];
+      bias[j] = channels.bias[first + j];
+    }
+  }
+
+  __device__ float operator()(float x, int j) const { return fmaf(x - mean[j], scale[j], bias[j]); }
+};
+
+template <class T, int N, bool Residual>
+__global__ void __launch_bounds__(Tiling::threads, 2)
+    normalize(const T* x, const T* residual, T* y, std::uint8_t* positive, Channels channels, Tiling tiling,
+              bool relu) {
+  wait_for_previous_kernel();
+  const Normalizer<N> norm(channels, tiling);
+  struct Fetched {
+    Pack<T, N> x, residual;
+  };
+  tiling.for_rows<N, 8 / sizeof(T)>(
+      false, [=](Index i) { return Fetched{load<N>(x + i), Residual ? load<N>(residual + i) : Pack<T, N>{}}; },
+      [&](Index i, const Fetched& in) {
+        float out[N];
+        unsigned bits = 0;
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+          const float value = Residual ? norm(in.x[j], j) + in.residual[j] : norm(in.x[j], j);
+          out[j] = relu && value < 0 ? 0 : value;
+          bits |= (value <= 0 ? 0U : 1U) << j;
+        }
+        store(out, y + i);
+        if (Residual && N == 8 && positive != nullptr) positive[i / 8] = bits;
+      });
+}
+
+template <class T>
+struct Upstream {
+  const T* dy;
+  const T* more_dy;
+  const T* y;
+  const std::uint8_t* positive;
+  T* d_residual;
+};
+
+/// The first backward pass. With a residual, it also writes the gradient behind the ReLU, which is the residual's, and
+/// all that the second pass needs besides x.
+template <class T, int N, bool Residual>
+__global__ void __launch_bounds__(Tiling::threads, 2)
+    sum_gradients(const T* x, Upstream<T> from, float* scratch, Channels channels, Tiling tiling, bool relu) {
+  wait_for_previous_kernel();
+  const Normalizer<N> norm(channels, tiling);
+  struct Fetched {
+    Pack<T, N> x, dy, more_dy;
+    unsigned positive;
+  };
+  const auto fetch = [=](Index i) {
+    Fetched in{load<N>(x + i), load<N>(from.dy + i)};
+    if (Residual && from.more_dy != nullptr) in.more_dy = load<N>(from.more_dy + i);
+    if (Residual) in.positive = N == 8 ? from.positive[i / 8] : static_cast<float>(from.y[i]) <= 0 ? 0 : 1;
+    return in;
+  };
+  float sums[2][N]{};
+  tiling.for_rows<N, 8 / sizeof(T)>(true, fetch, [&](Index i, const Fetched& in) {
+    float g[N];
+#pragma unroll
+    for (int j = 0; j < N; ++j) {
+      const bool blocked = Residual ? (in.positive >> j & 1) == 0 : relu && norm(in.x[j], j) <= 0;
+      g[j] = blocked ? 0 : Residual ? in.dy[j] + in.more_dy[j] : in.dy[j];
+      sums[0][j] += g[j] * (in.x[j] - norm.mean[j]);
+      sums[1][j] += g[j];
+    }
+    if (Residual) store(g, from.d_residual + i);
+  });
+  tiling.leave_partial_sums(sums, scratch);
+}
+
+struct FinishGradients {
+  const float* inverse_deviation;
+  float* d_weight;
+  float* d_bias;
+
+  __device__ void operator()(Index c, const Totals<2>& totals) const {
+    d_weight[c] = totals.sums[0] * inverse_deviation[c];
+    d_bias[c] = totals.sums[1];
+  }
+};
+
+template <class T, int N>
+__global__ void __launch_bounds__(Tiling::threads, 2)
+    spread_gradients(const T* x, const T* dy, T* dx, FinishGradients sums, Channels channels, Tiling tiling,
+                     bool relu) {
+  wait_for_previous_kernel();
+  const Normalizer<N> norm(channels, tiling);
+  float slope[N];
+  float offset[N];
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    slope[j] = sums.d_weight[norm.first + j] * sums.inverse_deviation[norm.first + j] / static_cast<float>(tiling.rows);
+    offset[j] = sums.d_bias[norm.first + j] / static_cast<float>(tiling.rows);
+  }
+  struct Fetched {
+    Pack<T, N> x, dy;
+  };
+  tiling.for_rows<N, 8 / sizeof(T)>(
+      false, [=](Index i) { return Fetched{load<N>(x + i), load<N>(dy + i)}; },
+      [&](Index i, const Fetched& in) {
+        float out[N];
+#pragma unroll
+        for (int j = 0; j < N; ++j) {
+          const float g = relu && norm(in.x[j], j) <= 0 ? 0 : in.dy[j];
+          out[j] = (g - fmaf(in.x[j] - norm.mean[j], slope[j], offset[j])) * norm.scale[j];
+        }
+        store(out, dx + i);
+      });
+}
+
+Tiling tile(const View& x, int pack, const Context& context) {
+  return {x.size() / x.shape.back(), x.shape.back(), pack, context};
+}
+
+template <class T, int N>
+Kernel forward(const BatchNorm& op, const Operands& operands, Context& context) {
+  const Tiling tiling = tile(operands.inputs[0], N, context);
+  const auto run = [=, &context](const Addresses& at) {
+    const T* const x = at.input<T>(0);
+    auto* const saved = at.output<float>(1);
+    launch(context, sum_moments<T, N>, tiling.grid(), tiling.block(), x, static_cast<float*>(at.scratch), tiling);
+    finish_columns<2>(context, at.scratch, 1, tiling.chunks, tiling.columns,
+                      FinishMoments<T>{x, saved, at.output<float>(2), at.output<float>(3), tiling.columns,
+                                       static_cast<float>(tiling.rows), op.eps});
+    launch(context, op.residual ? normalize<T, N, true> : normalize<T, N, false>, tiling.grid(), tiling.block(), x,
+           at.input<T>(3), at.output<T>(0), at.output<std::uint8_t>(4), {saved, at.input<float>(1), at.input<float>(2)},
+           tiling, op.relu);
+  };
+  return {run, tiling.scratch_bytes(2)};
+}
+
+template <class T, int N>
+Kernel backward(const BatchNormGradient& op, const Operands& operands, Context& context) {
+  const Tiling tiling = tile(operands.inputs[0], N, context);
+  const auto run = [=, &context](const Addresses& at) {
+    const T* const x = at.input<T>(1);
+    const Channels channels{at.input<float>(4), at.input<float>(2), at.input<float>(3)};
+    const Upstream<T> from{at.input<T>(0), at.input<T>(7), at.input<T>(5), at.input<std::uint8_t>(6), at.output<T>(3)};
+    const FinishGradients sums{channels.saved + tiling.columns, at.output<float>(1), at.output<float>(2)};
+    launch(context, op.residual ? sum_gradients<T, N, true> : sum_gradients<T, N, false>, tiling.grid(), tiling.block(),
+           x, from, static_cast<float*>(at.scratch), channels, tiling, op.relu);
+    finish_columns<2>(context, at.scratch, 1, tiling.chunks, tiling.columns, sums);
+    launch(context, spread_gradients<T, N>, tiling.grid(), tiling.block(), x, op.residual ? from.d_residual : from.dy,
+           at.output<T>(0), sums, channels, tiling, op.relu && !op.residual);
+  };
+  return {run, tiling.scratch_bytes(2)};
+}
+
+}  // namespace
+
+Kernel batch_norm(const BatchNorm& op, const Operands& operands, Context& context) {
+  return TROUPE_FOR_TYPE_AND_PACK(forward, operands.inputs[0].shape.back());
+}
+
+Kernel batch_norm_gradient(const BatchNormGradient& op, const Operands& operands, Context& context) {
+  return TROUPE_FOR_TYPE_AND_PACK(backward, operands.inputs[0].shape.back());
+}
+
+}  // namespace troupe::cuda

@@ -1,0 +1,66 @@
+#include "backends/cuda/context.hpp"
+
+#include <fmt/format.h>
+
+namespace troupe::cuda {
+
+Context::Context(int device, bool deterministic) : device_(device), deterministic_(deterministic) {
+  activate();
+  check(cudaGetDeviceProperties(&properties_, device));
+  if (properties_.major < 8) {
+    throw InputError(fmt::format("{} is too old: Troupe needs compute capability 8.0 or later", properties_.name));
+  }
+  stream_ = own(cudaStreamCreateWithFlags, cudaStreamDestroy, cudaStreamNonBlocking);
+}
+
+Memory Context::allocate(std::size_t bytes) const {
+  activate();
+  void* block = nullptr;
+  const cudaError_t status = cudaMalloc(&block, std::max<std::size_t>(bytes, 1));
+  if (status == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
+    throw Error(fmt::format("cuda:{} has no room for {} MiB more; lower train.micro_batch", device_, bytes >> 20));
+  }
+  check(status);
+  return {static_cast<std::byte*>(block), cudaFree};
+}
+
+std::function<void()> Context::record(const std::function<void()>& launches) const {
+  activate();
+  // Other threads load data and run NCCL meanwhile.
+  check(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeThreadLocal));
+  cudaGraph_t captured = nullptr;
+  try {
+    launches();
+  } catch (...) {
+    if (cudaStreamEndCapture(stream(), &captured) == cudaSuccess) cudaGraphDestroy(captured);
+    throw;
+  }
+  check(cudaStreamEndCapture(stream(), &captured));
+  const Owned<cudaGraph_t> graph(captured, cudaGraphDestroy);
+  return [this, ready = own(cudaGraphInstantiateWithFlags, cudaGraphExecDestroy, graph.get(), 0)] {
+    activate();
+    check(cudaGraphLaunch(ready.get(), stream()));
+  };
+}
+
+void Context::launch(const void* kernel, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes) const {
+  // From Hopper on, a kernel can be set up while the one before it still runs, which hides most of the gap between
+  // them.
+  static const bool off = std::getenv("TROUPE_NO_PDL") != nullptr;
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config{grid,     block,  shared_bytes,
+                                  stream(), &early, properties_.major >= 9 && !off ? 1U : 0U};
+  check(cudaLaunchKernelExC(&config, kernel, arguments));
+}
+
+std::string describe_arithmetic(const cudaDeviceProp& properties) {
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  return fmt::format("{} with {} SMs, cuBLASLt {}, cuDNN {}, NVRTC {}.{}", properties.name,
+                     properties.multiProcessorCount, cublasLtGetVersion(), cudnnGetVersion(), major, minor);
+}
+
+}  // namespace troupe::cuda

@@ -1,0 +1,70 @@
+#include <fmt/format.h>
+
+#include "backends/cuda/cudnn.hpp"
+#include "backends/cuda/kernels.hpp"
+
+namespace troupe::cuda {
+namespace {
+
+/// cuDNN has an operation, with attributes of its own, for each of the three tensors.
+struct Direction {
+  cudnnBackendDescriptorType_t operation;
+  cudnnBackendAttributeName_t x, weight, y, settings, alpha, beta;
+};
+
+constexpr Direction directions[] = {
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
+    {CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
+     CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA},
+};
+
+std::vector<Descriptor> describe_images(const std::vector<View>& views, std::int64_t first_id) {
+  constexpr std::array channels_second{0, 3, 1, 2};
+  std::vector<Descriptor> tensors;
+  for (const View& view : views) {
+    View image = View::dense(view.type()).permuted(channels_second);
+    image.offset = view.offset;
+    tensors.push_back(describe_tensor(image, first_id + std::ssize(tensors)));
+  }
+  return tensors;
+}
+
+Descriptor describe_operation(const Convolution& op, const Operands& operands) {
+  Descriptor settings(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
+  settings.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+      .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, Shape{2})
+      .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, Shape(2, op.options.padding))
+      .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, Shape(2, op.options.padding))
+      .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, Shape(2, 1))
+      .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, Shape(2, op.options.stride))
+      .finalize();
+  const auto [x, weight, y] = op.arrange(describe_images(operands.inputs, 0), describe_images(operands.outputs, 2));
+  const Direction& direction = directions[static_cast<int>(op.result)];
+  return Descriptor(direction.operation)
+      .set(direction.x, x)
+      .set(direction.weight, weight)
+      .set(direction.y, y)
+      .set(direction.settings, settings)
+      .set(direction.alpha, CUDNN_TYPE_FLOAT, 1.F)
+      .set(direction.beta, CUDNN_TYPE_FLOAT, 0.F)
+      .finalize();
+}
+
+}  // namespace
+
+Kernel convolution(const Convolution& op, const Operands& operands, Context& context) {
+  return fastest(op, operands, fmt::format("stride {} padding {}", op.options.stride, op.options.padding), context,
+                 [&] { return engines_for(describe_operation(op, operands), operands.inputs[0].dtype, context); });
+}
+
+}  // namespace troupe::cuda

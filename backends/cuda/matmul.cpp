@@ -1,0 +1,122 @@
+// cuBLASLt is column-major, so it is asked for the transposed product: result^T = b^T a^T.
+
+#include <numeric>
+
+#include "backends/cuda/kernels.hpp"
+#include "backends/cuda/tuning.hpp"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr std::size_t most_scratch = std::size_t{32} << 20;
+
+template <class Object, class Attribute, class T>
+void set(cublasStatus_t (*setter)(Object*, Attribute, const void*, std::size_t), const std::shared_ptr<Object>& object,
+         Attribute attribute, T value) {
+  check(setter(object.get(), attribute, &value, sizeof value));  // NOLINT(bugprone-sizeof-expression): pointers too.
+}
+
+struct Matrix {
+  Owned<cublasLtMatrixLayout_t> layout;
+  cublasOperation_t operation;
+  std::uint32_t alignment;
+
+  explicit Matrix(const View& view) {
+    const auto [row_major, leading] = *MatrixLayout::of(view);
+    const std::int64_t rows = view.shape[view.rank() - 2];
+    const std::int64_t columns = view.shape.back();
+    layout = own(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy,
+                 view.dtype == DType::f32 ? CUDA_R_32F : CUDA_R_16BF, row_major ? columns : rows,
+                 row_major ? rows : columns, leading);
+    operation = row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
+    alignment = alignment_of(view);
+    if (view.rank() == 3 && view.shape[0] > 1) {
+      set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+          static_cast<std::int32_t>(view.shape[0]));
+      set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, view.strides[0]);
+      alignment = std::gcd(alignment, view.strides[0] * size_of(view.dtype));
+    }
+  }
+};
+
+class Product {
+ public:
+  Product(const Matmul& op, const Operands& operands, Context& context)
+      : op_(op),
+        stream_(context.stream()),
+        handle_(context.remembered<cublasLtContext>("cuBLASLt", [] { return own(cublasLtCreate, cublasLtDestroy); })),
+        a_(operands.inputs[0]),
+        b_(operands.inputs[1]),
+        result_(operands.outputs[0]) {
+    set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_TRANSA, b_.operation);
+    set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_TRANSB, a_.operation);
+    if (op.bias) {
+      set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+      // Until a run, only the alignment of this pointer matters.
+      set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+          std::uintptr_t{alignment_of(operands.inputs[2])});
+    }
+    set_preference(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_scratch);
+    set_preference(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b_.alignment);
+    set_preference(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a_.alignment);
+    set_preference(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+                   op.addend ? std::min(alignment_of(operands.inputs.back()), result_.alignment) : result_.alignment);
+    set_preference(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, result_.alignment);
+    if (operands.outputs[0].dtype == DType::bf16) {  // Partial sums stay in f32.
+      set_preference(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    }
+  }
+
+  std::vector<cublasLtMatmulHeuristicResult_t> algorithms() const {
+    std::vector<cublasLtMatmulHeuristicResult_t> found(8);
+    int count = 0;
+    check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), description_.get(), b_.layout.get(), a_.layout.get(),
+                                         result_.layout.get(), result_.layout.get(), preference_.get(),
+                                         static_cast<int>(found.size()), found.data(), &count));
+    found.resize(count);
+    return found;
+  }
+
+  void run(const cublasLtMatmulHeuristicResult_t& algorithm, const Addresses& at) const {
+    if (op_.bias) set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, at.inputs[2]);
+    const float alpha = 1;
+    const float beta = op_.addend ? 1 : 0;
+    check(cublasLtMatmul(handle_.get(), description_.get(), &alpha, at.inputs[1], b_.layout.get(), at.inputs[0],
+                         a_.layout.get(), &beta, op_.addend ? at.inputs.back() : at.outputs[0], result_.layout.get(),
+                         at.outputs[0], result_.layout.get(), &algorithm.algo, at.scratch, algorithm.workspaceSize,
+                         stream_));
+  }
+
+ private:
+  template <class T>
+  void set_preference(cublasLtMatmulPreferenceAttributes_t attribute, T value) const {
+    set(cublasLtMatmulPreferenceSetAttribute, preference_, attribute, value);
+  }
+
+  Matmul op_;
+  cudaStream_t stream_;
+  Owned<cublasLtHandle_t> handle_;
+  Matrix a_;
+  Matrix b_;
+  Matrix result_;
+  // f32 means f32: no rounding to TF32.
+  Owned<cublasLtMatmulDesc_t> description_ =
+      own(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+  Owned<cublasLtMatmulPreference_t> preference_ = own(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
+};
+
+}  // namespace
+
+Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
+  return fastest(op, operands, "", context, [&] {
+    const Product product(op, operands, context);
+    Candidates candidates;
+    for (const auto& algorithm : product.algorithms()) {
+      candidates.emplace_back(
+          [=] { return Kernel{[=](const Addresses& at) { product.run(algorithm, at); }, algorithm.workspaceSize}; });
+    }
+    return candidates;
+  });
+}
+
+}  // namespace troupe::cuda

@@ -1,0 +1,121 @@
+#include "backends/cuda/tuning.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cuda/disk_cache.hpp"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr int most_timed = 8;
+
+std::string describe(const Op& op, const Operands& operands, std::string_view settings) {
+  std::string text = fmt::format("{} {}", op.name(), settings);
+  for (const auto* views : {&operands.inputs, &operands.outputs}) {
+    for (const View& view : *views)
+      text += fmt::format(" {}{}@{}", to_string(view.type()), view.strides, alignment_of(view));
+  }
+  return text;
+}
+
+/// Stand-ins for the operands, on which kernels can be timed.
+class Rehearsal {
+ public:
+  Rehearsal(const Operands& operands, const Context& context) : context_(context) {
+    for (const View& view : operands.inputs) inputs_.push_back(stand_in(view));
+    for (const View& view : operands.outputs) outputs_.push_back(stand_in(view));
+  }
+
+  /// In a graph, as it will run, and often enough for the clock to tell.
+  float milliseconds(const Kernel& kernel) const {
+    const Memory scratch = context_.allocate(kernel.scratch);
+    const auto once = [&] { kernel.run({inputs_, outputs_, scratch.get()}); };
+    once();
+    const int repeats = std::clamp(static_cast<int>(0.5F / time(once)), 2, 32);
+    const auto repeated = context_.record([&] {
+      for (int i = 0; i < repeats; ++i) once();
+    });
+    return std::min(time(repeated), time(repeated)) / static_cast<float>(repeats);
+  }
+
+ private:
+  void* stand_in(const View& view) {
+    std::int64_t elements = 1;
+    for (int d = 0; d < view.rank(); ++d) elements += (view.shape[d] - 1) * view.strides[d];
+    const std::size_t bytes = elements * size_of(view.dtype);
+    std::byte* const block = memory_.emplace_back(context_.allocate(bytes)).get();
+    check(cudaMemsetAsync(block, 0x3b, bytes, context_.stream()));  // Small and not zero, as f32 and as bf16.
+    return block;
+  }
+
+  float time(const std::function<void()>& work) const {
+    check(cudaEventRecord(start_.get(), context_.stream()));
+    work();
+    check(cudaEventRecord(stop_.get(), context_.stream()));
+    check(cudaEventSynchronize(stop_.get()));
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start_.get(), stop_.get()));
+    return std::max(milliseconds, 1e-3F);
+  }
+
+  const Context& context_;
+  std::vector<Memory> memory_;
+  std::vector<void*> inputs_;
+  std::vector<void*> outputs_;
+  Owned<cudaEvent_t> start_ = own(cudaEventCreateWithFlags, cudaEventDestroy, cudaEventDefault);
+  Owned<cudaEvent_t> stop_ = own(cudaEventCreateWithFlags, cudaEventDestroy, cudaEventDefault);
+};
+
+std::optional<Kernel> first_that_applies(const Candidates& candidates) {
+  for (const auto& candidate : candidates) {
+    if (auto kernel = candidate()) return kernel;
+  }
+  return std::nullopt;
+}
+
+std::optional<Kernel> timed_choice(const std::string& key, const Candidates& candidates, const Operands& operands,
+                                   const Context& context) {
+  if (const auto known = recall(key); known && std::stoul(*known) < candidates.size()) {
+    if (auto kernel = candidates[std::stoul(*known)]()) return kernel;
+  }
+  const Rehearsal rehearsal(operands, context);
+  std::optional<Kernel> best;
+  std::size_t best_index = 0;
+  float best_time = 0;
+  for (std::size_t index = 0, timed = 0; index < candidates.size() && timed < most_timed; ++index) {
+    auto kernel = candidates[index]();
+    if (!kernel) continue;
+    ++timed;
+    // A later one has to win by more than the noise.
+    if (const float time = rehearsal.milliseconds(*kernel); !best || time < 0.98F * best_time) {
+      best = std::move(kernel);
+      best_index = index;
+      best_time = time;
+    }
+  }
+  if (best) memorize(key, std::to_string(best_index));
+  return best;
+}
+
+}  // namespace
+
+Kernel fastest(const Op& op, const Operands& operands, std::string_view settings, Context& context,
+               const std::function<Candidates()>& list_candidates) {
+  const std::string problem = describe(op, operands, settings);
+  return *context.remembered<Kernel>(problem, [&] {
+    const Candidates candidates = list_candidates();
+    const auto key =
+        fmt::format("{}, of {}, on {}", problem, candidates.size(), describe_arithmetic(context.properties()));
+    auto kernel =
+        context.deterministic() ? first_that_applies(candidates) : timed_choice(key, candidates, operands, context);
+    if (!kernel) throw Error("NVIDIA's libraries have no kernel for " + problem);
+    return std::make_shared<Kernel>(std::move(*kernel));
+  });
+}
+
+std::uint32_t alignment_of(const View& view) { return std::gcd(view.offset * size_of(view.dtype), std::size_t{256}); }
+
+}  // namespace troupe::cuda

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "backends/cuda/context.hpp"
+
+namespace troupe::cuda {
+
+/// A library's ways to run one op, best first by its own guess. Each gives nothing if it turns out not to apply.
+using Candidates = std::vector<std::function<std::optional<Kernel>()>>;
+
+/// The fastest of the first few candidates that apply, timed once on each machine; or the very first, if the context is
+/// deterministic. `settings` has whatever besides the op's name and operands makes for other candidates.
+Kernel fastest(const Op& op, const Operands& operands, std::string_view settings, Context& context,
+               const std::function<Candidates()>& list_candidates);
+
+/// The largest power of two, up to 256, that divides the byte address of a view.
+std::uint32_t alignment_of(const View& view);
+
+}  // namespace troupe::cuda

@@ -1,0 +1,84 @@
+#include "troupe/graph/detail/plan.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "troupe/graph/detail/passes/passes.hpp"
+
+namespace troupe::detail {
+
+PlanOptions& plan_options() {
+  static PlanOptions options = [] {
+    const char* const words = std::getenv("TROUPE_PLAN");
+    const auto has = [&](const char* word) {
+      return words != nullptr && std::string_view(words).find(word) != std::string_view::npos;
+    };
+    return PlanOptions{.passes = !has("no-passes"), .reuse_memory = !has("no-reuse"), .poison = has("poison")};
+  }();
+  return options;
+}
+
+Program optimize(std::span<const Assignment> assignments, const Mirrors& mirrors) {
+  Program program = lower(assignments, mirrors);
+  if (plan_options().passes) {
+    for (const auto pass : {hoist, fuse_batch_norm, fuse_epilogues, fuse_elementwise}) pass(program);
+  }
+  place(program, plan_options().passes);
+  return program;
+}
+
+Plan::Plan(Backend& backend, Program program) : backend_(backend), program_(std::move(program)) {
+  std::vector<std::size_t> scratch;
+  for (const Instruction& instruction : program_.instructions) {
+    Operands operands;
+    for (const Operand& input : instruction.inputs) operands.inputs.push_back(input.view);
+    for (const Operand& output : instruction.outputs) operands.outputs.push_back(output.view);
+    kernels_.push_back(backend.compile(*instruction.op, operands));
+    scratch.push_back(kernels_.back().scratch);
+  }
+  arena_ = lay_out(program_, scratch, options_.reuse_memory);
+}
+
+void Plan::run(Bindings bindings, Segment segment) {
+  for (int position = segment.begin; position < segment.end; ++position) {
+    const Instruction& instruction = program_.instructions[position];
+    addresses_.clear();
+    for (const Operand& input : instruction.inputs) addresses_.push_back(address(input, bindings));
+    for (const Operand& output : instruction.outputs) addresses_.push_back(address(output, bindings));
+    const std::span all(addresses_);
+    const std::size_t scratch = arena_.blocks[arena_.block_of_scratch[position]].offset;
+
+    if (options_.poison) poison(bindings, &Arena::Block::first, position);
+    kernels_[position].run({all.first(instruction.inputs.size()), all.last(instruction.outputs.size()),
+                            static_cast<std::byte*>(bindings[0]) + scratch});
+    if (options_.poison) poison(bindings, &Arena::Block::last, position);
+  }
+}
+
+void Plan::replay(Bindings bindings, Segment segment) {
+  if (segment.begin == segment.end) return;
+  const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
+    return recording.segment == segment && std::ranges::equal(recording.bindings, bindings);
+  });
+  if (found != recordings_.end()) return found->launch();
+  const std::vector<void*> kept(bindings.begin(), bindings.end());
+  recordings_.push_back({kept, segment, backend_.record([this, kept, segment] { run(kept, segment); })});
+  recordings_.back().launch();
+}
+
+void* Plan::address(const Operand& operand, Bindings bindings) const {
+  const Value& value = program_.values[operand.value];
+  auto* block =
+      value.kind == Value::Kind::constant ? value.constant.get() : static_cast<std::byte*>(bindings[value.slot]);
+  if (const int index = arena_.block_of_value[operand.value]; index >= 0) block += arena_.blocks[index].offset;
+  return block + (operand.view.offset * size_of(operand.view.dtype));
+}
+
+void Plan::poison(Bindings bindings, int Arena::Block::* edge, int position) {
+  for (const Arena::Block& block : arena_.blocks) {
+    if (block.*edge != position || block.bytes == 0) continue;
+    backend_.fill(static_cast<std::byte*>(bindings[0]) + block.offset, std::byte{0xff}, block.bytes);
+  }
+}
+
+}  // namespace troupe::detail

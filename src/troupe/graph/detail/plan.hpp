@@ -1,0 +1,70 @@
+#pragma once
+
+#include "troupe/graph/detail/arena.hpp"
+#include "troupe/graph/detail/backend.hpp"
+
+namespace troupe::detail {
+
+/// Switches for finding faults in the planner: results must not depend on them.
+struct PlanOptions {
+  bool passes = true;
+  bool reuse_memory = true;
+  bool poison = false;  ///< Fill memory with NaN whenever it holds nothing.
+};
+
+/// What every plan of this process is made with. It starts from the words no-passes, no-reuse and poison in the
+/// environment variable TROUPE_PLAN.
+PlanOptions& plan_options();
+
+/// Lowers the assignments and runs the passes.
+Program optimize(std::span<const Assignment> assignments, const Mirrors& mirrors = {});
+
+/// The memory behind each slot. Slot 0 is the arena.
+using Bindings = std::span<void* const>;
+
+/// A program with its kernels made and its memory laid out.
+class Plan {
+ public:
+  /// The instructions from `begin` up to, not including, `end`.
+  struct Segment {
+    int begin = 0;
+    int end = 0;
+
+    bool operator==(const Segment&) const = default;
+  };
+
+  /// The back end must outlive the plan.
+  Plan(Backend& backend, Program program);
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+
+  const Program& program() const { return program_; }
+  std::size_t arena_bytes() const { return arena_.bytes; }
+  Segment whole() const { return {0, static_cast<int>(kernels_.size())}; }
+
+  /// Queues each kernel of a segment.
+  void run(Bindings bindings, Segment segment);
+
+  /// As `run`, for what will run again: the first call with these arguments makes a recording that later ones replay.
+  void replay(Bindings bindings, Segment segment);
+
+ private:
+  struct Recording {
+    std::vector<void*> bindings;
+    Segment segment;
+    std::function<void()> launch;
+  };
+
+  void* address(const Operand& operand, Bindings bindings) const;
+  void poison(Bindings bindings, int Arena::Block::* edge, int position);
+
+  Backend& backend_;
+  Program program_;
+  PlanOptions options_ = plan_options();
+  std::vector<Kernel> kernels_;
+  Arena arena_;
+  std::vector<Recording> recordings_;
+  std::vector<void*> addresses_;
+};
+
+}  // namespace troupe::detail

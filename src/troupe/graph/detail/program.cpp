@@ -1,0 +1,45 @@
+#include "troupe/graph/detail/program.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+namespace troupe::detail {
+
+Operand Program::temporary(const TensorType& type) {
+  values.push_back({.bytes = type.bytes()});
+  return {static_cast<int>(values.size()) - 1, View::dense(type)};
+}
+
+bool Program::whole(const Operand& operand) const {
+  const Value& value = values[operand.value];
+  return value.kind == Value::Kind::temporary && operand.view.contiguous() &&
+         operand.view.type().bytes() == value.bytes;
+}
+
+void Program::sweep() {
+  std::vector<bool> read(values.size());
+  const auto needed = [&](const Operand& output) {
+    return read[output.value] || values[output.value].kind == Value::Kind::slot_after;
+  };
+  for (Instruction& instruction : instructions | std::views::reverse) {
+    auto& outputs = instruction.outputs;
+    if (!instruction.op || std::ranges::none_of(outputs, needed)) {
+      instruction.op = nullptr;
+      continue;
+    }
+    const int required = instruction.op->required_outputs(static_cast<int>(outputs.size()));
+    while (std::ssize(outputs) > required && !needed(outputs.back())) outputs.pop_back();
+    for (const Operand& input : instruction.inputs) read[input.value] = true;
+  }
+  std::erase_if(instructions, [](const Instruction& instruction) { return !instruction.op; });
+}
+
+std::string Program::describe(const Instruction& instruction) const {
+  std::string text = instruction.op->name();
+  for (const Operand& input : instruction.inputs) text += " " + to_string(input.view.type());
+  text += " ->";
+  for (const Operand& output : instruction.outputs) text += " " + to_string(output.view.type());
+  return text;
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "troupe/graph/tensor.hpp"
+
+namespace troupe::detail {
+
+/// While one lives, the model code on its thread is being traced into a step, and takes from it what differs between
+/// steps and replicas. So tracing changes no module, and replicas can share one.
+class Trace {
+ public:
+  Trace();
+  Trace(const Trace&) = delete;
+  Trace& operator=(const Trace&) = delete;
+  ~Trace();
+
+  /// Null outside a trace.
+  static Trace* current();
+
+  bool training = false;
+  std::int64_t samples = 0;  ///< In the micro-batch.
+  Tensor counters;           ///< The `RandomCounters` of the micro-batch.
+  std::uint64_t next_random_stream = 0;
+
+  /// What stands for each parameter and running statistic, by the address of its state.
+  std::unordered_map<const void*, Tensor> bound;
+
+  /// What the micro-batch says of each running statistic.
+  std::unordered_map<const void*, std::vector<Tensor>> observed;
+
+ private:
+  Trace* outer_;
+};
+
+}  // namespace troupe::detail

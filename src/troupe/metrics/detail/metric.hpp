@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "troupe/core/config.hpp"
+#include "troupe/metrics/output.hpp"
+
+namespace troupe::detail {
+
+/// A metric is sums that are taken on the device and added over micro-batches and workers, and a value from those.
+struct Metric {
+  std::string_view name;
+  bool higher_is_better = false;
+  bool needs_logits = false;
+  std::vector<Tensor> (*sums)(const Output&) = nullptr;
+  double (*value)(std::span<const double> sums) = nullptr;
+};
+
+/// The loss, then the metrics of `eval.metrics`, checked against an example of the task's output.
+std::vector<Metric> read_metrics(const Config& config, const Output& example);
+
+}  // namespace troupe::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "troupe/nn/module.hpp"
+
+namespace troupe::detail {
+
+/// What all modules of a tree share.
+struct TreeSettings {
+  Device device;
+  std::uint64_t seed = 0;
+  bool training = true;
+};
+
+/// The state behind a parameter or a running statistic.
+struct Variable {
+  std::shared_ptr<const TreeSettings> settings;
+  std::string path;  ///< From the root.
+  Shape shape;
+  nn::Init init;
+  std::optional<double> momentum;  ///< Only a running statistic has one.
+  bool frozen = false;
+  Tensor given;  ///< Values that were set or loaded.
+  Tensor drawn;  ///< Values from `init`, once they have been asked for outside a job.
+
+  /// The values that it starts from in a job, or has outside one.
+  Tensor initial(std::uint64_t seed, Device device) const;
+
+  /// What stands for it in the current trace, or else its values.
+  Tensor value();
+};
+
+/// The variables of one tree, in the order in which they were made.
+struct Tree {
+  std::shared_ptr<TreeSettings> settings = std::make_shared<TreeSettings>();
+  std::vector<std::shared_ptr<Variable>> variables;
+};
+
+struct ModuleNode {
+  std::shared_ptr<Tree> tree;
+  std::string prefix;  ///< Empty, or a path that ends in a dot.
+};
+
+struct ModuleAccess {
+  static std::shared_ptr<Variable> add_variable(const nn::Module& owner, const std::string& name, Shape shape,
+                                                nn::Init init);
+
+  /// The variables in and below a module, by their paths from it.
+  static std::map<std::string, std::shared_ptr<Variable>> variables(const nn::Module& module);
+};
+
+/// Throws unless `state` has exactly the `expected` tensors. `what` says whose state it is.
+void expect_state(const NamedTensors& state, const std::map<std::string, TensorType>& expected, std::string_view what);
+
+}  // namespace troupe::detail

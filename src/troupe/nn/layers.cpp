@@ -1,0 +1,63 @@
+#include "troupe/nn/layers.hpp"
+
+#include <cmath>
+
+#include "troupe/ops/convolution.hpp"
+#include "troupe/ops/matmul.hpp"
+#include "troupe/ops/normalization.hpp"
+#include "troupe/ops/random.hpp"
+
+namespace troupe::nn {
+namespace {
+
+Init by_fan_in(std::int64_t fan_in) {
+  return Init::uniform(fan_in > 0 ? 1 / std::sqrt(static_cast<double>(fan_in)) : 0);
+}
+
+template <class Options>
+Parameter make_bias(const Module& owner, std::int64_t size, std::int64_t fan_in, const Options& options) {
+  if (!options.bias) return {};
+  return {owner, "bias", {size}, options.init ? Init::constant(0) : by_fan_in(fan_in)};
+}
+
+}  // namespace
+
+Linear::Linear(const Module& parent, const std::string& name, std::int64_t in, std::int64_t out,
+               const LinearOptions& options)
+    : Module(parent, name),
+      weight(*this, "weight", {out, in}, options.init.value_or(by_fan_in(in))),
+      bias(make_bias(*this, out, in, options)) {}
+
+Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
+
+Conv2d::Conv2d(const Module& parent, const std::string& name, std::int64_t in, std::int64_t out, std::int64_t kernel,
+               const Conv2dOptions& options)
+    : Module(parent, name),
+      weight(*this, "weight", {out, in, kernel, kernel}, options.init.value_or(by_fan_in(in * kernel * kernel))),
+      bias(make_bias(*this, out, in * kernel * kernel, options)),
+      options(options) {}
+
+Tensor Conv2d::operator()(const Tensor& x) const {
+  return conv2d(x, weight, bias, {.stride = options.stride, .padding = options.padding});
+}
+
+BatchNorm::BatchNorm(const Module& parent, const std::string& name, std::int64_t channels,
+                     const BatchNormOptions& options)
+    : Module(parent, name),
+      weight(*this, "weight", {channels}, Init::constant(1)),
+      bias(*this, "bias", {channels}, Init::constant(0)),
+      running_mean(*this, "running_mean", {channels}, 0, options.momentum),
+      running_var(*this, "running_var", {channels}, 1, options.momentum),
+      eps(options.eps) {}
+
+Tensor BatchNorm::operator()(const Tensor& x) const {
+  if (!training()) return batch_norm(x, weight, bias, running_mean.value(), running_var.value(), eps);
+  const BatchNormResult result = batch_norm(x, weight, bias, eps);
+  running_mean.observe(result.mean);
+  running_var.observe(result.variance);
+  return result.output;
+}
+
+Tensor Dropout::operator()(const Tensor& x) const { return training() ? dropout(x, p) : x; }
+
+}  // namespace troupe::nn

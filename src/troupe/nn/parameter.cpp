@@ -1,0 +1,85 @@
+#include "troupe/nn/parameter.hpp"
+
+#include <fmt/format.h>
+
+#include "troupe/core/error.hpp"
+#include "troupe/graph/autodiff.hpp"
+#include "troupe/graph/detail/trace.hpp"
+#include "troupe/nn/detail/variable.hpp"
+#include "troupe/ops/creation.hpp"
+#include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/random.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe {
+namespace detail {
+
+Tensor Variable::initial(std::uint64_t seed, Device device) const {
+  if (given.defined()) return given.to(device);
+  if (init.kind == nn::Init::Kind::constant) return full(shape, init.scale, {device, DType::f32});
+  const std::uint64_t key = derive(derive(seed, "parameters"), path);
+  if (init.kind == nn::Init::Kind::normal) return keyed_random(Random::Kind::normal, shape, key, device) * init.scale;
+  return (keyed_random(Random::Kind::uniform, shape, key, device) - 0.5) * (2 * init.scale);
+}
+
+Tensor Variable::value() {
+  if (const Trace* const trace = Trace::current()) {
+    const auto found = trace->bound.find(this);
+    if (found != trace->bound.end()) return found->second;
+    throw InputError(fmt::format("\"{}\" is used in a training step, but is not part of the task's model", path));
+  }
+  if (given.defined()) return given;
+  if (!drawn.defined()) drawn = detach(initial(settings->seed, settings->device));
+  return drawn;
+}
+
+namespace {
+
+Variable& variable_of(const std::shared_ptr<Variable>& variable) {
+  if (!variable) throw InputError("a parameter is used that its layer does not have");
+  return *variable;
+}
+
+void set_values(Variable& variable, const Tensor& values) {
+  expect(values.shape() == variable.shape, variable.path, "values of the shape " + to_string(variable.shape), {values});
+  expect(Trace::current() == nullptr, variable.path, "not to be set inside a training step");
+  variable.given = detach(cast(values, DType::f32).to(variable.settings->device));
+  variable.drawn = {};
+}
+
+}  // namespace
+}  // namespace detail
+
+namespace nn {
+
+Parameter::Parameter(const Module& owner, const std::string& name, Shape shape, Init init)
+    : variable_(detail::ModuleAccess::add_variable(owner, name, std::move(shape), init)) {}
+
+const Shape& Parameter::shape() const { return detail::variable_of(variable_).shape; }
+
+Tensor Parameter::value() const { return variable_ ? variable_->value() : Tensor(); }
+
+void Parameter::set(const Tensor& values) const { detail::set_values(detail::variable_of(variable_), values); }
+
+void Parameter::freeze(bool frozen) const { detail::variable_of(variable_).frozen = frozen; }
+
+RunningStatistic::RunningStatistic(const Module& owner, const std::string& name, Shape shape, double initial,
+                                   double momentum)
+    : variable_(detail::ModuleAccess::add_variable(owner, name, std::move(shape), Init::constant(initial))) {
+  variable_->momentum = momentum;
+}
+
+Tensor RunningStatistic::value() const { return variable_->value(); }
+
+void RunningStatistic::observe(const Tensor& values) const {
+  const Tensor old = value();
+  detail::expect(values.shape() == old.shape(), variable_->path, "values of its own shape", {old, values});
+  if (detail::Trace* const trace = detail::Trace::current()) {
+    trace->observed[variable_.get()].push_back(cast(values, DType::f32));
+  } else {
+    detail::set_values(*variable_, old + (*variable_->momentum * (values - old)));
+  }
+}
+
+}  // namespace nn
+}  // namespace troupe

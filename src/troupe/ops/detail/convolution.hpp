@@ -1,0 +1,37 @@
+#pragma once
+
+#include <array>
+
+#include "troupe/graph/detail/op.hpp"
+#include "troupe/ops/convolution.hpp"
+
+namespace troupe::detail {
+
+/// Ties x[n, h, w, in], weight[out, h, w, in] and y[n, h, w, out] together. Given two of them (or their gradients), in
+/// that order, it computes the third.
+struct Convolution final : Op {
+  enum class Result : std::uint8_t { x, weight, y };
+
+  Result result;
+  ConvolutionOptions options;
+
+  Convolution(Result result, const ConvolutionOptions& options) : result(result), options(options) {}
+  std::string name() const override;
+  std::vector<Tensor> gradient(const Backward& backward) const override;
+
+  /// x, weight and y, picked from a list of inputs and one of outputs.
+  template <class List>
+  auto arrange(const List& inputs, const List& outputs) const {
+    if (result == Result::x) return std::array{outputs[0], inputs[0], inputs[1]};
+    if (result == Result::weight) return std::array{inputs[0], outputs[0], inputs[1]};
+    return std::array{inputs[0], inputs[1], outputs[0]};
+  }
+};
+
+/// How many places a window has along one dimension; not positive if it does not fit.
+constexpr std::int64_t window_places(std::int64_t size, std::int64_t window, std::int64_t stride,
+                                     std::int64_t padding) {
+  return size + (2 * padding) < window ? 0 : ((size + (2 * padding) - window) / stride) + 1;
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,12 @@
+#pragma once
+
+// Every op that a back end needs a kernel for.
+
+#include "troupe/ops/detail/convolution.hpp"
+#include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/loss.hpp"
+#include "troupe/ops/detail/matmul.hpp"
+#include "troupe/ops/detail/normalization.hpp"
+#include "troupe/ops/detail/pooling.hpp"
+#include "troupe/ops/detail/random.hpp"
+#include "troupe/ops/detail/reduction.hpp"

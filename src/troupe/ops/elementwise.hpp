@@ -1,0 +1,57 @@
+#pragma once
+
+// Functions of each element, with PyTorch's names, broadcasting and promotion. functions.def lists them.
+
+#include <type_traits>
+
+#include "troupe/graph/tensor.hpp"
+
+namespace troupe {
+
+/// An argument that may be a tensor or a plain number. A number never widens a tensor of its own kind.
+struct TensorOrNumber {
+  Tensor tensor;
+  double number = 0;
+  bool is_number = false;
+  bool floating = false;
+
+  TensorOrNumber(Tensor tensor) : tensor(std::move(tensor)) {}
+
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  TensorOrNumber(T number)
+      : number(static_cast<double>(number)), is_number(true), floating(std::is_floating_point_v<T>) {}
+};
+
+#define TROUPE_DECLARE_unary(name) Tensor name(const Tensor& a);
+#define TROUPE_DECLARE_binary(name) Tensor name(const TensorOrNumber& a, const TensorOrNumber& b);
+#define TROUPE_DECLARE_comparison(name) TROUPE_DECLARE_binary(name)
+#define TROUPE_DECLARE_inner2(name)
+#define TROUPE_DECLARE_inner3(name)
+#define TROUPE_FUNCTION(name, form, ...) TROUPE_DECLARE_##form(name)
+#include "troupe/ops/functions.def"
+#undef TROUPE_DECLARE_unary
+#undef TROUPE_DECLARE_binary
+#undef TROUPE_DECLARE_comparison
+#undef TROUPE_DECLARE_inner2
+#undef TROUPE_DECLARE_inner3
+
+/// `a` where the bool `condition` holds, else `b`.
+Tensor where(const Tensor& condition, const TensorOrNumber& a, const TensorOrNumber& b);
+
+/// The values as another dtype. Floats are cut towards zero to become integers.
+Tensor cast(const Tensor& x, DType dtype);
+
+inline Tensor operator-(const Tensor& a) { return neg(a); }
+inline Tensor operator+(const TensorOrNumber& a, const TensorOrNumber& b) { return add(a, b); }
+inline Tensor operator-(const TensorOrNumber& a, const TensorOrNumber& b) { return sub(a, b); }
+inline Tensor operator*(const TensorOrNumber& a, const TensorOrNumber& b) { return mul(a, b); }
+inline Tensor operator/(const TensorOrNumber& a, const TensorOrNumber& b) { return div(a, b); }
+inline Tensor operator==(const TensorOrNumber& a, const TensorOrNumber& b) { return eq(a, b); }
+inline Tensor operator!=(const TensorOrNumber& a, const TensorOrNumber& b) { return ne(a, b); }
+inline Tensor operator<(const TensorOrNumber& a, const TensorOrNumber& b) { return lt(a, b); }
+inline Tensor operator<=(const TensorOrNumber& a, const TensorOrNumber& b) { return le(a, b); }
+inline Tensor operator>(const TensorOrNumber& a, const TensorOrNumber& b) { return gt(a, b); }
+inline Tensor operator>=(const TensorOrNumber& a, const TensorOrNumber& b) { return ge(a, b); }
+
+}  // namespace troupe

@@ -1,0 +1,59 @@
+#include "troupe/ops/normalization.hpp"
+
+#include "troupe/graph/detail/node.hpp"
+#include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/normalization.hpp"
+#include "troupe/ops/detail/shaping.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe {
+namespace detail {
+namespace {
+
+void expect_channels(const Tensor& x, const std::vector<Tensor>& per_channel) {
+  expect(is_floating(x.dtype()) && x.rank() >= 2, "batch_norm", "floating-point x[batch, channels, ...]", {x});
+  for (const Tensor& values : per_channel) {
+    expect(values.shape() == Shape{x.size(1)}, "batch_norm", "x[batch, channels, ...] and a value a channel",
+           {x, values});
+  }
+}
+
+std::string fused_name(std::string name, bool residual, bool relu) {
+  return name.append(residual ? "+add" : "").append(relu ? "+relu" : "");
+}
+
+}  // namespace
+
+std::string BatchNorm::name() const { return fused_name("batch_norm", residual, relu); }
+
+std::string BatchNormGradient::name() const { return fused_name("batch_norm_gradient", residual, relu); }
+
+std::vector<Tensor> BatchNorm::gradient(const Backward& backward) const {
+  const auto& inputs = backward.inputs;
+  if (!backward.gradients[0].defined()) return {};
+  return apply(std::make_shared<BatchNormGradient>(),
+               {backward.gradients[0], inputs[0], inputs[1], inputs[2], backward.outputs[1]},
+               {inputs[0].type(), inputs[1].type(), inputs[2].type()});
+}
+
+}  // namespace detail
+
+BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  detail::expect_channels(x, {weight, bias});
+  detail::expect(x.size() > 0, "batch_norm", "a batch that is not empty", {x});
+  const Tensor rows = detail::channels_last(x);
+  const TensorType statistic{DType::f32, {x.size(1)}};
+  const auto outputs =
+      detail::apply(std::make_shared<detail::BatchNorm>(eps), {rows, cast(weight, DType::f32), cast(bias, DType::f32)},
+                    {rows.type(), {DType::f32, {2, x.size(1)}}, statistic, statistic});
+  return {detail::channels_first(outputs[0]), outputs[2], outputs[3]};
+}
+
+Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean, const Tensor& variance,
+                  double eps) {
+  detail::expect_channels(x, {weight, bias, mean, variance});
+  const Tensor scale = weight * rsqrt(variance + eps);
+  return detail::channels_first(cast(((detail::channels_last(x) - mean) * scale) + bias, x.dtype()));
+}
+
+}  // namespace troupe

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "troupe/graph/tensor.hpp"
+
+namespace troupe {
+
+struct BatchNormResult {
+  Tensor output;
+  Tensor mean;      ///< Of each channel, in f32. No gradient flows through it.
+  Tensor variance;  ///< Likewise; the unbiased estimate, which running statistics follow.
+};
+
+/// Normalises each channel of x[batch, channels, ...] by its own statistics, then scales it by `weight` and adds
+/// `bias`.
+BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps = 1e-5);
+
+/// The same with given statistics, as in evaluation.
+Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean, const Tensor& variance,
+                  double eps = 1e-5);
+
+}  // namespace troupe

@@ -1,0 +1,261 @@
+#include "troupe/train/detail/graph_replica.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "troupe/train/detail/feeder.hpp"
+#include "troupe/train/detail/state_transfer.hpp"
+#include "troupe/train/detail/tracer.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// For each bucket, the number of instructions after which it, and all before it, are complete.
+std::vector<int> bucket_ends(const Program& program, std::span<const Range> buckets) {
+  std::vector<int> ends(buckets.size());
+  for (int position = 0; position < std::ssize(program.instructions); ++position) {
+    for (const Operand& output : program.instructions[position].outputs) {
+      if (program.values[output.value].slot != slot::gradient) continue;
+      const auto bucket = std::ranges::upper_bound(buckets, output.view.offset, {}, &Range::end);
+      std::fill(ends.begin() + (bucket - buckets.begin()), ends.end(), position + 1);
+    }
+  }
+  return ends;
+}
+
+class GraphReplica final : public Replica {
+ public:
+  GraphReplica(std::shared_ptr<const Recipe> recipe, const Job& job, const ReplicaOptions& options)
+      : recipe_(std::move(recipe)),
+        timeline_(job, recipe_->data.train->size()),
+        backend_(make_backend(options.device, {.threads = options.threads, .deterministic = job.train.exact})),
+        tracer_(recipe_, job, options.device),
+        feeder_(recipe_, job, *backend_) {
+    allocate_slots(options.buffers);
+    for (std::size_t i = 0; i <= layout().buckets.size(); ++i) events_.push_back(backend_->make_event());
+    for (Measured& measured : measured_) measured.scalars = backend_->make_staging(sizeof(Scalars));
+
+    const std::int64_t samples = timeline_.places({Step{1}, 0}).size();
+    training_plan(samples, false);
+    if (timeline_.micro_batches(Step{1}) > 1 && !job.train.exact) training_plan(samples, true);
+    measure_ = plan(tracer_.measure());
+    update_plan({0, layout().gradient_size});
+    run_once(tracer_.initialize());
+    if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
+  }
+
+  std::span<const Range> buckets() const override { return layout().buckets; }
+
+  std::span<float> buffer(int k) override {
+    return {reinterpret_cast<float*>(buffers_.at(k).get()), static_cast<std::size_t>(layout().gradient_size)};
+  }
+
+  void prefetch(MicroBatch micro_batch) override { feeder_.announce(micro_batch); }
+
+  void accumulate(MicroBatch micro_batch, Destination destination, const BucketListener& listener) override {
+    const Training& training = training_plan(timeline_.places(micro_batch).size(), destination.add);
+    slots_[slot::gradient] = buffer(destination.buffer).data();
+    const auto run = [&](void* batch) {
+      const auto slots = slots_with(slot::batch, batch);
+      if (!listener) return training.plan->replay(slots, training.plan->whole());
+      for (int bucket = 0, begin = 0; const int end : training.bucket_ends) {
+        training.plan->replay(slots, {std::exchange(begin, end), end});
+        listener(bucket, fence(*events_[bucket]));
+        ++bucket;
+      }
+    };
+    feeder_.feed(micro_batch, std::cref(run));
+    slots_[slot::gradient] = buffer(0).data();
+  }
+
+  Fence clear(int k) override {
+    backend_->fill(buffer(k).data(), std::byte{0}, buffer(k).size_bytes());
+    return fence(*events_.back());
+  }
+
+  void add(int into, int from) override {
+    if (!add_) add_ = plan(tracer_.add_gradients());
+    auto slots = slots_with(slot::gradient, buffer(into).data());
+    slots[slot::other_gradient] = buffer(from).data();
+    add_->run(slots, add_->whole());
+  }
+
+  void measure(Step step) override {
+    Measured& measured = measured_[step.number % steps_in_flight];
+    measured.step = step;
+    measure_->replay(slots_, measure_->whole());
+    measured.scalars->fetch(slots_[slot::scalars]);
+  }
+
+  StepResult result(Step step) override {
+    const Measured& measured = measured_[step.number % steps_in_flight];
+    ensure(measured.step == step, "a step's result is taken after it was measured, and in time");
+    Scalars scalars;
+    std::memcpy(&scalars, measured.scalars->host().data(), sizeof scalars);
+    return {scalars.loss, scalars.gradient_norm, learning_rate(step), scalars.finite == 0};
+  }
+
+  void update(Step step, Range range) override {
+    Plan& plan = update_plan(range);
+    if (const auto rate = static_cast<float>(learning_rate(step)); rate != std::exchange(uploaded_rate_, rate)) {
+      static_assert(offsetof(Scalars, learning_rate) == 0);
+      backend_->upload(slots_[slot::scalars], std::as_bytes(std::span(&rate, 1)));
+    }
+    plan.replay(slots_, plan.whole());
+  }
+
+  Tally evaluate(Range samples) override {
+    const Evaluation& evaluation = evaluation_plan(samples.size());
+    feeder_.feed_validation(samples, [&](void* batch) {
+      auto slots = slots_with(slot::batch, batch);
+      slots[slot::results] = evaluation.results.get();
+      evaluation.plan->replay(slots, evaluation.plan->whole());
+    });
+    std::vector<float> results(std::reduce(evaluation.sums.begin(), evaluation.sums.end()));
+    backend_->download(std::as_writable_bytes(std::span(results)), evaluation.results.get());
+
+    Tally tally{.samples = samples.size()};
+    auto next = results.begin();
+    for (std::size_t i = 0; i < evaluation.sums.size(); ++i) {
+      const auto begin = std::exchange(next, next + static_cast<std::ptrdiff_t>(evaluation.sums[i]));
+      tally.sums[std::string(recipe_->metrics[i].name)].assign(begin, next);
+    }
+    return tally;
+  }
+
+  ReplicaState snapshot() override { return download_state(*backend_, slots_, layout(), *recipe_->optimizer); }
+
+  void restore(const ReplicaState& state) override {
+    upload_state(state, *backend_, slots_, layout(), *recipe_->optimizer);
+    if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
+  }
+
+  void synchronize() override { backend_->synchronize(); }
+
+  std::chrono::nanoseconds time_waiting_for_data() const override { return feeder_.time_waiting(); }
+
+ private:
+  using Slots = std::array<void*, slot::count>;
+
+  struct Training {
+    std::unique_ptr<Plan> plan;
+    std::vector<int> bucket_ends;
+  };
+
+  struct Evaluation {
+    std::unique_ptr<Plan> plan;
+    std::vector<std::size_t> sums;
+    Memory results;
+  };
+
+  struct Measured {
+    Step step;
+    std::unique_ptr<Staging> scalars;
+  };
+
+  const Layout& layout() const { return tracer_.layout(); }
+  double learning_rate(Step step) const { return recipe_->schedule(step, timeline_.last_step()); }
+
+  static Fence fence(Event& event) {
+    event.record();
+    return {event.handle()};
+  }
+
+  Slots slots_with(int slot, void* memory) const {
+    Slots slots = slots_;
+    slots[slot] = memory;
+    return slots;
+  }
+
+  Memory zeroed(std::size_t bytes) {
+    Memory memory = backend_->allocate(bytes);
+    backend_->fill(memory.get(), std::byte{0}, bytes);
+    return memory;
+  }
+
+  void allocate_slots(int buffers) {
+    const auto add_slot = [&](int slot, std::size_t bytes) { slots_[slot] = owned_.emplace_back(zeroed(bytes)).get(); };
+    add_slot(slot::state, layout().state_size * sizeof(float));
+    add_slot(slot::mirror, tracer_.has_mirror() ? layout().state_size * size_of(DType::bf16) : 0);
+    add_slot(slot::moments, recipe_->optimizer->state_names().size() * layout().trained_size * sizeof(float));
+    add_slot(slot::scalars, sizeof(Scalars));
+    for (int k = 0; k < buffers; ++k) buffers_.push_back(zeroed(layout().gradient_size * sizeof(float)));
+    slots_[slot::gradient] = buffers_.front().get();
+  }
+
+  /// All plans share one arena, which grows to the largest.
+  std::unique_ptr<Plan> plan(Program program) {
+    auto made = std::make_unique<Plan>(*backend_, std::move(program));
+    if (!arena_ || made->arena_bytes() > arena_bytes_) {
+      backend_->synchronize();
+      arena_.reset();
+      arena_bytes_ = made->arena_bytes();
+      arena_ = backend_->allocate(arena_bytes_);
+      slots_[slot::arena] = arena_.get();
+    }
+    return made;
+  }
+
+  void run_once(Program program) {
+    const auto once = plan(std::move(program));
+    once->run(slots_, once->whole());
+    backend_->synchronize();
+  }
+
+  const Training& training_plan(std::int64_t samples, bool add) {
+    Training& training = training_[{samples, add}];
+    if (!training.plan) {
+      training.plan = plan(tracer_.accumulate(samples, add));
+      training.bucket_ends = bucket_ends(training.plan->program(), buckets());
+    }
+    return training;
+  }
+
+  Plan& update_plan(Range range) {
+    ensure(range.begin % block == 0 && range.end % block == 0, "an update covers whole blocks");
+    auto& made = updates_[{range.begin, range.end}];
+    if (!made) made = plan(tracer_.update(range));
+    return *made;
+  }
+
+  const Evaluation& evaluation_plan(std::int64_t samples) {
+    Evaluation& evaluation = evaluations_[samples];
+    if (!evaluation.plan) {
+      auto [program, sums] = tracer_.evaluate(samples);
+      evaluation = {plan(std::move(program)), sums, zeroed(std::reduce(sums.begin(), sums.end()) * sizeof(float))};
+    }
+    return evaluation;
+  }
+
+  std::shared_ptr<const Recipe> recipe_;
+  Timeline timeline_;
+  std::unique_ptr<Backend> backend_;
+  Tracer tracer_;
+  Feeder feeder_;
+
+  Slots slots_{};
+  std::vector<Memory> owned_;
+  std::vector<Memory> buffers_;
+  Memory arena_;
+  std::size_t arena_bytes_ = 0;
+  float uploaded_rate_ = 0;
+  std::vector<std::unique_ptr<Event>> events_;  ///< One a bucket, and one for `clear`.
+  std::array<Measured, steps_in_flight> measured_;
+
+  std::map<std::pair<std::int64_t, bool>, Training> training_;
+  std::map<std::pair<std::int64_t, std::int64_t>, std::unique_ptr<Plan>> updates_;
+  std::map<std::int64_t, Evaluation> evaluations_;
+  std::unique_ptr<Plan> measure_;
+  std::unique_ptr<Plan> add_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replica> make_graph_replica(std::shared_ptr<const Recipe> recipe, const Job& job,
+                                            const ReplicaOptions& options) {
+  return std::make_unique<GraphReplica>(std::move(recipe), job, options);
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "troupe/metrics/detail/metric.hpp"
+#include "troupe/nn/detail/variable.hpp"
+#include "troupe/optim/detail/from_config.hpp"
+#include "troupe/train/task.hpp"
+
+namespace troupe::detail {
+
+/// A task joined with its job's optimizer, schedule and metrics: all that a replica is traced from.
+struct Recipe {
+  std::map<std::string, std::shared_ptr<Variable>> variables;
+  std::function<Output(const Batch&)> forward;
+  data::Splits data;
+  TensorType input;  ///< Of one sample.
+  TensorType target;
+
+  std::shared_ptr<const optim::Optimizer> optimizer;
+  Schedule schedule;
+  std::vector<Metric> metrics;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+// Between a replica's flat buffers and its state under PyTorch's names and layouts.
+
+#include "troupe/graph/detail/plan.hpp"
+#include "troupe/train/detail/layout.hpp"
+
+namespace troupe::detail {
+
+ReplicaState download_state(Backend& backend, Bindings slots, const Layout& layout, const optim::Optimizer& optimizer);
+
+/// Checks all of the state before it changes anything.
+void upload_state(const ReplicaState& state, Backend& backend, Bindings slots, const Layout& layout,
+                  const optim::Optimizer& optimizer);
+
+}  // namespace troupe::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include "troupe/graph/detail/program.hpp"
+#include "troupe/train/detail/layout.hpp"
+
+namespace troupe::detail {
+
+/// Traces a recipe's forward pass for a few samples on the CPU, and runs nothing: that finds what does not fit
+/// together.
+Output trace_example(const Recipe& recipe);
+
+/// Makes the programs of a replica, over the slots of layout.hpp. It runs none and allocates no parameters.
+class Tracer {
+ public:
+  Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device device);
+
+  const Layout& layout() const { return layout_; }
+  bool has_mirror() const { return device_.default_float == DType::bf16; }
+
+  /// Gives the state its first values.
+  Program initialize() const;
+
+  /// Makes the mirror follow the state.
+  Program refresh_mirror() const;
+
+  /// Writes the gradient buffer of a micro-batch, or adds to it.
+  Program accumulate(std::int64_t samples, bool add) const;
+
+  Program add_gradients() const;
+
+  /// Fills in the scalars from the gradient buffer.
+  Program measure() const;
+
+  Program update(Range range) const;
+
+  struct Evaluation {
+    Program program;
+    std::vector<std::size_t> sums;  ///< How many floats each metric has written to `results`, one after another.
+  };
+  Evaluation evaluate(std::int64_t samples) const;
+
+ private:
+  Layout discover_layout() const;
+  Program finish(std::span<const Assignment> assignments) const;
+  Tensor floats(int slot, std::int64_t offset, Shape shape) const;
+  Tensor scalar(std::size_t byte_offset, DType dtype = DType::f32) const;
+
+  std::shared_ptr<const Recipe> recipe_;
+  Job job_;
+  Device device_;
+  Layout layout_;
+};
+
+}  // namespace troupe::detail

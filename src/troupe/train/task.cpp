@@ -1,0 +1,82 @@
+#include "troupe/train/task.hpp"
+
+#include <fmt/format.h>
+
+#include "troupe/core/detail/hash.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/train/detail/graph_replica.hpp"
+#include "troupe/train/detail/tracer.hpp"
+
+namespace troupe {
+namespace detail {
+namespace {
+
+void read_sample_types(Recipe& recipe) {
+  const data::Splits& data = recipe.data;
+  if (!data.train || data.train->size() == 0) throw InputError("the task has no samples to train on");
+  const data::Sample first = data.train->sample(0);
+  recipe.input = first.input.type();
+  recipe.target = first.target.type();
+  if (!data.valid || data.valid->size() == 0) return;
+  const data::Sample other = data.valid->sample(0);
+  if (other.input.type() != recipe.input || other.target.type() != recipe.target) {
+    throw InputError(fmt::format("a training sample is {} with the target {}, but a validation sample is {} with {}",
+                                 to_string(recipe.input), to_string(recipe.target), to_string(other.input.type()),
+                                 to_string(other.target.type())));
+  }
+}
+
+Outline outline_of(const Recipe& recipe) {
+  const data::Splits& data = recipe.data;
+  Outline outline{.train_samples = data.train->size(),
+                  .valid_samples = data.valid ? data.valid->size() : 0,
+                  .data_fingerprint = derive(data.train->fingerprint(), data.valid ? data.valid->fingerprint() : 0)};
+  for (const auto& [name, variable] : recipe.variables) outline.model[name] = {DType::f32, variable->shape};
+  for (const Metric& metric : recipe.metrics)
+    outline.metrics.push_back({std::string(metric.name), metric.higher_is_better});
+  return outline;
+}
+
+class TracedWorkload final : public Workload {
+ public:
+  explicit TracedWorkload(Recipe recipe)
+      : outline_(outline_of(recipe)), recipe_(std::make_shared<Recipe>(std::move(recipe))) {}
+
+  const Outline& outline() const override { return outline_; }
+
+  std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const override {
+    return make_graph_replica(recipe_, job, options);
+  }
+
+  std::map<std::string, double> report(const Tally& tally) const override {
+    std::map<std::string, double> values;
+    for (const Metric& metric : recipe_->metrics) {
+      const std::string name(metric.name);
+      values[name] = metric.value(tally.sums.at(name));
+    }
+    return values;
+  }
+
+ private:
+  Outline outline_;
+  std::shared_ptr<const Recipe> recipe_;
+};
+
+}  // namespace
+}  // namespace detail
+
+Task::WorkloadFactory Task::traced(const nn::Module& model, data::Splits data,
+                                   std::function<Output(const Batch&)> forward) {
+  return [model, data = std::move(data), forward = std::move(forward)](const Config& config) {
+    detail::Recipe recipe{.variables = detail::ModuleAccess::variables(model),
+                          .forward = forward,
+                          .data = data,
+                          .optimizer = detail::read_optimizer(config),
+                          .schedule = detail::read_schedule(config)};
+    detail::read_sample_types(recipe);
+    recipe.metrics = detail::read_metrics(config, detail::trace_example(recipe));
+    return std::make_unique<detail::TracedWorkload>(std::move(recipe));
+  };
+}
+
+}  // namespace troupe

@@ -1,0 +1,98 @@
+// Whole training steps against PyTorch's, which tests/reference/training.py took.
+
+#include <numeric>
+
+#include "tests/library/fixtures.hpp"
+
+namespace troupe::testing {
+namespace {
+
+constexpr int steps = 20;
+constexpr int batch = 8;
+
+/// The reference's model and data, with the samples placed so that each step draws the reference's batch.
+Task reference_task(const Config& config) {
+  const NamedTensors& tensors = reference("training");
+  Job job = Job::read(config);
+  job.train.micro_batch = batch;
+  const Timeline timeline(job, std::int64_t{steps} * batch);
+  std::vector<std::int64_t> rows(std::size_t{steps} * batch);
+  for (int row = 0; row < steps * batch; ++row) rows[timeline.sample(Step{(row / batch) + 1}, row % batch)] = row;
+  std::vector<std::int64_t> first_rows(batch);
+  std::iota(first_rows.begin(), first_rows.end(), 0);
+
+  const models::Cnn model({.image = {1, 8, 8}, .channels = {8, 16}, .hidden = {16}, .classes = 10});
+  model.load_state(with_prefix(tensors, "initial."));
+  const auto rows_at = [&](const auto& indices) {
+    return rows_of(tensors.at("images"), tensors.at("labels"), indices);
+  };
+  return {model, {rows_at(rows), rows_at(first_rows)}, [](const auto& net, const Batch& b) {
+            return classification(net(b.inputs), b.targets);
+          }};
+}
+
+const std::string adamw = R"(
+  optimizer = {kind = "adamw", lr = 3e-3, betas = [0.9, 0.99], weight_decay = 0.1}
+  schedule = {kind = "cosine", min_lr = 1e-4}
+  [train]
+  steps = 20
+  batch = 8
+  clip = 2.0
+)";
+
+const std::string sgd = R"(
+  optimizer = {kind = "sgd", lr = 0.02, momentum = 0.9, weight_decay = 1e-3, nesterov = true}
+  schedule = {warmup = 4}
+  train = {steps = 20, batch = 8, micro_batch = 3}
+)";
+
+class TrainingParity : public OnDevice {
+ protected:
+  static void check(const std::string& name, const std::string& job) {
+    const NamedTensors expected = with_prefix(reference("training"), name + ".");
+    const auto log = expected.at("log").values<float>();
+    Trainer trainer(reference_task, job, device());
+    for (std::int64_t i = 0; i < steps; ++i) {
+      const StepResult result = trainer.train(Step{i + 1});
+      EXPECT_NEAR(result.loss / log[3 * i], 1, 1e-4) << "step " << i + 1;
+      EXPECT_NEAR(result.gradient_norm / log[(3 * i) + 1], 1, 1e-4) << "step " << i + 1;
+      EXPECT_NEAR(result.learning_rate / log[(3 * i) + 2], 1, 1e-6) << "step " << i + 1;
+    }
+    const NamedTensors state = trainer.replica().snapshot().model;
+    const NamedTensors final_state = with_prefix(expected, "final.");
+    ASSERT_EQ(state.size(), final_state.size());
+    for (const auto& [key, values] : final_state) EXPECT_TRUE(close_to(state.at(key), values, 1e-4)) << key;
+
+    const auto scores = trainer.evaluate();
+    EXPECT_NEAR(scores.at("loss"), expected.at("scores").values<float>()[0], 1e-4);
+    EXPECT_EQ(scores.at("accuracy"), expected.at("scores").values<float>()[1]);
+  }
+};
+
+TEST_P(TrainingParity, AdamWWithClippingAndACosineMatchesPyTorch) {
+  const PlannedWith options({.poison = true});
+  check("adamw", adamw);
+}
+
+TEST_P(TrainingParity, SgdOverUnevenMicroBatchesMatchesPyTorch) {
+  const PlannedWith options({.poison = true});
+  check("sgd", sgd);
+}
+
+TEST_P(TrainingParity, HoldsWithoutPassesOrReuseOfMemory) {
+  const PlannedWith options({.passes = false, .reuse_memory = false, .poison = true});
+  check("sgd", sgd);
+}
+
+TEST_P(TrainingParity, Bf16FollowsTheLossesOfF32) {
+  if (!computes_bf16(device())) GTEST_SKIP() << "needs a CPU with AVX-512";
+  const auto log = reference("training").at("adamw.log").values<float>();
+  Trainer trainer(reference_task, adamw + "precision = \"bf16\"", device());
+  for (std::int64_t i = 0; i < steps; ++i)
+    EXPECT_NEAR(trainer.train(Step{i + 1}).loss / log[3 * i], 1, 0.02) << "step " << i + 1;
+}
+
+TROUPE_ON_EVERY_DEVICE(TrainingParity);
+
+}  // namespace
+}  // namespace troupe::testing
