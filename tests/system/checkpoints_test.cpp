@@ -40,6 +40,18 @@ TEST_F(Checkpoints, OnlyTheNewestAreKept) {
   EXPECT_THAT(trained(2).checkpoints(), ElementsAre(30, 40, 50));
 }
 
+TEST_F(Checkpoints, TheBestByAMetricIsKeptAsWell) {
+  job_["train.steps"] = "70";
+  job_["checkpoint.keep"] = "1";
+  job_["checkpoint.best"] = "'loss'";
+  job_["optimizer.lr"] = "0.03";
+  write_file(folder_ / "data/t10k-labels-idx1-ubyte",  // All of one class, so that learning makes the score worse.
+             read_file(folder_ / "data/t10k-labels-idx1-ubyte").substr(0, 8) + std::string(37, 0));
+  const RunFolder run = trained(2);
+  const std::int64_t best = std::ranges::min(run.events("eval"), {}, &Event::loss).step;
+  EXPECT_THAT(run.checkpoints(), ElementsAre(best, 70));
+}
+
 TEST_F(Checkpoints, ADamagedOneGivesWayToTheOneBeforeWithAWarning) {
   using Path = std::filesystem::path;
   const std::vector<std::function<void(const Path&)>> damages{

@@ -91,7 +91,7 @@ TEST_P(Failures, MachinesJoinAndLeaveWhileTheOthersTrain) {
   Process& second = agent(2);
   await_training(job, 3);
   first.signal_group(SIGTERM);
-  EXPECT_THAT(first.wait(), testing::AnyOf(exit_finished, exit_stopped));
+  EXPECT_EQ(first.wait(), exit_finished);
   EXPECT_THAT(second.offspring(), IsSupersetOf(await_training(job, 2)));
   finish_and_expect_undisturbed(job);
   EXPECT_EQ(second.wait(), exit_stopped);

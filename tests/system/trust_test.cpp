@@ -60,8 +60,17 @@ TEST_F(Strangers, WithAnotherTokenAreRefused) {
 }
 
 TEST_F(Strangers, WithOtherDataAreRefused) {
-  write_images(folder_ / "data", 130, 37, /*seed=*/2);
-  expect_exit(agent(1), exit_bad_input, {"data"});
+  write_images(folder_ / "other", 130, 37, /*seed=*/2);
+  expect_exit(agent(1, {"--data", folder_ / "other"}), exit_bad_input, {"data"});
+  expect_unharmed();
+}
+
+TEST_F(Strangers, WithAnotherBuildAreRefused) {
+  const auto other = folder_ / "troupe";
+  std::filesystem::copy_file(program_folder() / "troupe", other);
+  write_file(other, read_file(other) + "and a little more");
+  expect_exit(start({other, "agent", "--join", address_, "--token-file", folder_ / "token", "--device", "cpu"}),
+              exit_bad_input, {"build"});
   expect_unharmed();
 }
 
