@@ -34,7 +34,8 @@ def accumulate(model, images, labels, micro_batch):
     after = [torch.zeros_like(buffer) for buffer in statistics]
     total = 0.0
     for x, y in zip(images.split(micro_batch), labels.split(micro_batch), strict=True):
-        loss = F.cross_entropy(model(x), y, reduction="sum") / len(labels)
+        with torch.autocast("cpu", torch.bfloat16, enabled=x.dtype != torch.float64):
+            loss = F.cross_entropy(model(x), y, reduction="sum") / len(labels)
         loss.backward()
         total += loss.item()
         for buffer, old, new in zip(statistics, before, after, strict=True):
@@ -47,7 +48,7 @@ def accumulate(model, images, labels, micro_batch):
 
 def train(name, make_optimizer, make_schedule, micro_batch, clip, images, labels):
     torch.manual_seed(1)
-    model = Cnn().double()
+    model = Cnn().to(images.dtype)
     tensors = state("initial", model)
     optimizer = make_optimizer(model.parameters())
     schedule = make_schedule(optimizer)
@@ -68,12 +69,14 @@ def references():
     labels = torch.randint(10, (STEPS * BATCH,))
     images = (torch.rand(STEPS * BATCH, 1, 8, 8) + torch.rand(10, 1, 8, 8)[labels]).double()
     schedules = torch.optim.lr_scheduler
-    adamw = train(
-        "adamw",
+    settings = (
         lambda parameters: torch.optim.AdamW(parameters, 3e-3, betas=(0.9, 0.99), weight_decay=0.1),
         lambda optimizer: schedules.CosineAnnealingLR(optimizer, STEPS, 1e-4),
-        *(BATCH, 2.0, images, labels),
+        *(BATCH, 2.0),
     )
+    adamw = train("adamw", *settings, images, labels)
+    # Images in float32 switch autocast on: this is how far PyTorch's own bf16 strays.
+    adamw["adamw.autocast_log"] = train("adamw", *settings, images.float(), labels)["adamw.log"]
     sgd = train(
         "sgd",
         lambda parameters: torch.optim.SGD(parameters, 0.02, momentum=0.9, weight_decay=1e-3, nesterov=True),

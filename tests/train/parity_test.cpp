@@ -84,12 +84,20 @@ TEST_P(TrainingParity, HoldsWithoutPassesOrReuseOfMemory) {
   check("sgd", sgd);
 }
 
-TEST_P(TrainingParity, Bf16FollowsTheLossesOfF32) {
+// Rounding sends a run on a path of its own, so the yardstick is how far it sends PyTorch's.
+TEST_P(TrainingParity, Bf16StraysAboutAsLittleAsPyTorchsAutocast) {
   if (!computes_bf16(device())) GTEST_SKIP() << "needs a CPU with AVX-512";
-  const auto log = reference("training").at("adamw.log").values<float>();
+  const auto exact = reference("training").at("adamw.log").values<float>();
+  const auto autocast = reference("training").at("adamw.autocast_log").values<float>();
   Trainer trainer(reference_task, adamw + "precision = \"bf16\"", device());
-  for (std::int64_t i = 0; i < steps; ++i)
-    EXPECT_NEAR(trainer.train(Step{i + 1}).loss / log[3 * i], 1, 0.02) << "step " << i + 1;
+  double ours = 0;
+  double theirs = 0;
+  for (std::int64_t i = 0; i < steps; ++i) {
+    ours += std::abs(trainer.train(Step{i + 1}).loss - exact[3 * i]);
+    theirs += std::abs(autocast[3 * i] - exact[3 * i]);
+  }
+  EXPECT_GT(ours, 0.01 * theirs) << "this is not bf16";
+  EXPECT_LT(ours, 3 * theirs);
 }
 
 TROUPE_ON_EVERY_DEVICE(TrainingParity);
