@@ -150,6 +150,7 @@ void Session::drain() {
 }
 
 void Session::stop() {
+  enter(stream_->device());  // An interruption may have come before `join`.
   if (communicator_ != nullptr) {
     const std::shared_future<void> aborted = reaper_.abort(std::exchange(communicator_, nullptr), stream_);
     if (launching_) aborted.wait();

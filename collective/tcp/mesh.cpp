@@ -65,7 +65,7 @@ class AsioMesh final : public Mesh {
     schedule_ = std::move(schedule);
     done_ = std::move(done);
     unfinished_ = schedule_.messages.size();
-    if (unfinished_ == 0) return post([this] { report({}); });
+    if (unfinished_ == 0 || failure_) return post([this] { report(); });
     progress_.assign(unfinished_, {});
     for (std::size_t number = 0; const Message& message : schedule_.messages) {
       if (message.after) progress_[*message.after].next_peer = message.peer;
@@ -181,7 +181,7 @@ class AsioMesh final : public Mesh {
     progress.done = true;
     lane.due.pop_front();
     lane.busy = false;
-    if (--unfinished_ == 0) return report({});
+    if (--unfinished_ == 0) return report();
     if (progress.next_peer) pump(links_.at(*progress.next_peer));
     pump(link);
   }
@@ -202,13 +202,14 @@ class AsioMesh final : public Mesh {
     if (std::exchange(stopped_, true)) return;
     std::error_code ignored;
     for (auto& [peer, link] : links_) link.socket.cancel(ignored);
-    report(failure);
+    failure_ = failure;
+    report();
   }
 
-  void report(const std::optional<Failure>& failure) {
+  void report() {
     ++reports_;
     deadline_.cancel();
-    if (done_) std::exchange(done_, nullptr)(failure);
+    if (done_) std::exchange(done_, nullptr)(failure_);
   }
 
   asio::io_context io_{1};
@@ -218,6 +219,7 @@ class AsioMesh final : public Mesh {
   std::map<int, Link> links_;
   std::unique_ptr<Switchboard::Line> line_;
   bool stopped_ = false;
+  std::optional<Failure> failure_;  ///< Kept, since a link that a peer makes may fail between schedules.
   std::uint64_t reports_ = 0;
 
   Schedule schedule_;

@@ -28,12 +28,11 @@ std::size_t append(Schedule& schedule, const Message& whole) {
 
 /// In each turn a rank passes to its right the part that it got from its left in the turn before. The first size - 1
 /// turns add, which leaves rank r with the sum of part r; the next size - 1 hand the sums round.
-Schedule ring(Operation operation, Seat seat, std::span<float> data, std::span<const Range> parts, Range turns) {
+void ring(Schedule& schedule, Seat seat, std::span<float> data, std::span<const Range> parts, Range turns) {
   const auto to_the_left = [&](std::int64_t places) {
     return static_cast<int>((seat.rank + seat.size - (places % seat.size)) % seat.size);
   };
   const auto part = [&](int number) { return std::as_writable_bytes(part_of(data, parts[number])); };
-  Schedule schedule{operation};
   std::optional<std::size_t> received;
   for (std::int64_t turn = turns.begin; turn < turns.end; ++turn) {
     append(schedule,
@@ -41,7 +40,6 @@ Schedule ring(Operation operation, Seat seat, std::span<float> data, std::span<c
     const Action action = turn < seat.size - 1 ? Action::receive_and_add : Action::receive;
     received = append(schedule, {action, to_the_left(1), part(to_the_left(turn + 2)), data.size_bytes()});
   }
-  return schedule;
 }
 
 /// Recursive doubling: pairs swap and add their sums, which gives both the same bits. Ranks beyond a power of two hand
@@ -71,16 +69,27 @@ Schedule doubling(Seat seat, std::span<std::byte> data) {
 Schedule plan_all_reduce(Seat seat, std::span<float> data) {
   if (data.size_bytes() <= small_data) return doubling(seat, std::as_writable_bytes(data));
   constexpr std::int64_t cache_line = 64 / sizeof(float);
-  const auto parts = even_parts(std::ssize(data), seat.size, cache_line);
-  return ring(Operation::all_reduce, seat, data, parts, {0, std::int64_t{2} * (seat.size - 1)});
+  // A stretch at a time, so that a sum comes back while its place is still in the cache.
+  const std::int64_t stretch = seat.size * static_cast<std::int64_t>(2 * largest_message / sizeof(float));
+  Schedule schedule{Operation::all_reduce};
+  for (std::int64_t begin = 0; begin < std::ssize(data); begin += stretch) {
+    auto parts = even_parts(std::min(stretch, std::ssize(data) - begin), seat.size, cache_line);
+    for (Range& part : parts) part = {begin + part.begin, begin + part.end};
+    ring(schedule, seat, data, parts, {0, std::int64_t{2} * (seat.size - 1)});
+  }
+  return schedule;
 }
 
 Schedule plan_reduce_scatter(Seat seat, std::span<float> data, std::span<const Range> parts) {
-  return ring(Operation::reduce_scatter, seat, data, parts, {0, seat.size - 1});
+  Schedule schedule{Operation::reduce_scatter};
+  ring(schedule, seat, data, parts, {0, seat.size - 1});
+  return schedule;
 }
 
 Schedule plan_all_gather(Seat seat, std::span<float> data, std::span<const Range> parts) {
-  return ring(Operation::all_gather, seat, data, parts, {seat.size - 1, std::int64_t{2} * (seat.size - 1)});
+  Schedule schedule{Operation::all_gather};
+  ring(schedule, seat, data, parts, {seat.size - 1, std::int64_t{2} * (seat.size - 1)});
+  return schedule;
 }
 
 Schedule plan_all_to_all(std::span<const Communicator::Transfer> sends,

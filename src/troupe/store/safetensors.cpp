@@ -11,6 +11,7 @@
 
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/room.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::safetensors {
@@ -138,8 +139,7 @@ std::vector<std::byte> encode(const NamedTensors& tensors) {
   const std::vector<Bytes> pieces = lay_out(tensors, header);
   std::size_t size = 0;
   for (const Bytes piece : pieces) size += piece.size();
-  std::vector<std::byte> bytes;
-  bytes.reserve(size);
+  std::vector<std::byte> bytes = detail::room_for(size);
   for (const Bytes piece : pieces) bytes.insert(bytes.end(), piece.begin(), piece.end());
   return bytes;
 }
