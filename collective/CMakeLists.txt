@@ -9,6 +9,8 @@ capnp_generate_cpp(frame_sources frame_headers tcp/frames.capnp)
 troupe_part(collective SOURCES tcp/*.cpp nccl/environment.cpp LINKS CapnProto::capnp)
 target_sources(troupe_collective PRIVATE parts.cpp sum_tree.cpp transport.cpp ${frame_sources})
 target_include_directories(troupe_collective SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})
+# GCC warns that ThreadSanitizer cannot see the fences in Asio, which can cause false reports but hides no race.
+target_compile_options(troupe_collective PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 if(TROUPE_WITH_CUDA)
   target_sources(troupe_cuda PRIVATE nccl/session.cpp nccl/sum.cu nccl/transport.cpp)
