@@ -1,3 +1,3 @@
 troupe_test(base
   SOURCES *_test.cpp ../data/*_test.cpp ../store/*_test.cpp ../train/job_test.cpp ../train/timeline_test.cpp
-  LINKS troupe_base troupe_library)
+  LINKS troupe_base)
