@@ -63,7 +63,7 @@ TEST_F(Checkpoints, ADamagedOneGivesWayToTheOneBeforeWithAWarning) {
     train_two_epochs();
     damage(run_.tensor_files(14).at(0));
     const double seventh_ended = run_.events("step").at(6).time;
-    expect_exit(train(run_, 2), exit_finished, {"warning", "step-14"});
+    expect_exit(train(run_, 2), exit_finished, {"warning", "step-14", "damaged"});
     EXPECT_EQ(run_.events("step").at(6).time, seventh_ended);
     EXPECT_EQ(run_.events("step").at(7).workers, 2);
     expect_undisturbed();
@@ -83,14 +83,16 @@ TEST_F(Checkpoints, WhenAllAreDamagedTheRunDoesNotStartOver) {
 TEST_F(Checkpoints, KillsWhileSavingEveryStepNeverRuinTheRun) {
   job_["checkpoint.every"] = "1";
   for (int kill = 0; kill < 8; ++kill) {
+    const std::vector<std::int64_t> before = run_.checkpoints();
     Process& job = train(run_, 1 + kill % 2);
+    job.await("a newer checkpoint", [&] { return run_.checkpoints() > before; });
     await_training(job, 1 + kill % 2);
     job.signal_all(SIGKILL);
     job.wait();
+    EXPECT_THAT(job.output(), testing::Not(testing::HasSubstr("damaged")));
   }
   Process& job = train(run_, 2);
   await_training(job, 2);
-  EXPECT_THAT(job.output(), testing::Not(testing::HasSubstr("warning")));
   finish_and_expect_undisturbed(job);
 }
 

@@ -145,7 +145,7 @@ using GivingUp = JobTest;
 
 TEST_F(GivingUp, OnAWorkerThatKeepsDyingNamesTheCauseInTheLastLine) {
   Process& job = train(run_, 1);
-  await_training(job, 1);
+  const pid_t first = await_training(job, 1)[0];
   await("the job's end", [&] {
     for (const pid_t worker : job.offspring()) kill(worker, SIGSEGV);
     return job.has_ended();
@@ -153,7 +153,7 @@ TEST_F(GivingUp, OnAWorkerThatKeepsDyingNamesTheCauseInTheLastLine) {
   EXPECT_EQ(job.wait(), exit_failed);
   const std::string output = job.output();
   EXPECT_THAT(output.substr(output.rfind('\n', output.size() - 2)),
-              AllOf(HasSubstr("worker 0"), HasSubstr(" on "), HasSubstr("step "), HasSubstr("SIGSEGV")));
+              AllOf(HasSubstr(std::to_string(first)), HasSubstr(" on "), HasSubstr("step "), HasSubstr("SIGSEGV")));
 }
 
 TEST_F(GivingUp, IsNotNeededBelowMinWorkersWhereTheJobSavesAndWaits) {

@@ -69,6 +69,7 @@ TEST_P(Numbers, TheLossIsAMeanOverSamplesHoweverTheyAreCut) {
 
 TEST_P(Numbers, EvaluationCountsEachSampleOnce) {
   job_["train.steps"] = "2";
+  job_["train.micro_batch"] = "20";
   for (const auto& [samples, workers] : {std::pair{101, 3}, {101, 4}, {2, 4}, {10'000, 2}}) {
     write_images(folder_ / "data", 130, samples);
     const Event alone = trained(1).events("eval").at(0);

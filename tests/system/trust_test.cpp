@@ -35,6 +35,7 @@ class Strangers : public JobTest {
     coordinator_ = &coordinator({"--min-workers", "2"});
     agent_ = &agent(2);
     workers_ = await_training(*coordinator_, 2);
+    changes_ = run_.events("members").size();
   }
 
   std::vector<Listener> ports() const {
@@ -45,12 +46,13 @@ class Strangers : public JobTest {
 
   void expect_unharmed() {
     EXPECT_EQ(await_training(*coordinator_, 2), workers_);
-    EXPECT_EQ(run_.events("members").size(), 1);
+    EXPECT_EQ(run_.events("members").size(), changes_);
   }
 
   Process* coordinator_ = nullptr;
   Process* agent_ = nullptr;
   std::vector<pid_t> workers_;
+  std::size_t changes_ = 0;
 };
 
 TEST_F(Strangers, WithAnotherTokenAreRefused) {
