@@ -14,3 +14,8 @@ troupe_part(actors SOURCES coordinator/*.cpp runtime/real/*.cpp store/*.cpp work
 file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp)
 target_sources(troupe_actors PRIVATE ${shared_sources} ${schema_sources})
 target_include_directories(troupe_actors SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})
+
+# For tests and benchmarks; it is no part of the library.
+file(GLOB simulated_sources CONFIGURE_DEPENDS runtime/simulated/*.cpp)
+add_library(troupe_simulated OBJECT EXCLUDE_FROM_ALL ${simulated_sources})
+target_link_libraries(troupe_simulated PUBLIC troupe_settings)

@@ -138,6 +138,7 @@ Bytes encode(const Message& message) {
   std::visit([&](const auto& alternative) { write(root, field, field.getType(), alternative); }, message);
 
   Bytes frame(capnp::computeSerializedSizeInWords(builder) * sizeof(capnp::word));
+  detail::ensure(frame.size() <= Link::max_frame, "a message fits in a frame");
   kj::ArrayOutputStream stream({reinterpret_cast<kj::byte*>(frame.data()), frame.size()});
   capnp::writeMessage(stream, builder);
   return frame;

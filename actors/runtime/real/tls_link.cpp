@@ -94,7 +94,6 @@ class TlsLink final : public Link, public std::enable_shared_from_this<TlsLink> 
   }
 
   void send(Bytes frame) override {
-    detail::ensure(frame.size() <= max_frame, "a message fits in a frame");
     asio::dispatch(executor_, [self = shared_from_this(), frame = std::move(frame)] { self->enqueue(frame); });
   }
 

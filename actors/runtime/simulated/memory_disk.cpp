@@ -1,0 +1,85 @@
+#include "actors/runtime/simulated/memory_disk.hpp"
+
+#include <fmt/format.h>
+
+#include <set>
+
+#include "troupe/core/error.hpp"
+
+namespace troupe::actors::simulated {
+
+std::optional<std::uint64_t> MemoryDisk::size(const Path& file) {
+  const auto found = files_.find(file);
+  return found == files_.end() ? std::nullopt : std::optional(found->second.bytes.size());
+}
+
+Bytes MemoryDisk::read(const Path& file, std::uint64_t offset, std::uint64_t count) {
+  if (size(file) < offset + count) throw Error(fmt::format("cannot read {}", file.string()));
+  const ByteView bytes = ByteView(files_.at(file).bytes).subspan(offset, count);
+  return {bytes.begin(), bytes.end()};
+}
+
+void MemoryDisk::write(const Path& file, std::uint64_t keep, ByteView bytes) {
+  const bool killed = killing();
+  const ByteView written = bytes.first(killed || full_ ? bytes.size() / 2 : bytes.size());
+  Bytes& contents = files_[file].bytes;
+  contents.resize(keep);
+  contents.insert(contents.end(), written.begin(), written.end());
+  if (killed) throw Killed();
+  if (written.size() < bytes.size())
+    throw Error(fmt::format("cannot write {}: No space left on device", file.string()));
+}
+
+void MemoryDisk::sync(const Path& path) {
+  if (killing()) throw Killed();
+  if (const auto found = files_.find(path); found != files_.end()) found->second.synced = found->second.bytes;
+}
+
+void MemoryDisk::rename(const Path& from, const Path& to) {
+  if (killing()) throw Killed();
+  const std::vector<std::string> names = at_or_under(from);
+  if (names.empty() || !list(to).empty()) throw Error(fmt::format("cannot write {}", to.string()));
+  for (const std::string& name : names) {
+    files_[to.string() + name.substr(from.string().size())] = std::move(files_.extract(name).mapped());
+  }
+}
+
+void MemoryDisk::remove(const Path& path) {
+  for (const std::string& name : at_or_under(path)) {
+    if (killing()) throw Killed();
+    files_.erase(name);
+  }
+}
+
+void MemoryDisk::make_folder(const Path& /*folder*/) {}  // A folder is there for as long as it holds a file.
+
+std::vector<std::string> MemoryDisk::list(const Path& folder) {
+  const std::size_t start = folder.string().size() + 1;
+  std::set<std::string> names;
+  for (const std::string& name : at_or_under(folder)) {
+    if (name.size() > start) names.insert(name.substr(start, name.find('/', start) - start));
+  }
+  return {names.begin(), names.end()};
+}
+
+void MemoryDisk::lose_power() {
+  for (auto& [name, file] : files_) file.bytes = file.synced;
+}
+
+bool MemoryDisk::killing() {
+  if (!changes_left_ || --*changes_left_ >= 0) return false;
+  changes_left_.reset();
+  return true;
+}
+
+std::vector<std::string> MemoryDisk::at_or_under(const Path& path) const {
+  const std::string prefix = path.string() + "/";
+  std::vector<std::string> names;
+  if (files_.contains(path)) names.push_back(path);
+  for (auto file = files_.lower_bound(prefix); file != files_.end() && file->first.starts_with(prefix); ++file) {
+    names.push_back(file->first);
+  }
+  return names;
+}
+
+}  // namespace troupe::actors::simulated

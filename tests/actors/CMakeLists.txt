@@ -1,0 +1,8 @@
+# Optimised, unlike the tests themselves, since a thousand simulated jobs run through it.
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(actors_test_support OBJECT ${support_sources})
+target_link_libraries(actors_test_support PUBLIC troupe_actors)
+
+# No graph and no back end, so that it builds quickly under each sanitizer.
+troupe_test(actors SOURCES *_test.cpp
+  LINKS troupe_base troupe_collective troupe_actors troupe_simulated troupe_cluster actors_test_support)

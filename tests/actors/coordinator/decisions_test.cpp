@@ -1,0 +1,84 @@
+#include "actors/coordinator/decisions.hpp"
+
+#include <gmock/gmock.h>
+
+#include "actors/calendar.hpp"
+
+namespace troupe::actors {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using Source = Form::Source;
+
+Halted report(std::int64_t generation, std::int64_t step, std::int64_t first_record = 1'000'000) {
+  Halted halted{.label = {{1, generation}, {step}}};
+  for (Step recorded{first_record}; recorded.number <= step; ++recorded) halted.records.push_back({recorded});
+  return halted;
+}
+
+Origin origin(const std::vector<Halted>& reports, const History& history) {
+  std::vector<const Halted*> pointers(reports.size());
+  std::ranges::transform(reports, pointers.begin(), [](const Halted& halted) { return &halted; });
+  return choose_origin(pointers, history).value;
+}
+
+TEST(Dealing, GivesEachWorkerOneRunAndSaysWhoIsIdle) {
+  EXPECT_THAT(deal(8, 3).value.runs, ElementsAre(Range{0, 3}, Range{3, 6}, Range{6, 8}));
+  EXPECT_THAT(deal(1, 3).value.runs, ElementsAre(Range{0, 1}, Range{1, 1}, Range{1, 1}));
+  EXPECT_THAT(deal(1, 3).reason, HasSubstr("2 idle"));
+}
+
+TEST(ChoosingTheOrigin, PrefersTheHighestGenerationAndThenTheHighestStep) {
+  const Origin chosen = origin({report(2, 50), report(3, 41), report(3, 40), report(3, 41)}, {{50}, {60}, {30}});
+  EXPECT_EQ(chosen.step, Step{41});
+  EXPECT_THAT(chosen.holders, ElementsAre(1, 3));
+}
+
+TEST(ChoosingTheOrigin, TakesTheCheckpointOnlyIfItIsFurther) {
+  EXPECT_EQ(origin({report(3, 29), Halted()}, {{50}, {60}, {30}}).source, Source::checkpoint);
+  EXPECT_EQ(origin({report(3, 30), Halted()}, {{50}, {60}, {30}}).source, Source::member);
+}
+
+TEST(ChoosingTheOrigin, LeavesNoHoleInTheLog) {
+  const History history{.logged = {50}, .reach = {60}};
+  EXPECT_EQ(origin({report(3, 55, 51)}, history).step, Step{55});
+  EXPECT_EQ(origin({report(3, 55, 52)}, history).source, Source::seed) << "step 51 would be missing";
+  EXPECT_EQ(origin({report(3, 61, 51)}, history).source, Source::seed) << "so would the evaluation of step 60";
+}
+
+TEST(ChoosingTheOutcast, TakesTheCommonEndOrElseTheNewcomerButNeverTheOnlyHolder) {
+  const std::vector<std::int64_t> seniority{1, 7, 3};
+  const std::vector<Complaint> around_0{{1, 0, "timed out"}, {2, 0, ""}};
+  EXPECT_EQ(choose_outcast(around_0, seniority, std::vector{0, 1}).value, 0);
+  EXPECT_EQ(choose_outcast(around_0, seniority, std::vector{0}).value, 1);
+  EXPECT_EQ(choose_outcast({}, seniority, {}).value, 1);
+  EXPECT_THAT(choose_outcast(around_0, seniority, {}).reason, HasSubstr("timed out"));
+}
+
+TEST(TheCalendar, PausesAtEachEvaluationAndSaveAndAtTheEnd) {
+  Job job{.train = {.steps = 12, .batch = 2, .micro_batch = 1}};
+  job.checkpoint.every = std::int64_t{4};
+  const Calendar calendar(job, {.train_samples = 9, .valid_samples = 1});
+  std::vector<std::int64_t> pauses;
+  for (Step step; step < calendar.last_step();) pauses.push_back((step = calendar.next_pause(step)).number);
+  EXPECT_THAT(pauses, ElementsAre(4, 5, 8, 10, 12));
+  EXPECT_FALSE(Calendar(job, {.train_samples = 9}).evaluates_at(Step{12}));
+}
+
+TEST(TheCalendar, PutsEachValidationSampleInOnePortion) {
+  for (const std::int64_t samples : {1, 2, 101, 10'000}) {
+    const Calendar calendar({.train = {.batch = 3, .micro_batch = 3}}, {.train_samples = 9, .valid_samples = samples});
+    std::int64_t next = 0;
+    for (std::int64_t portion = 0; portion < calendar.portions(); ++portion) {
+      for (const Range range : calendar.micro_batches_of(portion)) {
+        ASSERT_EQ(std::exchange(next, range.end), range.begin);
+        ASSERT_TRUE(range.size() >= 1 && range.size() <= 3);
+      }
+    }
+    EXPECT_EQ(next, samples);
+  }
+}
+
+}  // namespace
+}  // namespace troupe::actors

@@ -1,0 +1,199 @@
+#include "tests/actors/support/scenario.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::toy {
+namespace {
+
+using namespace std::chrono_literals;
+using actors::Status;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+using Members = Scenario;
+
+TEST_F(Members, AnyNumberGivesThePlainLoopsBytes) {
+  for (const int workers : {1, 2, 3, 5}) {
+    Simulation other(workers);
+    other.min_workers = workers;
+    const Process& coordinator = other.start_coordinator();
+    other.start_agent("node", workers);
+    ASSERT_TRUE(other.run_until_ended(coordinator));
+    EXPECT_EQ(other.verdict(), "");
+    for (const Event& step : other.events("step")) EXPECT_EQ(step.numbers.at("workers"), workers);
+  }
+}
+
+TEST_F(Members, AKilledWorkerCostsOnlyTheOpenStepAndItsReplacementTakesItsSlot) {
+  start(3);
+  reach(9);
+  const int pid = worker(1).pid();
+  const actors::Time killed = head->now();
+  worker(1).kill();
+  reach(11);
+  EXPECT_LT(head->now() - killed, 500ms) << "nobody waits for dead_after";
+  ASSERT_TRUE(sim.run_until([&] { return sim.status().workers.size() == 3; }));
+  EXPECT_EQ(sim.status().workers.back().slot, 2);
+  EXPECT_THAT(sim.scrape(), HasSubstr("troupe_recoveries_total 1\n"));
+  expect_right_result();
+  EXPECT_EQ(sim.replayed(), 0);
+  EXPECT_THAT(losses(), ElementsAre(HasSubstr("(pid " + std::to_string(pid) + " on node-1) was killed by SIGKILL")));
+}
+
+TEST_F(Members, AFrozenWorkerIsDroppedAndKilled) {
+  start(2);
+  reach(5);
+  Process& frozen = worker(0);
+  frozen.freeze();
+  expect_right_result();
+  EXPECT_FALSE(frozen.alive());
+  EXPECT_THAT(losses(), ElementsAre(HasSubstr("on node-0) was silent for 1 s")));
+}
+
+TEST_F(Members, ASlowWorkerStaysAndAStuckOneGoes) {
+  start(2);
+  sim.on_accumulate = [slow = &worker(0), stuck = &worker(1)](Process& process, MicroBatch micro_batch) {
+    if (&process == slow && micro_batch.step == Step{9}) process.spend(3s);
+    if (&process == stuck && micro_batch.step == Step{12}) process.spend(1h);
+  };
+  expect_right_result();
+  EXPECT_THAT(losses(), ElementsAre(HasSubstr("on node-1) was stuck for 4 s")));
+}
+
+TEST_F(Members, APausedCoordinatorBlamesNobody) {
+  start(2);
+  reach(5);
+  for (Process* const process : sim.world().processes()) process->freeze();
+  sim.run_for(1min);
+  for (Process* const process : sim.world().processes()) process->thaw();
+  expect_right_result();
+  EXPECT_THAT(losses(), IsEmpty());
+}
+
+TEST_F(Members, ACutOffMachineIsOverwrittenWhenItReturnsAndIsNotRestarted) {
+  sim.settings = {"train.steps=100"};
+  start(2);
+  reach(5);
+  const Process& absent = worker(1);
+  sim.world().cut("node-1", "head");
+  sim.world().cut("node-1", "node-0");
+  reach(20);
+  sim.world().heal();
+  expect_right_result();
+  EXPECT_EQ(sim.events("step").back().numbers.at("workers"), 2);
+  EXPECT_THAT(sim.transcript(), Not(HasSubstr("the worker with pid " + std::to_string(absent.pid()))));
+}
+
+TEST_F(Members, OfThreeTheOneThatCannotReachTheOthersGoes) {
+  start(3);
+  reach(5);
+  sim.world().cut("node-0", "node-1");
+  sim.world().cut("node-0", "node-2");
+  expect_right_result();
+  ASSERT_THAT(losses(), Not(IsEmpty()));
+  EXPECT_THAT(losses(), testing::Each(HasSubstr("on node-0) could not exchange gradients")));
+  EXPECT_EQ(sim.replayed(), 0);
+}
+
+TEST_F(Members, TheLastToLeaveSavesFirst) {
+  start(1);
+  reach(10);
+  sim.terminate(*agents[0]);
+  expect_exit(*agents[0], 0, "left the job");
+  EXPECT_EQ(sim.status().state, Status::State::waiting);
+  sim.start_agent("node-1");
+  expect_right_result();
+  EXPECT_EQ(sim.replayed(), 0);
+}
+
+TEST_F(Members, TooFewSaveAndWaitUntilPatienceEnds) {
+  sim.min_workers = 2;
+  start(2);
+  reach(10);
+  agents[1]->kill();
+  ASSERT_TRUE(sim.run_until([&] { return sim.status().state == Status::State::waiting; }));
+  EXPECT_THAT(sim.checkpoints(), ElementsAre("step-" + std::to_string(sim.status().step.number)));
+  expect_exit(*head, 75, "had 1 of the 2 workers needed for 60 s");
+  expect_exit(*agents[0], 75);
+}
+
+TEST_F(Members, ARestartedCoordinatorGoesOnFromTheWorkersStep) {
+  for (const int machines : {1, 3}) {
+    Simulation other(machines, {"eval.every=1000"});
+    other.min_workers = machines;
+    other.micro_batch_time = 1ms;
+    Process& first = other.start_coordinator();
+    other.start_agent("node", machines);
+    ASSERT_TRUE(other.run_until_step(12));
+    const auto workers = other.workers();
+    first.kill();
+    other.disk().lose_power();  // The log is gone too.
+    other.run_for(20s);
+    EXPECT_EQ(other.workers(), workers);
+    ASSERT_TRUE(other.run_until_ended(other.start_coordinator()));
+    EXPECT_EQ(other.verdict(), "");
+    EXPECT_EQ(other.replayed(), 0);
+  }
+}
+
+TEST_F(Members, AnAgentWaitsForALostCoordinatorOnlyUntilPatienceEnds) {
+  start(1);
+  reach(3);
+  head->kill();
+  sim.run_for(59s);
+  EXPECT_TRUE(agents[0]->alive());
+  expect_exit(*agents[0], 1, "could not reach the coordinator at head:7070 for 60 s");
+}
+
+TEST_F(Members, AnAgentGivesUpOnAWorkerThatKeepsFailingAndNamesTheFirstCause) {
+  sim.on_accumulate = [count = 0](Process&, MicroBatch micro_batch) mutable {
+    if (micro_batch.step == Step{9}) throw Error("fault number " + std::to_string(++count));
+  };
+  start(1);
+  expect_exit(*agents[0], 1, "died 3 times in a row");
+  EXPECT_THAT(agents[0]->outcome()->message, HasSubstr("on node-0 failed: fault number 1"));
+}
+
+TEST_F(Members, AnAgentNeverGivesUpWhileItsWorkersGetSomewhere) {
+  sim.settings = {"train.steps=200"};
+  start(2);
+  for (int step = 10; step < 200; step += 10) {
+    reach(step);
+    worker(1).kill();
+  }
+  expect_right_result();
+  EXPECT_EQ(losses().size(), 19);
+}
+
+TEST_F(Members, AJoinerThatDiffersIsToldHowAndHarmsNobody) {
+  sim.settings = {"train.steps=200"};
+  start(1);
+  const auto expect_refusal = [&](auto& setting, auto value, const std::string& words) {
+    const auto usual = std::exchange(setting, value);
+    expect_exit(sim.start_agent("stranger"), 2, words);
+    setting = usual;
+  };
+  expect_refusal(sim.token, "guess", "has another token");
+  expect_refusal(sim.build, "that-build", "another build, that-build, than the coordinator's this-build");
+  expect_refusal(sim.toy.fingerprint, 8, "its data differs");
+  expect_refusal(sim.threads, 4, "it has --threads 4, and the run has used 1");
+  expect_refusal(sim.device, Device::cuda(), "its device is cuda:0, and the job runs on cpu");
+  expect_right_result();
+  EXPECT_EQ(sim.events("members").size(), 1);
+}
+
+TEST_F(Members, OneScrapeTellsTheSlowWorkerFromThoseWhoWaitForIt) {
+  sim.micro_batch_time = 0ms;
+  sim.min_workers = 2;
+  sim.settings = {"train.steps=1000"};
+  sim.on_accumulate = [](Process& process, MicroBatch) { process.spend(process.host() == "node-1" ? 50ms : 0ms); };
+  start(2);
+  reach(50);
+  EXPECT_THAT(sim.scrape(), AllOf(HasSubstr(R"(troupe_worker_seconds_total{phase="wait",slot="0"})"),
+                                  HasSubstr(R"(troupe_worker_seconds_total{phase="compute",slot="1"})")));
+}
+
+}  // namespace
+}  // namespace troupe::toy

@@ -1,0 +1,191 @@
+#include "tests/actors/support/scenario.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::toy {
+namespace {
+
+using namespace std::chrono_literals;
+using actors::bytes_of;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class Saving : public Scenario {
+ protected:
+  void stop_at(std::int64_t step) {
+    reach(step);
+    sim.terminate(*head);
+    expect_exit(*head, 75, "stopped by SIGTERM");
+    for (Process* const agent : agents) expect_exit(*agent, 75);
+  }
+
+  void damage(const std::string& checkpoint) {
+    sim.disk().write(sim.folder().checkpoints() / checkpoint / "optimizer.safetensors", 20, bytes_of("rot"));
+  }
+};
+
+TEST_F(Saving, AStopInMidEpochResumesAtAnotherSizeAndLosesNoStep) {
+  start(4);
+  stop_at(10);
+  EXPECT_THAT(sim.checkpoints(), ElementsAre("step-" + std::to_string(sim.events("step").size())));
+  start(3);
+  stop_at(17);
+  start(1);
+  expect_right_result();
+  EXPECT_EQ(sim.replayed(), 0);
+}
+
+TEST_F(Saving, ALoneWorkersDeathReplaysFromTheLastCheckpoint) {
+  sim.settings = {"checkpoint.every=10"};
+  start(1);
+  reach(16);
+  worker(0).kill();
+  expect_right_result();
+  EXPECT_EQ(sim.replayed(), 5) << "steps 11 to 15, and then 16, which is no step back";
+  EXPECT_THAT(sim.transcript(), HasSubstr("to step 10, from its checkpoint"));
+}
+
+TEST_F(Saving, TheNewestAndTheBestAreKept) {
+  // So high a rate that the loss falls at first and then grows.
+  sim.settings = {"toy.rate=6", "eval.every=1", "checkpoint.every=5", "checkpoint.best=loss"};
+  start(2);
+  expect_right_result();
+  const auto evaluations = sim.events("eval");
+  const Event& best = *std::ranges::min_element(evaluations, {}, [](const Event& e) { return e.numbers.at("loss"); });
+  const auto best_step = static_cast<int>(best.numbers.at("step"));
+  ASSERT_LT(best_step, 25);
+  EXPECT_THAT(sim.checkpoints(),
+              testing::UnorderedElementsAre("step-" + std::to_string(best_step), "step-25", "step-30"));
+}
+
+TEST_F(Saving, ADamagedCheckpointGivesWayToTheOneBefore) {
+  sim.settings = {"checkpoint.every=10"};
+  start(1);
+  stop_at(15);
+  const std::string newest = sim.checkpoints().back();
+  damage(newest);
+  start(2);
+  expect_right_result();
+  EXPECT_THAT(sim.transcript(),
+              HasSubstr(newest + " is damaged: optimizer.safetensors fails its checksum; falling back "
+                                 "to the checkpoint of step 10"));
+}
+
+TEST_F(Saving, WithNoIntactCheckpointTheRunNeverStartsOver) {
+  start(1);
+  stop_at(15);
+  const auto checkpoints = sim.checkpoints();
+  const std::size_t steps = sim.events("step").size();
+  damage(checkpoints.back());
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    start(1);
+    expect_exit(*head, 2, "there is no intact checkpoint");
+  }
+  EXPECT_EQ(sim.checkpoints(), checkpoints);
+  EXPECT_EQ(sim.events("step").size(), steps);
+}
+
+TEST_F(Saving, AFullDiskCostsNeitherTheRunNorItsLogNorTheLastCheckpoint) {
+  sim.settings = {"checkpoint.every=5", "checkpoint.keep=1"};
+  start(2);
+  reach(8);
+  sim.disk().set_full(true);
+  reach(23);
+  EXPECT_THAT(sim.checkpoints(), ElementsAre("step-5"));
+  EXPECT_THAT(sim.scrape(), HasSubstr("troupe_checkpoint_failures_total 3\n"));
+  sim.disk().set_full(false);
+  expect_right_result();
+}
+
+TEST_F(Saving, AFailedLastSaveOrStopIsAFailure) {
+  start(1);
+  reach(5);
+  sim.disk().set_full(true);
+  sim.terminate(*head);
+  expect_exit(*head, 1, "could not save");
+  sim.disk().set_full(false);
+  start(1);
+  reach(25);
+  sim.disk().set_full(true);
+  expect_exit(*head, 1, "the final save failed");
+}
+
+TEST_F(Saving, AFinishedRunStaysAsItIsUntilItIsExtended) {
+  sim.settings = {"train.steps=14"};
+  start(2);
+  expect_right_result();
+  const actors::Bytes record = sim.disk().read_all(sim.folder().record());
+  expect_exit(sim.start_coordinator(), 0, "it had finished");
+  EXPECT_EQ(sim.disk().read_all(sim.folder().record()), record);
+
+  sim.settings = {"train.steps=20"};
+  start(1);
+  expect_right_result();
+  EXPECT_EQ(sim.replayed(), 0);
+}
+
+TEST_F(Saving, AChangedJobOrOtherDataIsRefusedByName) {
+  start(1);
+  stop_at(10);
+  sim.settings = {"toy.rate=0.5", "seed=3"};
+  expect_exit(sim.start_coordinator(), 2, "seed is 3, and was 0; toy.rate is 0.5, and was 0.1");
+  sim.settings = {"train.steps=3"};
+  expect_exit(sim.start_coordinator(), 2, "the job now ends at step 3");
+  sim.settings = {};
+  sim.toy.fingerprint += 1;
+  expect_exit(sim.start_coordinator(), 2, "holds a run of other data");
+  sim.toy.fingerprint -= 1;
+  start(1);
+  expect_right_result();
+}
+
+TEST_F(Saving, AFolderWithSomebodysJobFileIsNotOverwritten) {
+  sim.disk().write(sim.folder().job(), 0, bytes_of("# my notes"));
+  expect_exit(sim.start_coordinator(), 2, "is not a run folder");
+  EXPECT_EQ(actors::text_of(sim.disk().read_all(sim.folder().job())), "# my notes");
+}
+
+TEST_F(Saving, WorkersAreReplacedWhenTheCoordinatorReturnsWithMoreSteps) {
+  sim.settings = {"checkpoint.every=5", "train.steps=28"};
+  start(2);
+  reach(12);
+  head->kill();
+  sim.settings = {"checkpoint.every=5", "train.steps=40"};
+  head = &sim.start_coordinator();
+  expect_right_result();
+}
+
+using NonFinite = Scenario;
+
+TEST_F(NonFinite, AStepIsSkippedByAllAndItsMicroBatchAndWorkerAreNamed) {
+  for (const auto& [workers, device] : {std::pair(1, Device::cpu()), {1, Device::cuda()}, {4, Device::cpu()}}) {
+    Simulation other(1, {"train.steps=7"});
+    const Timeline timeline({.train = {.batch = 8, .micro_batch = 2}}, other.toy.train_samples);
+    other.toy.poisoned_samples = {timeline.sample(Step{2}, 5), timeline.sample(Step{3}, 7)};
+    other.min_workers = workers;
+    other.device = device;
+    const Process& coordinator = other.start_coordinator();
+    other.start_agent("node", workers);
+    ASSERT_TRUE(other.run_until_ended(coordinator));
+    EXPECT_EQ(other.verdict(), "");
+
+    std::vector<std::array<double, 3>> skipped;
+    for (const auto& [numbers, texts] : other.events("step")) {
+      if (numbers.contains("skipped"))
+        skipped.push_back({numbers.at("step"), numbers.at("micro_batch"), numbers.at("worker")});
+    }
+    const double spread = workers == 1 ? 0 : 1;  // Four workers have one micro-batch each.
+    EXPECT_THAT(skipped, ElementsAre(std::array{2.0, 2.0, 2 * spread}, std::array{3.0, 3.0, 3 * spread}));
+  }
+}
+
+TEST_F(NonFinite, SeveralInARowEndTheRunAndNoCheckpointHoldsThem) {
+  sim.settings = {"toy.rate=1e39", "checkpoint.every=1", "train.max_skipped=4"};  // Infinity, as a float.
+  start(2);
+  expect_exit(*head, 1, "after step 5: the gradient was not finite in 4 steps in a row");
+  EXPECT_THAT(sim.checkpoints(), IsEmpty());
+  EXPECT_THAT(sim.transcript(), HasSubstr("a checkpoint could not be saved: weights is not finite"));
+}
+
+}  // namespace
+}  // namespace troupe::toy

@@ -1,0 +1,92 @@
+#pragma once
+
+#include "actors/runtime/simulated/transport.hpp"
+#include "actors/store/run_folder.hpp"
+#include "tests/actors/support/toy.hpp"
+
+namespace troupe::toy {
+
+/// A line of the log: its numbers, with 1 for true, and its texts.
+struct Event {
+  std::map<std::string, double> numbers;
+  std::map<std::string, std::string> texts;
+};
+
+/// The real coordinator, agents and workers on the toy, in a simulated world. The coordinator's machine is "head".
+class Simulation {
+ public:
+  using Process = actors::simulated::Process;
+
+  /// The job has 30 exact steps of up to 4 micro-batches, 7 to an epoch; it drops the silent after 1 s, the stuck after
+  /// 4 s, and has 60 s of patience. `settings` override that.
+  explicit Simulation(std::uint64_t seed = 1, std::vector<std::string> settings = {});
+
+  /// These apply to the processes started afterwards.
+  std::vector<std::string> settings;
+  Options toy;
+  std::string build = "this-build";
+  std::string token = "token";
+  int min_workers = 1;
+  int threads = 0;
+  Device device;
+  actors::Duration micro_batch_time = std::chrono::milliseconds(10);
+
+  /// Called in a worker for each micro-batch; it may throw, or spend time.
+  std::function<void(Process&, MicroBatch)> on_accumulate = [](Process&, MicroBatch) {};
+
+  Process& start_coordinator();
+  Process& start_agent(const std::string& machine, int workers = 1);
+
+  /// As SIGTERM, to a coordinator or an agent.
+  void terminate(Process& process);
+
+  /// The living ones, oldest first.
+  std::vector<Process*> workers(const std::string& machine = "") const;
+
+  /// These say whether it came to that within ten minutes.
+  bool run_until(const std::function<bool()>& done);
+  bool run_until_step(std::int64_t step);
+  bool run_until_ended(const Process& process);
+  void run_for(actors::Duration time) { world_.schedule().run_for(time); }
+
+  actors::simulated::World& world() { return world_; }
+  actors::simulated::MemoryDisk& disk() { return world_.disk("head"); }
+  const actors::RunFolder& folder() const { return folder_; }
+  actors::Status status();
+  std::vector<Event> events(std::string_view kind);
+  std::vector<std::string> checkpoints() { return disk().list(folder_.checkpoints()); }
+  std::string scrape() const { return scrape_(); }
+  std::string transcript() const;
+
+  /// The furthest step that any replica has applied.
+  Step furthest() const { return furthest_; }
+
+  /// How many steps have been applied again by a replica that had to go back.
+  int replayed() const { return replayed_; }
+
+  /// What is wrong with the finished run, or nothing: each step must be in the log once, with the loss of a plain loop;
+  /// each evaluation likewise; and every replica, after every step, and the saved model must have that loop's weights.
+  std::string verdict();
+
+ private:
+  Config config() const;
+  const Course& course();
+  bool agree(double value, double expected);
+  void check_weights(Step step, const std::vector<float>& weights, std::string_view whose);
+  actors::simulated::World::Program worker_program(const actors::Bytes& brief);
+
+  actors::RunFolder folder_{"/run"};
+  std::optional<Course> course_;
+  bool exact_ = true;
+  std::string first_fault_;
+  Step furthest_;
+  int replayed_ = 0;
+  std::set<int> worker_pids_;
+  std::map<int, std::function<void()>> on_terminate_;
+  std::map<std::string, std::pair<std::string, Options>> machines_;  ///< Each one's build and data.
+  std::function<std::string()> scrape_;
+  actors::simulated::Fabric fabric_;
+  actors::simulated::World world_;
+};
+
+}  // namespace troupe::toy

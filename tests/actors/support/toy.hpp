@@ -1,0 +1,35 @@
+#pragma once
+
+#include <set>
+
+#include "actors/worker/device_worker.hpp"
+
+namespace troupe::toy {
+
+/// Least squares with momentum on a dozen weights. Its sums round differently in different orders, and its gradient
+/// spans several blocks and buckets, so it goes wrong in all the ways that a real model would.
+struct Options {
+  std::int64_t train_samples = 50;
+  std::int64_t valid_samples = 11;
+  std::uint64_t fingerprint = 7;
+  std::set<std::int64_t> poisoned_samples;  ///< Their gradient is NaN.
+
+  std::function<void(MicroBatch)> on_accumulate = [](MicroBatch) {};
+  std::function<void(Step, const std::vector<float>& weights)> on_update = [](Step, const std::vector<float>&) {};
+};
+
+/// Reads the key toy.rate too.
+actors::LoadedJob load(const Config& config, const Options& options);
+
+/// What a job must come to, from a plain loop over one replica.
+struct Course {
+  std::vector<std::vector<float>> weights;  ///< After each step, from step 0.
+  std::vector<StepResult> results;          ///< Likewise.
+  std::vector<double> valid_losses;         ///< Likewise.
+};
+
+Course train_plainly(const Config& config, Options options);
+
+std::vector<float> weights_of(const NamedTensors& model);
+
+}  // namespace troupe::toy
