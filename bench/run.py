@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import losses
 import machine
 import recovery
 import steps
@@ -29,6 +30,11 @@ def run_steps(args: argparse.Namespace, scratch: Path) -> Outcome:
     return steps.table(results), [asdict(result) for result in results]
 
 
+def run_losses(args: argparse.Namespace, scratch: Path) -> Outcome:
+    results = [losses.measure(args.troupe, name, args.device, scratch) for name in args.workload]
+    return losses.table(results), [asdict(result) for result in results]
+
+
 def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
     results = [recovery.measure_troupe(args.troupe, args.device, args.kills, scratch)]
     if args.peer != ["none"]:
@@ -36,7 +42,7 @@ def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
     return recovery.table(results), [asdict(result) for result in results]
 
 
-BENCHMARKS = {"steps": run_steps, "recovery": run_recovery}
+BENCHMARKS = {"steps": run_steps, "losses": run_losses, "recovery": run_recovery}
 
 
 def positive(text: str) -> int:
@@ -48,7 +54,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("benchmark", nargs="?", choices=BENCHMARKS, default="steps", help="default: steps")
+    add("benchmarks", nargs="*", metavar="BENCHMARK", help=f"{', '.join(BENCHMARKS)}; default: all")
     add("--troupe", type=Path, required=True, help="the program to measure")
     add("--device", choices=PRECISION, help="default: cuda where there is a GPU")
     add("--workload", nargs="+", choices=WORKLOADS, help="default: all that suit the device")
@@ -56,13 +62,16 @@ def parse_arguments() -> argparse.Namespace:
     add("--workers", nargs="+", type=positive, help="Troupe's; default: 1 and 2 on the CPU, 1 on a GPU")
     add("--rounds", type=positive, default=3, help="how often each takes its turn; default: 3")
     add("--kills", type=positive, default=5, help="for recovery; default: 5")
-    add("--json", type=Path, help="default: runs/bench/BENCHMARK-DEVICE.json")
+    add("--json", type=Path, help="default: runs/bench-DEVICE.json")
     args = parser.parse_args()
 
     args.device = args.device or ("cuda" if machine.ask_gpu("name") else "cpu")
     suitable = [name for name, workload in WORKLOADS.items() if args.device in workload.timings]
     args.workload = args.workload or suitable
-    args.json = args.json or Path(f"runs/bench/{args.benchmark}-{args.device}.json")
+    args.json = args.json or Path(f"runs/bench-{args.device}.json")
+    args.benchmarks = args.benchmarks or list(BENCHMARKS)
+    if not set(args.benchmarks) <= set(BENCHMARKS):
+        parser.error(f"the benchmarks are {', '.join(BENCHMARKS)}")
     if not args.troupe.is_file():
         parser.error(f"--troupe: {args.troupe} is not a file")
     if args.device == "cuda" and not machine.ask_gpu("name"):
@@ -75,29 +84,36 @@ def parse_arguments() -> argparse.Namespace:
 
 def print_table(rows: list[list[str]]) -> None:
     widths = [max(map(len, column)) for column in zip_longest(*rows, fillvalue="")]
-    for row in rows:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip())
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=False)).rstrip() for row in rows]
+    print("", *lines, sep="\n", flush=True)
+
+
+def run_benchmark(name: str, args: argparse.Namespace) -> list[Event]:
+    try:
+        with TemporaryDirectory(prefix="troupe-bench-", ignore_cleanup_errors=True) as scratch:
+            rows, results = BENCHMARKS[name](args, Path(scratch))
+    except BenchError as error:
+        print(f"{name}: a program {error}", file=sys.stderr)
+        return [{"error": str(error)}]
+    print_table(rows)
+    return results
 
 
 def main() -> int:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that what was started is killed then too.
-    setting = {
+    report: Event = {
+        "version": 1,
         "hardware": machine.describe(args.device),
         "precision": PRECISION[args.device],
         "torch": version("torch"),
     }
-    print("{hardware}; {precision}; PyTorch {torch}".format(**setting), flush=True)
-    try:
-        with TemporaryDirectory(prefix="troupe-bench-", ignore_cleanup_errors=True) as scratch:
-            rows, results = BENCHMARKS[args.benchmark](args, Path(scratch))
-    except BenchError as error:
-        print(f"{args.benchmark}: a program {error}", file=sys.stderr)
-        return 1
-    print_table(rows)
+    print("{hardware}; {precision}; PyTorch {torch}".format(**report), flush=True)
     args.json.parent.mkdir(parents=True, exist_ok=True)
-    args.json.write_text(json.dumps({"version": 1, **setting, "results": results}, indent=1) + "\n")
-    return 1 if any(result.get("error") for result in results) else 0
+    for name in args.benchmarks:
+        report[name] = run_benchmark(name, args)
+        args.json.write_text(json.dumps(report, indent=1) + "\n")
+    return 1 if any(result.get("error") for name in args.benchmarks for result in report[name]) else 0
 
 
 if __name__ == "__main__":

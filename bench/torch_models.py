@@ -1,31 +1,32 @@
 """The workloads' models in plain PyTorch, under Hugging Face's and torchvision's parameter names."""
 
+from itertools import pairwise
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads import Section
+from workloads import Section, image_side
 
 
 class Cnn(nn.Module):
     def __init__(self, channels: list[int], hidden: list[int]) -> None:
         super().__init__()
-        stages: list[nn.Module] = []
-        inputs, side = 1, 28
-        for outputs in channels:
-            convolution = nn.Conv2d(inputs, outputs, 3, padding=1, bias=False)
-            stages += [convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
-            inputs, side = outputs, side // 2
-        layers: list[nn.Module] = []
-        inputs *= side * side
-        for outputs in hidden:
-            layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-            inputs = outputs
-        self.features = nn.Sequential(*stages)
-        self.classifier = nn.Sequential(*layers, nn.Linear(inputs, 10))
+        self.stages = nn.ModuleList(
+            nn.ModuleDict({"conv": nn.Conv2d(fan_in, out, 3, padding=1, bias=False), "norm": nn.BatchNorm2d(out)})
+            for fan_in, out in pairwise([1, *channels])
+        )
+        widths = [channels[-1] * (28 >> len(channels)) ** 2, *hidden]
+        self.hidden = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(widths))
+        self.head = nn.Linear(widths[-1], 10)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.classifier(self.features(images).flatten(1))
+    def forward(self, x: Tensor) -> Tensor:
+        for stage in self.stages:
+            x = F.max_pool2d(stage.norm(stage.conv(x)).relu_(), 2)
+        x = x.flatten(1)
+        for layer in self.hidden:
+            x = layer(x).relu_()
+        return self.head(x)
 
 
 def split_heads(x: Tensor, head_size: int) -> Tensor:
@@ -155,5 +156,5 @@ def random_batch(model: Section, size: int) -> tuple[Tensor, Tensor]:
     if "vocab" in model:
         tokens = torch.randint(model["vocab"], (size, model["context"] + 1))
         return tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
-    shape, classes = ((3, 224, 224), 1000) if model["kind"] == "resnet" else ((1, 28, 28), 10)
-    return torch.rand(size, *shape), torch.randint(classes, (size,))
+    colours, classes = (3, 1000) if model["kind"] == "resnet" else (1, 10)
+    return torch.rand(size, colours, image_side(model), image_side(model)), torch.randint(classes, (size,))

@@ -8,6 +8,10 @@ Section = dict[str, Any]
 PRECISION = {"cpu": "f32", "cuda": "bf16"}
 
 
+def image_side(model: Section) -> int:
+    return 224 if model["kind"] == "resnet" else 28
+
+
 @dataclass(frozen=True)
 class Timing:
     """How a workload is timed on one kind of device: `windows` spans of `window` steps, after `warmup` steps."""

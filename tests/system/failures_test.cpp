@@ -112,7 +112,8 @@ TEST_P(Failures, RandomKillsOfAnyProcessLeaveTheSameBytes) {
     return std::getenv(name) != nullptr ? std::stoi(std::getenv(name)) : otherwise;
   };
   std::mt19937 random(setting("TROUPE_CHAOS_SEED", 1));
-  job_["checkpoint.every"] = "10";  // With an evaluation every seven steps, kills meet every phase.
+  job_["checkpoint.every"] = "10";      // With an evaluation every seven steps, kills meet every phase.
+  job_["cluster.dead_after"] = "'2s'";  // How long a new coordinator waits for workers that may hold a later step.
   Process* job = &coordinator();
   std::vector<Process*> agents{&agent(2), &agent(1)};
 
