@@ -111,9 +111,7 @@ std::vector<Fold> plan_folds(Range run, std::int64_t total) {
 int buffers_for_folding(std::int64_t total) {
   // Micro-batch m finds the most subtrees before it in a run from 0 or from 1: one for each set bit of m, where from 1
   // the highest bit's falls into one of each smaller size.
-  const auto before = [](std::uint64_t m) {
-    return std::popcount(m) + std::max(0, static_cast<int>(std::bit_width(m)) - 2);
-  };
+  const auto before = [](std::uint64_t m) { return std::popcount(m) + std::max(0, std::bit_width(m) - 2); };
   const auto last = static_cast<std::uint64_t>(std::max<std::int64_t>(total, 1) - 1);
   int most = before(last);
   // The other candidates give up one bit of the last number for all the bits below it.

@@ -33,8 +33,8 @@ std::vector<Fold> plan_folds(Range run, std::int64_t total);
 int buffers_for_folding(std::int64_t total);
 
 /// Queues the rest of the tree for one bucket, after which `buffers[0]` holds the same whole sum on every rank.
-/// `runs` has each rank's run, perhaps empty; together they cover [0, total) once. `buffers[k]` is the bucket's slice of
-/// buffer k. The merges of this rank's last fold must not have been made: they are queued here, bucket by bucket, so
+/// `runs` has each rank's run, perhaps empty; together they cover [0, total) once. `buffers[k]` is the bucket's slice
+/// of buffer k. The merges of this rank's last fold must not have been made: they are queued here, bucket by bucket, so
 /// that they overlap the backward pass too.
 void finish_tree(Communicator& communicator, std::span<const Range> runs, std::span<const std::span<float>> buffers);
 

@@ -39,7 +39,7 @@ class Party {
 
   void hand_over(int peer, Tcp::socket& socket) {
     std::error_code fault;
-    socket.set_option(Tcp::no_delay(true), fault);
+    std::ignore = socket.set_option(Tcp::no_delay(true), fault);
     detail::Descriptor descriptor(fault ? -1 : socket.release(fault));
     if (fault) return fail(peer, fault.message());
     const std::scoped_lock lock(mutex_);
@@ -85,7 +85,7 @@ class Dial : public std::enable_shared_from_this<Dial> {
   void stop() {
     stopped_ = true;
     std::error_code ignored;
-    socket_.close(ignored);
+    std::ignore = socket_.close(ignored);
     resolver_.cancel();
     deadline_.cancel();
     pause_.cancel();
@@ -209,7 +209,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   void hang_up() {
     std::error_code ignored;
-    socket_.close(ignored);
+    std::ignore = socket_.close(ignored);
     deadline_.cancel();
   }
 

@@ -82,7 +82,7 @@ class AsioMesh final : public Mesh {
     line_.reset();
     deadline_.cancel();
     std::error_code ignored;
-    for (auto& [peer, link] : links_) link.socket.close(ignored);
+    for (auto& [peer, link] : links_) std::ignore = link.socket.close(ignored);
   }
 
   void join() override {
@@ -107,7 +107,7 @@ class AsioMesh final : public Mesh {
     Link& link = links_.try_emplace(peer, io_, peer).first->second;
     if (link.socket.is_open()) return;
     std::error_code fault;
-    link.socket.assign({AF_UNSPEC, IPPROTO_TCP}, socket.number(), fault);
+    std::ignore = link.socket.assign({AF_UNSPEC, IPPROTO_TCP}, socket.number(), fault);
     if (fault) return broke(link, fault);
     socket.release();
     pump(link);
@@ -201,7 +201,7 @@ class AsioMesh final : public Mesh {
   void fail(const Failure& failure) {
     if (std::exchange(stopped_, true)) return;
     std::error_code ignored;
-    for (auto& [peer, link] : links_) link.socket.cancel(ignored);
+    for (auto& [peer, link] : links_) std::ignore = link.socket.cancel(ignored);
     failure_ = failure;
     report();
   }

@@ -209,7 +209,7 @@ void Config::require(bool valid, std::string_view key, std::string_view expected
 }
 
 template <class T>
-void Config::set(std::string_view key, T value) {
+void Config::set(std::string_view key, T value) {  // NOLINT(performance-unnecessary-value-param): strings move.
   const std::scoped_lock lock(document_->mutex);
   document_->known.emplace(key);
   document_->entries[std::string(key)] = {.value = detail::TomlCast<T>::to(std::move(value))};

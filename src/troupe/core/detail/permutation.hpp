@@ -15,7 +15,7 @@ namespace troupe::detail {
 /// range. It has at least 8 bits, since a narrower one favours some orders.
 constexpr std::int64_t shuffled(std::uint64_t key, std::int64_t size, std::int64_t index) {
   constexpr int rounds = 8;  // An even number, which leaves halves of unequal width in their places.
-  const int bits = std::max(8, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(size - 1))));
+  const int bits = std::max(8, std::bit_width(static_cast<std::uint64_t>(size - 1)));
   const int low_bits = bits / 2;
   std::uint64_t low_mask = (std::uint64_t{1} << low_bits) - 1;
   std::uint64_t high_mask = (std::uint64_t{1} << (bits - low_bits)) - 1;
