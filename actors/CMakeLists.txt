@@ -14,6 +14,8 @@ troupe_part(actors SOURCES coordinator/*.cpp runtime/real/*.cpp store/*.cpp work
 file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp)
 target_sources(troupe_actors PRIVATE ${shared_sources} ${schema_sources})
 target_include_directories(troupe_actors SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})
+# GCC warns that ThreadSanitizer cannot see the fences in Asio, which can cause false reports but hides no race.
+target_compile_options(troupe_actors PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 
 # For tests and benchmarks; it is no part of the library.
 file(GLOB simulated_sources CONFIGURE_DEPENDS runtime/simulated/*.cpp)

@@ -49,8 +49,9 @@ void check_parcel_size(std::uint64_t size, const Outline& outline) {
   constexpr std::uint64_t bytes_per_element = 16 * sizeof(float);
   std::uint64_t limit = std::uint64_t{64} << 20;  // For the files' headers.
   for (const auto& [name, type] : outline.model) limit += type.size() * bytes_per_element;
-  if (size > limit)
+  if (size > limit) {
     throw Error(fmt::format("a state of {} bytes was announced; this model's limit is {}", size, limit));
+  }
 }
 
 Chunk chunk_of(ByteView parcel, const Want& want) {

@@ -19,8 +19,9 @@ Status read_status(const RunFolder& folder) {
   const bool running = RunLock::is_held(folder);  // Asked first, since a job writes its last status before it lets go.
   std::optional<Status> status = Status::read(actors::real_disk(), folder);
   if (!status && running) return {};
-  if (!status)
+  if (!status) {
     throw InputError(fmt::format("{} is not a run folder: it has no valid status.json", folder.root.string()));
+  }
   if (status->live() && !running) {
     status->state = Status::State::interrupted;
     status->workers.clear();
@@ -55,8 +56,9 @@ void show_status(const std::filesystem::path& run, bool as_json) {
   const Status status = read_status({run});
   if (as_json) return fmt::print("{}", status.to_json());
   print_summary(status);
-  if (status.live())
+  if (status.live()) {
     fmt::println("coordinator {} (pid {})\nmetrics     {}", status.coordinator, status.pid, status.metrics);
+  }
   for (const Status::Worker& worker : status.workers) {
     fmt::println("worker {:<4} {} on {} (pid {})", worker.slot, worker.device, worker.host, worker.pid);
   }
@@ -69,8 +71,9 @@ void stop(const std::filesystem::path& run) {
 
   const auto deadline = std::chrono::steady_clock::now() + time_to_stop(folder);
   while (RunLock::is_held(folder)) {
-    if (std::chrono::steady_clock::now() > deadline)
+    if (std::chrono::steady_clock::now() > deadline) {
       throw Error(fmt::format("the job in {} has not stopped", run.string()));
+    }
     actors::real_disk().write(folder.stop_request(), 0, {});  // Each time, since a starting job clears old requests.
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }

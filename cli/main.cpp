@@ -96,8 +96,9 @@ void add_training_commands(CLI::App& app, Invocation& call) {
   agent.add_option("--data", call.staffing.data_path, "Where this machine has the job's data (default: its data.path)")
       ->type_name("PATH");
   agent.callback([&] {
-    if (call.meeting.coordinator.port == 0)
+    if (call.meeting.coordinator.port == 0) {
       throw InputError("--join needs the port that the coordinator listens on, not 0");
+    }
     call.outcome = cluster::serve_as_agent(call.meeting, call.staffing);
   });
 

@@ -17,9 +17,9 @@ using Entries = std::map<std::string, std::string>;
 
 /// Whether a run may go on with another value. The data may move, since its fingerprint is checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 8> prefixes{"train.steps",    "train.epochs", "train.max_skipped",
-                                                     "train.strategy", "data.path",    "eval.",
-                                                     "checkpoint.",    "cluster."};
+  constexpr std::array<std::string_view, 9> prefixes{
+      "train.exact", "train.steps", "train.epochs", "train.max_skipped", "train.strategy",
+      "data.path",   "eval.",       "checkpoint.",  "cluster."};
   return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
 }
 
@@ -122,6 +122,8 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
   }
   record.id = before ? before->id : environment.secret();
   record.starts = before ? before->starts + 1 : 1;
+  record.build = request.build;
+  if (!request.job.train.exact) record.arithmetic.clear();
 
   const Calendar calendar(request.job, request.workload->outline());
   if (checkpoints.newest > calendar.last_step()) {
@@ -132,6 +134,10 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
   const Status status = Status::read(disk, folder).value_or(Status());
   if (status.state == Status::State::finished && status.step == calendar.last_step() && disk.size(folder.model())) {
     return std::nullopt;
+  }
+
+  if (resuming && request.job.train.exact && before->build != record.build) {
+    environment.console().warn("another build began this run, so it may end with other bytes than either build alone");
   }
 
   const std::string job_text = request.config.to_toml();

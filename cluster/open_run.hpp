@@ -11,6 +11,7 @@ struct RunRequest {
   Job job;
   std::shared_ptr<const Workload> workload;
   int workers = 1;  ///< How many the job starts with.
+  std::string build;
 };
 
 struct OpenedRun {

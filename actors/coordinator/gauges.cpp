@@ -55,8 +55,9 @@ void Gauges::stepped(const StepRecord& record, std::int64_t samples) {
   series_->step.Set(static_cast<double>(record.step.number));
   series_->last_step_time.Set(record.time);
   series_->step_duration.Observe(to_seconds(record.duration));
-  if (series_->train_loss == nullptr)
+  if (series_->train_loss == nullptr) {
     series_->train_loss = &series_->loss.Add({{"split", "train"}}, record.result.loss);
+  }
   series_->train_loss->Set(record.result.loss);
 }
 

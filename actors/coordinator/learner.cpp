@@ -66,7 +66,6 @@ void Learner::on(const Vacated& /*vacated*/) {
 void Learner::on(const Stop& stop) {
   if (stopping_) return;
   stopping_ = stop.reason;
-  gathering_ = false;
   saves_.allow_another_try();
   regroup();
 }
@@ -75,23 +74,16 @@ void Learner::on(FromWorker from) {
   const auto found = members_.find(from.id);
   if (found == members_.end()) return;
   Member& member = found->second;
-  if (const auto* const heartbeat = std::get_if<Heartbeat>(&from.message)) {
-    if (member.rank >= 0 && heartbeat->progress != member.heartbeat.progress) still_for_ = {};
-    member.heartbeat = *heartbeat;
-    return;
-  }
-  bool current = false;
-  handle(from.message, [&](const auto& message) -> decltype(void(message.generation)) {
-    current = member.rank >= 0 && message.generation == generation_;
-  });
-  if (!current) return;
-  still_for_ = {};
-  handle(
-      std::move(from.message),
-      Match{[&](Halted halted) { on(member, std::move(halted)); }, [&](Reduced vote) { on(member, std::move(vote)); },
-            [&](const Committed& committed) { on(committed); }, [&](Tallied tallied) { on(std::move(tallied)); },
-            [&](const Snapped& snapped) { saves_.snapped(snapped.step, evaluation_); },
-            [&](const Broken& broken) { on(member, broken); }});
+  const auto heartbeat = [&](const Heartbeat& beat) {
+    if (member.rank >= 0 && beat.progress != member.heartbeat.progress) still_for_ = {};
+    member.heartbeat = beat;
+  };
+  const auto answer = [&]<class M>(M message) -> decltype(hear(member, message)) {
+    if (member.rank < 0 || message.generation != generation_) return;
+    still_for_ = {};
+    hear(member, std::move(message));
+  };
+  handle(std::move(from.message), Match{heartbeat, answer});
 }
 
 void Learner::on(const Evaluation& evaluation) {
@@ -115,7 +107,7 @@ void Learner::on(const Loaded& loaded) {
 // A new generation: all halt and report their labels, the best state is chosen, and the group forms around it.
 
 void Learner::regroup() {
-  if (gathering_ && group_.ranks.empty() && std::ssize(members_) < options_.quorum.expected) return;
+  if (awaits_first_workers() && group_.ranks.empty()) return;
   ++generation_.count;
   group_ = {};
   still_for_ = {};
@@ -134,7 +126,7 @@ void Learner::regroup() {
   decide();
 }
 
-void Learner::on(Member& member, Halted halted) {
+void Learner::hear(Member& member, Halted halted) {
   if (!member.report) ++group_.reports;
   member.report = std::move(halted);
   decide();
@@ -145,7 +137,7 @@ void Learner::decide() {
   if (group_.reports < group_.ranks.size() || scoring_) return;
   const Decision<Origin> origin = find_origin();
   const bool survivors_may_come = !options_.quorum.local && origin.value.step < step_;
-  if (gathering_ && (size() < options_.quorum.expected || survivors_may_come)) return;
+  if (awaits_first_workers() || (gathering_ && survivors_may_come)) return;
   gathering_ = false;
 
   const bool pausing = stopping_ || staying() < options_.quorum.min_workers;
@@ -258,29 +250,32 @@ void Learner::assign() {
   for (int rank = 0; rank < size(); ++rank) at_rank(rank).address.send(order);
 }
 
-void Learner::on(const Member& member, Reduced vote) {
+void Learner::hear(const Member& member, Reduced vote) {
   group_.votes.emplace(member.rank, std::move(vote));
   if (std::ssize(group_.votes) < size()) return;
 
   Reduced all = group_.votes.extract(0).mapped();
   for (const auto& [rank, other] : std::exchange(group_.votes, {})) {
     if (!agree(other.record.result, all.record.result)) {
-      return on(at_rank(rank), Broken{generation_, 0, "two workers ended with different sums"});
+      return hear(at_rank(rank), Broken{generation_, 0, "two workers ended with different sums"});
     }
     all.waited = std::min(all.waited, other.waited);
     std::ranges::copy(other.record.culprits, std::back_inserter(all.record.culprits));
   }
-  for (int rank = 0; rank < size(); ++rank)
+  for (int rank = 0; rank < size(); ++rank) {
     at_rank(rank).address.send(Commit{generation_, all.record.step, all.waited});
-  on(Committed{generation_, {std::move(all.record)}});
+  }
+  commit({std::move(all.record)});
 }
 
-void Learner::on(const Committed& committed) {
+void Learner::hear(const Member& /*alone*/, Committed committed) { commit(std::move(committed.records)); }
+
+void Learner::commit(std::vector<StepRecord> records) {
   group_.has_committed = true;
   retried_ = false;
-  const bool further = committed.records.back().step > furthest_;
+  const bool further = records.back().step > furthest_;
   if (further && !std::exchange(group_.proven, true)) options_.membership.send(Proven{group_.ranks});
-  log(committed.records);
+  log(std::move(records));
   proceed();
 }
 
@@ -306,7 +301,7 @@ void Learner::evaluate() {
   }
 }
 
-void Learner::on(Tallied tallied) {
+void Learner::hear(const Member& /*member*/, Tallied tallied) {
   group_.tallies.value().emplace(tallied.portion, std::move(tallied.tally));
   if (std::ssize(*group_.tallies) < run_.calendar.portions()) return;
   Tallies all{step_};
@@ -320,84 +315,18 @@ void Learner::save(Saves::Occasion occasion, Step step, int rank) {
   at_rank(rank).address.send(saves_.begin(occasion, step, generation_, group_.ranks.at(rank)));
 }
 
-// Trouble
-
-void Learner::tick() {
-  const Deadlines deadlines = run_.deadlines();
-  const Quorum& quorum = options_.quorum;
-  if (gathering_ && !members_.empty() &&
-      (gathered_for_ += deadlines.tick()) > (quorum.local ? deadlines.stuck_after : deadlines.dead_after)) {
-    gathering_ = false;
-    regroup();
-  }
-
-  const bool short_handed = staying() < quorum.min_workers && !(gathering_ && quorum.local);
-  short_handed_for_ = short_handed ? short_handed_for_ + deadlines.tick() : Duration();
-  if (short_handed_for_ > deadlines.patience) {
-    on(Stop{fmt::format("had {} of the {} workers needed for {:g} s", staying(), quorum.min_workers,
-                        to_seconds(deadlines.patience))});
-  }
-
-  still_for_ = awaits_workers() ? still_for_ + deadlines.tick() : Duration();
-  if (still_for_ > deadlines.stuck_after) break_up_stall();
-}
-
-void Learner::break_up_stall() {
-  std::vector<MemberId> stuck;
-  for (const MemberId id : group_.ranks) {
-    const Member& member = members_.at(id);
-    if (!member.report || member.heartbeat.working) stuck.push_back(id);
-  }
-  if (stuck.empty()) return retry_or_cast_out();
-  const std::string reason = fmt::format("was stuck for {:g} s", to_seconds(run_.deadlines().stuck_after));
-  for (const MemberId id : stuck) expel(id, reason);
-  regroup();
-}
-
-void Learner::on(const Member& member, const Broken& broken) {
-  group_.complaints.push_back({member.rank, broken.peer, broken.cause});
-  if (!retried_) return retry_or_cast_out();
-  if (group_.complaints.size() > 1) return;
-  after(run_.deadlines().tick(), [this, generation = generation_] {  // To hear the other complaints, or of a death.
-    if (generation == generation_) retry_or_cast_out();
-  });
-}
-
-void Learner::retry_or_cast_out() {
-  recovering_ = true;
-  if (std::exchange(retried_, true)) {
-    std::vector<std::int64_t> seniority(group_.ranks.size());
-    std::ranges::transform(group_.ranks, seniority.begin(), [](MemberId id) { return static_cast<std::int64_t>(id); });
-    const Decision<int> outcast = choose_outcast(group_.complaints, seniority, group_.holders);
-    expel(group_.ranks.at(outcast.value), outcast.reason);
-  }
-  regroup();
-}
-
-void Learner::expel(MemberId id, const std::string& reason) {
-  options_.membership.send(Expel{id, reason});
-  remove(id);
-}
-
-void Learner::remove(MemberId id) {
-  if (members_.extract(id).mapped().rank >= 0) {
-    recovering_ = !gathering_;
-    retried_ = false;
-  }
-  saves_.member_left(id);
-}
+void Learner::hear(const Member& /*member*/, const Snapped& snapped) { saves_.snapped(snapped.step, evaluation_); }
 
 int Learner::staying() const {
   return static_cast<int>(std::ranges::count_if(members_, [](const auto& member) { return !member.second.departing; }));
 }
 
-bool Learner::owes_evaluation() const {
-  return run_.calendar.evaluates_at(step_) && !(evaluation_ && evaluation_->step == step_);
+bool Learner::awaits_first_workers() const {
+  return gathering_ && !stopping_ && std::ssize(members_) < options_.quorum.expected;
 }
 
-bool Learner::awaits_workers() const {
-  const bool busy = group_.formed && (group_.assigned > step_ || group_.tallies);
-  return busy || group_.reports < group_.ranks.size() || saves_.awaits_snapshot();
+bool Learner::owes_evaluation() const {
+  return run_.calendar.evaluates_at(step_) && !(evaluation_ && evaluation_->step == step_);
 }
 
 }  // namespace troupe::actors

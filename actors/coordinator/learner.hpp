@@ -74,7 +74,7 @@ class Learner : public Actor {
 
   // Changes of members
   void regroup();
-  void on(Member& member, Halted halted);
+  void hear(Member& member, Halted halted);
   void decide();
   Decision<Origin> find_origin();
   bool rescue(const Origin& origin, bool pausing);
@@ -84,17 +84,19 @@ class Learner : public Actor {
   // Steps
   void proceed();
   void assign();
-  void on(const Member& member, Reduced vote);
-  void on(const Committed& committed);
+  void hear(const Member& member, Reduced vote);
+  void hear(const Member& alone, Committed committed);
+  void commit(std::vector<StepRecord> records);
   void log(std::vector<StepRecord> records);
   void evaluate();
-  void on(Tallied tallied);
+  void hear(const Member& member, Tallied tallied);
   void save(Saves::Occasion occasion, Step step, int rank);
+  void hear(const Member& member, const Snapped& snapped);
 
-  // Trouble
+  // Trouble, in learner_watch.cpp
   void tick();
   void break_up_stall();
-  void on(const Member& member, const Broken& broken);
+  void hear(const Member& member, const Broken& broken);
   void retry_or_cast_out();
   void expel(MemberId id, const std::string& reason);
   void remove(MemberId id);
@@ -102,6 +104,7 @@ class Learner : public Actor {
   Member& at_rank(int rank) { return members_.at(group_.ranks.at(rank)); }
   int size() const { return static_cast<int>(group_.ranks.size()); }
   int staying() const;
+  bool awaits_first_workers() const;
   bool owes_evaluation() const;
   bool awaits_workers() const;
 
@@ -118,7 +121,7 @@ class Learner : public Actor {
   bool scoring_ = false;                  ///< An evaluation is on its way into the log.
   int skipped_in_a_row_ = 0;
 
-  bool gathering_ = true;
+  bool gathering_ = true;  ///< The first workers, or those of an earlier coordinator, still have time to come.
   std::optional<std::string> stopping_;  ///< Why.
   bool recovering_ = false;
   bool retried_ = false;  ///< The group has been formed anew over a failed link, and has committed nothing since.

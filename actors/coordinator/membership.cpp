@@ -26,41 +26,51 @@ Membership::Membership(Mailbox& mailbox, const Run& run, Options options)
   every(run.deadlines().tick(), [this] { tick(); });
 }
 
-void Membership::on(const LinkOpened& opened) { peers_.add(opened.link); }
+void Membership::on(const LinkOpened& opened) { peers_.add(opened.link).on_loopback = is_loopback(opened.local_host); }
 
 void Membership::on(const LinkReceived& received) {
   Peer* const peer = peers_.find(received.link);
   if (peer == nullptr || peer->as<Peer::Parting>() != nullptr) return;
   peer->silent_for = {};
   auto message = decode(received.frame);
-  if (!message || !receive(*peer, std::move(*message))) drop(*peer, "sent a malformed message");
+  if (!message) return drop(*peer, "sent a malformed message");
+  if (peer->as<LinkedWorker>() != nullptr) return hear_worker(*peer, std::move(*message));
+
+  const bool about_parcel = std::holds_alternative<Offer>(*message) || std::holds_alternative<Request>(*message);
+  if (about_parcel && peer->as<Peer::Stranger>() != nullptr) peer->role = Peer::Courier{};
+  if (peer->as<Peer::Courier>() != nullptr) {
+    options_.checkpointer.send(FromCourier{peer->link, std::move(*message)});
+  } else if (auto* const agent = peer->as<LinkedAgent>()) {
+    handle(std::move(*message),
+           Match{[&](const Leaving&) { let_leave(*agent); }, [&](const Exited& exited) { note_exit(*agent, exited); }});
+  } else if (!handle(std::move(*message), Match{[&](const AgentHello& hello) { greet(*peer, hello); },
+                                                [&](const WorkerHello& hello) { greet(*peer, hello); }})) {
+    drop(*peer);
+  }
 }
 
-/// Says whether such a peer may send such a message.
-bool Membership::receive(Peer& peer, Message message) {
-  if (auto* const worker = peer.as<LinkedWorker>()) {
-    if (const auto* const ready = std::get_if<Ready>(&message)) return admit(peer, *ready), true;
-    if (!worker->ready) return true;
-    if (const auto* const beat = std::get_if<Heartbeat>(&message))
-      options_.metrics.send(Spent{worker->slot, beat->spent});
-    return options_.learner.send(FromWorker{peer.id, std::move(message)}), true;
-  }
-  if (auto* const agent = peer.as<LinkedAgent>()) {
-    return handle(std::move(message), Match{[](const Heartbeat&) {}, [&](const Leaving&) { let_leave(*agent); },
-                                            [&](const Exited& exited) { note_exit(*agent, exited); }});
-  }
-  if (std::holds_alternative<Offer>(message) || std::holds_alternative<Request>(message)) peer.role = Peer::Courier{};
-  if (peer.as<Peer::Courier>() != nullptr)
-    return options_.checkpointer.send(FromCourier{peer.link, std::move(message)}), true;
-  return handle(std::move(message), Match{[&](const AgentHello& hello) { greet(peer, hello); },
-                                          [&](const WorkerHello& hello) { greet(peer, hello); }});
+void Membership::hear_worker(Peer& peer, Message message) {
+  const LinkedWorker& worker = *peer.as<LinkedWorker>();
+  if (const auto* const ready = std::get_if<Ready>(&message)) return admit(peer, *ready);
+  if (!worker.ready) return;
+  if (const auto* const beat = std::get_if<Heartbeat>(&message)) options_.metrics.send(Spent{worker.slot, beat->spent});
+  options_.learner.send(FromWorker{peer.id, std::move(message)});
 }
 
 // Coming
 
 void Membership::greet(Peer& peer, const AgentHello& hello) {
   if (turn_away(peer, hello.build, fmt::format("an agent on {}", hello.host))) return;
-  if (Peer* const earlier = peers_.find_agent(hello.agent)) drop(*earlier, "");
+  if (Peer* const earlier = peers_.find_agent(hello.agent)) drop(*earlier);
+  const bool unreachable = std::ranges::any_of(peers_.all(), [&](Peer* other) {
+    const auto* const agent = other->as<LinkedAgent>();
+    return agent != nullptr && agent->hello.host != hello.host && other->on_loopback != peer.on_loopback;
+  });
+  if (unreachable) {
+    environment().console().warn(
+        "an agent has joined over loopback, where other machines cannot reach its workers; give its --join the address "
+        "that the others use");
+  }
   peer.role = LinkedAgent{hello};
   peer.link->send(encode(Welcome{.deadlines = run_.deadlines()}));
 }
@@ -126,8 +136,8 @@ void Membership::on(const Proven& proven) {
   bool news = false;
   for (const MemberId id : proven.ids) {
     Peer* const peer = peers_.find(id);
-    if (peer != nullptr && peer->as<LinkedWorker>() != nullptr)
-      news |= !std::exchange(peer->as<LinkedWorker>()->proven, true);
+    auto* const worker = peer != nullptr ? peer->as<LinkedWorker>() : nullptr;
+    if (worker != nullptr && !std::exchange(worker->proven, true)) news = true;
   }
   if (news) call_roll();
 }
@@ -171,7 +181,7 @@ void Membership::on(const LinkClosed& closed) {
     explain([&](const WorkerHello& hello) { return hello.agent == agent->hello.agent; },
             "was lost, and so was its agent");
   }
-  drop(*peer, "");
+  drop(*peer);
 }
 
 void Membership::note_exit(const LinkedAgent& agent, const Exited& exited) {
@@ -262,8 +272,9 @@ std::optional<MembersChanged> Membership::strike_off(Peer& peer, std::string_vie
 MembersChanged Membership::announce_roster() {
   Roster roster;
   for (Peer* const peer : peers_.workers()) {
-    const auto& [hello, slot, admission, ready, proven, preparing_for] = *peer->as<LinkedWorker>();
-    if (ready) roster.workers.push_back({slot.number, hello.host, hello.pid, hello.device});
+    const LinkedWorker& worker = *peer->as<LinkedWorker>();
+    const WorkerHello& hello = worker.hello;
+    if (worker.ready) roster.workers.push_back({worker.slot.number, hello.host, hello.pid, hello.device});
   }
   std::ranges::sort(roster.workers, {}, &Status::Worker::slot);
   MembersChanged change{.workers = static_cast<int>(roster.workers.size()), .time = environment().unix_time()};

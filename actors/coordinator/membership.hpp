@@ -43,7 +43,7 @@ class Membership : public Actor {
     MembersChanged change;
   };
 
-  bool receive(Peer& peer, Message message);
+  void hear_worker(Peer& peer, Message message);
   void greet(Peer& peer, const AgentHello& hello);
   void greet(Peer& peer, const WorkerHello& hello);
   bool turn_away(Peer& peer, std::string_view build, std::string_view name);
@@ -55,7 +55,7 @@ class Membership : public Actor {
   void call_roll();
   void dismiss(Peer& peer, const std::string& reason);
   void send_off(Peer& peer, const Outcome& outcome);
-  void drop(Peer& peer, std::string_view fate);
+  void drop(Peer& peer, std::string_view fate = "");
   std::optional<MembersChanged> strike_off(Peer& peer, std::string_view fate);
   MembersChanged announce_roster();
   void explain(const std::function<bool(const WorkerHello&)>& matches, std::string_view fate);

@@ -31,6 +31,7 @@ struct Peer {
 
   MemberId id{};
   std::shared_ptr<Link> link;
+  bool on_loopback = false;
   std::variant<Stranger, Courier, Parting, LinkedAgent, LinkedWorker> role;
   Duration silent_for{};
 

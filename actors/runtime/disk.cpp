@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -40,6 +41,9 @@ class RealDisk final : public Disk {
 
   Bytes read(const Path& file, std::uint64_t offset, std::uint64_t count) override {
     const Descriptor source = open(file, O_RDONLY, "read");
+    struct stat facts{};
+    check(fstat(source.get(), &facts) == 0, "read", file);
+    count = std::min(count, std::max<std::uint64_t>(facts.st_size, offset) - offset);
     Bytes bytes(count);
     for (std::uint64_t done = 0; done < count;) {
       const ssize_t got = TEMP_FAILURE_RETRY(pread(source.get(), &bytes[done], count - done, offset + done));
@@ -91,12 +95,6 @@ class RealDisk final : public Disk {
 };
 
 }  // namespace
-
-Bytes Disk::read_all(const Path& file) {
-  const auto bytes = size(file);
-  if (!bytes) throw Error(fmt::format("{} is missing", file.string()));
-  return read(file, 0, *bytes);
-}
 
 void Disk::replace(const Path& file, ByteView bytes, Survives survives) {
   const Path draft = file.parent_path() / fmt::format(".{}.partial", file.filename().string());

@@ -21,7 +21,7 @@ class Disk {
   /// Nothing if there is no such file.
   virtual std::optional<std::uint64_t> size(const Path& file) = 0;
 
-  /// Exactly `count` bytes.
+  /// Up to `count` bytes, all of one version of the file, even if that is being replaced.
   virtual Bytes read(const Path& file, std::uint64_t offset, std::uint64_t count) = 0;
 
   /// Cuts the file back to its first `keep` bytes, or creates it, and adds `bytes`.
@@ -41,7 +41,7 @@ class Disk {
   /// The names in a folder; none if it is not there.
   virtual std::vector<std::string> list(const Path& folder) = 0;
 
-  Bytes read_all(const Path& file);
+  Bytes read_all(const Path& file) { return read(file, 0, ~std::uint64_t{0}); }
 
   enum class Survives : std::uint8_t { process, machine };
 

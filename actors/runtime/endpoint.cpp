@@ -23,6 +23,10 @@ Endpoint Endpoint::parse(std::string_view text) {
   throw InputError(fmt::format("\"{}\" is not HOST:PORT, such as 10.0.0.1:7070, node-a:7070 or [::1]:7070", text));
 }
 
+bool is_loopback(std::string_view address) {
+  return address.starts_with("127.") || address.starts_with("::ffff:127.") || address == "::1";
+}
+
 std::string to_string(const Endpoint& endpoint) {
   const bool ipv6 = endpoint.host.find(':') != std::string::npos;
   return ipv6 ? fmt::format("[{}]:{}", endpoint.host, endpoint.port)

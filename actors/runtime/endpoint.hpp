@@ -18,4 +18,7 @@ struct Endpoint {
 
 std::string to_string(const Endpoint& endpoint);
 
+/// Of an IP address as a socket reports it.
+bool is_loopback(std::string_view address);
+
 }  // namespace troupe::actors

@@ -32,6 +32,7 @@ struct RunRecord {
   std::map<std::string, std::string> model;  ///< The type of each tensor.
   std::string arithmetic;                    ///< This and `threads` are those of an exact run's first worker.
   int threads = 0;
+  std::string build;  ///< That of the latest start.
 
   /// Nothing if the file is not there. Throws an InputError if it is damaged.
   static std::optional<RunRecord> read(Disk& disk, const RunFolder& folder);

@@ -91,7 +91,7 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   std::shared_ptr<const Workload> workload = make_task(config).workload(config);
   config.reject_unknown_keys();
   lock.emplace(folder);
-  auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected});
+  auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build});
   if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};
   if (!quorum.local) quorum.expected = std::max(quorum.expected, opened->survivors);
 
@@ -102,7 +102,11 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
     if (path != "/metrics") return std::nullopt;
     return Page{"text/plain; version=0.0.4; charset=utf-8", coordinator->scrape()};
   });
-  if (!quorum.local) environment->console().say(fmt::format("listening on {}", to_string(listener->endpoint())));
+  if (!quorum.local) {
+    const Endpoint bound = listener->endpoint();  // Many systems resolve their own name to 127.0.1.1.
+    environment->console().say(fmt::format("listening on {}{}", to_string(bound),
+                                           is_loopback(bound.host) ? ", which only this machine can reach" : ""));
+  }
   environment->console().say(fmt::format("metrics are at {}", metrics_url));
   return run_to_the_end(*environment);
 }

@@ -6,7 +6,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using actors::Status;
-using testing::AllOf;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -56,10 +55,27 @@ TEST_F(Members, ASlowWorkerStaysAndAStuckOneGoes) {
   start(2);
   sim.on_accumulate = [slow = &worker(0), stuck = &worker(1)](Process& process, MicroBatch micro_batch) {
     if (&process == slow && micro_batch.step == Step{9}) process.spend(3s);
-    if (&process == stuck && micro_batch.step == Step{12}) process.spend(1h);
+    if (&process == stuck && micro_batch.step == Step{12}) Process::hang();
   };
+  reach(11);
+  const actors::Time hung = head->now();
+  reach(12);
+  EXPECT_LT(head->now() - hung, 5s) << "its heartbeats show that it never entered the collective";
   expect_right_result();
   EXPECT_THAT(losses(), ElementsAre(HasSubstr("on node-1) was stuck for 4 s")));
+}
+
+TEST_F(Members, WhenAllAreStuckTheyGoOnlyAfterAnAbortHasNotHelped) {
+  start(2);
+  sim.on_accumulate = [](Process&, MicroBatch micro_batch) {
+    if (micro_batch.step == Step{12}) Process::hang();
+  };
+  ASSERT_TRUE(sim.run_until([&] { return sim.furthest() == Step{11}; }));
+  sim.run_for(5s);
+  EXPECT_THAT(losses(), IsEmpty());
+  sim.on_accumulate = [](Process&, MicroBatch) {};
+  expect_right_result();
+  EXPECT_EQ(losses().size(), 2);
 }
 
 TEST_F(Members, APausedCoordinatorBlamesNobody) {
@@ -191,8 +207,15 @@ TEST_F(Members, OneScrapeTellsTheSlowWorkerFromThoseWhoWaitForIt) {
   sim.on_accumulate = [](Process& process, MicroBatch) { process.spend(process.host() == "node-1" ? 50ms : 0ms); };
   start(2);
   reach(50);
-  EXPECT_THAT(sim.scrape(), AllOf(HasSubstr(R"(troupe_worker_seconds_total{phase="wait",slot="0"})"),
-                                  HasSubstr(R"(troupe_worker_seconds_total{phase="compute",slot="1"})")));
+  const auto seconds = [scrape = sim.scrape()](const std::string& phase, const std::string& slot) {
+    const std::string series = "troupe_worker_seconds_total{phase=\"" + phase + "\",slot=\"" + slot + "\"} ";
+    return std::stod(scrape.substr(scrape.find(series) + series.size()));
+  };
+  const std::string slow = sim.status().workers.at(0).host == "node-1" ? "0" : "1";
+  const std::string quick = slow == "0" ? "1" : "0";
+  EXPECT_GT(seconds("compute", slow), 3) << "about 50 steps of 2 micro-batches of 50 ms";
+  EXPECT_GT(seconds("wait", quick), 3);
+  EXPECT_LT(seconds("compute", quick) + seconds("reduce", quick) + seconds("wait", slow), 1.5);
 }
 
 }  // namespace

@@ -35,6 +35,20 @@ TEST_F(Saving, AStopInMidEpochResumesAtAnotherSizeAndLosesNoStep) {
   EXPECT_EQ(sim.replayed(), 0);
 }
 
+TEST_F(Saving, AStopRightAfterARestartWaitsForTheWorkersState) {
+  start(1);
+  reach(10);
+  head->kill();
+  sim.world().cut("node-0", "head");
+  head = &sim.start_coordinator();
+  sim.run_for(200ms);
+  sim.terminate(*head);
+  sim.run_for(100ms);
+  sim.world().heal();
+  expect_exit(*head, 75);
+  EXPECT_THAT(sim.checkpoints(), ElementsAre("step-" + std::to_string(sim.furthest().number)));
+}
+
 TEST_F(Saving, ALoneWorkersDeathReplaysFromTheLastCheckpoint) {
   sim.settings = {"checkpoint.every=10"};
   start(1);
@@ -171,8 +185,9 @@ TEST_F(NonFinite, AStepIsSkippedByAllAndItsMicroBatchAndWorkerAreNamed) {
 
     std::vector<std::array<double, 3>> skipped;
     for (const auto& [numbers, texts] : other.events("step")) {
-      if (numbers.contains("skipped"))
+      if (numbers.contains("skipped")) {
         skipped.push_back({numbers.at("step"), numbers.at("micro_batch"), numbers.at("worker")});
+      }
     }
     const double spread = workers == 1 ? 0 : 1;  // Four workers have one micro-batch each.
     EXPECT_THAT(skipped, ElementsAre(std::array{2.0, 2.0, 2 * spread}, std::array{3.0, 3.0, 3 * spread}));

@@ -46,8 +46,9 @@ TEST(OnRealThreads, AJobComesThroughALossAndAJoinWithThePlainLoopsBytes) {
     if (micro_batch.step == Step{25}) throw Error("out of memory");
   }};
   std::vector<std::future<Outcome>> workers;
-  for (const int place : {0, 1})
+  for (const int place : {0, 1}) {
     workers.push_back(std::async(std::launch::async, work, listener->endpoint(), place, Options()));
+  }
   workers.push_back(std::async(std::launch::async, [&] {
     EXPECT_EQ(work(listener->endpoint(), 2, failing).message, "out of memory");
     return work(listener->endpoint(), 2, {});

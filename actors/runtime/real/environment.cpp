@@ -102,8 +102,9 @@ class AsioEnvironment final : public RealEnvironment {
   }
 
   std::unique_ptr<Child> spawn_worker(const Bytes& brief, Address<ChildExited> parent) override {
-    if (!std::exchange(reaping_, true))
+    if (!std::exchange(reaping_, true)) {
       watch(signals_.emplace_back(shared_, SIGCHLD), [this](int) { children_.reap(); });
+    }
     return children_.spawn(brief, std::move(parent));
   }
 

@@ -14,8 +14,9 @@ std::optional<std::uint64_t> MemoryDisk::size(const Path& file) {
 }
 
 Bytes MemoryDisk::read(const Path& file, std::uint64_t offset, std::uint64_t count) {
-  if (size(file) < offset + count) throw Error(fmt::format("cannot read {}", file.string()));
-  const ByteView bytes = ByteView(files_.at(file).bytes).subspan(offset, count);
+  if (size(file) < offset) throw Error(fmt::format("cannot read {}", file.string()));
+  const ByteView rest = ByteView(files_.at(file).bytes).subspan(offset);
+  const ByteView bytes = rest.first(std::min<std::uint64_t>(count, rest.size()));
   return {bytes.begin(), bytes.end()};
 }
 
@@ -26,8 +27,9 @@ void MemoryDisk::write(const Path& file, std::uint64_t keep, ByteView bytes) {
   contents.resize(keep);
   contents.insert(contents.end(), written.begin(), written.end());
   if (killed) throw Killed();
-  if (written.size() < bytes.size())
+  if (written.size() < bytes.size()) {
     throw Error(fmt::format("cannot write {}: No space left on device", file.string()));
+  }
 }
 
 void MemoryDisk::sync(const Path& path) {

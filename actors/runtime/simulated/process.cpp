@@ -8,6 +8,13 @@ namespace troupe::actors::simulated {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+/// As Killed, it passes all but the simulator's own handlers.
+struct Hung {};
+
+}  // namespace
+
 class Process::Queue final : public Strand {
  public:
   Queue(Process& process, Duration latency) : state_(std::make_shared<State>(process, latency)) {
@@ -30,20 +37,24 @@ class Process::Queue final : public Strand {
   };
 
   static void push(const std::shared_ptr<State>& state, std::function<void()> work) {
-    if (!state->process.alive()) return;
+    Process& process = state->process;
+    if (!process.alive()) return;
+    if (process.spent_ > Duration()) {  // The sender is ahead of the world, which must catch up first.
+      return process.after(process.spent_, [state, work = std::move(work)] { push(state, work); });
+    }
     state->work.push_back(std::move(work));
     if (!std::exchange(state->scheduled, true)) schedule_next(state);
   }
 
   static void schedule_next(const std::shared_ptr<State>& state) {
     Process& process = state->process;
-    const Duration busy = std::max(Duration(), state->busy_until - process.now());
+    const Duration busy = std::max(Duration(), state->busy_until - process.world_.schedule().now());
     process.after(busy + process.world_.schedule().jitter(state->latency), [state, &process] {
       const std::function<void()> work = std::move(state->work.front());
       state->work.pop_front();
-      process.spent_ = {};
       work();
-      state->busy_until = process.now() + process.spent_;
+      state->busy_until = process.now();
+      process.spent_ = {};
       state->scheduled = !state->work.empty();
       if (state->scheduled) schedule_next(state);
     });
@@ -151,6 +162,8 @@ void Process::boot(World::Program program) {
   });
 }
 
+void Process::hang() { throw Hung(); }
+
 void Process::thaw() {
   frozen_ = false;
   for (auto& work : std::exchange(put_off_, {})) after({}, std::move(work));
@@ -167,6 +180,8 @@ void Process::run(std::function<void()> work) {
     work();
   } catch (const Killed&) {
     kill();
+  } catch (const Hung&) {
+    spent_ = {};
   }
 }
 

@@ -27,10 +27,13 @@ class Process final : public Environment, private Console {
   /// Runs `work` in this process, unless that has died by then.
   void after(Duration delay, std::function<void()> work);
 
-  /// Keeps the strand whose handler is running busy for this much longer.
+  /// Moves the clock of the handler that is running, and keeps its strand busy for that long.
   void spend(Duration time) { spent_ += time; }
 
-  Time now() const override { return world_.schedule().now(); }
+  /// Leaves the handler that is running where it is, and its strand with it, for ever.
+  [[noreturn]] static void hang();
+
+  Time now() const override { return world_.schedule().now() + spent_; }
   double unix_time() const override { return to_seconds(now().time_since_epoch()); }
   std::string host() const override { return machine_; }
   int pid() const override { return pid_; }

@@ -175,7 +175,8 @@ class Fabric::Member final : public collective::Communicator {
       } else if (exchange.may_be_garbage && gullible_) {
         std::ranges::fill(bytes, garbage);
       } else {
-        return fail({fmt::format("rank {} closed its link", peer), peer}), false;
+        fail({fmt::format("rank {} closed its link", peer), peer});
+        return false;
       }
     }
     if (exchange.finish) exchange.finish();

@@ -31,8 +31,9 @@ Channel::Channel(World& world, std::string from, std::string to)
 
 void Channel::carry(std::function<void()> deliver) {
   queue_.push_back(std::move(deliver));
-  if (queue_.size() == 1)
+  if (queue_.size() == 1) {
     world_.schedule().after(world_.schedule().jitter(latency_), [self = shared_from_this()] { self->pump(); });
+  }
 }
 
 void Channel::pump() {
@@ -42,8 +43,9 @@ void Channel::pump() {
     queue_.front()();
     queue_.pop_front();
   }
-  if (!queue_.empty())
+  if (!queue_.empty()) {
     schedule.after(schedule.jitter(cut ? 100ms : 20us), [self = shared_from_this()] { self->pump(); });
+  }
 }
 
 }  // namespace troupe::actors::simulated

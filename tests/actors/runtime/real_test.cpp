@@ -157,5 +157,19 @@ TEST_F(RealPorts, ABusyPortIsAnInputErrorThatNamesIt) {
               testing::ThrowsMessage<InputError>(HasSubstr(to_string(web->endpoint()))));
 }
 
+TEST(TheRealDisk, ReadsOneWholeVersionOfAFileThatIsBeingReplaced) {
+  Disk& disk = real_disk();
+  const auto file = std::filesystem::path(testing::TempDir()) / ("troupe-" + RealEnvironment::make()->secret());
+  const auto replace = [&](std::string_view text) { disk.replace(file, bytes_of(text), Disk::Survives::process); };
+  replace("short");
+  const auto writer = std::async(std::launch::async, [&] {
+    for (int i = 0; i < 500; ++i) replace(i % 2 == 0 ? "much longer" : "short");
+  });
+  while (writer.wait_for(0s) != std::future_status::ready) {
+    ASSERT_THAT(std::string(text_of(disk.read_all(file))), testing::AnyOf("short", "much longer"));
+  }
+  disk.remove(file);
+}
+
 }  // namespace
 }  // namespace troupe::actors

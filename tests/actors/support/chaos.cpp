@@ -53,8 +53,9 @@ class Chaos {
     // The operator's restarts would hide these.
     for (const std::string_view sign :
          {"a bug in Troupe", "damaged", "lacks steps", "malformed", "map::at", "optional", "_M_range", "exit 2"}) {
-      if (report.fault.empty() && report.transcript.find(sign) != std::string::npos)
+      if (report.fault.empty() && report.transcript.find(sign) != std::string::npos) {
         report.fault = fmt::format("a process said \"{}\"", sign);
+      }
     }
     return report;
   }
@@ -163,8 +164,8 @@ class Chaos {
         return in_a_while([this] { simulation_.disk().set_full(false); });
       default:
         note(fmt::format("the device of {} hangs", worker.pid()));
-        simulation_.on_accumulate = [victim = &worker](Process& process, MicroBatch) mutable {
-          if (&process == victim) std::exchange(victim, nullptr)->spend(1h);
+        simulation_.on_accumulate = [victim = &worker](Process& process, MicroBatch) {
+          if (&process == victim) Process::hang();
         };
     }
   }
