@@ -1,0 +1,2 @@
+add_executable(own-model own-model/main.cpp)
+target_link_libraries(own-model PRIVATE troupe::troupe troupe_settings)

@@ -13,7 +13,10 @@ class StreamEvent final : public Event {
 
   void record() override {
     context_.activate();
-    check(cudaEventRecord(event_.get(), context_.stream()));
+    cudaStreamCaptureStatus capture{};
+    check(cudaStreamIsCapturing(context_.stream(), &capture));
+    const unsigned flags = capture == cudaStreamCaptureStatusActive ? cudaEventRecordExternal : cudaEventRecordDefault;
+    check(cudaEventRecordWithFlags(event_.get(), context_.stream(), flags));
   }
 
   void* handle() const override { return event_.get(); }

@@ -21,6 +21,13 @@ bool computes_bf16(Device device) {
   }
 }
 
+std::vector<std::string> kernels_of(const detail::Program& program) {
+  std::vector<std::string> names;
+  names.reserve(program.instructions.size());
+  for (const detail::Instruction& instruction : program.instructions) names.push_back(instruction.op->name());
+  return names;
+}
+
 const NamedTensors& reference(const char* name) {
   static std::map<std::string, NamedTensors> files;
   if (!files.contains(name)) {

@@ -35,6 +35,9 @@ class PlannedWith {
   detail::PlanOptions before_;
 };
 
+/// The name of each instruction.
+std::vector<std::string> kernels_of(const detail::Program& program);
+
 /// A file of tests/reference.
 const NamedTensors& reference(const char* name);
 

@@ -13,7 +13,10 @@ PlanOptions& plan_options() {
     const auto has = [&](const char* word) {
       return words != nullptr && std::string_view(words).find(word) != std::string_view::npos;
     };
-    return PlanOptions{.passes = !has("no-passes"), .reuse_memory = !has("no-reuse"), .poison = has("poison")};
+    return PlanOptions{.passes = !has("no-passes"),
+                       .reuse_memory = !has("no-reuse"),
+                       .poison = has("poison"),
+                       .profile = has("profile")};
   }();
   return options;
 }
@@ -37,6 +40,7 @@ Plan::Plan(Backend& backend, Program program) : backend_(backend), program_(std:
     scratch.push_back(kernels_.back().scratch);
   }
   arena_ = lay_out(program_, scratch, options_.reuse_memory);
+  if (options_.profile) profile_.emplace(backend, program_);
 }
 
 void Plan::run(Bindings bindings, Segment segment) {
@@ -48,22 +52,26 @@ void Plan::run(Bindings bindings, Segment segment) {
     const std::span all(addresses_);
     const std::size_t scratch = arena_.blocks[arena_.block_of_scratch[position]].offset;
 
+    if (profile_) profile_->mark(position);
     if (options_.poison) poison(bindings, &Arena::Block::first, position);
     kernels_[position].run({all.first(instruction.inputs.size()), all.last(instruction.outputs.size()),
                             static_cast<std::byte*>(bindings[0]) + scratch});
     if (options_.poison) poison(bindings, &Arena::Block::last, position);
   }
+  if (profile_) profile_->mark(segment.end);
 }
 
 void Plan::replay(Bindings bindings, Segment segment) {
   if (segment.begin == segment.end) return;
-  const auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
+  auto found = std::ranges::find_if(recordings_, [&](const Recording& recording) {
     return recording.segment == segment && std::ranges::equal(recording.bindings, bindings);
   });
-  if (found != recordings_.end()) return found->launch();
-  const std::vector<void*> kept(bindings.begin(), bindings.end());
-  recordings_.push_back({kept, segment, backend_.record([this, kept, segment] { run(kept, segment); })});
-  recordings_.back().launch();
+  if (found == recordings_.end()) {
+    const std::vector<void*> kept(bindings.begin(), bindings.end());
+    found = recordings_.insert(found, {kept, segment, backend_.record([this, kept, segment] { run(kept, segment); })});
+  }
+  found->launch();
+  if (profile_) profile_->collect(segment.begin, segment.end);
 }
 
 void* Plan::address(const Operand& operand, Bindings bindings) const {

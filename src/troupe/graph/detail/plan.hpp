@@ -1,19 +1,20 @@
 #pragma once
 
 #include "troupe/graph/detail/arena.hpp"
-#include "troupe/graph/detail/backend.hpp"
+#include "troupe/graph/detail/profile.hpp"
 
 namespace troupe::detail {
 
-/// Switches for finding faults in the planner: results must not depend on them.
+/// Switches for looking into the planner: results must not depend on them.
 struct PlanOptions {
   bool passes = true;
   bool reuse_memory = true;
-  bool poison = false;  ///< Fill memory with NaN whenever it holds nothing.
+  bool poison = false;   ///< Fill memory with NaN whenever it holds nothing.
+  bool profile = false;  ///< Time the kernels of what is replayed, and print a table.
 };
 
-/// What every plan of this process is made with. It starts from the words no-passes, no-reuse and poison in the
-/// environment variable TROUPE_PLAN.
+/// What every plan of this process is made with. It starts from the words no-passes, no-reuse, poison and profile in
+/// the environment variable TROUPE_PLAN.
 PlanOptions& plan_options();
 
 /// Lowers the assignments and runs the passes.
@@ -65,6 +66,7 @@ class Plan {
   Arena arena_;
   std::vector<Recording> recordings_;
   std::vector<void*> addresses_;
+  std::optional<Profile> profile_;
 };
 
 }  // namespace troupe::detail

@@ -34,7 +34,7 @@ void Program::sweep() {
   std::erase_if(instructions, [](const Instruction& instruction) { return !instruction.op; });
 }
 
-std::string Program::describe(const Instruction& instruction) const {
+std::string describe(const Instruction& instruction) {
   std::string text = instruction.op->name();
   for (const Operand& input : instruction.inputs) text += " " + to_string(input.view.type());
   text += " ->";

@@ -54,10 +54,10 @@ struct Program {
 
   /// Drops removed instructions, and the instructions and optional outputs that nothing reads.
   void sweep();
-
-  /// One line an instruction, as in "matmul+bias f32[4, 8] f32[8, 2] f32[2] -> f32[4, 2]".
-  std::string describe(const Instruction& instruction) const;
 };
+
+/// As in "matmul+bias f32[4, 8] f32[8, 2] f32[2] -> f32[4, 2]".
+std::string describe(const Instruction& instruction);
 
 /// `value` is to be stored in the memory that `destination`, a placeholder, stands for.
 struct Assignment {

@@ -1,0 +1,99 @@
+#include <random>
+
+#include "tests/library/fixtures.hpp"
+
+namespace troupe::testing {
+namespace {
+
+using ::testing::ElementsAre;
+
+Tensor slot(int number, std::int64_t offset, const Shape& shape, Device device = {}) {
+  return detail::apply(detail::Placeholder(number, offset), {}, {DType::f32, shape}, device);
+}
+
+/// A seeded tangle of ops over [4, 8] tensors that lie in slot 1, assigned back to where they came from.
+std::vector<detail::Assignment> tangle(unsigned seed, Device device) {
+  std::mt19937 random(seed);
+  std::vector<Tensor> pool;
+  pool.reserve(20);
+  for (std::int64_t i = 0; i < 4; ++i) pool.push_back(slot(1, 32 * i, {4, 8}, device));
+  const auto any = [&] { return pool[random() % pool.size()]; };
+  for (int i = 0; i < 14; ++i) {
+    const Tensor a = any();
+    const Tensor b = any();
+    const Tensor c = any();
+    const std::array choices{a + b,
+                             tanh(a * b),
+                             a - mean(b, {1}, true),
+                             relu(batch_norm(a, sum(b, {0}), sum(c, {0}), 1).output + c),
+                             reshape(transpose(a, 0, 1), {4, 8}),
+                             transpose(sigmoid(transpose(a, 0, 1)), 0, 1),
+                             concat({slice(a, 1, 4, 8) * 2, slice(b, 1, 0, 4)}, 1),
+                             concat({slice(a, 0, 0, 1), slice(-b, 0, 1, 4)}, 0),
+                             c + matmul(tanh(matmul(a, transpose(b, 0, 1))), c)};
+    pool.push_back(choices[random() % choices.size()]);
+  }
+  const Tensor gradient = gradients(sum(tanh(pool.back() * pool[0])), {pool[0]})[0];
+  return {{pool[0], any()}, {pool[1], pool[1] + gradient}, {pool[2], pool.back()}, {pool[3], any()}};
+}
+
+HostTensor run(detail::Backend& backend, std::span<const detail::Assignment> assignments, detail::PlanOptions options) {
+  const PlannedWith planned(options);
+  detail::Plan plan(backend, detail::optimize(assignments));
+  manual_seed(0);
+  HostTensor values = randn({128}).read();
+  const detail::Memory arena = backend.allocate(plan.arena_bytes());
+  const detail::Memory state = backend.allocate(values.bytes().size());
+  backend.upload(state.get(), values.bytes());
+  plan.replay(std::array<void*, 2>{arena.get(), state.get()}, plan.whole());
+  backend.download(values.bytes(), state.get());
+  return values;
+}
+
+class Plans : public OnDevice {};
+
+TEST_P(Plans, PassesAndReuseOfMemoryChangeNoResult) {
+  const auto backend = detail::make_backend(device(), {.deterministic = true});
+  const unsigned seeds = device() == Device::cpu() ? 300 : 12;  // On a GPU each tangle compiles kernels of its own.
+  for (unsigned seed = 0; seed < seeds; ++seed) {
+    const auto assignments = tangle(seed, device());
+    const HostTensor plain = run(*backend, assignments, {.passes = false, .reuse_memory = false});
+    ASSERT_TRUE(close_to(run(*backend, assignments, {.poison = true}), plain, 1e-4)) << "seed " << seed;
+  }
+}
+
+TROUPE_ON_EVERY_DEVICE(Plans);
+
+TEST(Passes, AnOptimizerBecomesOneKernelForItsScalarsAndOneInPlace) {
+  const Tensor parameter = slot(1, 0, {64});
+  std::array state{slot(2, 0, {64}), slot(2, 64, {64})};
+  const auto before = state;
+  const Tensor updated = optim::adamw()->update(parameter, slot(3, 0, {64}), state, {slot(4, 0, {}), slot(4, 1, {})});
+  const detail::Program program = detail::optimize(
+      std::array<detail::Assignment, 3>{{{parameter, updated}, {before[0], state[0]}, {before[1], state[1]}}});
+  ASSERT_EQ(program.instructions.size(), 2);
+  EXPECT_EQ(program.instructions[1].outputs.size(), 3);
+}
+
+TEST(Passes, ChannelsStayLastBetweenConvolutions) {
+  const Tensor weight = permute(slot(1, 0, {8, 3, 3, 8}), {0, 3, 1, 2});
+  const Tensor scale = slot(1, 1024, {8});
+  const Tensor x = permute(slot(2, 0, {2, 4, 4, 8}), {0, 3, 1, 2});
+  const Tensor y =
+      conv2d(tanh(relu(batch_norm(conv2d(x, weight, {}, {.padding = 1}), scale, scale).output + x)), weight);
+  const auto program =
+      detail::optimize(std::array{detail::Assignment{slot(3, 0, {2, 2, 2, 8}), permute(y, {0, 2, 3, 1})}});
+  EXPECT_THAT(kernels_of(program), ElementsAre("conv2d", "batch_norm+add+relu", "tanh", "conv2d"));
+}
+
+TEST(Arena, AChainNeedsRoomForTwoOfItsLinks) {
+  Tensor x = slot(1, 0, {64, 64});
+  for (int i = 0; i < 10; ++i) x = tanh(matmul(x, x));
+  const detail::Program program = detail::optimize(std::array{detail::Assignment{slot(2, 0, {64, 64}), x}});
+  const std::vector<std::size_t> no_scratch(program.instructions.size());
+  EXPECT_EQ(lay_out(program, no_scratch, true).bytes, 2 * x.type().bytes());
+  EXPECT_EQ(lay_out(program, no_scratch, false).bytes, 19 * x.type().bytes());
+}
+
+}  // namespace
+}  // namespace troupe::testing

@@ -1,0 +1,107 @@
+#include "tests/library/fixtures.hpp"
+
+namespace troupe::testing {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+class Tensors : public OnDevice {};
+
+TEST_P(Tensors, MoveBetweenDevicesWithTheirValues) {
+  const Tensor moved = Tensor(std::vector{1.F, 2.F, 3.F}, {3}).to(device());
+  EXPECT_EQ(moved.device(), device());
+  EXPECT_THAT((moved * 2).to(Device::cpu()).to_vector(), ElementsAre(2, 4, 6));
+}
+
+TEST_P(Tensors, TakeTheDefaultDtypesOfTheirDevice) {
+  Device narrow = device();
+  narrow.default_float = DType::bf16;
+  narrow.default_int = DType::u8;
+  EXPECT_EQ(ones({2}, {narrow}).dtype(), DType::bf16);
+  EXPECT_EQ((arange(3, {narrow}) / 2).dtype(), DType::bf16);
+  EXPECT_THAT((arange(3, {narrow}) + 255).to_vector<int>(), ElementsAre(255, 0, 1));
+}
+
+TEST_P(Tensors, RoundToTheNearestEvenBf16) {
+  const Tensor x(std::vector{1 + 0x1p-8F, 1 + 0x3p-8F, 1 + 0x1p-8F + 0x1p-16F}, {3}, device());
+  EXPECT_THAT(cast(x, DType::bf16).to_vector(), ElementsAre(1, 1 + 0x1p-6F, 1 + 0x1p-7F));
+}
+
+TEST_P(Tensors, MayBeEmpty) {
+  const Tensor none = zeros({0, 3}, {device()});
+  EXPECT_THAT(exp(none).to_vector(), IsEmpty());
+  EXPECT_THAT(sum(none, {0}).to_vector(), ElementsAre(0, 0, 0));
+  EXPECT_THAT(matmul(transpose(none, 0, 1), none).to_vector(), Each(0));
+  EXPECT_THAT(concat({none, ones({1, 3}, {device()})}, 0).to_vector(), ElementsAre(1, 1, 1));
+}
+
+TEST_P(Tensors, SumAMillionElementsWithoutDrift) {
+  EXPECT_NEAR(sum(full({1 << 20}, 0.1, {device()})).item() / (0.1 * (1 << 20)), 1, 1e-5);
+}
+
+TEST_P(Tensors, HaveGradientsAlsoAfterTheyWereRead) {
+  const Tensor x(std::vector{1.F, 2.F}, {2}, device());
+  const Tensor unused = ones({2}, {device()});
+  const Tensor loss = sum(x * x * detach(x));
+  EXPECT_EQ(loss.item(), 9);
+  const auto found = gradients(loss, {x, unused});
+  EXPECT_THAT(found[0].to_vector(), ElementsAre(2, 8));
+  EXPECT_FALSE(found[1].defined());
+}
+
+TEST_P(Tensors, DrawRandomNumbersFromTheSeed) {
+  constexpr int count = 40000;  // Bounds below are five standard errors.
+  const auto draw = [&](std::uint64_t seed) {
+    manual_seed(seed);
+    return std::array{rand({count}, {device()}), randn({count}, {device()}), dropout(ones({count}, {device()}), 0.25)};
+  };
+  const auto [uniform, normal, dropped] = draw(1);
+  EXPECT_NEAR(mean(uniform).item(), 0.5, 0.0073);
+  EXPECT_NEAR(mean(normal).item(), 0, 0.025);
+  EXPECT_NEAR(mean(square(normal)).item(), 1, 0.036);
+  EXPECT_NEAR(sum(dropped == 0).item() / count, 0.25, 0.011);
+  EXPECT_NEAR(mean(dropped).item(), 1, 0.015);
+  EXPECT_EQ(draw(1)[0].read(), uniform.read());
+  EXPECT_NE(draw(2)[0].read(), uniform.read());
+}
+
+TEST_P(Tensors, GiveNaNForATargetBeyondTheClasses) {
+  const auto losses =
+      cross_entropy(zeros({2, 4}, {device()}), Tensor(std::vector{4, 1 << 30}, {2}, device())).to_vector();
+  EXPECT_THAT(losses, Each(::testing::IsNan()));
+}
+
+TROUPE_ON_EVERY_DEVICE(Tensors);
+
+TEST(Graph, ALongChainIsDestroyedWithoutRecursion) {
+  Tensor x = ones({1});
+  const std::weak_ptr<detail::Node> first = detail::TensorAccess::node(x);
+  for (int i = 0; i < 200000; ++i) x = -x;
+  x = {};
+  EXPECT_TRUE(first.expired());
+}
+
+TEST(Graph, ErrorsNameTheOpWhatItExpectedAndWhatItGot) {
+  const Tensor a = ones({2, 3});
+  EXPECT_THAT([&] { matmul(a, a); },
+              refuses("matmul: expected [..., m, k] and [..., k, n], got f32[2, 3] and f32[2, 3]"));
+  EXPECT_THAT([&] { a + ones({4}); }, refuses("add: expected shapes that broadcast, got [2, 3] and [4]"));
+  EXPECT_THAT([&] { reshape(a, {4, -1}); }, refuses("reshape: expected a tensor that fills the shape [4, -1]"));
+  EXPECT_THAT([&] { sum(a, {2}); }, refuses("sum: a tensor with 2 dimensions has no dimension 2"));
+  EXPECT_THAT([&] { a.item(); }, refuses("item: expected a tensor with one element"));
+  EXPECT_THAT([&] { a + Tensor(); }, refuses("before it was given a value"));
+  EXPECT_THAT([] { zeros({-2}); }, refuses("[-2] is not a possible shape"));
+  EXPECT_THAT([] { Tensor(std::vector{1.F}, {2}); }, refuses("takes 2 values, got 1"));
+}
+
+TEST(Devices, AreListedAndAnAbsentOneIsAnError) {
+  EXPECT_EQ(list_devices().front().device, Device::cpu());
+  EXPECT_EQ(to_string(Device::parse("cuda:3")), "cuda:3");
+  EXPECT_THAT([] { Device::parse("cuda:x"); }, refuses("expected cpu, cuda or cuda:N"));
+  EXPECT_THAT([] { ones({1}).to(Device::cuda(99)); }, refuses("the GPU cuda:99 is not available"));
+}
+
+}  // namespace
+}  // namespace troupe::testing

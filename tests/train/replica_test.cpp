@@ -1,0 +1,158 @@
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "tests/library/fixtures.hpp"
+
+namespace troupe::testing {
+namespace {
+
+std::string cnn_job(int micro_batch, const std::string& precision = "f32") {
+  return fmt::format(R"(
+    model = {{kind = "cnn", channels = [8, 8], hidden = [1024], dropout = 0.5}}
+    data = {{kind = "random"}}
+    train = {{steps = 9, batch = 12, micro_batch = {}, precision = "{}", exact = true}})",
+                     micro_batch, precision);
+}
+
+std::vector<float> contents(Replica& replica, int buffer, Device device) {
+  replica.synchronize();
+  std::vector<float> values(replica.buffer(buffer).size());
+  detail::make_backend(device, {})->download(std::as_writable_bytes(std::span(values)), replica.buffer(buffer).data());
+  return values;
+}
+
+/// 32 rows of 60 places, of which row i has targets in the first 2i - 2, or none. One row may hold a NaN.
+data::Splits ragged_rows(bool with_nan = false) {
+  manual_seed(0);
+  std::vector<float> inputs = randn({32, 60, 8}).to_vector();
+  if (with_nan) inputs.back() = NAN;
+  std::vector<std::int32_t> targets(std::size_t{32} * 60);
+  for (int i = 0; i < 32 * 60; ++i) targets[i] = i % 60 < (2 * (i / 60)) - 2 ? i % 5 : -100;
+  std::vector<std::int64_t> rows(32);
+  std::iota(rows.begin(), rows.end(), 0);
+  const auto samples = rows_of({inputs, {32, 60, 8}}, {targets, {32, 60}}, rows);
+  return {samples, samples};
+}
+
+struct Tagger : nn::Module {
+  nn::Linear body{*this, "body", 8, 16};
+  nn::Dropout dropout{*this, 0.3};
+  nn::Linear head{*this, "head", 16, 5};
+  nn::Linear unused{*this, "unused", 2, 2};
+};
+
+TaskFactory tagging(const Tagger& model, const data::Splits& data) {
+  return [=](const Config& /*config*/) {
+    return Task{model, data, [](const Tagger& net, const Batch& batch) {
+                  return classification(net.head(net.dropout(tanh(net.body(batch.inputs)))), batch.targets);
+                }};
+  };
+}
+
+class Replicas : public OnDevice {};
+
+TEST_P(Replicas, GiveOneLossAndGradientHoweverRaggedRowsAreCut) {
+  const auto run = [&](int micro_batch) {
+    Trainer trainer(tagging({}, ragged_rows()), fmt::format("train = {{batch = 32, micro_batch = {}}}", micro_batch),
+                    device());
+    return std::pair(trainer.measure(Step{1}), trainer.evaluate());
+  };
+  const auto [whole, whole_scores] = run(32);
+  for (const int micro_batch : {1, 4, 5}) {
+    const auto [cut, scores] = run(micro_batch);
+    EXPECT_NEAR(cut.loss, whole.loss, 1e-5);
+    EXPECT_NEAR(cut.gradient_norm, whole.gradient_norm, 1e-6);
+    EXPECT_NEAR(scores.at("loss"), whole_scores.at("loss"), 1e-5);
+    EXPECT_EQ(scores.at("accuracy"), whole_scores.at("accuracy"));
+  }
+}
+
+TEST_P(Replicas, LeaveFrozenAndUnusedParametersAloneUnderWeightDecay) {
+  const Tagger model;
+  model.body.weight.freeze();
+  Trainer trainer(tagging(model, ragged_rows()), "train.batch = 32\noptimizer.weight_decay = 0.5", device());
+  const NamedTensors before = trainer.replica().snapshot().model;
+  trainer.train(Step{1});
+  for (const auto& [name, values] : trainer.replica().snapshot().model) {
+    EXPECT_EQ(values == before.at(name), name == "body.weight" || name.starts_with("unused")) << name;
+  }
+}
+
+TEST_P(Replicas, SkipAStepThatIsNotFiniteAndChangeNothing) {
+  Trainer trainer(tagging({}, ragged_rows(true)), "train = {batch = 32, micro_batch = 8}", device());
+  const ReplicaState before = trainer.replica().snapshot();
+  EXPECT_TRUE(trainer.train(Step{1}).skipped);
+  EXPECT_EQ(trainer.replica().snapshot().model, before.model);
+  EXPECT_EQ(trainer.replica().snapshot().optimizer, before.optimizer);
+}
+
+TEST_P(Replicas, ReportEachBucketOnlyOnceItIsComplete) {
+  Trainer trainer(models::builtin_task, cnn_job(12), device(), 2);
+  Replica& replica = trainer.replica();
+  ASSERT_GE(replica.buckets().size(), 2);
+  replica.accumulate({Step{1}, 0}, {}, {});
+  const std::vector<float> expected = contents(replica, 0, device());
+
+  std::int64_t reported = 0;
+  replica.accumulate({Step{1}, 0}, {.buffer = 1}, [&](int bucket, Fence /*complete*/) {
+    const std::vector<float> found = contents(replica, 1, device());
+    EXPECT_EQ(replica.buckets()[bucket].begin, reported);
+    reported = replica.buckets()[bucket].end;
+    EXPECT_TRUE(std::equal(found.begin(), found.begin() + reported, expected.begin()));
+    EXPECT_EQ(found == expected, reported == std::ssize(found)) << "a bucket is held back until the end";
+  });
+  EXPECT_EQ(reported, std::ssize(expected));
+}
+
+TEST_P(Replicas, GoOnFromASnapshotToTheSameBytesAlsoWhenUpdatedRangeByRange) {
+  const std::string job = cnn_job(5, computes_bf16(device()) ? "bf16" : "f32");
+  Trainer first(models::builtin_task, job, device());
+  Trainer second(models::builtin_task, job, device());
+  first.train(Step{1});
+  first.train(Step{2});
+  second.replica().restore(first.replica().snapshot());
+  for (const Step step : {Step{3}, Step{4}}) {
+    EXPECT_EQ(second.measure(step).loss, first.train(step).loss);
+    for (const Range range : second.replica().buckets()) second.replica().update(step, range);
+  }
+  EXPECT_EQ(second.replica().snapshot().model, first.replica().snapshot().model);
+  EXPECT_EQ(second.replica().snapshot().optimizer, first.replica().snapshot().optimizer);
+}
+
+TEST_P(Replicas, AreNotMisledByWrongHints) {
+  Trainer trainer(models::builtin_task, cnn_job(4), device());
+  const double loss = trainer.measure(Step{2}).loss;
+  for (std::int64_t i = 0; i < 100; ++i) trainer.replica().prefetch({Step{3 + i}, 1});
+  EXPECT_EQ(trainer.measure(Step{2}).loss, loss);
+  EXPECT_NE(trainer.measure(Step{3}).loss, loss);
+}
+
+TROUPE_ON_EVERY_DEVICE(Replicas);
+
+TEST(Tasks, ThatReadAValueInTheirStepAreRefusedBeforeAnythingRuns) {
+  const Task task{Tagger{}, ragged_rows(), [](const Tagger& net, const Batch& batch) {
+                    return classification(sum(batch.inputs).item() > 0 ? net.body(batch.inputs) : batch.inputs,
+                                          batch.targets);
+                  }};
+  EXPECT_THAT([&] { task.workload(Config::parse("")); }, refuses("traced once and then replayed"));
+}
+
+TEST(Tasks, RefuseBadKeysByName) {
+  const auto with = [](const std::string& setting) {
+    return [=] {
+      const Config config = Config::parse(cnn_job(4), "job.toml", {setting});
+      models::builtin_task(config).workload(config);
+    };
+  };
+  EXPECT_THAT(with("model.channels=[8, 0]"), refuses("model.channels"));
+  EXPECT_THAT(with("model.channels=[1, 1, 1, 1, 1]"), refuses("5 stages leave nothing"));
+  EXPECT_THAT(with("model.dropout=1.0"), refuses("model.dropout"));
+  EXPECT_THAT(with("optimizer.lr=-1"), refuses("optimizer.lr"));
+  EXPECT_THAT(with("optimizer.betas=[0.9]"), refuses("optimizer.betas"));
+  EXPECT_THAT(with("schedule.kind=cosin"), refuses("cosine"));
+  EXPECT_THAT(with(R"(eval.metrics=["acuracy"])"), refuses("names among loss, accuracy"));
+}
+
+}  // namespace
+}  // namespace troupe::testing
