@@ -71,8 +71,9 @@ class CpuBackend final : public Backend {
   void synchronize() override {}
 
   Kernel compile(const Op& op, const Operands& operands) override {
-    static const KernelTable<Context> table(elementwise, reduce, random, matmul, convolution, max_pool,
-                                            max_pool_gradient, batch_norm, batch_norm_gradient, cross_entropy);
+    static const KernelTable<Context> table(
+        elementwise, reduce, random, matmul, convolution, max_pool, max_pool_gradient, batch_norm, batch_norm_gradient,
+        row_norm, row_norm_gradient, embedding, embedding_gradient, attention, attention_gradient, cross_entropy);
     return table.compile(op, operands, context_);
   }
 

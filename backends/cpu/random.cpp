@@ -7,7 +7,7 @@ namespace troupe::cpu {
 
 Kernel random(const Random& op, const Operands& operands, Context& context) {
   return {[op, &context, size = operands.outputs[0].size()](const Addresses& at) {
-    const RandomWords words(*at.input<RandomCounters>(0), op.stream, op.words_per_sample);
+    const RandomWords words(*at.input<RandomCounters>(0), op.stream);
     const auto fill = [&]<class T>(T* to, const auto& from_word) {
       context.parallel(size, 8, [=](std::int64_t begin, std::int64_t end) {
         for (std::int64_t i = begin; i < end; ++i) to[i] = from_word(words[i]);

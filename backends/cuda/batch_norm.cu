@@ -9,7 +9,6 @@ namespace {
 /// Sums are taken around the first row, so that a large mean does not drown the variance.
 template <class T, int N>
 __global__ void __launch_bounds__(Tiling::threads, 2) sum_moments(const T* x, float* scratch, Tiling tiling) {
-  wait_for_previous_kernel();
   float sums[2][N]{};
   const auto origin = load<N>(x + min(tiling.column<N>(), tiling.columns - N));
   tiling.for_rows<N, 8>(
@@ -76,7 +75,6 @@ template <class T, int N, bool Residual>
 __global__ void __launch_bounds__(Tiling::threads, 2)
     normalize(const T* x, const T* residual, T* y, std::uint8_t* positive, Channels channels, Tiling tiling,
               bool relu) {
-  wait_for_previous_kernel();
   const Normalizer<N> norm(channels, tiling);
   struct Fetched {
     Pack<T, N> x, residual;
@@ -111,7 +109,6 @@ struct Upstream {
 template <class T, int N, bool Residual>
 __global__ void __launch_bounds__(Tiling::threads, 2)
     sum_gradients(const T* x, Upstream<T> from, float* scratch, Channels channels, Tiling tiling, bool relu) {
-  wait_for_previous_kernel();
   const Normalizer<N> norm(channels, tiling);
   struct Fetched {
     Pack<T, N> x, dy, more_dy;
@@ -153,7 +150,6 @@ template <class T, int N>
 __global__ void __launch_bounds__(Tiling::threads, 2)
     spread_gradients(const T* x, const T* dy, T* dx, FinishGradients sums, Channels channels, Tiling tiling,
                      bool relu) {
-  wait_for_previous_kernel();
   const Normalizer<N> norm(channels, tiling);
   float slope[N];
   float offset[N];

@@ -94,7 +94,6 @@ struct Totals {
 /// A warp for each column; the 8 of a block share the sectors that they load.
 template <int K, class Finish>
 __global__ void finish_columns_kernel(const float* scratch, int chunks, int columns, Finish finish) {
-  wait_for_previous_kernel();
   const int column = static_cast<int>(thread_index() / warp);
   if (column >= columns) return;
   scratch += (Index{blockIdx.y} * chunks * K * columns) + column;

@@ -44,17 +44,6 @@ std::function<void()> Context::record(const std::function<void()>& launches) con
   };
 }
 
-void Context::launch(const void* kernel, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes) const {
-  // From Hopper on, a kernel can be set up while the one before it still runs, which hides most of the gap between
-  // them.
-  static const bool off = std::getenv("TROUPE_NO_PDL") != nullptr;
-  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
-  early.val.programmaticStreamSerializationAllowed = 1;
-  const cudaLaunchConfig_t config{grid,     block,  shared_bytes,
-                                  stream(), &early, properties_.major >= 9 && !off ? 1U : 0U};
-  check(cudaLaunchKernelExC(&config, kernel, arguments));
-}
-
 std::string describe_arithmetic(const cudaDeviceProp& properties) {
   int major = 0;
   int minor = 0;

@@ -39,9 +39,6 @@ class Context {
   /// A function that queues, as one CUDA graph, what `launches` queues.
   std::function<void()> record(const std::function<void()>& launches) const;
 
-  /// Queues a kernel that begins with `wait_for_previous_kernel`.
-  void launch(const void* kernel, dim3 grid, dim3 block, void** arguments, std::size_t shared_bytes = 0) const;
-
   /// What `make` returned the first time that this key was asked for, such as a library's handle or plan.
   template <class T>
   std::shared_ptr<T> remembered(const std::string& key, const std::function<std::shared_ptr<T>()>& make) {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include "backends/cuda/cudnn.hpp"
-#include "backends/cuda/kernels.hpp"
+#include "backends/cuda/matmul.hpp"
 
 namespace troupe::cuda {
 namespace {
@@ -60,11 +60,42 @@ Descriptor describe_operation(const Convolution& op, const Operands& operands) {
       .finalize();
 }
 
+/// A convolution that looks at one pixel at a time is a matrix product, at which cuBLASLt is often the faster.
+Candidates as_matrix_product(const Convolution& op, const Operands& operands, Context& context) {
+  const Shape kernel = op.arrange(operands.inputs, operands.outputs)[1].shape;
+  if (kernel[1] * kernel[2] > 1 || op.options.stride > 1 || op.options.padding > 0) return {};
+  const auto matrix = [](const View& view) { return *view.reshaped({view.size() / view.shape[3], view.shape[3]}); };
+  const auto transposed = [&](const View& view) { return matrix(view).permuted(std::array{1, 0}); };
+  const View& first = operands.inputs[0];
+  const View& second = operands.inputs[1];
+  const View result = matrix(operands.outputs[0]);
+  if (op.result == Convolution::Result::y)
+    return algorithms_for(Matmul(), {{matrix(first), transposed(second)}, {result}}, context);
+
+  // Both gradients take their factors in the other order.
+  const View dy = op.result == Convolution::Result::x ? matrix(second) : transposed(second);
+  Candidates candidates = algorithms_for(Matmul(), {{dy, matrix(first)}, {result}}, context);
+  for (auto& candidate : candidates) {
+    candidate = [product = *candidate()] {
+      return Kernel{
+          [=](const Addresses& at) { product.run({std::array{at.inputs[1], at.inputs[0]}, at.outputs, at.scratch}); },
+          product.scratch};
+    };
+  }
+  return candidates;
+}
+
 }  // namespace
 
 Kernel convolution(const Convolution& op, const Operands& operands, Context& context) {
   return fastest(op, operands, fmt::format("stride {} padding {}", op.options.stride, op.options.padding), context,
-                 [&] { return engines_for(describe_operation(op, operands), operands.inputs[0].dtype, context); });
+                 [&] {
+                   Candidates candidates = as_matrix_product(op, operands, context);
+                   candidates.resize(std::min<std::size_t>(candidates.size(), 4));
+                   std::ranges::move(engines_for(describe_operation(op, operands), operands.inputs[0].dtype, context),
+                                     std::back_inserter(candidates));
+                   return candidates;
+                 });
 }
 
 }  // namespace troupe::cuda

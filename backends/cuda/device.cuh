@@ -16,18 +16,11 @@ using Index = std::int64_t;
 constexpr int warp = 32;
 constexpr unsigned all_lanes = 0xffffffff;
 
-/// Every kernel begins with this, before it touches memory: `Context::launch` may start it while the one before runs.
-__device__ inline void wait_for_previous_kernel() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
-#endif
-}
-
 template <class... Parameters>
 void launch(const Context& context, void (*kernel)(Parameters...), dim3 grid, dim3 block,
             std::type_identity_t<Parameters>... arguments) {
   void* pointers[] = {static_cast<void*>(&arguments)...};
-  context.launch(reinterpret_cast<const void*>(kernel), grid, block, pointers);
+  check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, pointers, 0, context.stream()));
 }
 
 __device__ inline Index thread_index() { return (Index{blockIdx.x} * blockDim.x) + threadIdx.x; }

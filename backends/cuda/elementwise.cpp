@@ -130,9 +130,6 @@ std::string write_kernel(const Elementwise& op, const Walk& walk) {
   std::string code = fmt::format(R"({0}
 struct Arguments {{ void* operands[{1}]; u64 packs; u64 sizes[{2}]; u64 strides[{1}][{2}]; }};
 extern "C" __global__ void __launch_bounds__({3}) elementwise(const Arguments in) {{
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
-#endif
 {4})",
                                  prelude, walk.views.size(), walk.rank(), threads, write_addresses(walk));
 
@@ -171,7 +168,7 @@ Kernel elementwise(const Elementwise& op, const Operands& operands, Context& con
         const auto word_of = [](void* address) { return reinterpret_cast<std::uint64_t>(address); };
         std::ranges::transform(at.outputs, std::ranges::transform(at.inputs, words.begin(), word_of).out, word_of);
         void* argument = words.data();
-        context.launch(kernel, blocks, threads, &argument);
+        check(cudaLaunchKernel(kernel, blocks, threads, &argument, 0, context.stream()));
       }};
 }
 

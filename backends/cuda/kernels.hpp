@@ -16,6 +16,12 @@ Kernel max_pool(const MaxPool& op, const Operands& operands, Context& context);
 Kernel max_pool_gradient(const MaxPoolGradient& op, const Operands& operands, Context& context);
 Kernel batch_norm(const BatchNorm& op, const Operands& operands, Context& context);
 Kernel batch_norm_gradient(const BatchNormGradient& op, const Operands& operands, Context& context);
+Kernel row_norm(const RowNorm& op, const Operands& operands, Context& context);
+Kernel row_norm_gradient(const RowNormGradient& op, const Operands& operands, Context& context);
+Kernel embedding(const Embedding& op, const Operands& operands, Context& context);
+Kernel embedding_gradient(const EmbeddingGradient& op, const Operands& operands, Context& context);
+Kernel attention(const Attention& op, const Operands& operands, Context& context);
+Kernel attention_gradient(const AttentionGradient& op, const Operands& operands, Context& context);
 Kernel cross_entropy(const CrossEntropy& op, const Operands& operands, Context& context);
 
 }  // namespace troupe::cuda

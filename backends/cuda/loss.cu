@@ -15,7 +15,6 @@ __device__ float exponential(float x) {
 template <class T, int N, int Threads>
 __global__ void __launch_bounds__(Threads == warp ? 128 : Threads)
     classify(const T* logits, const int* targets, float* losses, T* gradient, Index rows, int width, int classes) {
-  wait_for_previous_kernel();
   const Index row = thread_index() / Threads;
   if (row >= rows) return;
   logits += row * width;

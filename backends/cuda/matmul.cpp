@@ -1,9 +1,8 @@
 // cuBLASLt is column-major, so it is asked for the transposed product: result^T = b^T a^T.
 
-#include <numeric>
+#include "backends/cuda/matmul.hpp"
 
-#include "backends/cuda/kernels.hpp"
-#include "backends/cuda/tuning.hpp"
+#include <numeric>
 
 namespace troupe::cuda {
 namespace {
@@ -107,16 +106,18 @@ class Product {
 
 }  // namespace
 
+Candidates algorithms_for(const Matmul& op, const Operands& operands, Context& context) {
+  const Product product(op, operands, context);
+  Candidates candidates;
+  for (const auto& algorithm : product.algorithms()) {
+    candidates.emplace_back(
+        [=] { return Kernel{[=](const Addresses& at) { product.run(algorithm, at); }, algorithm.workspaceSize}; });
+  }
+  return candidates;
+}
+
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
-  return fastest(op, operands, "", context, [&] {
-    const Product product(op, operands, context);
-    Candidates candidates;
-    for (const auto& algorithm : product.algorithms()) {
-      candidates.emplace_back(
-          [=] { return Kernel{[=](const Addresses& at) { product.run(algorithm, at); }, algorithm.workspaceSize}; });
-    }
-    return candidates;
-  });
+  return fastest(op, operands, "", context, [&] { return algorithms_for(op, operands, context); });
 }
 
 }  // namespace troupe::cuda

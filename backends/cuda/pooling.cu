@@ -47,7 +47,6 @@ struct Launch {
 
 template <class T, int N>
 __global__ void pool(const T* x, T* y, std::uint8_t* places, Images in, Images out, PoolWindow window) {
-  wait_for_previous_kernel();
   const Place at(out, N);
   if (at.column >= out.width) return;
   const int top = (at.row * window.stride) - window.padding;
@@ -76,7 +75,6 @@ __global__ void pool(const T* x, T* y, std::uint8_t* places, Images in, Images o
 /// Each element of x gathers from the windows that cover it, so no two threads write one place.
 template <class T, int N>
 __global__ void unpool(const T* dy, const std::uint8_t* places, T* dx, Images in, Images out, PoolWindow window) {
-  wait_for_previous_kernel();
   const Place at(in, N);
   if (at.column >= in.width) return;
   const int row = at.row + window.padding;

@@ -7,9 +7,8 @@ constexpr int threads = 256;
 constexpr int each = 8;
 
 __global__ void draw(const RandomCounters* counters, void* to, Index size, Random::Kind kind, float probability,
-                     std::uint64_t stream, std::uint64_t words_per_sample) {
-  wait_for_previous_kernel();
-  const RandomWords words(*counters, stream, words_per_sample);
+                     RandomStream stream) {
+  const RandomWords words(*counters, stream);
   const Index first = (Index{blockIdx.x} * threads * each) + threadIdx.x;
   for (Index i = first; i < std::min(size, first + Index{threads} * each); i += threads) {
     const std::uint64_t word = words[i];
@@ -29,7 +28,7 @@ __global__ void draw(const RandomCounters* counters, void* to, Index size, Rando
 Kernel random(const Random& op, const Operands& operands, Context& context) {
   return {[op, &context, size = operands.outputs[0].size()](const Addresses& at) {
     launch(context, draw, divide_up(size, Index{threads} * each), threads, at.input<RandomCounters>(0), at.outputs[0],
-           size, op.kind, op.probability, op.stream, op.words_per_sample);
+           size, op.kind, op.probability, op.stream);
   }};
 }
 

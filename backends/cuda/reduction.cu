@@ -8,7 +8,6 @@ constexpr int block_threads = 256;
 /// `Threads` threads add up each of `parts` parts of a row.
 template <class T, int N, int Threads, class Result>
 __global__ void sum_rows(const T* x, Result* sums, Index rows, Index width, int parts, bool squares) {
-  wait_for_previous_kernel();
   const Index group = thread_index() / Threads;
   if (group >= rows * parts) return;
   x += group / parts * width;
@@ -27,7 +26,6 @@ __global__ void sum_rows(const T* x, Result* sums, Index rows, Index width, int 
 template <class T, int N>
 __global__ void __launch_bounds__(Tiling::threads)
     sum_columns(const T* x, float* scratch, Tiling tiling, bool squares) {
-  wait_for_previous_kernel();
   float sums[1][N]{};
   tiling.for_rows<N, 8>(
       true, [=](Index i) { return load<N>(x + i); },
@@ -54,7 +52,6 @@ __device__ std::uint64_t ranking(T value, Index index) {
 /// A warp for each result. Only counts and metrics need these.
 template <class T>
 __global__ void reduce_to_int(const T* x, int* results, Index count, Index length, Index inner, bool argmax) {
-  wait_for_previous_kernel();
   const Index result = thread_index() / warp;
   if (result >= count) return;
   x += (result / inner * length * inner) + (result % inner);

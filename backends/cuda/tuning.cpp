@@ -12,15 +12,6 @@ namespace {
 
 constexpr int most_timed = 8;
 
-std::string describe(const Op& op, const Operands& operands, std::string_view settings) {
-  std::string text = fmt::format("{} {}", op.name(), settings);
-  for (const auto* views : {&operands.inputs, &operands.outputs}) {
-    for (const View& view : *views)
-      text += fmt::format(" {}{}@{}", to_string(view.type()), view.strides, alignment_of(view));
-  }
-  return text;
-}
-
 /// Stand-ins for the operands, on which kernels can be timed.
 class Rehearsal {
  public:
@@ -102,9 +93,18 @@ std::optional<Kernel> timed_choice(const std::string& key, const Candidates& can
 
 }  // namespace
 
+std::string describe_problem(const Op& op, const Operands& operands, std::string_view settings) {
+  std::string text = fmt::format("{} {}", op.name(), settings);
+  for (const auto* views : {&operands.inputs, &operands.outputs}) {
+    for (const View& view : *views)
+      text += fmt::format(" {}{}@{}", to_string(view.type()), view.strides, alignment_of(view));
+  }
+  return text;
+}
+
 Kernel fastest(const Op& op, const Operands& operands, std::string_view settings, Context& context,
                const std::function<Candidates()>& list_candidates) {
-  const std::string problem = describe(op, operands, settings);
+  const std::string problem = describe_problem(op, operands, settings);
   return *context.remembered<Kernel>(problem, [&] {
     const Candidates candidates = list_candidates();
     const auto key =

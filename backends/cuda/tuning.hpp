@@ -7,8 +7,11 @@ namespace troupe::cuda {
 /// A library's ways to run one op, best first by its own guess. Each gives nothing if it turns out not to apply.
 using Candidates = std::vector<std::function<std::optional<Kernel>()>>;
 
+/// All that a library's choice of kernel can depend on. `settings` has what the op's name and operands do not say.
+std::string describe_problem(const Op& op, const Operands& operands, std::string_view settings);
+
 /// The fastest of the first few candidates that apply, timed once on each machine; or the very first, if the context is
-/// deterministic. `settings` has whatever besides the op's name and operands makes for other candidates.
+/// deterministic.
 Kernel fastest(const Op& op, const Operands& operands, std::string_view settings, Context& context,
                const std::function<Candidates()>& list_candidates);
 

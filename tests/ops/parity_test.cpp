@@ -15,6 +15,12 @@ using Formula = std::function<Tensor(const Inputs&)>;
 
 Tensor normalised(const Inputs& x) { return batch_norm(x[0], x[1], x[2]).output; }
 
+Tensor packed_attention(const Tensor& x) {
+  Inputs heads = split(reshape(x, {1, -1, 6, 8}), {2, 2, 2}, 2);
+  for (Tensor& part : heads) part = transpose(part, 1, 2);
+  return attention(heads[0], heads[1], heads[2], {.causal = true});
+}
+
 const std::map<std::string, Formula>& cases() {
   // clang-format off
   static const std::map<std::string, Formula> all{
@@ -64,6 +70,21 @@ const std::map<std::string, Formula>& cases() {
       BINARY(cross_entropy),
       CASE(cross_entropy_wide, cross_entropy(x[0], x[1])),
       CASE(cross_entropy_large_logits, cross_entropy(x[0], x[1])),
+
+      BINARY(swiglu),
+      BINARY(embedding),
+      CASE(layer_norm, layer_norm(x[0], x[1], x[2])),
+      CASE(layer_norm_odd, layer_norm(x[0], x[1], x[2])),
+      CASE(layer_norm_wide, layer_norm(x[0], x[1], x[2])),
+      CASE(layer_norm_wider, layer_norm(x[0], x[1], x[2])),
+      CASE(rms_norm, x[0] + rms_norm(x[0], x[1])),
+      CASE(rms_norm_widest, rms_norm(x[0], x[1])),
+      CASE(rotary, rotary(x[0], 3, 100)),
+      CASE(attention, attention(x[0], x[1], x[2])),
+      CASE(attention_packed, packed_attention(x[0])),
+      CASE(attention_grouped, attention(x[0], x[1], x[2], {.causal = true})),
+      CASE(attention_continued, attention(x[0], x[1], x[2], {.causal = true})),
+      CASE(attention_padded, attention(x[0], x[1], x[2], {.lengths = x[3]})),
   };
   // clang-format on
   return all;
@@ -83,7 +104,9 @@ class Parity : public OnDevice {
   static void check(const NamedTensors& expected, const Formula& formula, DType precision, double tolerance) {
     const auto upload = [&](const HostTensor& values) {
       const bool floating = is_floating(values.type().dtype);
-      return Tensor(floating ? cast(Tensor(values), precision).read() : values, device());
+      Device there = device();
+      there.default_float = precision;
+      return Tensor(floating ? cast(Tensor(values), precision).read() : values, there);
     };
     Inputs inputs;
     for (const auto& [index, values] : with_prefix(expected, "x")) inputs.push_back(upload(values));

@@ -1,12 +1,13 @@
-"""Writes the reference values beside this file. Needs PyTorch and safetensors: python tests/reference/make.py"""
+"""Writes the reference values beside this file. Needs torch, torchvision, transformers and safetensors."""
 
 from pathlib import Path
 
+import models
 import ops
 import training
 from safetensors.torch import save_file
 
-for module in (ops, training):
+for module in (ops, training, models):
     tensors = {
         name: (value.float() if value.is_floating_point() else value.int()).detach().contiguous().clone()
         for name, value in module.references().items()

@@ -102,11 +102,49 @@ def layer_cases():
     yield "cross_entropy_large_logits", cross_entropy, [noise(5, 37, scale=200), classes(37, 5)]
 
 
+def attention(q, k, v, lengths=None, causal=False):
+    queries, keys = q.shape[2], k.shape[2]
+    mask = torch.ones(queries, keys, dtype=torch.bool).tril(keys - queries if causal else keys)
+    if lengths is not None:
+        mask = mask & (torch.arange(keys) < lengths.view(-1, 1, 1, 1))
+    return F.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True)
+
+
+def packed_attention(x):
+    return attention(*x.unflatten(-1, (3, 2, 8)).permute(2, 0, 3, 1, 4), causal=True)
+
+
+def rotary(x, first):
+    positions, width = x.shape[-2:]
+    angles = torch.outer(first + torch.arange(positions), 100 ** -(torch.arange(0, width, 2).double() / width))
+    turned = torch.complex(*x.chunk(2, -1)) * torch.polar(torch.ones_like(angles), angles)
+    return torch.cat([turned.real, turned.imag], -1)
+
+
+def layer_norm(x, weight, bias):
+    return F.layer_norm(x, weight.shape, weight, bias)
+
+
+def transformer_cases():
+    yield "swiglu", lambda a, b: F.silu(a) * b, [noise(5, 8, scale=2), noise(5, 8)]
+    yield "embedding", lambda i, w: F.embedding(i, w), [classes(5, 2, 20), noise(7, 40)]
+    for name, rows, width in [("", 19, 40), ("_odd", 4, 13), ("_wide", 2, 520), ("_wider", 1, 776)]:
+        yield f"layer_norm{name}", layer_norm, [noise(rows, width, shift=3), noise(width), noise(width)]
+    yield "rms_norm", lambda x, w: x + F.rms_norm(x, w.shape, w, 1e-5), [noise(2, 5, 24), noise(24)]
+    yield "rms_norm_widest", lambda x, w: F.rms_norm(x, w.shape, w, 1e-5), [noise(1, 2056), noise(2056)]
+    yield "rotary", lambda x: rotary(x, 3), [noise(2, 2, 5, 16)]
+    yield "attention", attention, [noise(2, 2, 5, 8), noise(2, 2, 7, 8), noise(2, 2, 7, 8)]
+    yield "attention_packed", packed_attention, [noise(1, 70, 48)]
+    yield "attention_grouped", lambda *a: attention(*a, causal=True), [noise(1, 4, 6, 8), *noise(2, 1, 2, 6, 8)]
+    yield "attention_continued", lambda *a: attention(*a, causal=True), [noise(1, 2, 2, 5), *noise(2, 1, 1, 6, 5)]
+    yield "attention_padded", attention, [*noise(3, 3, 1, 6, 8), torch.tensor([6, 0, 2])]
+
+
 def references():
     """`NAME.xI` are the inputs and `NAME.y` the value; `NAME.dI` is the gradient of `sum(y * NAME.g)`."""
     torch.manual_seed(0)
     tensors = {}
-    for name, function, inputs in [*elementwise_cases(), *shaping_cases(), *layer_cases()]:
+    for name, function, inputs in [*elementwise_cases(), *shaping_cases(), *layer_cases(), *transformer_cases()]:
         inputs = [x.clone().requires_grad_(x.is_floating_point()) for x in inputs]
         y = function(*inputs)
         tensors |= {f"{name}.x{i}": x for i, x in enumerate(inputs)} | {f"{name}.y": y}

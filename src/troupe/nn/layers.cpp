@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "troupe/ops/convolution.hpp"
+#include "troupe/ops/embedding.hpp"
 #include "troupe/ops/matmul.hpp"
 #include "troupe/ops/normalization.hpp"
 #include "troupe/ops/random.hpp"
@@ -57,6 +58,24 @@ Tensor BatchNorm::operator()(const Tensor& x) const {
   running_var.observe(result.variance);
   return result.output;
 }
+
+LayerNorm::LayerNorm(const Module& parent, const std::string& name, std::int64_t width, double eps)
+    : Module(parent, name),
+      weight(*this, "weight", {width}, Init::constant(1)),
+      bias(*this, "bias", {width}, Init::constant(0)),
+      eps(eps) {}
+
+Tensor LayerNorm::operator()(const Tensor& x) const { return layer_norm(x, weight, bias, eps); }
+
+RmsNorm::RmsNorm(const Module& parent, const std::string& name, std::int64_t width, double eps)
+    : Module(parent, name), weight(*this, "weight", {width}, Init::constant(1)), eps(eps) {}
+
+Tensor RmsNorm::operator()(const Tensor& x) const { return rms_norm(x, weight, eps); }
+
+Embedding::Embedding(const Module& parent, const std::string& name, std::int64_t count, std::int64_t width, Init init)
+    : Module(parent, name), weight(*this, "weight", {count, width}, init) {}
+
+Tensor Embedding::operator()(const Tensor& indices) const { return embedding(indices, weight); }
 
 Tensor Dropout::operator()(const Tensor& x) const { return training() ? dropout(x, p) : x; }
 

@@ -56,6 +56,32 @@ struct BatchNorm : Module {
   Tensor operator()(const Tensor& x) const;
 };
 
+struct LayerNorm : Module {
+  Parameter weight;
+  Parameter bias;
+  double eps;
+
+  LayerNorm(const Module& parent, const std::string& name, std::int64_t width, double eps = 1e-5);
+  Tensor operator()(const Tensor& x) const;
+};
+
+struct RmsNorm : Module {
+  Parameter weight;
+  double eps;
+
+  RmsNorm(const Module& parent, const std::string& name, std::int64_t width, double eps = 1e-5);
+  Tensor operator()(const Tensor& x) const;
+};
+
+/// Its rows come in the job's precision.
+struct Embedding : Module {
+  Parameter weight;  ///< [count, width]
+
+  Embedding(const Module& parent, const std::string& name, std::int64_t count, std::int64_t width,
+            Init init = Init::normal(1));
+  Tensor operator()(const Tensor& indices) const;
+};
+
 /// `dropout` in training, and nothing in evaluation.
 struct Dropout : Module {
   double p;

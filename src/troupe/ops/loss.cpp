@@ -15,15 +15,18 @@ std::vector<Tensor> detail::CrossEntropy::gradient(const Backward& backward) con
   return {is_all_ones(g) ? backward.outputs[1] : backward.outputs[1] * reshape(g, {g.size(), 1})};
 }
 
+std::array<Tensor, 2> detail::classify(const Tensor& logits, const Tensor& targets, std::int64_t classes) {
+  const auto outputs =
+      apply(std::make_shared<CrossEntropy>(classes), {logits, targets}, {{DType::f32, targets.shape()}, logits.type()});
+  return {outputs[0], outputs[1]};
+}
+
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {
   detail::expect(is_floating(logits.dtype()) && !is_floating(targets.dtype()) && logits.rank() >= 1 &&
                      logits.size(-1) > 0 && targets.shape() == Shape(logits.shape().begin(), logits.shape().end() - 1),
                  "cross_entropy", "floating-point logits[..., classes] and integer targets[...]", {logits, targets});
   const Tensor rows = reshape(logits, {targets.size(), logits.size(-1)});
-  const auto outputs =
-      detail::apply(std::make_shared<detail::CrossEntropy>(logits.size(-1)), {rows, cast(flatten(targets), DType::i32)},
-                    {{DType::f32, {targets.size()}}, rows.type()});
-  return reshape(outputs[0], targets.shape());
+  return reshape(detail::classify(rows, cast(flatten(targets), DType::i32), logits.size(-1))[0], targets.shape());
 }
 
 }  // namespace troupe

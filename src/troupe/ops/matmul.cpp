@@ -64,13 +64,6 @@ bool Matmul::writes(const View& view) const {
   return view.contiguous() || (!addend && layout && layout->row_major);
 }
 
-std::shared_ptr<const Op> Matmul::with_addend() const {
-  if (addend) return nullptr;
-  auto op = std::make_shared<Matmul>(*this);
-  op->addend = true;
-  return op;
-}
-
 std::vector<Tensor> Matmul::gradient(const Backward& backward) const {
   const Tensor& a = backward.inputs[0];
   const Tensor& b = backward.inputs[1];
@@ -85,10 +78,12 @@ std::vector<Tensor> Matmul::gradient(const Backward& backward) const {
 
 using detail::expect;
 
-Tensor matmul(const Tensor& a, const Tensor& b) {
+Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias) {
   expect(is_floating(a.dtype()) && a.dtype() == b.dtype(), "matmul", "tensors of one floating-point dtype", {a, b});
   expect(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-2), "matmul", "[..., m, k] and [..., k, n]", {a, b});
-  if (b.rank() == 2) return detail::rows_times(a, b);
+  expect(!bias.defined() || (b.rank() == 2 && bias.type() == TensorType{b.dtype(), {b.size(1)}}), "matmul",
+         "b[k, n] and a bias[n] of its dtype", {b, bias});
+  if (b.rank() == 2) return detail::rows_times(a, b, bias);
 
   const auto leading = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
   const Shape batch = detail::broadcast_shape("matmul", leading(a), leading(b));

@@ -5,6 +5,8 @@
 #include "troupe/ops/detail/normalization.hpp"
 #include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/reduction.hpp"
+#include "troupe/ops/shaping.hpp"
 
 namespace troupe {
 namespace detail {
@@ -16,6 +18,26 @@ void expect_channels(const Tensor& x, const std::vector<Tensor>& per_channel) {
     expect(values.shape() == Shape{x.size(1)}, "batch_norm", "x[batch, channels, ...] and a value a channel",
            {x, values});
   }
+}
+
+Tensor row_norm(bool centred, const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  RowNorm op;
+  op.centred = centred;
+  op.eps = static_cast<float>(eps);
+  expect(is_floating(x.dtype()) && x.rank() >= 1 && weight.shape() == Shape{x.size(-1)}, op.name(),
+         "floating-point x[..., width] and weight[width]", {x, weight});
+  expect(!bias.defined() || bias.shape() == weight.shape(), op.name(), "a bias like the weight", {weight, bias});
+  if (!RowNorm::takes(x.size(-1)) || x.size() == 0) {
+    Tensor wide = cast(x, DType::f32);
+    if (centred) wide = wide - mean(wide, {-1}, true);
+    wide = wide * rsqrt(mean(square(wide), {-1}, true) + eps) * weight;
+    return cast(bias.defined() ? wide + bias : wide, x.dtype());
+  }
+  std::vector inputs{reshape(x, {-1, x.size(-1)}), cast(weight, DType::f32)};
+  if (bias.defined()) inputs.push_back(cast(bias, DType::f32));
+  return reshape(
+      apply(std::make_shared<RowNorm>(op), inputs, {inputs[0].type(), {DType::f32, {inputs[0].size(0), 2}}})[0],
+      x.shape());
 }
 
 std::string fused_name(std::string name, bool residual, bool relu) {
@@ -36,7 +58,25 @@ std::vector<Tensor> BatchNorm::gradient(const Backward& backward) const {
                {inputs[0].type(), inputs[1].type(), inputs[2].type()});
 }
 
+std::vector<Tensor> RowNorm::gradient(const Backward& backward) const {
+  const auto& inputs = backward.inputs;
+  const auto op = std::make_shared<RowNormGradient>();
+  op->centred = centred;
+  auto gradients = apply(op, {backward.gradients[0], inputs[0], inputs[1], backward.outputs[1]},
+                         {inputs[0].type(), inputs[1].type(), inputs[1].type()});
+  gradients.resize(inputs.size());
+  return gradients;
+}
+
 }  // namespace detail
+
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  return detail::row_norm(true, x, weight, bias, eps);
+}
+
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps) {
+  return detail::row_norm(false, x, weight, {}, eps);
+}
 
 BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
   detail::expect_channels(x, {weight, bias});

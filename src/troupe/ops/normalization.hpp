@@ -18,4 +18,11 @@ BatchNormResult batch_norm(const Tensor& x, const Tensor& weight, const Tensor& 
 Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const Tensor& mean, const Tensor& variance,
                   double eps = 1e-5);
 
+/// Gives each row of x[..., width] the mean 0 and the variance 1, then scales it by weight[width] and adds bias[width],
+/// if there is one.
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, double eps = 1e-5);
+
+/// Divides each row of x[..., width] by the root of its mean square, then scales it by weight[width].
+Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps = 1e-5);
+
 }  // namespace troupe

@@ -24,15 +24,9 @@ Tensor draw(Random::Kind kind, const Shape& shape, Device device, double probabi
   Random op;
   op.kind = kind;
   op.probability = static_cast<float>(probability);
-  const TensorType type{kind == Random::Kind::below ? DType::boolean : DType::f32, shape};
-  Trace* const trace = Trace::current();
-  if (trace == nullptr) {
-    op.stream = process_stream++;
-    return apply(op, {counters_for(process_seed, device)}, type);
-  }
-  op.stream = trace->next_random_stream++;
-  if (!shape.empty() && shape.front() % trace->samples == 0) op.words_per_sample = type.size() / trace->samples;
-  return apply(op, {trace->counters}, type);
+  const auto [stream, counters] = next_random_stream(shape, device);
+  op.stream = stream;
+  return apply(op, {counters}, {kind == Random::Kind::below ? DType::boolean : DType::f32, shape});
 }
 
 Tensor draw_floats(Random::Kind kind, const Shape& shape, const TensorOptions& options) {
@@ -42,6 +36,15 @@ Tensor draw_floats(Random::Kind kind, const Shape& shape, const TensorOptions& o
 }
 
 }  // namespace
+
+std::pair<RandomStream, Tensor> next_random_stream(const Shape& shape, Device device) {
+  Trace* const trace = Trace::current();
+  if (trace == nullptr) return {{.number = process_stream++}, counters_for(process_seed, device)};
+  RandomStream stream{.number = trace->next_random_stream++};
+  if (!shape.empty() && shape.front() % trace->samples == 0)
+    stream.words_per_sample = element_count(shape) / trace->samples;
+  return {stream, trace->counters};
+}
 
 Tensor keyed_random(Random::Kind kind, const Shape& shape, std::uint64_t key, Device device) {
   Random op;

@@ -48,6 +48,10 @@ class TracedWorkload final : public Workload {
     return make_graph_replica(recipe_, job, options);
   }
 
+  std::optional<MemoryPlan> memory(const Job& job, int buffers) const override {
+    return plan_memory(recipe_, job, buffers);
+  }
+
   std::map<std::string, double> report(const Tally& tally) const override {
     std::map<std::string, double> values;
     for (const Metric& metric : recipe_->metrics) {

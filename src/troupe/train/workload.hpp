@@ -29,6 +29,17 @@ struct ReplicaOptions {
   int buffers = 1;  ///< How many gradient buffers.
 };
 
+/// The bytes that a replica takes on its device, by kind.
+struct MemoryPlan {
+  std::size_t parameters = 0;
+  std::size_t gradients = 0;
+  std::size_t optimizer = 0;
+  std::size_t activations = 0;
+  std::size_t data = 0;
+
+  std::size_t total() const { return parameters + gradients + optimizer + activations + data; }
+};
+
 /// A model with its data, loss, optimizer and metrics, as the cluster sees it. Making one allocates no parameters.
 class Workload {
  public:
@@ -38,6 +49,9 @@ class Workload {
 
   /// A replica at step 0 with its plans built, which may take seconds. The job's `micro_batch` must be set.
   virtual std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const = 0;
+
+  /// What `make_replica` would allocate, if that can be known beforehand.
+  virtual std::optional<MemoryPlan> memory(const Job& /*job*/, int /*buffers*/) const { return std::nullopt; }
 
   /// The value of each of the outline's metrics.
   virtual std::map<std::string, double> report(const Tally& tally) const = 0;

@@ -48,6 +48,14 @@ class Op {
   virtual std::shared_ptr<const Op> with_addend() const { return nullptr; }
 };
 
+/// `with_addend` for an op that has a flag `addend`.
+template <class T>
+std::shared_ptr<const Op> adding(T op) {
+  if (op.addend) return nullptr;
+  op.addend = true;
+  return std::make_shared<T>(op);
+}
+
 /// An op whose outputs are other ways to look at its input, and so need no kernel.
 class ViewOp : public Op {
  public:

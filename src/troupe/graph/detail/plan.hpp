@@ -9,8 +9,9 @@ namespace troupe::detail {
 struct PlanOptions {
   bool passes = true;
   bool reuse_memory = true;
-  bool poison = false;   ///< Fill memory with NaN whenever it holds nothing.
-  bool profile = false;  ///< Time the kernels of what is replayed, and print a table.
+  bool poison = false;                               ///< Fill memory with NaN whenever it holds nothing.
+  bool profile = false;                              ///< Time the kernels of what is replayed, and print a table.
+  std::int64_t most_logits = std::int64_t{1} << 29;  ///< That an output head holds at once.
 };
 
 /// What every plan of this process is made with. It starts from the words no-passes, no-reuse, poison and profile in

@@ -29,6 +29,9 @@ class Trace {
   /// What the micro-batch says of each running statistic.
   std::unordered_map<const void*, std::vector<Tensor>> observed;
 
+  /// Tables that several ops can share, by a name of the ops' choosing.
+  std::unordered_map<std::string, Tensor> constants;
+
  private:
   Trace* outer_;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "troupe/graph/detail/op.hpp"
 
 namespace troupe::detail {
@@ -15,5 +17,12 @@ struct CrossEntropy final : Op {
   int required_outputs(int /*outputs*/) const override { return 1; }
   bool may_overwrite(int input, int output) const override { return input == 0 && output == 1; }
 };
+
+/// The op's two outputs.
+std::array<Tensor, 2> classify(const Tensor& logits, const Tensor& targets, std::int64_t classes);
+
+/// sum(cross_entropy(logits, targets)). In a training step, large logits that come straight from `linear` are computed
+/// and used a chunk at a time.
+Tensor summed_cross_entropy(const Tensor& logits, const Tensor& targets);
 
 }  // namespace troupe::detail

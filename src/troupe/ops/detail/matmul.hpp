@@ -15,7 +15,7 @@ struct Matmul final : Op {
   bool writes(const View& view) const override;
   bool may_overwrite(int input, int /*output*/) const override { return addend && input == (bias ? 3 : 2); }
   bool may_widen() const override { return !bias && !addend; }
-  std::shared_ptr<const Op> with_addend() const override;
+  std::shared_ptr<const Op> with_addend() const override { return adding(*this); }
 };
 
 /// How BLAS sees a matrix, or a batch of them.

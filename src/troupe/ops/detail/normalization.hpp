@@ -31,4 +31,35 @@ struct BatchNormGradient final : Op {
   bool may_overwrite(int input, int output) const override { return input == 0 && output == (residual ? 3 : 0); }
 };
 
+/// The kernels of layer and RMS normalisation hold a row in registers, so they take the widths that models have. Any
+/// other is put together from plain ops.
+struct RowNormOp : Op {
+  bool centred = true;  ///< Layer normalisation, not RMS.
+
+  static constexpr bool takes(std::int64_t width) { return width > 0 && width % 8 == 0 && width <= 8192; }
+  bool reads(const View& view) const override { return view.contiguous() && view.offset % 8 == 0; }
+  bool writes(const View& view) const override { return reads(view); }
+};
+
+/// x[rows, width], f32 weight and perhaps f32 bias give y, and f32 `saved`[rows, 2] with each row's mean (0 unless
+/// `centred`) and 1 / sqrt(variance + eps).
+struct RowNorm final : RowNormOp {
+  float eps = 0;
+
+  std::string name() const override { return centred ? "layer_norm" : "rms_norm"; }
+  std::vector<Tensor> gradient(const Backward& backward) const override;
+};
+
+/// y's gradient, x, weight, `saved` and perhaps an addend give the gradients of x, weight and, if it is needed, bias.
+struct RowNormGradient final : RowNormOp {
+  bool addend = false;
+
+  std::string name() const override {
+    return std::string(centred ? "layer" : "rms") + "_norm_gradient" + (addend ? "+add" : "");
+  }
+  int required_outputs(int /*outputs*/) const override { return 2; }
+  bool may_overwrite(int input, int output) const override { return (input == 0 || input == 4) && output == 0; }
+  std::shared_ptr<const Op> with_addend() const override { return adding(*this); }
+};
+
 }  // namespace troupe::detail

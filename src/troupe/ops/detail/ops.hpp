@@ -2,8 +2,10 @@
 
 // Every op that a back end needs a kernel for.
 
+#include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/convolution.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/embedding.hpp"
 #include "troupe/ops/detail/loss.hpp"
 #include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/normalization.hpp"

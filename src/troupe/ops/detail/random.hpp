@@ -13,11 +13,20 @@ struct RandomCounters {
   static TensorType type() { return {DType::i32, {4}}; }
 };
 
+/// What sets one op's random numbers apart from the others'.
+struct RandomStream {
+  std::uint64_t number = 0;
+  std::uint64_t words_per_sample = 0;
+};
+
+/// A stream for values of this shape, and the counters to use it with.
+std::pair<RandomStream, Tensor> next_random_stream(const Shape& shape, Device device);
+
 /// The random words of one op in one micro-batch.
 class RandomWords {
  public:
-  constexpr RandomWords(const RandomCounters& counters, std::uint64_t stream, std::uint64_t words_per_sample)
-      : key_(derive(counters.key, stream)), first_(counters.first_place * words_per_sample) {}
+  constexpr RandomWords(const RandomCounters& counters, RandomStream stream)
+      : key_(derive(counters.key, stream.number)), first_(counters.first_place * stream.words_per_sample) {}
 
   constexpr std::uint64_t operator[](std::uint64_t index) const { return derive(key_, first_ + index); }
 
@@ -32,8 +41,7 @@ struct Random final : Op {
 
   Kind kind = Kind::uniform;
   float probability = 0;  ///< Of true, for `below`.
-  std::uint64_t stream = 0;
-  std::uint64_t words_per_sample = 0;
+  RandomStream stream;
 
   std::string name() const override { return "random"; }
 };

@@ -25,6 +25,17 @@ std::vector<int> bucket_ends(const Program& program, std::span<const Range> buck
   return ends;
 }
 
+/// The bytes of the slots whose size does not depend on the micro-batch.
+struct SlotSizes {
+  std::size_t state, mirror, moments, gradient;
+
+  SlotSizes(const Recipe& recipe, const Tracer& tracer)
+      : state(tracer.layout().state_size * sizeof(float)),
+        mirror(tracer.has_mirror() ? tracer.layout().state_size * size_of(DType::bf16) : 0),
+        moments(recipe.optimizer->state_names().size() * tracer.layout().trained_size * sizeof(float)),
+        gradient(tracer.layout().gradient_size * sizeof(float)) {}
+};
+
 class GraphReplica final : public Replica {
  public:
   GraphReplica(std::shared_ptr<const Recipe> recipe, const Job& job, const ReplicaOptions& options)
@@ -177,11 +188,12 @@ class GraphReplica final : public Replica {
 
   void allocate_slots(int buffers) {
     const auto add_slot = [&](int slot, std::size_t bytes) { slots_[slot] = owned_.emplace_back(zeroed(bytes)).get(); };
-    add_slot(slot::state, layout().state_size * sizeof(float));
-    add_slot(slot::mirror, tracer_.has_mirror() ? layout().state_size * size_of(DType::bf16) : 0);
-    add_slot(slot::moments, recipe_->optimizer->state_names().size() * layout().trained_size * sizeof(float));
+    const SlotSizes sizes(*recipe_, tracer_);
+    add_slot(slot::state, sizes.state);
+    add_slot(slot::mirror, sizes.mirror);
+    add_slot(slot::moments, sizes.moments);
     add_slot(slot::scalars, sizeof(Scalars));
-    for (int k = 0; k < buffers; ++k) buffers_.push_back(zeroed(layout().gradient_size * sizeof(float)));
+    for (int k = 0; k < buffers; ++k) buffers_.push_back(zeroed(sizes.gradient));
     slots_[slot::gradient] = buffers_.front().get();
   }
 
@@ -252,6 +264,22 @@ class GraphReplica final : public Replica {
 };
 
 }  // namespace
+
+MemoryPlan plan_memory(const std::shared_ptr<const Recipe>& recipe, const Job& job, int buffers) {
+  const Tracer tracer(recipe, job, Device::cpu());
+  const auto arena_bytes = [](const Program& program) {
+    return lay_out(program, std::vector<std::size_t>(program.instructions.size()), plan_options().reuse_memory).bytes;
+  };
+  const std::int64_t samples = *job.train.micro_batch;
+  const std::int64_t evaluated = recipe->data.valid ? std::min(samples, recipe->data.valid->size()) : 0;
+  const SlotSizes sizes(*recipe, tracer);
+  return {.parameters = sizes.state + sizes.mirror,
+          .gradients = buffers * sizes.gradient,
+          .optimizer = sizes.moments,
+          .activations = std::max(arena_bytes(tracer.accumulate(samples, false)),
+                                  evaluated > 0 ? arena_bytes(tracer.evaluate(evaluated).program) : 0),
+          .data = Feeder::stagings * BatchLayout(*recipe, samples).bytes};
+}
 
 std::unique_ptr<Replica> make_graph_replica(std::shared_ptr<const Recipe> recipe, const Job& job,
                                             const ReplicaOptions& options) {

@@ -149,11 +149,14 @@ void fuse_elementwise(Program& program) {
   }
   // Last to first, so that a chain of the backward pass is whole, and tied to its gradient, before it meets the forward
   // pass. Otherwise its first links would be drawn forward, and their results kept in memory all the while.
-  Editor editor(program);
-  for (int position = editor.size() - 1; position >= 0; --position) {
-    for (bool grew = true; grew && as<Elementwise>(editor[position].op) != nullptr;) {
-      grew = std::ranges::any_of(partners(editor, position),
-                                 [&](int partner) { return fuse(editor, partner, position).has_value(); });
+  // The second sweep finds the chains that the first has made neighbours.
+  for (int sweep = 0; sweep < 2; ++sweep) {
+    Editor editor(program);
+    for (int position = editor.size() - 1; position >= 0; --position) {
+      for (bool grew = true; grew && as<Elementwise>(editor[position].op) != nullptr;) {
+        grew = std::ranges::any_of(partners(editor, position),
+                                   [&](int partner) { return fuse(editor, partner, position).has_value(); });
+      }
     }
   }
 }

@@ -46,6 +46,21 @@ bool touches(const std::vector<Operand>& operands, int value) {
   return std::ranges::any_of(operands, [&](const Operand& operand) { return operand.value == value; });
 }
 
+/// A view of a contiguous value, once that lies in `home`; if `home` is rows with gaps between them, which the view
+/// does not run across.
+std::optional<View> in_spaced_rows(View view, View home) {
+  coalesce({&home, 1});
+  if (home.rank() != 2 || home.strides[1] != 1) return std::nullopt;
+  const std::int64_t width = home.shape[1];
+  std::int64_t last_column = view.offset % width;
+  view.offset = home.offset + (view.offset / width * home.strides[0]) + last_column;
+  for (int d = 0; d < view.rank(); ++d) {
+    if (view.strides[d] % width != 0) last_column += (view.shape[d] - 1) * view.strides[d];
+    if (view.strides[d] % width == 0) view.strides[d] = view.strides[d] / width * home.strides[0];
+  }
+  return last_column < width ? std::optional(view) : std::nullopt;
+}
+
 /// Where an operand on a moved value lies if that value is kept at `home` instead.
 std::optional<Operand> relocated(const Program& program, const Operand& operand, const Operand& home) {
   if (home.view.contiguous()) {
@@ -53,7 +68,8 @@ std::optional<Operand> relocated(const Program& program, const Operand& operand,
     result.view.offset += home.view.offset;
     return result;
   }
-  const auto view = program.whole(operand) ? home.view.reshaped(operand.view.shape) : std::nullopt;
+  const auto view =
+      program.whole(operand) ? home.view.reshaped(operand.view.shape) : in_spaced_rows(operand.view, home.view);
   return view ? std::optional(Operand{home.value, *view}) : std::nullopt;
 }
 

@@ -1,0 +1,244 @@
+// Attention for what cuDNN's does not take: f32, odd widths, and the single queries of generation. A warp takes one
+// query (or one key, for the gradients of keys and values) and streams past the others, so no score is ever stored and
+// every sum has a fixed order. It is simple rather than fast.
+
+#include <cfloat>
+#include <tuple>
+
+#include "backends/cuda/attention.hpp"
+#include "backends/cuda/device.cuh"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr int threads = 128;
+constexpr int most_per_lane = 256 / warp;
+
+/// A vector of one head, spread over a warp.
+struct Vector {
+  float at[most_per_lane]{};
+
+  __device__ float dot(const Vector& other) const {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < most_per_lane; ++i) sum += at[i] * other.at[i];
+    return combine_all<warp>(sum, Plus());
+  }
+
+  /// this = this * keep + other * scale
+  __device__ void add(float scale, const Vector& other, float keep = 1) {
+#pragma unroll
+    for (int i = 0; i < most_per_lane; ++i) at[i] = (at[i] * keep) + (other.at[i] * scale);
+  }
+};
+
+struct Place {
+  int sample, position, head;
+};
+
+template <class T>
+struct Heads {
+  T* first = nullptr;
+  Index strides[3]{};
+  int width = 0;
+
+  Heads() = default;
+  Heads(void* operand, const View& view)
+      : first(static_cast<T*>(operand)),
+        strides{view.strides[0], view.strides[1], view.strides[2]},
+        width(static_cast<int>(view.shape[3])) {}
+
+  __device__ T* row(Place at) const {
+    return first + (at.sample * strides[0]) + (at.position * strides[1]) + (at.head * strides[2]);
+  }
+
+  __device__ Vector read(Place at) const {
+    Vector vector;
+#pragma unroll
+    for (int i = 0; i < most_per_lane; ++i) {
+      if (const int k = (i * warp) + static_cast<int>(threadIdx.x % warp); k < width)
+        vector.at[i] = static_cast<float>(row(at)[k]);
+    }
+    return vector;
+  }
+
+  __device__ void write(Place at, const Vector& vector, float scale) const {
+#pragma unroll
+    for (int i = 0; i < most_per_lane; ++i) {
+      if (const int k = (i * warp) + static_cast<int>(threadIdx.x % warp); k < width)
+        row(at)[k] = static_cast<T>(vector.at[i] * scale);
+    }
+  }
+};
+
+template <class T>
+struct Problem {
+  AttentionSettings settings;
+  int batch, queries, heads, keys, groups;
+  const int* lengths;
+  const RandomCounters* counters;
+  Heads<T> q, k, v, y, dy, dq, dk, dv;
+  float* logarithms;
+
+  /// The calling warp's place among [batch, of_heads, positions]; false if it has none.
+  __device__ bool find(int of_heads, int positions, Place& at) const {
+    const Index index = thread_index() / warp;
+    at = {static_cast<int>(index / positions / of_heads), static_cast<int>(index % positions),
+          static_cast<int>(index / positions % of_heads)};
+    return at.sample < batch;
+  }
+
+  __device__ Index number(Place query) const {
+    return (((Index{query.sample} * heads) + query.head) * queries) + query.position;
+  }
+  __device__ Place key(Place query, int position) const {
+    return {query.sample, position, query.head / (heads / groups)};
+  }
+  __device__ Index visible(Place query) const {
+    return settings.visible(query.position, queries, keys, settings.padded ? lengths[query.sample] : 0);
+  }
+
+  /// What dropout multiplies a weight by.
+  __device__ float kept(Place query, int position) const {
+    if (settings.dropout == 0) return 1;
+    const float chance = unit_interval(RandomWords(*counters, settings.random)[(number(query) * keys) + position]);
+    return chance >= settings.dropout ? 1 / (1 - settings.dropout) : 0;
+  }
+};
+
+template <class T>
+__global__ void attend(Problem<T> p) {
+  Place at{};
+  if (!p.find(p.heads, p.queries, at)) return;
+  const Vector q = p.q.read(at);
+  Vector sum;
+  float largest = -FLT_MAX;
+  float total = 0;
+  for (int j = 0; j < p.visible(at); ++j) {
+    const float score = q.dot(p.k.read(p.key(at, j))) * p.settings.scale;
+    const float shift = fmaxf(largest, score);
+    const float keep = expf(largest - shift);
+    const float weight = expf(score - shift);
+    sum.add(weight * p.kept(at, j), p.v.read(p.key(at, j)), keep);
+    total = (total * keep) + weight;
+    largest = shift;
+  }
+  p.y.write(at, sum, p.visible(at) > 0 ? 1 / total : 0);
+  if (threadIdx.x % warp == 0) p.logarithms[p.number(at)] = largest + logf(total);
+}
+
+/// One query's part in the backward pass.
+template <class T>
+struct Query {
+  Place at;
+  Vector q, dy;
+  float expected;
+
+  __device__ Query(const Problem<T>& p, Place at)
+      : at(at), q(p.q.read(at)), dy(p.dy.read(at)), expected(dy.dot(p.y.read(at))) {}
+
+  /// A key's weight after dropout, and the gradient of its score.
+  __device__ float2 meet(const Problem<T>& p, int position, const Vector& k, const Vector& v) const {
+    const float weight = expf((q.dot(k) * p.settings.scale) - p.logarithms[p.number(at)]);
+    const float kept = p.kept(at, position);
+    return {weight * kept, weight * ((dy.dot(v) * kept) - expected)};
+  }
+};
+
+template <class T>
+__global__ void query_gradients(Problem<T> p) {
+  Place at{};
+  if (!p.find(p.heads, p.queries, at)) return;
+  const Query<T> query(p, at);
+  Vector dq;
+  for (int j = 0; j < p.visible(at); ++j) {
+    const Vector k = p.k.read(p.key(at, j));
+    dq.add(query.meet(p, j, k, p.v.read(p.key(at, j))).y, k);
+  }
+  p.dq.write(at, dq, p.settings.scale);
+}
+
+template <class T>
+__global__ void key_gradients(Problem<T> p) {
+  Place at{};
+  if (!p.find(p.groups, p.keys, at)) return;
+  const Vector k = p.k.read(at);
+  const Vector v = p.v.read(at);
+  Vector dk;
+  Vector dv;
+  for (int i = 0, served = p.heads / p.groups; i < served * p.queries; ++i) {
+    const Place from{at.sample, i % p.queries, (at.head * served) + (i / p.queries)};
+    if (at.position >= p.visible(from)) continue;
+    const Query<T> query(p, from);
+    const auto [weight, d_score] = query.meet(p, at.position, k, v);
+    dv.add(weight, query.dy);
+    dk.add(d_score, query.q);
+  }
+  p.dk.write(at, dk, p.settings.scale);
+  p.dv.write(at, dv, 1);
+}
+
+template <class T>
+Kernel plain_attention(const AttentionOp& op, const Operands& operands, Context& context) {
+  return {[=, &context, settings = op.settings](const Addresses& at) {
+    const auto in = [&](int i) { return Heads<T>(at.inputs[i], operands.inputs[i]); };
+    const auto out = [&](int i) { return Heads<T>(at.outputs[i], operands.outputs[i]); };
+    const auto size = [&](int i, int d) { return static_cast<int>(operands.inputs[i].shape[d]); };
+    Problem<T> p{settings,
+                 size(0, 0),
+                 size(0, 1),
+                 size(0, 2),
+                 size(1, 1),
+                 size(1, 2),
+                 at.input<int>(at.inputs.size() - 2),
+                 at.input<RandomCounters>(at.inputs.size() - 1),
+                 in(0),
+                 in(1),
+                 in(2)};
+    const auto blocks = [&](Index heads, Index positions) {
+      return divide_up(p.batch * heads * positions * warp, threads);
+    };
+    if (at.outputs.size() == 2) {
+      p.y = out(0);
+      p.logarithms = at.output<float>(1);
+      return launch(context, attend<T>, blocks(p.heads, p.queries), threads, p);
+    }
+    std::tie(p.y, p.dy, p.dq, p.dk, p.dv) = std::tuple(in(3), in(5), out(0), out(1), out(2));
+    p.logarithms = static_cast<float*>(at.inputs[4]);
+    launch(context, query_gradients<T>, blocks(p.heads, p.queries), threads, p);
+    launch(context, key_gradients<T>, blocks(p.groups, p.keys), threads, p);
+  }};
+}
+
+/// Both directions choose alike, as they must: cuDNN draws its own dropout masks.
+Kernel make(const AttentionOp& op, const Operands& operands, Context& context) {
+  const View& q = operands.inputs[0];
+  if (q.dtype == DType::f32) return plain_attention<float>(op, operands, context);
+  const Index keys = operands.inputs[1].shape[1];
+  const bool fused = q.shape[3] % 8 == 0 && q.shape[3] <= 128 && q.shape[1] > 1 && keys > 1 &&
+                     (!op.settings.causal || q.shape[1] == keys);
+  return fused ? fused_attention(op, operands, context) : plain_attention<BFloat16>(op, operands, context);
+}
+
+__global__ void fill_extras(AttentionSettings settings, const RandomCounters* counters, int batch, int queries,
+                            FusedExtras* extras) {
+  if (thread_index() == 0 && settings.dropout > 0) *extras = {RandomWords(*counters, settings.random)[0], 0};
+  if (thread_index() < batch) reinterpret_cast<int*>(extras + 1)[thread_index()] = queries;
+}
+
+}  // namespace
+
+void prepare_extras(const Context& context, const AttentionSettings& settings, const RandomCounters* counters,
+                    int batch, int queries, FusedExtras* extras) {
+  launch(context, fill_extras, divide_up(batch, threads), threads, settings, counters, batch, queries, extras);
+}
+
+Kernel attention(const Attention& op, const Operands& operands, Context& context) {
+  return make(op, operands, context);
+}
+
+Kernel attention_gradient(const AttentionGradient& op, const Operands& operands, Context& context) {
+  return make(op, operands, context);
+}
+
+}  // namespace troupe::cuda

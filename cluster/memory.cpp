@@ -1,0 +1,59 @@
+#include "cluster/memory.hpp"
+
+#include <fmt/format.h>
+
+#include "troupe/core/error.hpp"
+
+namespace troupe::cluster {
+namespace {
+
+std::string amount(std::size_t bytes) {
+  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes) : fmt::format("{:.1f} GiB", mebibytes / 1024);
+}
+
+/// What the job needs with this micro-batch, with a reserve for what no plan knows: a GPU's context, and the code and
+/// scratch memory of the libraries.
+std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const Room& room) {
+  job.train.micro_batch = micro_batch;
+  const auto plan = workload.memory(job, room.buffers(job));
+  const std::size_t reserve = std::size_t{room.device.kind == Device::Kind::cuda ? 1536U : 256U} << 20;
+  return plan ? plan->total() + reserve : 0;
+}
+
+}  // namespace
+
+std::string describe(const MemoryPlan& plan) {
+  return fmt::format("{}: parameters {}, gradients {}, optimizer {}, activations {}, data {}", amount(plan.total()),
+                     amount(plan.parameters), amount(plan.gradients), amount(plan.optimizer), amount(plan.activations),
+                     amount(plan.data));
+}
+
+std::int64_t largest_micro_batch(const Workload& workload, Job job, const Room& room) {
+  const std::int64_t wanted = *job.train.micro_batch;
+  if (needed(workload, job, wanted, room) <= room.bytes) return wanted;
+  if (const std::size_t least = needed(workload, job, 1, room); least > room.bytes) {
+    throw InputError(fmt::format(
+        "the job needs {} on {} even for one sample at a time, and a worker has {} there; make the model smaller, or "
+        "use fewer workers on that device",
+        amount(least), to_string(room.device), amount(room.bytes)));
+  }
+  std::int64_t fits = 1;
+  for (std::int64_t too_large = wanted; too_large - fits > 1;) {
+    const std::int64_t middle = (fits + too_large) / 2;
+    (needed(workload, job, middle, room) <= room.bytes ? fits : too_large) = middle;
+  }
+  const std::int64_t parts = (wanted + fits - 1) / fits;
+  return (wanted + parts - 1) / parts;
+}
+
+void expect_room(const Workload& workload, const Job& job, const Room& room) {
+  const std::int64_t fits = largest_micro_batch(workload, job, room);
+  if (fits == *job.train.micro_batch) return;
+  throw InputError(fmt::format(
+      "with train.micro_batch = {} the job needs {} on {}, and a worker has {} there; train.micro_batch = {} would fit",
+      *job.train.micro_batch, amount(needed(workload, job, *job.train.micro_batch, room)), to_string(room.device),
+      amount(room.bytes), fits));
+}
+
+}  // namespace troupe::cluster

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "troupe/train/workload.hpp"
+
+namespace troupe::cluster {
+
+/// As in "12.1 GiB: parameters 712.0 MiB, gradients ...".
+std::string describe(const MemoryPlan& plan);
+
+/// What one worker has to itself.
+struct Room {
+  Device device;
+  std::size_t bytes = 0;
+  std::function<int(const Job&)> buffers;  ///< How many gradient buffers a job takes.
+};
+
+/// The largest micro-batch up to the job's that fits, among those that cut the job's into equal parts as nearly as can
+/// be. Throws an InputError if not even one sample fits.
+std::int64_t largest_micro_batch(const Workload& workload, Job job, const Room& room);
+
+/// Throws an InputError that names the micro-batch that would fit, unless the job's does.
+void expect_room(const Workload& workload, const Job& job, const Room& room);
+
+}  // namespace troupe::cluster

@@ -1,0 +1,108 @@
+#include "troupe/ops/attention.hpp"
+
+#include <cmath>
+
+#include "troupe/graph/detail/node.hpp"
+#include "troupe/graph/detail/trace.hpp"
+#include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/attention.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe {
+namespace detail {
+
+bool AttentionOp::reads(const View& view) const {
+  if (view.rank() != 4) return view.contiguous();
+  if (view.contiguous() && view.offset == 0) return true;
+  bool aligned = view.offset % 8 == 0 && view.strides[3] == 1;
+  for (int d = 0; d < 3; ++d)
+    aligned = aligned && (view.shape[d] == 1 || (view.strides[d] > 0 && view.strides[d] % 8 == 0));
+  return aligned;
+}
+
+std::vector<Tensor> Attention::gradient(const Backward& backward) const {
+  const auto& in = backward.inputs;
+  return apply(std::make_shared<AttentionGradient>(settings),
+               {in[0], in[1], in[2], backward.outputs[0], backward.outputs[1], backward.gradients[0], in[3], in[4]},
+               {in[0].type(), in[1].type(), in[2].type()});
+}
+
+namespace {
+
+/// The cosines and the sines, each [positions, pairs]. All layers of a trace share them.
+std::vector<Tensor> rotation_table(std::int64_t first, std::int64_t positions, std::int64_t pairs, double theta,
+                                   Device device) {
+  Trace* const trace = Trace::current();
+  Tensor local;
+  Tensor& table = trace == nullptr
+                      ? local
+                      : trace->constants["rotary " + to_string({first, positions, pairs}) + std::to_string(theta)];
+  if (!table.defined()) {
+    std::vector<float> values(2 * positions * pairs);
+    for (std::int64_t i = 0; i < positions * pairs; ++i) {
+      const std::int64_t position = first + (i / pairs);
+      const double angle =
+          static_cast<double>(position) * std::pow(theta, -static_cast<double>(i % pairs) / static_cast<double>(pairs));
+      values[i] = static_cast<float>(std::cos(angle));
+      values[(positions * pairs) + i] = static_cast<float>(std::sin(angle));
+    }
+    table = Tensor(values, {2 * positions, pairs}, device);
+  }
+  return split(table, {positions, positions}, 0);
+}
+
+/// Turns each pair of x[..., positions, heads, width].
+Tensor turn(const Tensor& x, const Tensor& cos, const Tensor& sin) {
+  const auto halves = split(x, {cos.size(-1), cos.size(-1)}, -1);
+  return concat(
+      {cast((halves[0] * cos) - (halves[1] * sin), x.dtype()), cast((halves[1] * cos) + (halves[0] * sin), x.dtype())},
+      -1);
+}
+
+}  // namespace
+}  // namespace detail
+
+using detail::expect;
+
+Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
+  expect(is_floating(q.dtype()) && q.dtype() == k.dtype() && k.type() == v.type() && q.rank() == 4 && k.rank() == 4 &&
+             q.size() > 0 && k.size() > 0 && q.size(0) == k.size(0) && q.size(1) % k.size(1) == 0 &&
+             q.size(3) == k.size(3) && q.size(3) <= 256,
+         "attention",
+         "q[batch, heads, queries, width] and k, v[batch, a divisor of heads, keys, width] of one floating-point "
+         "dtype, not empty and at most 256 wide",
+         {q, k, v});
+  const Tensor& lengths = options.lengths;
+  expect(!lengths.defined() || (!is_floating(lengths.dtype()) && lengths.shape() == Shape{q.size(0)}), "attention",
+         "q[batch, ...] and integer lengths[batch]", {q, lengths});
+  expect(options.dropout >= 0 && options.dropout < 1, "attention", "a dropout from 0 up to, not including, 1");
+
+  detail::AttentionSettings settings{.causal = options.causal,
+                                     .padded = lengths.defined(),
+                                     .scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(q.size(3)))),
+                                     .dropout = static_cast<float>(options.dropout)};
+  const Tensor queries = transpose(q, 1, 2);
+  Tensor counters = queries;
+  if (options.dropout > 0) {
+    std::tie(settings.random, counters) =
+        detail::next_random_stream({q.size(0), q.size(1), q.size(2), k.size(2)}, q.device());
+  }
+  const auto outputs = detail::apply(std::make_shared<detail::Attention>(settings),
+                                     {queries, transpose(k, 1, 2), transpose(v, 1, 2),
+                                      lengths.defined() ? cast(lengths, DType::i32) : queries, counters},
+                                     {queries.type(), {DType::f32, {q.size(0), q.size(1), q.size(2)}}});
+  return transpose(outputs[0], 1, 2);
+}
+
+Tensor rotary(const Tensor& x, std::int64_t first, double theta) {
+  expect(is_floating(x.dtype()) && x.rank() >= 3 && x.size(-1) % 2 == 0, "rotary",
+         "floating-point x[..., heads, positions, an even width]", {x});
+  expect(first >= 0 && theta > 0, "rotary", "a first position that is not negative and a positive theta");
+  const Shape shape{x.size(-2), 1, x.size(-1) / 2};
+  const auto table = detail::rotation_table(first, shape[0], shape[2], theta, x.device());
+  // With the heads inside the positions, as projections make them and attention takes them.
+  return transpose(detail::turn(transpose(x, -3, -2), reshape(table[0], shape), reshape(table[1], shape)), -3, -2);
+}
+
+}  // namespace troupe

@@ -1,0 +1,25 @@
+#include "troupe/ops/embedding.hpp"
+
+#include "troupe/graph/detail/node.hpp"
+#include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/embedding.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe {
+
+std::vector<Tensor> detail::Embedding::gradient(const Backward& backward) const {
+  return {Tensor(), apply(EmbeddingGradient(), {backward.gradients[0], backward.inputs[0]}, backward.inputs[1].type())};
+}
+
+Tensor embedding(const Tensor& indices, const Tensor& weight) {
+  detail::expect(!is_floating(indices.dtype()) && is_floating(weight.dtype()) && weight.rank() == 2, "embedding",
+                 "integer indices and a floating-point weight[count, width]", {indices, weight});
+  const Tensor rows = detail::apply(detail::Embedding(), {cast(flatten(indices), DType::i32), cast(weight, DType::f32)},
+                                    {indices.device().default_float, {indices.size(), weight.size(1)}});
+  Shape shape = indices.shape();
+  shape.push_back(weight.size(1));
+  return reshape(rows, shape);
+}
+
+}  // namespace troupe

@@ -1,0 +1,92 @@
+// The logits of a large vocabulary are the largest tensor of a language model's step. Since their gradient is known as
+// soon as they are, both passes of the head can run on one chunk of rows after another, and the whole never exists.
+
+#include <bit>
+
+#include "troupe/graph/detail/plan.hpp"
+#include "troupe/graph/detail/trace.hpp"
+#include "troupe/ops/creation.hpp"
+#include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/loss.hpp"
+#include "troupe/ops/detail/matmul.hpp"
+#include "troupe/ops/detail/shaping.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/loss.hpp"
+#include "troupe/ops/matmul.hpp"
+#include "troupe/ops/reduction.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// Passes on a scalar. Its other inputs are tensors that the scalar depends on, each followed by its gradient.
+struct KnownGradients final : ViewOp {
+  std::string name() const override { return "known_gradients"; }
+  std::optional<View> view(const View& input, int /*output*/) const override { return input; }
+
+  std::vector<Tensor> gradient(const Backward& backward) const override {
+    const Tensor& g = backward.gradients[0];
+    std::vector<Tensor> gradients(backward.inputs.size());
+    for (std::size_t i = 1; i < gradients.size(); i += 2)
+      gradients[i] = is_all_ones(g) ? backward.inputs[i + 1] : backward.inputs[i + 1] * g;
+    return gradients;
+  }
+};
+
+/// logits = linear(rows, weight), where `master` is the weight before any cast.
+struct Head {
+  Tensor rows;
+  Tensor weight;
+  Tensor master;
+};
+
+std::optional<Head> head_behind(const Tensor& logits) {
+  Tensor product = logits;
+  while (made_by<Reshape>(product) != nullptr) product = node_of(product).inputs[0];
+  const auto* const op = made_by<Matmul>(product);
+  if (op == nullptr || op->bias || product.rank() != 2 || product.size(1) != logits.size(-1)) return std::nullopt;
+  const auto& factors = node_of(product).inputs;
+  if (made_by<Permute>(factors[1]) == nullptr) return std::nullopt;
+  const Tensor weight = node_of(factors[1]).inputs[0];
+  const auto* const conversion = made_by<Elementwise>(weight);
+  const bool widens = conversion != nullptr && conversion->function == Function::cast &&
+                      node_of(weight).inputs[0].dtype() == DType::f32;
+  return Head{factors[0], weight, widens ? node_of(weight).inputs[0] : weight};
+}
+
+Tensor in_chunks(const Head& head, const Tensor& targets, std::int64_t chunk) {
+  // Matrix products are several times faster when the vocabulary is a round number.
+  const std::int64_t classes = head.weight.size(0);
+  const Tensor padding = zeros({-classes & 63, head.weight.size(1)}, {head.weight.device(), head.weight.dtype()});
+  const Tensor weight = padding.size() == 0 ? head.weight : concat({head.weight, padding}, 0);
+
+  std::vector<Tensor> losses;
+  std::vector<Tensor> d_rows;
+  Tensor d_weight;
+  for (std::int64_t begin = 0; begin < targets.size(); begin += chunk) {
+    const std::int64_t end = std::min(begin + chunk, targets.size());
+    const Tensor rows = slice(head.rows, 0, begin, end);
+    const auto [loss, d_logits] = classify(linear(rows, weight), slice(targets, 0, begin, end), classes);
+    losses.push_back(loss);
+    d_rows.push_back(matmul(d_logits, weight));
+    const Tensor term = cast(matmul(transpose(d_logits, 0, 1), rows), DType::f32);
+    d_weight = d_weight.defined() ? d_weight + term : term;
+  }
+  return apply(KnownGradients(),
+               {sum(concat(losses, 0)), head.rows, concat(d_rows, 0), head.master, slice(d_weight, 0, 0, classes)},
+               {DType::f32, {}});
+}
+
+}  // namespace
+
+Tensor summed_cross_entropy(const Tensor& logits, const Tensor& targets) {
+  Tensor plain = sum(cross_entropy(logits, targets));
+  const std::int64_t most = plan_options().most_logits;
+  const bool worthwhile = Trace::current() != nullptr && plan_options().passes && logits.size() > most / 8;
+  const std::optional<Head> head = worthwhile ? head_behind(logits) : std::nullopt;
+  if (!head) return plain;
+  const auto chunk = std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(1, most / logits.size(-1))));
+  return in_chunks(*head, cast(flatten(targets), DType::i32), static_cast<std::int64_t>(chunk));
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,145 @@
+// The models against transformers' and torchvision's; tests/reference/models.py has their side.
+
+#include <cmath>
+#include <numeric>
+
+#include "tests/library/fixtures.hpp"
+
+namespace troupe::testing {
+namespace {
+
+std::shared_ptr<const models::LanguageModel> language_model(const std::string& kind, bool checkpoint_blocks = false) {
+  const std::string sizes =
+      kind == "gpt2" ? "heads = 2, width = 16" : "heads = 4, width = 32, kv_heads = 2, hidden = 40";
+  auto model = models::builtin_language_model(
+      Config::parse("model = {kind = '" + kind + "', vocab = 37, context = 16, layers = 2, " + sizes +
+                    "}\ntrain.gradient_checkpointing = " + (checkpoint_blocks ? "true" : "false")));
+  model->load_state(with_prefix(reference("models"), kind + ".state."));
+  return model;
+}
+
+/// A step of SGD with momentum leaves the gradient in the optimizer's state.
+std::pair<double, NamedTensors> loss_and_gradients(const Task& task, std::int64_t batch, const std::string& precision,
+                                                   Device device) {
+  Trainer trainer([&](const Config&) { return task; },
+                  "optimizer = {kind = 'sgd', momentum = 0.9}\ntrain = {precision = '" + precision +
+                      "', batch = " + std::to_string(batch) + "}",
+                  device);
+  const double loss = trainer.train(Step{1}).loss;
+  NamedTensors gradients;
+  for (const auto& [name, values] : trainer.replica().snapshot().optimizer) {
+    if (name != "step") gradients[name.substr(0, name.rfind('.'))] = values;
+  }
+  return {loss, gradients};
+}
+
+/// As in models.py.
+std::vector<float> pattern(std::int64_t count, double scale = 1, double shift = 0) {
+  std::vector<float> values(count);
+  for (std::int64_t i = 1; i <= count; ++i) {
+    values[i - 1] = static_cast<float>(
+        (static_cast<double>((((i * i * 40503) + (i * 9973)) % 65521) - 32760) / 32768 * scale) + shift);
+  }
+  return values;
+}
+
+class Models : public OnDevice {
+ protected:
+  static void check_language_models(const std::string& precision, double tolerance, bool checkpoint_blocks = false) {
+    for (const std::string kind : {"gpt2", "llama"}) {
+      const NamedTensors expected = with_prefix(reference("models"), kind + ".");
+      const auto model = language_model(kind, checkpoint_blocks);
+      const Task task{
+          static_cast<const nn::Module&>(*model),
+          {rows_of(expected.at("inputs"), expected.at("targets"), {0, 1, 2})},
+          [=](const nn::Module&, const Batch& batch) { return classification((*model)(batch.inputs), batch.targets); }};
+      const auto [loss, gradients] = loss_and_gradients(task, 3, precision, device());
+      EXPECT_NEAR(loss, expected.at("loss").values<float>()[0], tolerance) << kind;
+      for (const auto& [name, gradient] : with_prefix(expected, "gradient.")) {
+        EXPECT_TRUE(close_to(gradients.at(name), gradient, tolerance)) << kind << " " << name;
+      }
+    }
+  }
+
+  static void check_resnet(int depth, bool checkpoint_blocks) {
+    const models::ResNet model({.depth = depth, .classes = 5, .checkpoint_blocks = checkpoint_blocks});
+    for (const auto& [name, parameter] : model.parameters()) {
+      const Shape& shape = parameter.shape();
+      const std::int64_t size = element_count(shape);
+      const std::int64_t fan_in = size / shape[0];
+      parameter.set({shape.size() > 1 ? pattern(size, 1 / std::sqrt(fan_in))
+                                      : pattern(size, 0.125, name.ends_with("weight") ? 0.25 : 2),
+                     shape});
+    }
+    const Shape images{2, 3, 64, 64};
+    const Task task{
+        model,
+        {rows_of({pattern(element_count(images)), images}, {std::vector{1, 4}, {2}}, {0, 1})},
+        [](const auto& net, const Batch& batch) { return classification(net(batch.inputs), batch.targets); }};
+    const auto [loss, gradients] = loss_and_gradients(task, 2, "f32", device());
+
+    const NamedTensors expected = with_prefix(reference("models"), "resnet" + std::to_string(depth) + ".");
+    EXPECT_NEAR(loss, expected.at("loss").values<float>()[0], 1e-4);
+    EXPECT_EQ(gradients.size(), expected.size() - 1);
+    for (const auto& [name, summary] : with_prefix(expected, "gradient.")) {
+      const auto gradient = gradients.at(name).values<float>();
+      const std::vector<float> probe = pattern(std::ssize(gradient));
+      const double product = std::inner_product(gradient.begin(), gradient.end(), probe.begin(), 0.0);
+      EXPECT_NEAR(product, summary.values<float>()[0], (1e-3 * summary.values<float>()[1]) + 1e-6) << name;
+    }
+  }
+};
+
+TEST_P(Models, LanguageModelsMatchTransformers) {
+  const PlannedWith options({.poison = true});
+  check_language_models("f32", 1e-4);
+}
+
+TEST_P(Models, LanguageModelsMatchWithCheckpointsAndTheirHeadInChunks) {
+  const PlannedWith options({.poison = true, .most_logits = 600});
+  check_language_models("f32", 1e-4, true);
+}
+
+TEST_P(Models, LanguageModelsMatchInBf16) {
+  if (!computes_bf16(device())) GTEST_SKIP() << "needs a CPU with AVX-512";
+  const PlannedWith options({.poison = true, .most_logits = 600});
+  check_language_models("bf16", 0x1p-4);
+}
+
+TEST_P(Models, ResNetsMatchTorchvision) {
+  const PlannedWith options({.poison = true});
+  check_resnet(18, true);
+  check_resnet(50, false);
+}
+
+TEST_P(Models, ACacheGivesTheLogitsOfAWholePass) {
+  for (const std::string kind : {"gpt2", "llama"}) {
+    const auto model = language_model(kind);
+    model->to(device());
+    const Tensor tokens(reference("models").at(kind + ".inputs"), device());
+    models::KeyValueCache cache(2);
+    std::vector<Tensor> logits;
+    for (const Tensor& part : split(tokens, {5, 1, 6}, 1)) logits.push_back(cache.settle((*model)(part, &cache)));
+    EXPECT_TRUE(close_to(concat(logits, 1).read(), (*model)(tokens).read(), 1e-5)) << kind;
+  }
+}
+
+TROUPE_ON_EVERY_DEVICE(Models);
+
+TEST(Generation, FollowsTheSeedAndGoesOnBeyondTheContext) {
+  const auto model = language_model("gpt2");
+  const auto generate = [&](const models::SamplingOptions& options) {
+    std::vector<std::int32_t> tokens;
+    models::generate(*model, {1, 2, 3}, options, [&](std::int32_t token) { tokens.push_back(token); });
+    return tokens;
+  };
+  const auto greedy = generate({.tokens = 20, .temperature = 0});
+  ASSERT_EQ(greedy.size(), 20);
+  EXPECT_EQ(greedy[0], argmax((*model)(Tensor(std::vector{1, 2, 3}, {1, 3})), -1).to_vector<int>().back());
+  EXPECT_EQ(generate({.tokens = 20, .top_k = 1}), greedy);
+  EXPECT_EQ(generate({.tokens = 20, .seed = 1}), generate({.tokens = 20, .seed = 1}));
+  EXPECT_NE(generate({.tokens = 20, .seed = 1}), generate({.tokens = 20, .seed = 2}));
+}
+
+}  // namespace
+}  // namespace troupe::testing
