@@ -22,13 +22,16 @@ if(NOT TROUPE_CUDA STREQUAL "OFF")
     set(library_hints ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_ROOT}/lib)
     find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${include_hints})
     find_library(CUDNN_LIBRARY cudnn HINTS ${library_hints})
+    find_path(CUDNN_FRONTEND_INCLUDE_DIR cudnn_frontend.h PATH_SUFFIXES troupe/cudnn-frontend/include
+      HINTS $ENV{XDG_CACHE_HOME} $ENV{HOME}/.cache) # Where ./dev puts it.
     find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${include_hints})
     find_library(NCCL_LIBRARY nccl HINTS ${library_hints})
   endif()
-  if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+  if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY AND CUDNN_FRONTEND_INCLUDE_DIR
+     AND NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
     set(TROUPE_WITH_CUDA ON CACHE INTERNAL "")
   elseif(TROUPE_CUDA STREQUAL "ON")
-    message(FATAL_ERROR "TROUPE_CUDA is ON, but the CUDA toolkit (12.8 or later), cuDNN 9 or NCCL was not found")
+    message(FATAL_ERROR "TROUPE_CUDA is ON, but CUDA 12.8 or later, cuDNN 9, cudnn-frontend or NCCL was not found")
   endif()
 endif()
 
@@ -54,7 +57,7 @@ if(TROUPE_WITH_CUDA)
   endforeach()
 
   add_library(troupe_cuda MODULE)
-  target_include_directories(troupe_cuda SYSTEM PRIVATE ${links})
+  target_include_directories(troupe_cuda SYSTEM PRIVATE ${links} ${CUDNN_FRONTEND_INCLUDE_DIR})
   target_link_libraries(troupe_cuda PRIVATE troupe troupe_settings CUDA::cudart)
   target_compile_options(troupe_cuda PRIVATE
     "$<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr;$<$<BOOL:${TROUPE_WERROR}>:-Werror=all-warnings>>")

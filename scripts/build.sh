@@ -25,6 +25,9 @@ has_cuda_module() { grep -q '^TROUPE_WITH_CUDA:INTERNAL=ON' "$root/build/CMakeCa
 
 # Configures build/ with the machine's CUDA toolkit, or with conda-forge's if a GPU would otherwise go unused.
 configure_product() {
+  if have nvcc || [[ -d ${CUDAToolkit_ROOT:-${CUDA_PATH:-/usr/local/cuda}} ]] || (($(count_gpus) > 0)); then
+    set_up_cudnn_frontend
+  fi
   if ! grep -qs "CUDAToolkit_ROOT=$cache/cuda" "$root/build/.configured"; then
     configure "$root/build"
     if has_cuda_module || (($(count_gpus) == 0)); then return; fi

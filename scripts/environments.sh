@@ -68,6 +68,27 @@ set_up() {
   when_changed "$cache/$1/.packages" "${packages[*]}" install_packages "$cache/$1" "${packages[@]}"
 }
 
+set_up_cudnn_frontend() {
+  local requirements=$root/scripts/cudnn-frontend.txt
+  when_changed "$cache/cudnn-frontend/.requirements" "$(<"$requirements")" install_cudnn_frontend "$requirements"
+}
+
+install_cudnn_frontend() {
+  local python=python3 folder=$cache/cudnn-frontend
+  if ! "$python" -m pip --version &>/dev/null; then
+    install_packages "$cache/pip" python=3.12 pip
+    python=$cache/pip/bin/python
+  fi
+  say "Installing the headers of cudnn-frontend into $folder"
+  rm -rf "$folder"
+  # Naming a platform picks the one wheel whose hash we know, whichever Python asks for it.
+  "$python" -m pip download --quiet --no-deps --only-binary=:all: --python-version 3.12 \
+    --platform manylinux_2_28_x86_64 --require-hashes --requirement "$1" --dest "$folder/wheel"
+  "$python" -m zipfile --extract "$folder"/wheel/*.whl "$folder/wheel"
+  mv "$folder/wheel/include" "$folder"
+  rm -r "$folder/wheel"
+}
+
 # Python with PyTorch as its makers ship it, for benchmarks and for the tests' reference values.
 set_up_peer() {
   local requirements=$root/bench/requirements.txt
