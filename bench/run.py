@@ -10,7 +10,8 @@ from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import losses
+import curves
+import kernels
 import machine
 import recovery
 import steps
@@ -30,9 +31,9 @@ def run_steps(args: argparse.Namespace, scratch: Path) -> Outcome:
     return steps.table(results), [asdict(result) for result in results]
 
 
-def run_losses(args: argparse.Namespace, scratch: Path) -> Outcome:
-    results = [losses.measure(args.troupe, name, args.device, scratch) for name in args.workload]
-    return losses.table(results), [asdict(result) for result in results]
+def run_curves(args: argparse.Namespace, scratch: Path) -> Outcome:
+    results = [curves.measure(args.troupe, name, args.device, scratch) for name in args.workload]
+    return curves.table(results), [asdict(result) for result in results]
 
 
 def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
@@ -42,7 +43,13 @@ def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
     return recovery.table(results), [asdict(result) for result in results]
 
 
-BENCHMARKS = {"steps": run_steps, "losses": run_losses, "recovery": run_recovery}
+def run_profile(args: argparse.Namespace, scratch: Path) -> Outcome:
+    profiles = {name: kernels.profile(args.troupe, name, args.device, scratch) for name in args.workload}
+    rows = [[name, line] for name, lines in profiles.items() for line in lines]
+    return rows, [{"workload": name, "kernels": lines} for name, lines in profiles.items()]
+
+
+BENCHMARKS = {"steps": run_steps, "curves": run_curves, "recovery": run_recovery, "profile": run_profile}
 
 
 def positive(text: str) -> int:
@@ -54,7 +61,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("benchmarks", nargs="*", metavar="BENCHMARK", help=f"{', '.join(BENCHMARKS)}; default: all")
+    add("benchmarks", nargs="*", metavar="BENCHMARK", help=f"{', '.join(BENCHMARKS)}; default: all but profile")
     add("--troupe", type=Path, required=True, help="the program to measure")
     add("--device", choices=PRECISION, help="default: cuda where there is a GPU")
     add("--workload", nargs="+", choices=WORKLOADS, help="default: all that suit the device")
@@ -69,7 +76,7 @@ def parse_arguments() -> argparse.Namespace:
     suitable = [name for name, workload in WORKLOADS.items() if args.device in workload.timings]
     args.workload = args.workload or suitable
     args.json = args.json or Path(f"runs/bench-{args.device}.json")
-    args.benchmarks = args.benchmarks or list(BENCHMARKS)
+    args.benchmarks = args.benchmarks or [name for name in BENCHMARKS if name != "profile"]
     if not set(args.benchmarks) <= set(BENCHMARKS):
         parser.error(f"the benchmarks are {', '.join(BENCHMARKS)}")
     if not args.troupe.is_file():

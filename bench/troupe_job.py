@@ -1,6 +1,7 @@
 """Runs a workload through the real `troupe train`."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -27,7 +28,15 @@ def job_for(workload: Workload, device: str, workers: int) -> dict[str, Section]
 
 
 class TroupeJob(Program):
-    def __init__(self, troupe: Path, job: dict[str, Section], device: str, workers: int, scratch: Path) -> None:
+    def __init__(
+        self,
+        troupe: Path,
+        job: dict[str, Section],
+        device: str,
+        workers: int,
+        scratch: Path,
+        environment: Mapping[str, str] = {},
+    ) -> None:
         """Jobs that are given the same scratch folder share their caches, which the first finds empty."""
         folder = Path(mkdtemp(dir=scratch))
         keys = [
@@ -38,7 +47,9 @@ class TroupeJob(Program):
         self.log = Log(self.run / "log.jsonl")
         flags = ["--out", self.run, "--device", "cpu" if device == "cpu" else "cuda:0", "--workers", workers]
         caches = {"XDG_CACHE_HOME": str(scratch / "cache"), "CUDA_CACHE_PATH": str(scratch / "cuda-cache")}
-        super().__init__([troupe, "train", folder / "job.toml", *flags], folder / "output.txt", caches)
+        super().__init__(
+            [troupe, "train", folder / "job.toml", *flags], folder / "output.txt", {**caches, **environment}
+        )
 
     def worker_pids(self) -> list[int]:
         workers = json.loads((self.run / "status.json").read_text())["workers"]

@@ -62,7 +62,7 @@ def compare(result: Result, troupe: Path, device: str, folder: Path) -> None:
         run.wait_for(weights.exists)
 
     log = Log(folder / "pytorch.jsonl")
-    script = Path(__file__).with_name("torch_losses.py")
+    script = Path(__file__).with_name("torch_curves.py")
     command = [sys.executable, script, result.workload, device, STEPS, weights, folder, log.path]
     with Program(command, folder / "pytorch.txt", {}) as peer:
         result.pytorch = peer.wait_for(lambda: log.find("losses", 1))["losses"]
