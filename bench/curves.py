@@ -15,8 +15,6 @@ from processes import BenchError, Log, Program
 from troupe_job import TroupeJob, job_for
 from workloads import PRECISION, WORKLOADS, Section, Workload, image_side
 
-STEPS = 8
-
 # Relative to the first loss. Rounding differs between the two, and training amplifies it from step to step.
 TOLERANCE = {"f32": 1e-3, "bf16": 2e-2}
 
@@ -49,11 +47,11 @@ def write_batch(workload: Workload, folder: Path) -> Section:
 
 
 def compare(result: Result, troupe: Path, device: str, folder: Path) -> None:
-    workload = WORKLOADS[result.workload]
+    workload = WORKLOADS[result.workload].for_curve()
     job = job_for(workload, device, workers=1) | {"data": write_batch(workload, folder)}
     with TroupeJob(troupe, job, device, 1, folder) as run:
-        run.wait_for(lambda: run.log.find("step", STEPS))
-        result.troupe = [step["loss"] for step in run.log.read("step")[:STEPS]]
+        run.wait_for(lambda: run.log.find("step", workload.curve_steps))
+        result.troupe = [step["loss"] for step in run.log.read("step")[: workload.curve_steps]]
 
     # One step that is too small to change a weight leaves Troupe's first weights in a file.
     job |= {"train": job["train"] | {"steps": 1}, "optimizer": job["optimizer"] | {"lr": 1e-30}}
@@ -63,7 +61,7 @@ def compare(result: Result, troupe: Path, device: str, folder: Path) -> None:
 
     log = Log(folder / "pytorch.jsonl")
     script = Path(__file__).with_name("torch_curves.py")
-    command = [sys.executable, script, result.workload, device, STEPS, weights, folder, log.path]
+    command = [sys.executable, script, result.workload, device, weights, folder, log.path]
     with Program(command, folder / "pytorch.txt", {}) as peer:
         result.pytorch = peer.wait_for(lambda: log.find("losses", 1))["losses"]
     if not all(map(math.isfinite, result.pytorch)) or None in result.troupe:

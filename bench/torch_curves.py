@@ -41,14 +41,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workload")
     parser.add_argument("device")
-    parser.add_argument("steps", type=int)
     for name in ("weights", "data", "log"):
         parser.add_argument(name, type=Path)
     args = parser.parse_args()
-    workload = WORKLOADS[args.workload]
+    workload = WORKLOADS[args.workload].for_curve()
     trainer = Trainer(load_network(workload.model, args.weights), workload, Mode(), args.device)
     batch = trainer.place(read_batch(workload.model, args.data))
-    losses = [trainer.step(batch).item() for _ in range(args.steps)]
+    losses = [trainer.step(batch).item() for _ in range(workload.curve_steps)]
     args.log.write_text(json.dumps({"event": "losses", "losses": losses}) + "\n")
 
 

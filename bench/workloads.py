@@ -1,6 +1,6 @@
 """What is measured. Each workload is one job, which both Troupe and PyTorch read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 Section = dict[str, Any]
@@ -33,6 +33,11 @@ class Workload:
     optimizer: Section
     clip: float | None
     timings: dict[str, Timing]  # By kind of device.
+    curve_steps: int = 8  # For the comparison of losses.
+    curve_lr: float | None = None  # For the same, in place of the optimizer's.
+
+    def for_curve(self) -> "Workload":
+        return replace(self, optimizer=self.optimizer | {"lr": self.curve_lr or self.optimizer["lr"]})
 
 
 @dataclass(frozen=True)
@@ -113,5 +118,8 @@ WORKLOADS = {
         optimizer={"kind": "sgd", "lr": 0.01, "momentum": 0.9},
         clip=None,
         timings={"cuda": LONG_GPU_STEPS},
+        # From random weights it is chaotic: PyTorch's own two image layouts give losses 2% apart after one full step.
+        curve_steps=2,
+        curve_lr=1e-4,
     ),
 }
