@@ -13,8 +13,9 @@ namespace {
 namespace fe = cudnn_frontend;
 using Attributes = std::shared_ptr<fe::graph::Tensor_attributes>;
 
-/// Operands are numbered from 1, inputs first. These follow.
-enum Extra : std::int64_t { seed = 100, offset, query_lengths };
+/// The numbers of our tensors, well clear of those that the library gives its own. Operands count on from the last,
+/// inputs first.
+enum Id : std::int64_t { seed = 10000, offset, query_lengths, first_operand };
 
 void check(fe::error_t status) {
   if (status.is_bad()) throw Error("cuDNN's attention failed: " + status.get_message());
@@ -66,10 +67,10 @@ class Builder {
     return graph_->tensor(attributes);
   }
 
-  Attributes input(std::int64_t i) const { return tensor(operands_.inputs[i], i + 1); }
+  Attributes input(std::int64_t i) const { return tensor(operands_.inputs[i], first_operand + i); }
 
   void output(fe::graph::Tensor_attributes& tensor, int i) const {
-    describe(tensor.set_output(true), operands_.outputs[i], std::ssize(operands_.inputs) + i + 1);
+    describe(tensor.set_output(true), operands_.outputs[i], first_operand + std::ssize(operands_.inputs) + i);
   }
 
   template <class Options>
@@ -82,7 +83,7 @@ class Builder {
           .set_seq_len_q(tensor(operands_.inputs[lengths], query_lengths));
     }
     if (settings_.dropout > 0) {
-      const auto word = [&](Extra id) {
+      const auto word = [&](Id id) {
         Attributes made = tensor(View::dense({DType::i32, {1}}), id);
         made->set_data_type(fe::DataType_t::INT64);
         return made;
@@ -122,7 +123,7 @@ Kernel fused_attention(const AttentionOp& op, const Operands& operands, Context&
       prepare_extras(context, settings, at.input<RandomCounters>(at.inputs.size() - 1), batch, queries, extras);
     std::unordered_map<std::int64_t, void*> addresses{
         {seed, &extras->seed}, {offset, &extras->offset}, {query_lengths, extras + 1}};
-    for (std::int64_t id = 1; const auto& list : {at.inputs, at.outputs}) {
+    for (std::int64_t id = first_operand; const auto& list : {at.inputs, at.outputs}) {
       for (void* const address : list) addresses[id++] = address;
     }
     check(graph->execute(handle.get(), addresses, static_cast<std::byte*>(at.scratch) + extra_bytes));

@@ -67,6 +67,25 @@ TEST_P(Tensors, DrawRandomNumbersFromTheSeed) {
   EXPECT_NE(draw(2)[0].read(), uniform.read());
 }
 
+// With v the identity, the result is the weights after dropout, and v's gradient has to be their transpose times g.
+TEST_P(Tensors, AttentionDropsTheSameWeightsInBothDirections) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    if (dtype == DType::bf16 && !computes_bf16(device())) continue;
+    manual_seed(0);
+    const Shape shape{2, 2, 64, 64};
+    const Tensor places = arange(64, {device()});
+    const Tensor v = cast(expand(reshape(places, {64, 1}) == places, shape), dtype);
+    const Tensor q = zeros(shape, {device(), dtype});
+    const Tensor g = randn(shape, {device(), dtype});
+    const Tensor weights = attention(q, q, v, {.dropout = 0.25});
+    EXPECT_TRUE(close_to(cast(gradients(sum(weights * g), {v})[0], DType::f32).read(),
+                         cast(matmul(transpose(weights, 2, 3), g), DType::f32).read(), 0x1p-6));
+    EXPECT_NEAR(sum(weights == 0).item() / weights.size(), 0.25, 0.017);  // Five standard errors.
+    EXPECT_NEAR(mean(cast(weights, DType::f32)).item() * 64, 1, 0.03);
+    EXPECT_NE(attention(q, q, v, {.dropout = 0.25}).read(), weights.read());
+  }
+}
+
 TEST_P(Tensors, GiveNaNForATargetBeyondTheClasses) {
   const auto losses =
       cross_entropy(zeros({2, 4}, {device()}), Tensor(std::vector{4, 1 << 30}, {2}, device())).to_vector();

@@ -105,6 +105,31 @@ TEST_P(Replicas, ReportEachBucketOnlyOnceItIsComplete) {
   EXPECT_EQ(reported, std::ssize(expected));
 }
 
+// The gradient of `late` is the very tensor that the gradient of `early` is computed from.
+TEST_P(Replicas, LeaveABucketAloneOnceItIsReported) {
+  struct Sum : nn::Module {
+    nn::Parameter early{*this, "early", {1 << 15, 8}, nn::Init::normal(0.1)};
+    nn::Parameter late{*this, "late", {1 << 15, 8}, nn::Init::normal(0.1)};
+  };
+  const auto forward = [](const Sum& net, const Batch& batch) {
+    const Tensor weight = matmul(net.early, ones({8, 8}, {batch.inputs.device()})) + net.late;
+    return classification(linear(slice(batch.inputs, 1, 0, 2), weight), slice(batch.targets, 1, 0, 2));
+  };
+  Trainer trainer([&](const Config&) { return Task{Sum{}, ragged_rows(), forward}; }, "train.batch = 4", device());
+  Replica& replica = trainer.replica();
+  const auto backend = detail::make_backend(device(), {});
+  ASSERT_EQ(replica.buckets().size(), 2);
+  replica.accumulate({Step{1}, 0}, {}, [&](int bucket, Fence /*complete*/) {
+    const Range range = replica.buckets()[bucket];
+    const std::vector<float> found = contents(replica, 0, device());
+    EXPECT_TRUE(
+        std::all_of(found.begin() + range.begin, found.begin() + range.end, [](float x) { return std::isfinite(x); }));
+    backend->fill(&replica.buffer(0)[range.begin], std::byte{0xff},
+                  range.size() * sizeof(float));  // As a reduction may.
+    backend->synchronize();
+  });
+}
+
 TEST_P(Replicas, GoOnFromASnapshotToTheSameBytesAlsoWhenUpdatedRangeByRange) {
   const std::string job = cnn_job(5, computes_bf16(device()) ? "bf16" : "f32");
   Trainer first(models::builtin_task, job, device());

@@ -12,15 +12,18 @@
 namespace troupe::detail {
 namespace {
 
-/// For each bucket, the number of instructions after which it, and all before it, are complete.
+/// For each bucket, the number of instructions after which it, and all before it, are neither written nor read: a
+/// gradient that was computed in the buffer may be the input of others.
 std::vector<int> bucket_ends(const Program& program, std::span<const Range> buckets) {
   std::vector<int> ends(buckets.size());
   for (int position = 0; position < std::ssize(program.instructions); ++position) {
-    for (const Operand& output : program.instructions[position].outputs) {
-      if (program.values[output.value].slot != slot::gradient) continue;
-      const auto bucket = std::ranges::upper_bound(buckets, output.view.offset, {}, &Range::end);
+    const auto note = [&](const Operand& operand) {
+      if (program.values[operand.value].slot != slot::gradient) return;
+      const auto bucket = std::ranges::upper_bound(buckets, operand.view.offset, {}, &Range::end);
       std::fill(ends.begin() + (bucket - buckets.begin()), ends.end(), position + 1);
-    }
+    };
+    std::ranges::for_each(program.instructions[position].inputs, note);
+    std::ranges::for_each(program.instructions[position].outputs, note);
   }
   return ends;
 }

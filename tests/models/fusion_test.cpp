@@ -1,0 +1,70 @@
+// Pins the kernels of a training step, so that a lost fusion fails the build.
+
+#include <fmt/ranges.h>
+
+#include "tests/library/fixtures.hpp"
+#include "troupe/train/detail/tracer.hpp"
+
+namespace troupe::testing {
+namespace {
+
+using ::testing::HasSubstr;
+
+const std::string job = "train.batch = 4\ntrain.micro_batch = 4\ntrain.precision = 'bf16'\n";
+
+detail::Program training_step(const std::string& settings) {
+  const Config config = Config::parse(job + settings);
+  const auto model = models::builtin_language_model(config);
+  const TensorType tokens{DType::i32, {model->options().context}};
+  const detail::Recipe recipe{
+      .variables = detail::ModuleAccess::variables(*model),
+      .forward = [=](const Batch& batch) { return classification((*model)(batch.inputs), batch.targets); },
+      .input = tokens,
+      .target = tokens};
+  return detail::Tracer(std::make_shared<detail::Recipe>(recipe), Job::read(config), Device::cpu())
+      .accumulate(4, false);
+}
+
+std::string kernels(const std::string& settings) {
+  return fmt::format("{}", fmt::join(kernels_of(training_step(settings)), " "));
+}
+
+TEST(Fusion, AGpt2BlockNeedsNoCopyCastOrAddOfItsOwn) {
+  const std::string step = kernels("model = {kind = 'gpt2', layers = 1}");
+  EXPECT_THAT(
+      step,
+      HasSubstr("layer_norm matmul+bias attention matmul+bias+add layer_norm matmul+bias gelu_tanh matmul+bias+add"));
+  EXPECT_THAT(
+      step,
+      HasSubstr(
+          "sum matmul matmul mul+mul+add+mul+sigmoid+gelu_tanh_slope+mul sum matmul matmul layer_norm_gradient+add "
+          "sum matmul matmul attention_gradient sum matmul matmul layer_norm_gradient+add sum embedding_gradient+add"));
+}
+
+TEST(Fusion, ALlamaBlockCopiesNothingButWeights) {
+  const detail::Program step = training_step("model = {kind = 'llama', layers = 1, kv_heads = 2}");
+  int chains = 0;
+  for (const detail::Instruction& instruction : step.instructions) {
+    const std::string name = instruction.op->name();
+    EXPECT_TRUE(name != "copy" || instruction.inputs[0].view.rank() == 2) << describe(instruction);
+    chains += name.find("mul+") == 0 || name.find("+mul") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_EQ(chains, 5) << "the rotation of q and of k, both ways, and SwiGLU's gradient";
+}
+
+TEST(Fusion, CheckpointsAndAChunkedHeadSaveMemory) {
+  const auto arena = [](const std::string& settings) {
+    const detail::Program program = training_step(settings);
+    return lay_out(program, std::vector<std::size_t>(program.instructions.size()), true).bytes;
+  };
+  const std::string deep = "model = {kind = 'gpt2', layers = 12}\n";
+  EXPECT_LT(arena(deep + "train.gradient_checkpointing = true"), arena(deep) / 4);
+
+  const std::string wide = "model = {kind = 'gpt2', layers = 1, width = 16, vocab = 8192}";
+  const std::size_t whole = arena(wide);
+  const PlannedWith options({.most_logits = std::int64_t{8192} * 64});
+  EXPECT_LT(arena(wide), whole / 4);
+}
+
+}  // namespace
+}  // namespace troupe::testing
