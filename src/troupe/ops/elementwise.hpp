@@ -2,6 +2,7 @@
 
 // Functions of each element, with PyTorch's names, broadcasting and promotion. functions.def lists them.
 
+#include <concepts>
 #include <type_traits>
 
 #include "troupe/graph/tensor.hpp"
@@ -15,7 +16,9 @@ struct TensorOrNumber {
   bool is_number = false;
   bool floating = false;
 
-  TensorOrNumber(Tensor tensor) : tensor(std::move(tensor)) {}
+  /// A tensor, or a parameter.
+  template <std::convertible_to<Tensor> T>
+  TensorOrNumber(const T& tensor) : tensor(tensor) {}
 
   template <class T>
     requires std::is_arithmetic_v<T>
