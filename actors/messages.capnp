@@ -119,6 +119,7 @@ struct Brief {
   sharesGpu @5 :Bool;
   advertise @6 :Text;
   dataPath @7 :Text;
+  memory @8 :UInt64;
 }
 
 struct Roll { present @0 :List(Int32); proven @1 :List(Int32); }

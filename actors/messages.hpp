@@ -132,7 +132,8 @@ struct Brief {
   int fair_threads = 1;  ///< Its share of the allowed cores.
   bool shares_gpu = false;
   std::string advertise;
-  std::string data_path;  ///< Stands in for the job's `data.path`, unless empty.
+  std::string data_path;     ///< Stands in for the job's `data.path`, unless empty.
+  std::uint64_t memory = 0;  ///< Its share of its device's, which the job must fit in; 0 if that has been checked.
 };
 
 /// The coordinator's heartbeat to an agent: the pids of its workers that have a link, and of those among them that have

@@ -64,12 +64,14 @@ void Uplink::tick() {
   on(options_.heartbeat());
   after(deadlines_.tick(), [this, clock = clock_] {
     if (clock != clock_) return;
-    if (!welcomed_ && (alone_for_ += deadlines_.tick()) > deadlines_.patience) {
+    silent_for_ += deadlines_.tick();
+    if (!welcomed_) alone_for_ += deadlines_.tick();
+    if (alone_for_ > deadlines_.patience) {
       return finish({Outcome::Code::failed,
                      fmt::format("could not reach the coordinator at {} for {:g} s: {}",
                                  to_string(options_.coordinator), to_seconds(deadlines_.patience), last_fault_)});
     }
-    if (link_ && (silent_for_ += deadlines_.tick()) > deadlines_.dead_after) lose("no answer");
+    if (link_ && silent_for_ > deadlines_.dead_after) lose("no answer");
     tick();
   });
 }

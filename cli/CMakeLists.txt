@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
-troupe_part(cli SOURCES init.cpp inspect.cpp main.cpp LINKS CLI11::CLI11)
+troupe_part(cli SOURCES generate.cpp init.cpp inspect.cpp main.cpp LINKS CLI11::CLI11)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0) # CLI11 takes long to optimise, for nothing.
 

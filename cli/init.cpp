@@ -25,6 +25,20 @@ struct Starter {
 constexpr std::string_view two_epochs = R"(epochs = 2                # or steps, which wins if both are set
 batch = 128               # samples a step, over all workers)";
 
+constexpr std::string_view text_data = R"(kind = "text"             # a file, read as bytes
+path = "data/input.txt"   # from this file's folder
+valid = 0.1               # the share at its end that is held out; or a file)";
+
+constexpr std::string_view transformer = R"(layers = 4
+heads = 4
+width = 256
+context = 128             # tokens in a sample
+dropout = 0.0)";
+
+constexpr std::string_view some_steps = R"(steps = 2000              # or epochs
+batch = 16                # samples a step, over all workers
+gradient_checkpointing = false  # true: less memory, more time, the same gradients)";
+
 constexpr std::array starters{
     Starter{"mlp", R"(hidden = [256, 128]       # Linear, ReLU and dropout for each; then the classes
 dropout = 0.0)",
@@ -33,6 +47,9 @@ dropout = 0.0)",
 hidden = [128]            # then Linear, ReLU and dropout for each; then the classes
 dropout = 0.0)",
             idx_data, two_epochs, R"(["accuracy"])"},
+    Starter{"resnet", "depth = 18                # or 34, 50, 101, 152", idx_data, two_epochs, R"(["accuracy"])"},
+    Starter{"gpt2", transformer, text_data, some_steps, "[]"},
+    Starter{"llama", transformer, text_data, some_steps, "[]"},
 };
 
 constexpr std::string_view layout = R"(# Train this with: troupe train {file} --out runs/{kind}

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
+#include "cli/generate.hpp"
 #include "cluster/launch/launch.hpp"
 #include "troupe/core/error.hpp"
 
@@ -27,6 +28,7 @@ struct Invocation {
   bool json = false;
   std::string kind;
   std::filesystem::path new_job = "job.toml";
+  cli::GenerateOptions generation;
   Outcome outcome;
 };
 
@@ -105,6 +107,23 @@ void add_training_commands(CLI::App& app, Invocation& call) {
   app.add_subcommand("worker")->group("")->callback([&] { cluster::serve_as_worker(call.make_task); });
 }
 
+void add_generate(CLI::App& app, Invocation& call) {
+  cli::GenerateOptions& options = call.generation;
+  const auto count = CLI::Range(0, std::numeric_limits<int>::max()).description("");
+  CLI::App& command = *app.add_subcommand("generate", "Continue a text with a run's language model");
+  command.add_option("DIR", options.run, "The run folder")->required()->type_name("");
+  command.add_option("--prompt", options.prompt, "The text to continue")->required();
+  command.add_option("--tokens", options.tokens, "How many to add (default: 256)")->check(count)->type_name("N");
+  command.add_option("--temperature", options.temperature, "0 always takes the likeliest (default: 1)")->type_name("T");
+  command.add_option("--top-k", options.top_k, "Draw among the K likeliest (default: all)")
+      ->check(count)
+      ->type_name("K");
+  command.add_option("--seed", options.seed, "Of the draws (default: 0)")->type_name("S");
+  command.add_option("--device", options.device, "cpu, cuda or cuda:N (default: cpu)")->type_name("DEVICE");
+  command.add_flag("--best", options.best, "Use the checkpoint that checkpoint.best has kept");
+  command.callback([&] { cli::generate(options, call.make_task); });
+}
+
 void add_other_commands(CLI::App& app, Invocation& call) {
   CLI::App& status = *app.add_subcommand("status", "Show where a run stands");
   status.add_option("DIR", call.run, "The run folder")->required()->type_name("");
@@ -139,6 +158,7 @@ int main(int argc, char** argv, const TaskFactory& make_task) {
   app.require_subcommand(0, 1);
   Invocation call{make_task};
   add_training_commands(app, call);
+  add_generate(app, call);
   add_other_commands(app, call);
   try {
     app.parse(argc, argv);

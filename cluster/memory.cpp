@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "actors/worker/share_of_steps.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::cluster {
@@ -16,12 +17,16 @@ std::string amount(std::size_t bytes) {
 /// scratch memory of the libraries.
 std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const Room& room) {
   job.train.micro_batch = micro_batch;
-  const auto plan = workload.memory(job, room.buffers(job));
+  const auto plan = plan_memory(workload, job);
   const std::size_t reserve = std::size_t{room.device.kind == Device::Kind::cuda ? 1536U : 256U} << 20;
   return plan ? plan->total() + reserve : 0;
 }
 
 }  // namespace
+
+std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job) {
+  return workload.memory(job, actors::buffers_needed(Timeline(job, workload.outline().train_samples), job.train.exact));
+}
 
 std::string describe(const MemoryPlan& plan) {
   return fmt::format("{}: parameters {}, gradients {}, optimizer {}, activations {}, data {}", amount(plan.total()),

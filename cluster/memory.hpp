@@ -4,6 +4,9 @@
 
 namespace troupe::cluster {
 
+/// What one worker of the job would allocate, if the workload can tell.
+std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job);
+
 /// As in "12.1 GiB: parameters 712.0 MiB, gradients ...".
 std::string describe(const MemoryPlan& plan);
 
@@ -11,7 +14,6 @@ std::string describe(const MemoryPlan& plan);
 struct Room {
   Device device;
   std::size_t bytes = 0;
-  std::function<int(const Job&)> buffers;  ///< How many gradient buffers a job takes.
 };
 
 /// The largest micro-batch up to the job's that fits, among those that cut the job's into equal parts as nearly as can

@@ -17,9 +17,16 @@ using Entries = std::map<std::string, std::string>;
 
 /// Whether a run may go on with another value. The data may move, since its fingerprint is checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 9> prefixes{
-      "train.exact", "train.steps", "train.epochs", "train.max_skipped", "train.strategy",
-      "data.path",   "eval.",       "checkpoint.",  "cluster."};
+  constexpr std::array<std::string_view, 10> prefixes{"train.gradient_checkpointing",
+                                                      "train.exact",
+                                                      "train.steps",
+                                                      "train.epochs",
+                                                      "train.max_skipped",
+                                                      "train.strategy",
+                                                      "data.path",
+                                                      "eval.",
+                                                      "checkpoint.",
+                                                      "cluster."};
   return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
 }
 
@@ -64,7 +71,9 @@ void check_not_foreign(Disk& disk, const RunFolder& folder) {
 }
 
 std::int64_t choose_micro_batch(const RunRequest& request) {
-  return (request.job.train.batch + request.workers - 1) / request.workers;
+  Job job = request.job;
+  job.train.micro_batch = (job.train.batch + request.workers - 1) / request.workers;
+  return request.room ? largest_micro_batch(*request.workload, job, *request.room) : *job.train.micro_batch;
 }
 
 void settle_micro_batch(RunRequest& request, const std::optional<Config>& saved, Console& console) {
@@ -75,22 +84,7 @@ void settle_micro_batch(RunRequest& request, const std::optional<Config>& saved,
   if (!saved) console.say(fmt::format("train.micro_batch is {}, and will stay so for this run", *micro_batch));
 }
 
-Checkpoints::Policy retention_of(const RunRequest& request) {
-  Checkpoints::Policy policy{request.job.checkpoint.keep};
-  if (!request.job.checkpoint.best) return policy;
-  const Outline& outline = request.workload->outline();
-  std::vector<std::string> names;
-  for (const Outline::Metric& metric : outline.metrics) {
-    names.push_back(metric.name);
-    if (metric.name == request.job.checkpoint.best) policy.best = metric;
-  }
-  request.config.require(outline.valid_samples > 0, "checkpoint.best",
-                         "no value, since there is no data to evaluate on");
-  request.config.require(policy.best.has_value(), "checkpoint.best", fmt::format("one of {}", fmt::join(names, ", ")));
-  return policy;
-}
-
-RunRecord describe(const Outline& outline) {
+RunRecord record_of(const Outline& outline) {
   RunRecord record{.data = outline.data_fingerprint};
   for (const auto& [name, type] : outline.model) record.model[name] = to_string(type);
   return record;
@@ -98,10 +92,23 @@ RunRecord describe(const Outline& outline) {
 
 }  // namespace
 
+Checkpoints::Policy retention_of(const Config& config, const Job& job, const Outline& outline) {
+  Checkpoints::Policy policy{job.checkpoint.keep};
+  if (!job.checkpoint.best) return policy;
+  std::vector<std::string> names;
+  for (const Outline::Metric& metric : outline.metrics) {
+    names.push_back(metric.name);
+    if (metric.name == job.checkpoint.best) policy.best = metric;
+  }
+  config.require(outline.valid_samples > 0, "checkpoint.best", "no value, since there is no data to evaluate on");
+  config.require(policy.best.has_value(), "checkpoint.best", fmt::format("one of {}", fmt::join(names, ", ")));
+  return policy;
+}
+
 std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) {
   Disk& disk = environment.disk();
   const RunFolder& folder = request.folder;
-  const Checkpoints::Policy retention = retention_of(request);
+  const Checkpoints::Policy retention = retention_of(request.config, request.job, request.workload->outline());
   const std::optional<RunRecord> before = RunRecord::read(disk, folder);
   if (!before) check_not_foreign(disk, folder);
   const Log::End log = Log(disk, folder.log()).end_at_opening();
@@ -111,9 +118,10 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
   const bool resuming = before && std::max(log.step, checkpoints.newest) > Step();
   std::optional<Config> saved;
   if (resuming) saved = Config::parse(text_of(disk.read_all(folder.job())), folder.job());
+  const bool chosen_to_fit = !request.job.train.micro_batch && !saved;
   settle_micro_batch(request, saved, environment.console());
 
-  RunRecord record = describe(request.workload->outline());
+  RunRecord record = record_of(request.workload->outline());
   if (resuming) {
     auto changes = differences(fixed_entries(request.config), fixed_entries(*saved));
     if (!changes.empty()) refuse(folder, "another job", std::move(changes));
@@ -136,6 +144,10 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
     return std::nullopt;
   }
 
+  if (request.room && !chosen_to_fit) expect_room(*request.workload, request.job, *request.room);
+  if (const auto plan = plan_memory(*request.workload, request.job)) {
+    environment.console().say("each worker plans " + describe(*plan));
+  }
   if (resuming && request.job.train.exact && before->build != record.build) {
     environment.console().warn("another build began this run, so it may end with other bytes than either build alone");
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/coordinator/run.hpp"
+#include "cluster/memory.hpp"
 #include "troupe/core/config.hpp"
 
 namespace troupe::cluster {
@@ -12,12 +13,16 @@ struct RunRequest {
   std::shared_ptr<const Workload> workload;
   int workers = 1;  ///< How many the job starts with.
   std::string build;
+  std::optional<Room> room;  ///< The least that a worker has, where that is known beforehand.
 };
 
 struct OpenedRun {
   actors::Run run;
   int survivors = 0;  ///< How many workers an earlier coordinator may have left waiting.
 };
+
+/// Which checkpoints the job keeps. Throws an InputError if `checkpoint.best` is none of its metrics.
+actors::Checkpoints::Policy retention_of(const Config& config, const Job& job, const Outline& outline);
 
 /// Starts a run in the folder, or takes up the one that is there. Returns nothing, and writes nothing, if that has
 /// finished. Throws an InputError that names the difference if it is a run of another job.

@@ -17,9 +17,9 @@ Checkpointer::Checkpointer(Mailbox& mailbox, const Run& run, Options options)
       options_(std::move(options)),
       checkpoints_(environment().disk(), run.folder, run.retention) {
   every(run.deadlines().tick(), [this, deadlines = run.deadlines()] {
-    if (save_ && save_->publish && (save_->silent_for += deadlines.tick()) > deadlines.stuck_after) {
-      fail("the worker's state did not arrive");
-    }
+    if (!save_ || !save_->publish) return;
+    save_->silent_for += deadlines.tick();
+    if (save_->silent_for > deadlines.stuck_after) fail("the worker's state did not arrive");
   });
 }
 

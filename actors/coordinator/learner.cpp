@@ -78,10 +78,10 @@ void Learner::on(FromWorker from) {
     if (member.rank >= 0 && beat.progress != member.heartbeat.progress) still_for_ = {};
     member.heartbeat = beat;
   };
-  const auto answer = [&]<class M>(M message) -> decltype(hear(member, message)) {
+  const auto answer = [&]<class M>(M&& message) -> decltype(hear(member, message)) {
     if (member.rank < 0 || message.generation != generation_) return;
     still_for_ = {};
-    hear(member, std::move(message));
+    hear(member, std::forward<M>(message));
   };
   handle(std::move(from.message), Match{heartbeat, answer});
 }
@@ -158,6 +158,7 @@ void Learner::decide() {
 /// Also fills in the log, if the chosen state is ahead of it.
 Decision<Origin> Learner::find_origin() {
   std::vector<const Halted*> reports;
+  reports.reserve(group_.ranks.size());
   for (const MemberId id : group_.ranks) reports.push_back(&*members_.at(id).report);
   const Step reach = owes_evaluation() ? step_ : run_.calendar.next_evaluation(step_);
   Decision<Origin> origin = choose_origin(reports, {step_, reach, saves_.newest()});

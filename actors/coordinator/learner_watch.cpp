@@ -11,8 +11,8 @@ namespace troupe::actors {
 void Learner::tick() {
   const Deadlines deadlines = run_.deadlines();
   const Quorum& quorum = options_.quorum;
-  if (gathering_ && (stopping_ || !members_.empty()) &&
-      (gathered_for_ += deadlines.tick()) > (quorum.local ? deadlines.stuck_after : deadlines.dead_after)) {
+  if (stopping_ || !members_.empty()) gathered_for_ += deadlines.tick();
+  if (gathering_ && gathered_for_ > (quorum.local ? deadlines.stuck_after : deadlines.dead_after)) {
     gathering_ = false;
     regroup();
   }

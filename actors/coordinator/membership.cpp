@@ -208,9 +208,11 @@ void Membership::tick() {
   const Duration time_to_prepare = std::max(deadlines.stuck_after, deadlines.patience);
   for (Peer* const peer : peers_.all()) {
     auto* const worker = peer->as<LinkedWorker>();
-    if ((peer->silent_for += deadlines.tick()) > deadlines.dead_after) {
+    peer->silent_for += deadlines.tick();
+    if (worker != nullptr && !worker->ready) worker->preparing_for += deadlines.tick();
+    if (peer->silent_for > deadlines.dead_after) {
       dismiss(*peer, fmt::format("was silent for {:g} s", to_seconds(deadlines.dead_after)));
-    } else if (worker != nullptr && !worker->ready && (worker->preparing_for += deadlines.tick()) > time_to_prepare) {
+    } else if (worker != nullptr && worker->preparing_for > time_to_prepare) {
       dismiss(*peer, fmt::format("was not ready after {:g} s", to_seconds(time_to_prepare)));
     } else if (worker != nullptr) {
       peer->link->send(encode(Heartbeat{}));

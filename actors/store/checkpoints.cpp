@@ -133,7 +133,6 @@ Scores Checkpoints::scores_of(Step step) const {
   }
 }
 
-/// Throws an InputError for a format that we do not know, and anything else for damage.
 Bytes Checkpoints::read(Step step) const {
   const Json manifest = Json::parse(text_of(disk_.read_all(folder_of(step) / manifest_file)));
   if (const int found = manifest.at("format"); found > format) {

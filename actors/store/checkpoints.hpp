@@ -43,11 +43,13 @@ class Checkpoints {
   /// The newest that matches its checksums. Throws an InputError, and changes nothing, if none does.
   Loaded load();
 
+  /// One checkpoint, as a parcel. Throws an InputError for a format that we do not know, and anything else for damage.
+  Bytes read(Step step) const;
+
  private:
   std::filesystem::path folder_of(Step step) const;
   std::vector<Step> newest_first() const;
   Scores scores_of(Step step) const;
-  Bytes read(Step step) const;
   bool holds(Step step, ByteView parcel) const;
   void set_aside(Step step);
 

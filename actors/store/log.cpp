@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <ranges>
 
 #include "actors/store/json.hpp"
 
@@ -104,10 +105,10 @@ Log::Tail Log::tail_after(Step step) const {
     const Bytes bytes = disk_.read(file_, start, written_ - start);
     const std::string_view text = text_of(bytes);
     const std::vector<std::string_view> lines = lines_of(text);
-    for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-      const auto found = step_of(*line, step_event);
+    for (const std::string_view line : std::views::reverse(lines)) {
+      const auto found = step_of(line, step_event);
       if (!found || *found > step) continue;
-      const std::size_t end = line->data() + line->size() - text.data();
+      const std::size_t end = line.data() + line.size() - text.data();
       return {*found, start + end, std::string(text.substr(end))};
     }
     if (start == 0) return {.text = std::string(text)};

@@ -78,7 +78,8 @@ void Courier::begin(Errand errand) {
 
 void Courier::watch(std::int64_t errand) {
   if (errand != errands_) return;
-  if ((errand_->silent_for += errand_->deadlines.tick()) > 2 * errand_->deadlines.dead_after) hang_up();
+  errand_->silent_for += errand_->deadlines.tick();
+  if (errand_->silent_for > 2 * errand_->deadlines.dead_after) hang_up();
   if (!link_) {
     errand_->silent_for = {};
     link_ = environment().dial(options_.coordinator, options_.token, address<LinkOwner>(this));

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "actors/runtime/real/children.hpp"
@@ -78,10 +79,14 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   const std::string build = build_name();
 
   Quorum quorum{hosting.min_workers, hosting.min_workers, hosting.local_workers.has_value()};
+  std::optional<Room> room;
   Spawned<Agent> agent(*environment, "agent");
   if (quorum.local) {
     std::vector<Brief> workers = plan_workers(*hosting.local_workers);
     quorum.expected = static_cast<int>(workers.size());
+    const Brief& poorest = *std::ranges::min_element(workers, {}, &Brief::memory);
+    room = {Device::parse(poorest.hello.device), poorest.memory};
+    for (Brief& worker : workers) worker.memory = 0;
     const Address<Outcome> end_job_on_failure([&](const Outcome& outcome) {
       if (outcome.is_error()) coordinator->address().send(outcome);
     });
@@ -91,7 +96,7 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   std::shared_ptr<const Workload> workload = make_task(config).workload(config);
   config.reject_unknown_keys();
   lock.emplace(folder);
-  auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build});
+  auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, room});
   if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};
   if (!quorum.local) quorum.expected = std::max(quorum.expected, opened->survivors);
 
@@ -115,7 +120,9 @@ LoadedJob load_job(const std::string& text, const Brief& brief, const TaskFactor
   std::vector<std::string> overrides;
   if (!brief.data_path.empty()) overrides.push_back("data.path=" + brief.data_path);
   const Config config = Config::parse(text, "job.toml", overrides);
-  return {Job::read(config), make_task(config).workload(config)};
+  LoadedJob loaded{Job::read(config), make_task(config).workload(config)};
+  if (brief.memory > 0) expect_room(*loaded.workload, loaded.job, {Device::parse(brief.hello.device), brief.memory});
+  return loaded;
 }
 
 }  // namespace

@@ -40,12 +40,14 @@ std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
   std::vector<actors::Brief> briefs;
   briefs.reserve(places.size());
   for (const Device& device : places) {
+    const auto sharers = static_cast<std::size_t>(std::ranges::count(places, device));
     briefs.push_back({.hello = {.device = to_string(device)},
                       .threads = staffing.threads,
                       .fair_threads = fair_threads,
-                      .shares_gpu = device.kind == Device::Kind::cuda && std::ranges::count(places, device) > 1,
+                      .shares_gpu = device.kind == Device::Kind::cuda && sharers > 1,
                       .advertise = staffing.advertise,
-                      .data_path = staffing.data_path});
+                      .data_path = staffing.data_path,
+                      .memory = describe(device).memory / sharers});
   }
   return briefs;
 }

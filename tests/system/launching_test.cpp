@@ -82,7 +82,7 @@ TEST_F(BadInput, AMissingGpuIsNotReplacedByTheCpu) {
 using Launching = JobTest;
 
 TEST_F(Launching, WhatInitWritesTrains) {
-  for (const std::string kind : {"cnn", "mlp"}) {
+  for (const std::string kind : {"cnn", "mlp", "resnet"}) {
     const auto folder = folder_ / kind;
     std::filesystem::create_directory(folder);
     prefix_ = {"env", "--chdir", folder};

@@ -84,7 +84,9 @@ void Doorway::sweep() {
 
 void Doorway::turn_away_oldest() {
   asio::error_code ignored;
-  if (const auto oldest = waiting_.front().lock(); oldest && !oldest->admitted) oldest->socket.close(ignored);
+  if (const auto oldest = waiting_.front().lock(); oldest && !oldest->admitted) {
+    std::ignore = oldest->socket.close(ignored);
+  }
   waiting_.pop_front();
 }
 

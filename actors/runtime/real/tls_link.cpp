@@ -126,7 +126,7 @@ class TlsLink final : public Link, public std::enable_shared_from_this<TlsLink> 
 
   void shake_hands(asio::ssl::stream_base::handshake_type side) {
     asio::error_code fault;
-    end_->socket.set_option(tcp::no_delay(true), fault);
+    std::ignore = end_->socket.set_option(tcp::no_delay(true), fault);
     std::string local_host = end_->socket.local_endpoint(fault).address().to_string();
     if (fault) return fail(fault);
     stream_.async_handshake(side, then([this, local_host = std::move(local_host)] {
@@ -179,7 +179,7 @@ class TlsLink final : public Link, public std::enable_shared_from_this<TlsLink> 
   void shut() {
     closed_ = true;
     asio::error_code ignored;
-    end_->socket.close(ignored);
+    std::ignore = end_->socket.close(ignored);
   }
 
   std::shared_ptr<Doorway::Visitor> end_;

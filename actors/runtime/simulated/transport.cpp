@@ -109,6 +109,7 @@ class Fabric::Member final : public collective::Communicator {
 
   void abort(std::function<void()> stopped) override {
     std::vector<std::span<std::byte>> unfinished;
+    unfinished.reserve(exchanges_.size());
     for (const Exchange& exchange : exchanges_) unfinished.push_back(exchange.memory);
     fail({"aborted"});
     hang_up();

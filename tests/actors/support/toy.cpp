@@ -133,6 +133,11 @@ class ToyWorkload final : public Workload {
     return std::make_unique<ToyReplica>(job, options_, rate_, options.buffers);
   }
 
+  /// As if each sample took a GiB.
+  std::optional<MemoryPlan> memory(const Job& job, int /*buffers*/) const override {
+    return MemoryPlan{.activations = static_cast<std::size_t>(*job.train.micro_batch) << 30};
+  }
+
   std::map<std::string, double> report(const Tally& tally) const override {
     return {{"loss", tally.sums.at("loss").at(0) / static_cast<double>(tally.samples)}};
   }

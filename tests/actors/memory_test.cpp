@@ -1,0 +1,39 @@
+#include <gmock/gmock.h>
+
+#include "actors/runtime/simulated/process.hpp"
+#include "cluster/open_run.hpp"
+#include "tests/actors/support/toy.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::toy {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+/// The micro-batch of a run of 16 samples a step on one worker, which has this many GiB and a half.
+std::int64_t micro_batch_with(std::size_t gibibytes, const std::vector<std::string>& settings = {}) {
+  actors::simulated::World world(1);
+  auto& process = world.start("head", [](auto&) { return nullptr; });
+  const Config config = Config::parse("train.batch = 16", "job.toml", settings);
+  auto [job, workload] = load(config, {});
+  const cluster::Room room{Device::cpu(), ((2 * gibibytes) + 1) << 29};
+  const auto opened = cluster::open_run(process, {{"/run"}, config, job, std::move(workload), 1, "", room});
+  EXPECT_THAT(world.transcript.back().text, HasSubstr("each worker plans"));
+  return opened.value().run.job.train.micro_batch.value();
+}
+
+TEST(Memory, AnUnsetMicroBatchIsTheLargestEvenPartThatFits) {
+  EXPECT_EQ(micro_batch_with(16), 16);
+  EXPECT_EQ(micro_batch_with(15), 8);
+  EXPECT_EQ(micro_batch_with(5), 4);
+}
+
+TEST(Memory, AJobThatCannotFitIsRefusedWithWhatWould) {
+  EXPECT_THAT([] { micro_batch_with(5, {"train.micro_batch=8"}); },
+              ThrowsMessage<InputError>(HasSubstr("train.micro_batch = 4 would fit")));
+  EXPECT_THAT([] { micro_batch_with(0); }, ThrowsMessage<InputError>(HasSubstr("even for one sample")));
+}
+
+}  // namespace
+}  // namespace troupe::toy
