@@ -56,6 +56,7 @@ Entries fixed_entries(const Config& config) {
 }
 
 void check_same_run(const RunFolder& folder, const RunRecord& now, const RunRecord& before) {
+  if (now.job != before.job) refuse(folder, "another job", differences(now.job, before.job));
   if (now.data != before.data) {
     refuse(folder, "other data", {fmt::format("its fingerprint is {:016x}, and was {:016x}", now.data, before.data)});
   }
@@ -76,16 +77,18 @@ std::int64_t choose_micro_batch(const RunRequest& request) {
   return request.room ? largest_micro_batch(*request.workload, job, *request.room) : *job.train.micro_batch;
 }
 
-void settle_micro_batch(RunRequest& request, const std::optional<Config>& saved, Console& console) {
+void settle_micro_batch(RunRequest& request, const RunRecord* resumed, Console& console) {
   std::optional<std::int64_t>& micro_batch = request.job.train.micro_batch;
   if (micro_batch) return;
-  micro_batch = saved ? saved->get<std::int64_t>("train.micro_batch") : choose_micro_batch(request);
+  micro_batch = resumed != nullptr ? std::stoll(resumed->job.at("train.micro_batch")) : choose_micro_batch(request);
   request.config.set("train.micro_batch", *micro_batch);
-  if (!saved) console.say(fmt::format("train.micro_batch is {}, and will stay so for this run", *micro_batch));
+  if (resumed == nullptr) {
+    console.say(fmt::format("train.micro_batch is {}, and will stay so for this run", *micro_batch));
+  }
 }
 
-RunRecord record_of(const Outline& outline) {
-  RunRecord record{.data = outline.data_fingerprint};
+RunRecord record_of(const Config& config, const Outline& outline) {
+  RunRecord record{.data = outline.data_fingerprint, .job = fixed_entries(config)};
   for (const auto& [name, type] : outline.model) record.model[name] = to_string(type);
   return record;
 }
@@ -116,15 +119,11 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
 
   // A start that never made a step binds nobody.
   const bool resuming = before && std::max(log.step, checkpoints.newest) > Step();
-  std::optional<Config> saved;
-  if (resuming) saved = Config::parse(text_of(disk.read_all(folder.job())), folder.job());
-  const bool chosen_to_fit = !request.job.train.micro_batch && !saved;
-  settle_micro_batch(request, saved, environment.console());
+  const bool chosen_to_fit = !request.job.train.micro_batch && !resuming;
+  settle_micro_batch(request, resuming ? &*before : nullptr, environment.console());
 
-  RunRecord record = record_of(request.workload->outline());
+  RunRecord record = record_of(request.config, request.workload->outline());
   if (resuming) {
-    auto changes = differences(fixed_entries(request.config), fixed_entries(*saved));
-    if (!changes.empty()) refuse(folder, "another job", std::move(changes));
     check_same_run(folder, record, *before);
     record = *before;
   }
@@ -144,6 +143,12 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
     return std::nullopt;
   }
 
+  if (checkpoints.newest == Step() && disk.size(folder.model())) {
+    throw InputError(
+        fmt::format("{} has a model but no checkpoint to go on from, and starting over would overwrite it; train into "
+                    "another folder",
+                    folder.root.string()));
+  }
   if (request.room && !chosen_to_fit) expect_room(*request.workload, request.job, *request.room);
   if (const auto plan = plan_memory(*request.workload, request.job)) {
     environment.console().say("each worker plans " + describe(*plan));

@@ -23,10 +23,7 @@ Checkpointer::Checkpointer(Mailbox& mailbox, const Run& run, Options options)
   });
 }
 
-void Checkpointer::on(const Expect& expect) {
-  save_ = {expect.parcel};
-  served_.reset();
-}
+void Checkpointer::on(const Expect& expect) { save_ = {expect.parcel}; }
 
 void Checkpointer::on(const Publish& publish) {
   if (!save_ || save_->name != publish.parcel) return;

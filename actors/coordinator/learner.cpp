@@ -290,8 +290,10 @@ void Learner::log(std::vector<StepRecord> records) {
   furthest_ = std::max(furthest_, step_);
   options_.metrics.send(Stepped{std::move(records)});
   if (skipped_in_a_row_ == run_.job.train.max_skipped) {
-    throw Error(fmt::format("the gradient was not finite in {} steps in a row; look at the data, or lower optimizer.lr",
-                            skipped_in_a_row_));
+    throw Error(
+        fmt::format("the gradient was not finite in {} steps in a row; look at the data, or lower optimizer.lr and "
+                    "train into another folder",
+                    skipped_in_a_row_));
   }
 }
 

@@ -23,16 +23,17 @@ std::optional<RunRecord> RunRecord::read(Disk& disk, const RunFolder& folder) {
       throw InputError(fmt::format("{} has format {}, and this version of Troupe reads only {}",
                                    folder.record().string(), json.at("format").dump(), record_format));
     }
-    return RunRecord{json.at("id"),         json.at("starts"),  json.at("data"), json.at("model"),
-                     json.at("arithmetic"), json.at("threads"), json.at("build")};
+    return RunRecord{json.at("id"),         json.at("starts"),  json.at("data"),  json.at("model"),
+                     json.at("arithmetic"), json.at("threads"), json.at("build"), json.at("job")};
   } catch (const Json::exception& error) {
     throw InputError(fmt::format("{} is damaged: {}", folder.record().string(), error.what()));
   }
 }
 
 void RunRecord::write(Disk& disk, const RunFolder& folder) const {
-  const Json json{{"format", record_format},  {"id", id},           {"starts", starts}, {"data", data},
-                  {"arithmetic", arithmetic}, {"threads", threads}, {"build", build},   {"model", model}};
+  const Json json{
+      {"format", record_format}, {"id", id},       {"starts", starts}, {"data", data},  {"arithmetic", arithmetic},
+      {"threads", threads},      {"build", build}, {"job", job},       {"model", model}};
   disk.replace(folder.record(), bytes_of(to_text(json, 2)));
 }
 

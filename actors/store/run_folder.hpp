@@ -24,7 +24,7 @@ struct RunFolder {
   std::filesystem::path stop_request() const { return root / ".stop"; }
 };
 
-/// run.json: what stays the same through all of a run's starts, beyond its job.
+/// run.json: what stays the same through all of a run's starts.
 struct RunRecord {
   std::string id;
   std::int64_t starts = 0;
@@ -32,7 +32,8 @@ struct RunRecord {
   std::map<std::string, std::string> model;  ///< The type of each tensor.
   std::string arithmetic;                    ///< This and `threads` are those of an exact run's first worker.
   int threads = 0;
-  std::string build;  ///< That of the latest start.
+  std::string build;                       ///< That of the latest start.
+  std::map<std::string, std::string> job;  ///< The keys that may not change. People do edit job.toml.
 
   /// Nothing if the file is not there. Throws an InputError if it is damaged.
   static std::optional<RunRecord> read(Disk& disk, const RunFolder& folder);

@@ -138,6 +138,34 @@ TEST_F(Saving, AFinishedRunStaysAsItIsUntilItIsExtended) {
   EXPECT_EQ(sim.replayed(), 0);
 }
 
+TEST_F(Saving, ALostModelIsMadeAgainFromTheLastCheckpoint) {
+  start(2);
+  expect_right_result();
+  sim.disk().remove(sim.folder().model());
+  head = &sim.start_coordinator();
+  sim.start_agent("node-2");
+  expect_right_result();
+  EXPECT_EQ(sim.replayed(), 0);
+}
+
+TEST_F(Saving, AModelWithoutItsCheckpointsIsNeverTrainedOver) {
+  start(1);
+  expect_right_result();
+  sim.disk().remove(sim.folder().checkpoints());
+  sim.settings = {"train.steps=40"};
+  expect_exit(sim.start_coordinator(), 2, "has a model but no checkpoint");
+}
+
+TEST_F(Saving, TheSavedJobFileHasNoSayInWhatMayChange) {
+  start(1);
+  stop_at(10);
+  sim.disk().remove(sim.folder().job());
+  sim.settings = {"train.batch=4"};
+  expect_exit(sim.start_coordinator(), 2, "train.batch is 4, and was 8");
+  sim.settings = {"cluster.dead_after=1ms"};
+  expect_exit(sim.start_coordinator(), 2, "at least \"100ms\"");
+}
+
 TEST_F(Saving, AChangedJobOrOtherDataIsRefusedByName) {
   start(1);
   stop_at(10);

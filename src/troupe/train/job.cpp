@@ -102,7 +102,10 @@ Job::Checkpoint read_checkpoint(const Config& config) {
 
 Job::Cluster read_cluster(const Config& config) {
   const Job::Cluster defaults;
-  return {.dead_after = read_duration(config, "cluster.dead_after", defaults.dead_after),
+  const Duration dead_after = read_duration(config, "cluster.dead_after", defaults.dead_after);
+  config.require(dead_after >= Duration(100), "cluster.dead_after",
+                 R"(at least "100ms", or healthy members are dropped)");
+  return {.dead_after = dead_after,
           .stuck_after = read_duration(config, "cluster.stuck_after", defaults.stuck_after),
           .patience = read_duration(config, "cluster.patience", defaults.patience)};
 }
