@@ -49,6 +49,7 @@ using Floats = Lanes<float>;
 using Ints = Lanes<std::int32_t>;
 
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TROUPE_ARITHMETIC(T)                                                                                         \
   HWY_INLINE Lanes<T> operator-(Lanes<T> a) { return hn::Neg(a.raw); }                                               \
   HWY_INLINE Lanes<T> operator+(Lanes<T> a, Lanes<T> b) { return hn::Add(a.raw, b.raw); }                            \
@@ -66,6 +67,7 @@ using Ints = Lanes<std::int32_t>;
 TROUPE_ARITHMETIC(float)
 TROUPE_ARITHMETIC(std::int32_t)
 #undef TROUPE_ARITHMETIC
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 HWY_INLINE Floats operator/(Floats a, Floats b) { return hn::Div(a.raw, b.raw); }

@@ -220,17 +220,41 @@ Kernel make(const AttentionOp& op, const Operands& operands, Context& context) {
   return fused ? fused_attention(op, operands, context) : plain_attention<BFloat16>(op, operands, context);
 }
 
-__global__ void fill_extras(AttentionSettings settings, const RandomCounters* counters, int batch, int queries,
-                            FusedExtras* extras) {
-  if (thread_index() == 0 && settings.dropout > 0) *extras = {RandomWords(*counters, settings.random)[0], 0};
-  if (thread_index() < batch) reinterpret_cast<int*>(extras + 1)[thread_index()] = queries;
+__global__ void fill_extras(AttentionSettings settings, const int* lengths, const RandomCounters* counters, int batch,
+                            int queries, int keys, FusedExtras* extras) {
+  const Index sample = thread_index();
+  if (sample == 0 && settings.dropout > 0) *extras = {RandomWords(*counters, settings.random)[0], 0};
+  if (sample >= batch || !settings.padded) return;
+  auto* const counts = reinterpret_cast<int*>(extras + 1);
+  counts[sample] = queries;
+  counts[FusedExtras::spacing(batch) + sample] = max(1, min(lengths[sample], keys));
+}
+
+/// A block for each sample.
+__global__ void clear_if_empty(const int* lengths, Heads<BFloat16> result, int positions, int heads) {
+  const int sample = static_cast<int>(blockIdx.x);
+  if (lengths[sample] > 0) return;
+  for (int i = static_cast<int>(threadIdx.x / warp); i < positions * heads; i += threads / warp)
+    result.write({sample, i / heads, i % heads}, {}, 0);
 }
 
 }  // namespace
 
-void prepare_extras(const Context& context, const AttentionSettings& settings, const RandomCounters* counters,
-                    int batch, int queries, FusedExtras* extras) {
-  launch(context, fill_extras, divide_up(batch, threads), threads, settings, counters, batch, queries, extras);
+void prepare_extras(const Context& context, const AttentionSettings& settings, const Operands& operands,
+                    const Addresses& at) {
+  const Shape& q = operands.inputs[0].shape;
+  launch(context, fill_extras, divide_up(q[0], threads), threads, settings, at.input<int>(at.inputs.size() - 2),
+         at.input<RandomCounters>(at.inputs.size() - 1), static_cast<int>(q[0]), static_cast<int>(q[1]),
+         static_cast<int>(operands.inputs[1].shape[1]), static_cast<FusedExtras*>(at.scratch));
+}
+
+void clear_empty_samples(const Context& context, const Operands& operands, const Addresses& at) {
+  for (std::size_t i = 0; i < at.outputs.size(); ++i) {
+    const View& view = operands.outputs[i];
+    if (view.rank() != 4) continue;
+    launch(context, clear_if_empty, view.shape[0], threads, at.input<int>(at.inputs.size() - 2), {at.outputs[i], view},
+           static_cast<int>(view.shape[1]), static_cast<int>(view.shape[2]));
+  }
 }
 
 Kernel attention(const Attention& op, const Operands& operands, Context& context) {

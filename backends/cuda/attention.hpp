@@ -7,14 +7,21 @@ namespace troupe::cuda {
 /// cuDNN's fused attention, forward or backward by the number of outputs.
 Kernel fused_attention(const AttentionOp& op, const Operands& operands, Context& context);
 
-/// What cuDNN wants in the device's memory besides the operands. The number of queries, once a sample, follows it.
+/// What cuDNN wants in the device's memory besides the operands. Two arrays follow it: the number of queries of each
+/// sample, and its number of keys, which has to be from 1 to all.
 struct alignas(256) FusedExtras {
   std::uint64_t seed;
   alignas(16) std::uint64_t offset;
+
+  /// The i32 from one array to the next.
+  static constexpr std::int64_t spacing(std::int64_t batch) { return divide_up(batch, 64) * 64; }
 };
 
-/// Queues the kernel that fills them in.
-void prepare_extras(const Context& context, const AttentionSettings& settings, const RandomCounters* counters,
-                    int batch, int queries, FusedExtras* extras);
+/// Queues the kernel that fills them in, at the start of the scratch memory.
+void prepare_extras(const Context& context, const AttentionSettings& settings, const Operands& operands,
+                    const Addresses& at);
+
+/// Queues the zeroing of the results of samples that have no keys at all.
+void clear_empty_samples(const Context& context, const Operands& operands, const Addresses& at);
 
 }  // namespace troupe::cuda

@@ -28,7 +28,7 @@ struct Tiling {
         across(static_cast<int>(std::min<std::uint64_t>(std::bit_ceil<std::uint64_t>(columns / pack), warp))),
         strips(static_cast<int>(divide_up(columns / pack, across))),
         matrices(static_cast<int>(matrices)) {
-    const Index wanted = 2 * context.properties().multiProcessorCount / (strips * matrices);
+    const Index wanted = Index{2} * context.properties().multiProcessorCount / (strips * matrices);
     chunks = static_cast<int>(std::max<Index>(1, std::min(wanted, rows / (2 * threads / across))));
   }
 

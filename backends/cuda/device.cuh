@@ -91,9 +91,11 @@ inline bool packs_of_8(Index width, const Operands& operands) {
 
 /// Calls the function template `name<T, N>` for the floating-point type of the first input, and with packs of N = 8 if
 /// rows of this width allow, else of 1.
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define TROUPE_FOR_TYPE_AND_PACK(name, width)                                                   \
   (operands.inputs[0].dtype == DType::f32                                                       \
        ? (packs_of_8(width, operands) ? name<float, 8> : name<float, 1>)(op, operands, context) \
        : (packs_of_8(width, operands) ? name<BFloat16, 8> : name<BFloat16, 1>)(op, operands, context))
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace troupe::cuda

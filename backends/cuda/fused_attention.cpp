@@ -15,7 +15,7 @@ using Attributes = std::shared_ptr<fe::graph::Tensor_attributes>;
 
 /// The numbers of our tensors, well clear of those that the library gives its own. Operands count on from the last,
 /// inputs first.
-enum Id : std::int64_t { seed = 10000, offset, query_lengths, first_operand };
+enum Id : std::int64_t { seed = 10000, offset, query_counts, key_counts, first_operand };
 
 void check(fe::error_t status) {
   if (status.is_bad()) throw Error("cuDNN's attention failed: " + status.get_message());
@@ -77,10 +77,10 @@ class Builder {
   Options configured(Options options) const {
     options.set_attn_scale(settings_.scale).set_causal_mask(settings_.causal);
     if (settings_.padded) {
-      const std::int64_t lengths = std::ssize(operands_.inputs) - 2;
+      const View counts = View::dense({DType::i32, {operands_.inputs[0].shape[0]}});
       options.set_padding_mask(true)
-          .set_seq_len_kv(input(lengths))
-          .set_seq_len_q(tensor(operands_.inputs[lengths], query_lengths));
+          .set_seq_len_kv(tensor(counts, key_counts))
+          .set_seq_len_q(tensor(counts, query_counts));
     }
     if (settings_.dropout > 0) {
       const auto word = [&](Id id) {
@@ -113,20 +113,19 @@ Kernel fused_attention(const AttentionOp& op, const Operands& operands, Context&
     return built;
   });
 
-  const int batch = static_cast<int>(operands.inputs[0].shape[0]);
-  const int queries = static_cast<int>(operands.inputs[0].shape[1]);
-  const std::size_t extra_bytes =
-      sizeof(FusedExtras) * (1 + divide_up(batch * std::int64_t{sizeof(int)}, sizeof(FusedExtras)));
+  const std::int64_t spacing = FusedExtras::spacing(operands.inputs[0].shape[0]);
+  const std::size_t extra_bytes = sizeof(FusedExtras) + (2 * spacing * sizeof(int));
   const auto run = [=, &context](const Addresses& at) {
+    if (settings.padded || settings.dropout > 0) prepare_extras(context, settings, operands, at);
     auto* const extras = static_cast<FusedExtras*>(at.scratch);
-    if (settings.padded || settings.dropout > 0)
-      prepare_extras(context, settings, at.input<RandomCounters>(at.inputs.size() - 1), batch, queries, extras);
+    auto* const counts = reinterpret_cast<int*>(extras + 1);
     std::unordered_map<std::int64_t, void*> addresses{
-        {seed, &extras->seed}, {offset, &extras->offset}, {query_lengths, extras + 1}};
+        {seed, &extras->seed}, {offset, &extras->offset}, {query_counts, counts}, {key_counts, counts + spacing}};
     for (std::int64_t id = first_operand; const auto& list : {at.inputs, at.outputs}) {
       for (void* const address : list) addresses[id++] = address;
     }
     check(graph->execute(handle.get(), addresses, static_cast<std::byte*>(at.scratch) + extra_bytes));
+    if (settings.padded) clear_empty_samples(context, operands, at);
   };
   return {run, extra_bytes + static_cast<std::size_t>(graph->get_workspace_size())};
 }

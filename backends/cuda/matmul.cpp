@@ -12,7 +12,8 @@ constexpr std::size_t most_scratch = std::size_t{32} << 20;
 template <class Object, class Attribute, class T>
 void set(cublasStatus_t (*setter)(Object*, Attribute, const void*, std::size_t), const std::shared_ptr<Object>& object,
          Attribute attribute, T value) {
-  check(setter(object.get(), attribute, &value, sizeof value));  // NOLINT(bugprone-sizeof-expression): pointers too.
+  check(setter(object.get(), attribute, static_cast<const void*>(&value),
+               sizeof value));  // NOLINT(bugprone-sizeof-expression): pointers too.
 }
 
 struct Matrix {

@@ -77,7 +77,7 @@ template <class T, int N, class Result>
 Kernel make_row_sums(bool squares, Index rows, Index width, const Context& context) {
   // A few long rows are cut into parts, to keep all SMs busy.
   const int parts = static_cast<int>(
-      std::max<Index>(1, std::min(width / 16384, 4 * context.properties().multiProcessorCount / rows)));
+      std::max<Index>(1, std::min(width / 16384, Index{4} * context.properties().multiProcessorCount / rows)));
   const auto run = [=, &context](const Addresses& at) {
     const T* const x = at.input<T>(0);
     auto* const sums = at.output<Result>(0);

@@ -100,7 +100,7 @@ __global__ void __launch_bounds__(threads) spread(const T* dy, const T* x, const
   share.read(weight, weights);
   float d_weight[Packs][n]{};
   float d_bias[Packs][n]{};
-  for (Index row = thread_index() / Threads; row < rows.count; row += gridDim.x * (threads / Threads)) {
+  for (Index row = thread_index() / Threads; row < rows.count; row += Index{gridDim.x} * (threads / Threads)) {
     const Index offset = row * rows.width;
     Pack<T, n> g[Packs];
     Pack<T, n> values[Packs];

@@ -45,7 +45,7 @@ std::vector<float> pattern(std::int64_t count, double scale = 1, double shift = 
 
 class Models : public OnDevice {
  protected:
-  static void check_language_models(const std::string& precision, double tolerance, bool checkpoint_blocks = false) {
+  static void check_language_models(const std::string& precision, bool checkpoint_blocks = false) {
     for (const std::string kind : {"gpt2", "llama"}) {
       const NamedTensors expected = with_prefix(reference("models"), kind + ".");
       const auto model = language_model(kind, checkpoint_blocks);
@@ -54,9 +54,14 @@ class Models : public OnDevice {
           {rows_of(expected.at("inputs"), expected.at("targets"), {0, 1, 2})},
           [=](const nn::Module&, const Batch& batch) { return classification((*model)(batch.inputs), batch.targets); }};
       const auto [loss, gradients] = loss_and_gradients(task, 3, precision, device());
-      EXPECT_NEAR(loss, expected.at("loss").values<float>()[0], tolerance) << kind;
+      EXPECT_NEAR(loss, expected.at("loss").values<float>()[0], precision == "f32" ? 1e-4 : 0x1p-7) << kind;
       for (const auto& [name, gradient] : with_prefix(expected, "gradient.")) {
-        EXPECT_TRUE(close_to(gradients.at(name), gradient, tolerance)) << kind << " " << name;
+        if (precision == "f32") {
+          EXPECT_TRUE(close_to(gradients.at(name), gradient, 1e-4)) << kind << " " << name;
+        } else {  // The yardstick is the error of PyTorch's own bf16.
+          const float error = sqrt(sum(square(Tensor(gradients.at(name)) - Tensor(gradient)))).item();
+          EXPECT_LT(error, 2 * expected.at("bf16_error." + name).values<float>()[0]) << kind << " " << name;
+        }
       }
     }
   }
@@ -92,18 +97,18 @@ class Models : public OnDevice {
 
 TEST_P(Models, LanguageModelsMatchTransformers) {
   const PlannedWith options({.poison = true});
-  check_language_models("f32", 1e-4);
+  check_language_models("f32");
 }
 
 TEST_P(Models, LanguageModelsMatchWithCheckpointsAndTheirHeadInChunks) {
   const PlannedWith options({.poison = true, .most_logits = 600});
-  check_language_models("f32", 1e-4, true);
+  check_language_models("f32", true);
 }
 
 TEST_P(Models, LanguageModelsMatchInBf16) {
   if (!computes_bf16(device())) GTEST_SKIP() << "needs a CPU with AVX-512";
   const PlannedWith options({.poison = true, .most_logits = 600});
-  check_language_models("bf16", 0x1p-4);
+  check_language_models("bf16");
 }
 
 TEST_P(Models, ResNetsMatchTorchvision) {

@@ -4,6 +4,8 @@ ResNets are too large to store, so their weights come from a formula that the te
 its product with the same formula is kept.
 """
 
+import copy
+
 import torch
 import torch.nn.functional as F
 import torchvision
@@ -18,8 +20,12 @@ def language_model(name, model):
     loss = F.cross_entropy(logits.flatten(0, 1), tokens[:, 1:].flatten())
     loss.backward()
     tensors = {f"{name}.inputs": tokens[:, :-1], f"{name}.targets": tokens[:, 1:], f"{name}.loss": loss}
-    for key, parameter in model.named_parameters():
+    narrow = copy.deepcopy(model).bfloat16()
+    narrow.zero_grad()
+    F.cross_entropy(narrow(tokens[:, :-1]).logits.flatten(0, 1).float(), tokens[:, 1:].flatten()).backward()
+    for (key, parameter), rounded in zip(model.named_parameters(), narrow.parameters(), strict=True):
         tensors |= {f"{name}.state.{key}": parameter, f"{name}.gradient.{key}": parameter.grad}
+        tensors[f"{name}.bf16_error.{key}"] = (rounded.grad - parameter.grad).norm()
     return tensors
 
 

@@ -61,6 +61,7 @@ class BackwardPass {
     if (found == gradients_.end() || !passes_gradient(*node)) return;
 
     std::vector<Tensor> outputs;
+    outputs.reserve(node->types.size());
     for (int i = 0; i < std::ssize(node->types); ++i) {
       outputs.push_back(recomputed(TensorAccess::make(node, i), node->region));
     }

@@ -72,7 +72,7 @@ std::vector<std::shared_ptr<Node>> ancestors(std::span<const Tensor> roots, bool
     if (seen.insert(&node_of(tensor)).second) nodes.push_back(TensorAccess::node(tensor));
   };
   std::ranges::for_each(roots, visit);
-  for (std::size_t next = 0; next < nodes.size(); ++next) std::ranges::for_each(nodes[next]->inputs, visit);
+  for (std::size_t next = 0; next < nodes.size();) std::ranges::for_each(nodes[next++]->inputs, visit);
   std::ranges::sort(nodes, {}, &Node::serial);
   return nodes;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <future>
 
 #include "troupe/ops/detail/random.hpp"
 
@@ -9,6 +10,8 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::size_t most_announced = 64;
+constexpr std::size_t bytes_worth_a_thread = std::size_t{16} << 20;
+constexpr std::int64_t most_threads = 4;
 
 }  // namespace
 
@@ -107,10 +110,21 @@ void Feeder::load(Staging& staging, const data::Dataset& samples, Range places, 
   const std::span<std::byte> host = staging.host();
   const RandomCounters counters{key, static_cast<std::uint64_t>(places.begin)};
   std::memcpy(host.data(), &counters, sizeof counters);
-  for (std::int64_t row = 0; row < places.size(); ++row) {
-    samples.copy_sample(index_at(places.begin + row), host.subspan(layout.inputs + (row * input), input),
-                        host.subspan(BatchLayout::targets + (row * target), target));
-  }
+  // One core cannot copy a large batch of images as fast as a GPU trains on it.
+  const auto shares =
+      std::clamp<std::int64_t>(static_cast<std::int64_t>(layout.bytes / bytes_worth_a_thread), 1, most_threads);
+  const auto copy_share = [&](std::int64_t share) {
+    for (std::int64_t row = share; row < places.size(); row += shares) {
+      samples.copy_sample(index_at(places.begin + row), host.subspan(layout.inputs + (row * input), input),
+                          host.subspan(BatchLayout::targets + (row * target), target));
+    }
+  };
+  std::vector<std::future<void>> others;
+  others.reserve(shares - 1);
+  for (std::int64_t share = 1; share < shares; ++share)
+    others.push_back(std::async(std::launch::async, copy_share, share));
+  copy_share(0);
+  for (auto& other : others) other.get();
   staging.send(layout.bytes);
 }
 
