@@ -25,7 +25,7 @@ class Task {
   /// `forward(model, batch)` returns an Output. It is traced, once for each size of micro-batch, and not called for
   /// each step: it cannot read a tensor's value.
   template <std::derived_from<nn::Module> Model, std::invocable<const Model&, const Batch&> Forward>
-  Task(const Model& model, data::Splits data, Forward forward)
+  Task(const Model& model, data::Splits data, const Forward& forward)
       : Task(traced(model, std::move(data), [model, forward](const Batch& batch) { return forward(model, batch); })) {}
 
   /// A task with a Replica of its own making.
