@@ -110,7 +110,8 @@ void Checkpointer::fail(const std::string& fault) {
 /// Ends the save, once its step is known and its parcel has come or failed to.
 void Checkpointer::conclude() {
   if (!save_->publish || (!save_->parcel && save_->fault.empty())) return;
-  Save save = *std::exchange(save_, {});
+  Save save = std::move(*save_);
+  save_.reset();
   try {
     if (save.fault.empty()) write(*save.publish, *save.parcel);
   } catch (const Error& error) {
