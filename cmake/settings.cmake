@@ -23,8 +23,9 @@ target_link_libraries(troupe_settings INTERFACE fmt::fmt Threads::Threads)
 target_compile_options(troupe_settings INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;$<$<BOOL:${TROUPE_WERROR}>:-Werror>>")
 if(TROUPE_SANITIZE)
+  # Instrumented code gives GCC false alarms of uninitialised values, as its manual warns.
   target_compile_options(troupe_settings INTERFACE
-    -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+    -fsanitize=${TROUPE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1 -Wno-maybe-uninitialized)
   target_link_options(troupe_settings INTERFACE -fsanitize=${TROUPE_SANITIZE})
 endif()
 
