@@ -24,6 +24,8 @@ template <class T>
 concept Element = std::is_same_v<T, float> || std::is_same_v<T, std::int32_t> || std::is_same_v<T, std::uint8_t>;
 
 template <Element T>
-constexpr DType dtype_of = std::is_same_v<T, float> ? DType::f32 : sizeof(T) == 4 ? DType::i32 : DType::u8;
+constexpr DType dtype_of = std::is_same_v<T, float> ? DType::f32
+                           : sizeof(T) == 4         ? DType::i32
+                                                    : DType::u8;
 
 }  // namespace troupe
