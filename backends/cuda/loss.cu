@@ -1,19 +1,23 @@
 #include <cfloat>
+#include <numbers>
 
 #include "backends/cuda/device.cuh"
 
 namespace troupe::cuda {
 namespace {
 
+/// For bf16, one instruction is exact enough.
 template <class T>
 __device__ float exponential(float x) {
-  return std::is_same_v<T, float> ? expf(x) : __expf(x);
+  if (std::is_same_v<T, float>) return expf(x);
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * std::numbers::log2e_v<float>));
+  return x;
 }
 
 /// `Threads` threads take a row. The first pass keeps a running maximum and sum, and the second, which finds the row in
 /// the L2 cache, writes the gradient.
 template <class T, int N, int Threads>
-__global__ void __launch_bounds__(Threads == warp ? 128 : Threads)
+__global__ void __launch_bounds__(Threads == warp ? 128 : Threads, 2)
     classify(const T* logits, const int* targets, float* losses, T* gradient, Index rows, int width, int classes) {
   const Index row = thread_index() / Threads;
   if (row >= rows) return;
@@ -22,15 +26,25 @@ __global__ void __launch_bounds__(Threads == warp ? 128 : Threads)
   const int target = targets[row];
   const float chosen = target >= 0 && target < classes ? static_cast<float>(logits[target]) : NAN;
 
+  // Only the rare pack with the target or with padding is looked at element by element.
+  const auto read = [&](int i, float (&values)[N]) {
+    const auto pack = load<N>(logits + i);
+#pragma unroll
+    for (int j = 0; j < N; ++j) values[j] = pack[j];
+    if (i + N <= classes) return;
+#pragma unroll
+    for (int j = 0; j < N; ++j) values[j] = i + j < classes ? values[j] : -INFINITY;
+  };
+
   float largest = -FLT_MAX;
   float sum = 0;
-#pragma unroll 4
+#pragma unroll 2
   for (int i = first; i < classes; i += Threads * N) {
-    const auto pack = load<N>(logits + i);
     float values[N];
+    read(i, values);
     const float before = largest;
 #pragma unroll
-    for (int j = 0; j < N; ++j) largest = fmaxf(largest, values[j] = i + j < classes ? pack[j] : -INFINITY);
+    for (int j = 0; j < N; ++j) largest = fmaxf(largest, values[j]);
     sum *= exponential<T>(before - largest);
 #pragma unroll
     for (int j = 0; j < N; ++j) sum += exponential<T>(values[j] - largest);
@@ -42,15 +56,15 @@ __global__ void __launch_bounds__(Threads == warp ? 128 : Threads)
 
   __syncwarp();  // All have read the target's logit.
   const float share = 1 / total;
-#pragma unroll 4
+#pragma unroll 2
   for (int i = first; i < width; i += Threads * N) {
-    const auto pack = load<N>(logits + i);
     float values[N];
+    read(i, values);
 #pragma unroll
-    for (int j = 0; j < N; ++j) {
-      values[j] = target < 0 || i + j >= classes
-                      ? 0
-                      : (exponential<T>(pack[j] - shift) * share) - (i + j == target ? 1.F : 0.F);
+    for (int j = 0; j < N; ++j) values[j] = exponential<T>(values[j] - shift) * share;
+    if (target < 0 || (target >= i && target < i + N)) {
+#pragma unroll
+      for (int j = 0; j < N; ++j) values[j] = target < 0 ? 0 : values[j] - (i + j == target ? 1.F : 0.F);
     }
     store(values, gradient + (row * width) + i);
   }
