@@ -6,6 +6,26 @@ namespace troupe::actors::simulated {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+/// An action that calls `otherwise` if it is destroyed without having run.
+std::function<void()> or_else(std::function<void()> action, std::function<void()> otherwise) {
+  struct Guard {
+    std::function<void()> otherwise;
+    ~Guard() {
+      if (otherwise) otherwise();
+    }
+  };
+  const auto guard = std::make_shared<Guard>();
+  guard->otherwise = std::move(otherwise);
+  return [action = std::move(action), guard] {
+    guard->otherwise = nullptr;
+    action();
+  };
+}
+
+}  // namespace
+
 World::~World() {
   for (const auto& process : processes_) process->kill();
   schedule_.clear();
@@ -29,10 +49,13 @@ std::vector<Process*> World::processes() const {
 Channel::Channel(World& world, std::string from, std::string to)
     : world_(world), from_(std::move(from)), to_(std::move(to)), latency_(world.schedule().one_in(4) ? 2ms : 100us) {}
 
+// What is in flight holds its link, which holds this channel, so it is dropped if the world ends first.
 void Channel::carry(std::function<void()> deliver) {
   queue_.push_back(std::move(deliver));
   if (queue_.size() == 1) {
-    world_.schedule().after(world_.schedule().jitter(latency_), [self = shared_from_this()] { self->pump(); });
+    const auto self = shared_from_this();
+    world_.schedule().after(world_.schedule().jitter(latency_),
+                            or_else([self] { self->pump(); }, [self] { self->queue_.clear(); }));
   }
 }
 
@@ -44,7 +67,9 @@ void Channel::pump() {
     queue_.pop_front();
   }
   if (!queue_.empty()) {
-    schedule.after(schedule.jitter(cut ? 100ms : 20us), [self = shared_from_this()] { self->pump(); });
+    const auto self = shared_from_this();
+    schedule.after(schedule.jitter(cut ? 100ms : 20us),
+                   or_else([self] { self->pump(); }, [self] { self->queue_.clear(); }));
   }
 }
 

@@ -41,7 +41,7 @@ Simulation::Process& Simulation::start_coordinator() {
   return world_.start("head", [this, config = config(), toy = toy, build = build, token = token](Process& process) {
     auto [job, workload] = load(config, toy);
     config.reject_unknown_keys();
-    const auto self = std::make_shared<CoordinatorProcess>(process.listen(head(), token));
+    auto self = std::make_shared<CoordinatorProcess>(process.listen(head(), token));
     auto opened = cluster::open_run(process, {folder_, config, job, std::move(workload), min_workers});
     if (!opened) return process.root().send(Outcome{.message = "it had finished"}), self;
 
