@@ -12,10 +12,15 @@ dependencies:
   - capnproto=1.5
   - cli11
   - gtest
+  - libcurl
   - libhwy
+  - libjpeg-turbo
+  - libpng
+  - libutf8proc
   - nlohmann_json
   - onednn=3.13
   - openssl=3
+  - pcre2
   - prometheus-cpp=1.3
   - fmt
   - tomlplusplus

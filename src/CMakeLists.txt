@@ -1,13 +1,22 @@
+find_package(CURL REQUIRED)
+find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(PNG REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
+find_library(PCRE2_LIBRARY pcre2-8 REQUIRED)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 # What the actors need: no graph and no back end, so that their tests build quickly under each sanitizer.
 troupe_part(base
-  SOURCES troupe/core/*.cpp troupe/data/*.cpp troupe/store/*.cpp
-          troupe/train/job.cpp troupe/train/timeline.cpp troupe/train/tally.cpp
-  LINKS nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  SOURCES troupe/core/*.cpp troupe/store/*.cpp troupe/train/job.cpp troupe/train/timeline.cpp troupe/train/tally.cpp
+  LINKS nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+
+# The readers of users' files.
+troupe_part(data SOURCES troupe/data/*.cpp troupe/hub/*.cpp
+  LINKS CURL::libcurl JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 
 troupe_part(library
   SOURCES troupe/graph/*.cpp troupe/ops/*.cpp troupe/nn/*.cpp troupe/optim/*.cpp troupe/metrics/*.cpp
-          troupe/models/*.cpp troupe/train/task.cpp troupe/train/detail/*.cpp)
+          troupe/models/*.cpp troupe/train/task.cpp troupe/train/detail/*.cpp
+  LINKS nlohmann_json::nlohmann_json)

@@ -11,6 +11,7 @@
 #include "troupe/data/dataset.hpp"
 #include "troupe/data/hold_out.hpp"
 #include "troupe/data/idx.hpp"
+#include "troupe/data/preparation.hpp"
 #include "troupe/data/random.hpp"
 #include "troupe/data/text.hpp"
 #include "troupe/graph/autodiff.hpp"

@@ -40,15 +40,18 @@ def ignoring_some(targets):
 
 
 def elementwise_cases():
-    unary = {name: getattr(torch, name) for name in "neg abs square sqrt rsqrt exp expm1 log tanh erf sigmoid".split()}
+    unary = {
+        name: getattr(torch, name)
+        for name in ["neg", "abs", "square", "sqrt", "rsqrt", "exp", "expm1", "log", "tanh", "erf", "sigmoid"]
+    }
     unary |= {"relu": F.relu, "silu": F.silu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
     for name, function in unary.items():
         yield name, function, [with_edges(EDGES[:-2] if name.startswith("exp") else EDGES)]
         yield f"{name}_not_finite", lambda x, f=function: f(x).detach(), [torch.tensor(NOT_FINITE, dtype=torch.float64)]
-    for name in "add sub mul div maximum minimum".split():
+    for name in ["add", "sub", "mul", "div", "maximum", "minimum"]:
         yield name, getattr(torch, name), [noise(3, 1, 20), noise(5, 1)]
     ties = [torch.tensor([1.0, 2, 3, math.nan, 0]).double(), torch.tensor([2.0, 2, 2, 0, math.nan]).double()]
-    for name in "maximum minimum eq ne lt le gt ge".split():
+    for name in ["maximum", "minimum", "eq", "ne", "lt", "le", "gt", "ge"]:
         yield f"{name}_ties", getattr(torch, name), ties
     yield "where", lambda a, b: torch.where(a > 0, a, b), [noise(4, 24), noise(24)]
     yield "numbers", lambda x: (2 - x) * 0.5 + 3 / (x * x + 1), [noise(4, 24)]

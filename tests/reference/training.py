@@ -24,7 +24,9 @@ class Cnn(nn.Module):
 
 
 def state(prefix, model):
-    return {f"{prefix}.{name}": value.clone() for name, value in model.state_dict().items() if value.is_floating_point()}
+    return {
+        f"{prefix}.{name}": value.clone() for name, value in model.state_dict().items() if value.is_floating_point()
+    }
 
 
 def accumulate(model, images, labels, micro_batch):
@@ -61,7 +63,11 @@ def train(name, make_optimizer, make_schedule, micro_batch, clip, images, labels
         schedule.step()
     logits = model.eval()(images[:BATCH])
     scores = [F.cross_entropy(logits, labels[:BATCH]), (logits.argmax(1) == labels[:BATCH]).double().mean()]
-    return tensors | state(f"{name}.final", model) | {f"{name}.log": torch.tensor(log), f"{name}.scores": torch.stack(scores)}
+    return (
+        tensors
+        | state(f"{name}.final", model)
+        | {f"{name}.log": torch.tensor(log), f"{name}.scores": torch.stack(scores)}
+    )
 
 
 def references():

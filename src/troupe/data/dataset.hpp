@@ -30,11 +30,14 @@ class Dataset {
   virtual std::uint64_t fingerprint() const;
 };
 
+class Preparation;
+
 /// What a job trains on and is judged on.
 struct Splits {
   std::shared_ptr<const Dataset> train;
   std::shared_ptr<const Dataset> valid;  ///< Null for a job without evaluation.
   std::int64_t classes = 0;              ///< Targets lie in [0, classes); 0 if they are not classes, or it is unknown.
+  std::shared_ptr<const Preparation> preparation;  ///< Null if nothing but this data can be read.
 };
 
 }  // namespace troupe::data

@@ -51,7 +51,8 @@ Splits hold_out(const Splits& splits, double fraction) {
   const auto held = std::clamp<std::int64_t>(std::llround(fraction * static_cast<double>(size)), 1, size - 1);
   return {.train = std::make_shared<Share>(splits.train, held, size - held),
           .valid = std::make_shared<Share>(splits.train, 0, held),
-          .classes = splits.classes};
+          .classes = splits.classes,
+          .preparation = splits.preparation};
 }
 
 }  // namespace troupe::data

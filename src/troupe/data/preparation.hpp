@@ -1,0 +1,45 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "troupe/data/dataset.hpp"
+
+namespace troupe::data {
+
+/// Samples whose targets are not known.
+struct Questions {
+  std::shared_ptr<const Dataset> samples;  ///< Their targets are zeros.
+  std::string heading;                     ///< What the names are, such as "line" or "file".
+  std::vector<std::string> names;          ///< One for each sample, by which a person finds it in the input.
+};
+
+/// What a model is given, and what it answers.
+struct Signature {
+  TensorType input;                  ///< Of one sample.
+  std::int64_t vocabulary = 0;       ///< If the input is tokens: how many there are.
+  std::vector<std::string> classes;  ///< By number; empty if a target is not a class.
+  double target_mean = 0;            ///< This and the deviation are those of the training targets, if they are numbers.
+  double target_deviation = 1;
+};
+
+/// How files become samples: all that a reader has learnt from the training data, such as the statistics of columns and
+/// the names of classes. It is saved with the model, so that new data is treated alike.
+class Preparation {
+ public:
+  virtual ~Preparation() = default;
+
+  virtual const Signature& signature() const = 0;
+
+  /// More data like the training data, to evaluate on.
+  virtual std::shared_ptr<const Dataset> labelled(const std::filesystem::path& path) const = 0;
+
+  /// Data to predict for. It need not have targets.
+  virtual Questions unlabelled(const std::filesystem::path& path) const = 0;
+
+  /// One JSON object with a "kind" and a "format" number. It holds no path, and is the same for the same data.
+  virtual std::string to_json() const = 0;
+};
+
+}  // namespace troupe::data
