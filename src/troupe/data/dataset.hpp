@@ -26,6 +26,16 @@ class Dataset {
   /// Writes a sample into its rows of a batch. Override it to spare the allocations of `sample`.
   virtual void copy_sample(std::int64_t index, std::span<std::byte> input, std::span<std::byte> target) const;
 
+  /// What training calls in place of `copy_sample`. Override it to vary the sample at random, as by a crop or a flip.
+  /// All chance must come from `key`, which follows from the job's seed, the step and the sample's place in the batch.
+  virtual void copy_augmented(std::int64_t index, std::uint64_t /*key*/, std::span<std::byte> input,
+                              std::span<std::byte> target) const {
+    copy_sample(index, input, target);
+  }
+
+  /// Whether making a sample takes much longer than copying it, so that several threads should make a batch.
+  virtual bool costly() const { return false; }
+
   /// Differs between data sets that differ. By default it covers the size and a spread of up to 1,024 samples.
   virtual std::uint64_t fingerprint() const;
 };

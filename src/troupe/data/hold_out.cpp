@@ -24,6 +24,13 @@ class Share final : public Dataset {
     whole_->copy_sample(source(index), input, target);
   }
 
+  void copy_augmented(std::int64_t index, std::uint64_t key, std::span<std::byte> input,
+                      std::span<std::byte> target) const override {
+    whole_->copy_augmented(source(index), key, input, target);
+  }
+
+  bool costly() const override { return whole_->costly(); }
+
   std::uint64_t fingerprint() const override {
     return detail::derive(detail::derive(whole_->fingerprint(), begin_), size_);
   }
