@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "troupe/data/dataset.hpp"
+
+namespace troupe::data {
+
+enum class CsvTask { automatic, classification, regression };
+
+/// Columns are named as in the header, in any letter case.
+struct CsvOptions {
+  std::filesystem::path path;
+  std::string label;  ///< The column to predict.
+  /// What to evaluate on: nothing, this fraction of the rows, or another file.
+  std::variant<std::monostate, double, std::filesystem::path> valid;
+  CsvTask task = CsvTask::automatic;
+  std::vector<std::string> ignore;       ///< Columns to leave out.
+  std::vector<std::string> categorical;  ///< Columns whose values are names, exactly as they are written.
+  std::vector<std::string> missing;      ///< What stands for no value, as an empty cell does.
+  std::optional<char> decimal;           ///< '.' or ','; by default each file's numbers tell.
+
+  std::string text;                 ///< If given, this column is the only input, and is cut into tokens.
+  std::int64_t context = 0;         ///< The tokens in a sample of text.
+  std::int64_t vocabulary = 30000;  ///< The most tokens to learn from the text.
+};
+
+/// The rows of a table, as programs and spreadsheets save it. What is ambiguous is an InputError. The splits'
+/// `preparation` holds what was learnt from the training rows.
+///
+/// An input is f32[features], with numbers standardised and categories one-hot, or for a text column i32[context]
+/// tokens, padded at the end with 0. A target is an i32 class, or an f32 scalar in the column's own units.
+Splits csv(const CsvOptions& options);
+
+}  // namespace troupe::data
