@@ -15,9 +15,13 @@ std::vector<std::byte> encode(const NamedTensors& tensors);
 /// Throws an InputError that begins with `origin` unless `bytes` are a whole and consistent file.
 NamedTensors decode(std::span<const std::byte> bytes, std::string_view origin);
 
-/// Replaces `file` atomically.
-void save(const NamedTensors& tensors, const std::filesystem::path& file);
+/// Scalars to be stored as I64, such as the `num_batches_tracked` that PyTorch's BatchNorm expects.
+using Counters = std::map<std::string, std::int64_t>;
 
+/// Replaces `file` atomically.
+void save(const NamedTensors& tensors, const std::filesystem::path& file, const Counters& counters = {});
+
+/// All tensors in their own dtypes. `Weights` reads other programs' files.
 NamedTensors load(const std::filesystem::path& file);
 
 }  // namespace troupe::safetensors

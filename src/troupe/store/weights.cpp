@@ -1,0 +1,117 @@
+#include "troupe/store/weights.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <cstring>
+
+#include "troupe/core/detail/file.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/store/detail/header.hpp"
+
+namespace troupe::safetensors {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::StoredTensor;
+
+/// One open file.
+struct Shard {
+  explicit Shard(const fs::path& file) : mapped(file, detail::MappedFile::Access::whole) {
+    for (const StoredTensor& tensor : detail::stored_tensors(mapped.bytes(), file.string())) {
+      tensors[tensor.name] = tensor;
+    }
+  }
+
+  detail::MappedFile mapped;
+  std::map<std::string, StoredTensor> tensors;
+};
+
+/// The one file of weights, or the index of several.
+fs::path find_weights(const fs::path& path) {
+  std::error_code reported_by_opening;
+  if (!fs::is_directory(path, reported_by_opening)) return path;
+  const auto holds = [&](std::string_view name) {
+    return fs::symlink_status(path / name, reported_by_opening).type() != fs::file_type::not_found;
+  };
+  for (const std::string_view name : {detail::weights_name, detail::shard_index_name}) {
+    if (holds(name)) return path / name;
+  }
+  if (holds("pytorch_model.bin") || holds("pytorch_model.bin.index.json")) {
+    throw InputError(
+        fmt::format("{}: has its weights only as pytorch_model.bin, a Python pickle; load the model with transformers "
+                    "and call save_pretrained, which writes safetensors",
+                    path.string()));
+  }
+  throw InputError(
+      fmt::format("{}: holds neither {} nor {}", path.string(), detail::weights_name, detail::shard_index_name));
+}
+
+float from_bf16(std::uint32_t bits) { return std::bit_cast<float>(bits << 16); }
+
+float from_f16(std::uint32_t bits) {
+  const std::uint32_t exponent = (bits >> 10) & 31;
+  const std::uint32_t fraction = bits & 1023;
+  const std::uint32_t magnitude = exponent == 0 ? std::bit_cast<std::uint32_t>(static_cast<float>(fraction) * 0x1p-24F)
+                                                : ((exponent == 31 ? 255 : exponent + 112) << 23) | (fraction << 13);
+  return std::bit_cast<float>(((bits >> 15) << 31) | magnitude);
+}
+
+template <auto convert>
+HostTensor widened(const StoredTensor& stored) {
+  HostTensor tensor(TensorType{DType::f32, stored.shape});
+  const std::span<std::byte> out = tensor.bytes();
+  for (std::size_t i = 0; i < out.size() / sizeof(float); ++i) {
+    std::uint16_t bits = 0;
+    std::memcpy(&bits, &stored.bytes[i * sizeof bits], sizeof bits);
+    const float value = convert(bits);
+    std::memcpy(&out[i * sizeof value], &value, sizeof value);
+  }
+  return tensor;
+}
+
+}  // namespace
+
+struct Weights::Files {
+  const Shard& open(const fs::path& file) { return shards.try_emplace(file, file).first->second; }
+
+  void list(const std::string& name, const fs::path& file) {
+    const auto& stored = open(file).tensors;
+    const auto found = stored.find(name);
+    if (found == stored.end()) {
+      throw InputError(fmt::format("{}: has no tensor {:.200?}, though the index says so", file.string(), name));
+    }
+    entries[name] = {found->second.dtype, found->second.shape, file};
+  }
+
+  fs::path origin;
+  std::map<fs::path, Shard> shards;
+  std::map<std::string, Entry> entries;
+};
+
+Weights::Weights(const fs::path& path) {
+  auto files = std::make_shared<Files>();
+  const fs::path& origin = files->origin = find_weights(path);
+  if (origin.extension() == ".json") {
+    for (const auto& [name, shard] : detail::read_shard_index(origin)) files->list(name, origin.parent_path() / shard);
+  } else {
+    for (const auto& [name, tensor] : files->open(origin).tensors) files->list(name, origin);
+  }
+  files_ = std::move(files);
+}
+
+const std::map<std::string, Weights::Entry>& Weights::tensors() const { return files_->entries; }
+
+HostTensor Weights::read(const std::string& name) const {
+  const auto found = tensors().find(name);
+  if (found == tensors().end()) throw InputError(fmt::format("{}: has no tensor {:?}", files_->origin.string(), name));
+  const fs::path& file = found->second.file;
+  const StoredTensor& stored = files_->shards.at(file).tensors.at(name);
+  if (stored.dtype == "F32") return {{DType::f32, stored.shape}, stored.bytes};
+  if (stored.dtype == "F16") return widened<from_f16>(stored);
+  if (stored.dtype == "BF16") return widened<from_bf16>(stored);
+  throw InputError(fmt::format("{}: tensor {:.200?}: its dtype is {:.20?}, expected F32, F16 or BF16", file.string(),
+                               name, stored.dtype));
+}
+
+}  // namespace troupe::safetensors
