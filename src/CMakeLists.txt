@@ -1,6 +1,7 @@
 find_package(CURL REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(PNG REQUIRED)
 find_package(tomlplusplus REQUIRED)
 find_package(ZLIB REQUIRED)
@@ -14,7 +15,8 @@ troupe_part(base
 
 # The readers of users' files.
 troupe_part(data SOURCES troupe/data/*.cpp troupe/hub/*.cpp
-  LINKS CURL::libcurl JPEG::JPEG nlohmann_json::nlohmann_json PNG::PNG ZLIB::ZLIB ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
+  LINKS CURL::libcurl JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto PNG::PNG ZLIB::ZLIB
+        ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 
 troupe_part(library
   SOURCES troupe/graph/*.cpp troupe/ops/*.cpp troupe/nn/*.cpp troupe/optim/*.cpp troupe/metrics/*.cpp
