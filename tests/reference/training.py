@@ -1,5 +1,7 @@
 """Twenty optimizer steps of a small `cnn` in PyTorch, in float64, for tests/train/parity_test.cpp."""
 
+from unittest import mock
+
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -48,19 +50,19 @@ def accumulate(model, images, labels, micro_batch):
     return total
 
 
-def train(name, make_optimizer, make_schedule, micro_batch, clip, images, labels):
+def train(name, make_optimizers, make_schedule, micro_batch, clip, images, labels):
     torch.manual_seed(1)
     model = Cnn().to(images.dtype)
     tensors = state("initial", model)
-    optimizer = make_optimizer(model.parameters())
-    schedule = make_schedule(optimizer)
+    optimizers = make_optimizers(model)
+    schedules = [make_schedule(optimizer) for optimizer in optimizers]
     log = []
     for x, y in zip(images.split(BATCH), labels.split(BATCH), strict=True):
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = accumulate(model, x, y, micro_batch)
-        log.append([loss, nn.utils.clip_grad_norm_(model.parameters(), clip).item(), schedule.get_last_lr()[0]])
-        optimizer.step()
-        schedule.step()
+        log.append([loss, nn.utils.clip_grad_norm_(model.parameters(), clip).item(), schedules[0].get_last_lr()[0]])
+        for stepper in optimizers + schedules:
+            stepper.step()
     logits = model.eval()(images[:BATCH])
     scores = [F.cross_entropy(logits, labels[:BATCH]), (logits.argmax(1) == labels[:BATCH]).double().mean()]
     return (
@@ -70,13 +72,59 @@ def train(name, make_optimizer, make_schedule, micro_batch, clip, images, labels
     )
 
 
+def plain(optimizer, lr, **options):
+    return lambda model: [optimizer(model.parameters(), lr, **options)]
+
+
+def muon(model):
+    matrices = [parameter for parameter in model.parameters() if parameter.dim() == 2]
+    others = [parameter for parameter in model.parameters() if parameter.dim() != 2]
+    return [torch.optim.Muon(matrices, 5e-3), torch.optim.AdamW(others, 5e-3, weight_decay=0.1)]
+
+
+def groups(model):
+    model.stages[0].requires_grad_(False)
+    norm, others = model.stages[1].norm.parameters(), [model.stages[1].conv.weight, *model.hidden.parameters()]
+    adamw = torch.optim.AdamW(
+        [{"params": others}, {"params": norm, "lr": 1e-2, "weight_decay": 0}], 2e-3, weight_decay=1
+    )
+    return [adamw, torch.optim.SGD(model.head.parameters(), 0.05, momentum=0.5)]
+
+
+def sequence(optimizer):
+    schedules = torch.optim.lr_scheduler
+    phases = [schedules.ConstantLR(optimizer, 0.5, 6), schedules.CosineAnnealingLR(optimizer, STEPS - 6)]
+    return schedules.SequentialLR(optimizer, phases, [6])
+
+
+def other_cases():
+    optim, schedules = torch.optim, torch.optim.lr_scheduler
+    yield (
+        "adam",
+        plain(optim.Adam, 3e-3, betas=(0.9, 0.5), weight_decay=0.1, amsgrad=True),
+        lambda o: schedules.LinearLR(o, 1, 0.1, STEPS),
+    )
+    yield (
+        "rmsprop",
+        plain(optim.RMSprop, 2e-4, alpha=0.9, eps=1e-4, weight_decay=0.01, momentum=0.5, centered=True),
+        lambda o: schedules.StepLR(o, 7, 0.5),
+    )
+    yield (
+        "adagrad",
+        plain(optim.Adagrad, 0.01, lr_decay=0.1, weight_decay=0.01, initial_accumulator_value=0.1),
+        lambda o: schedules.ExponentialLR(o, 0.9),
+    )
+    yield "muon", muon, lambda o: schedules.LambdaLR(o, lambda done: 2 * min((done + 1) ** -0.5, (done + 1) * 4**-1.5))
+    yield "groups", groups, sequence
+
+
 def references():
     torch.manual_seed(0)
     labels = torch.randint(10, (STEPS * BATCH,))
     images = (torch.rand(STEPS * BATCH, 1, 8, 8) + torch.rand(10, 1, 8, 8)[labels]).double()
     schedules = torch.optim.lr_scheduler
     settings = (
-        lambda parameters: torch.optim.AdamW(parameters, 3e-3, betas=(0.9, 0.99), weight_decay=0.1),
+        plain(torch.optim.AdamW, 3e-3, betas=(0.9, 0.99), weight_decay=0.1),
         lambda optimizer: schedules.CosineAnnealingLR(optimizer, STEPS, 1e-4),
         *(BATCH, 2.0),
     )
@@ -85,8 +133,13 @@ def references():
     adamw["adamw.autocast_log"] = train("adamw", *settings, images.float(), labels)["adamw.log"]
     sgd = train(
         "sgd",
-        lambda parameters: torch.optim.SGD(parameters, 0.02, momentum=0.9, weight_decay=1e-3, nesterov=True),
+        plain(torch.optim.SGD, 0.02, momentum=0.9, weight_decay=1e-3, nesterov=True),
         lambda optimizer: schedules.LambdaLR(optimizer, lambda done: min((done + 1) / 4, 1)),
         *(3, torch.inf, images, labels),
     )
-    return {"images": images, "labels": labels} | adamw | sgd
+    tensors = {"images": images, "labels": labels} | adamw | sgd
+    # PyTorch's Muon always rounds to bf16, and Troupe's only in a bf16 job.
+    with mock.patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):
+        for name, make_optimizers, make_schedule in other_cases():
+            tensors |= train(name, make_optimizers, make_schedule, BATCH, torch.inf, images, labels)
+    return tensors

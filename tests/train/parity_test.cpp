@@ -79,6 +79,51 @@ TEST_P(TrainingParity, SgdOverUnevenMicroBatchesMatchesPyTorch) {
   check("sgd", sgd);
 }
 
+const std::string plain = "train = {steps = 20, batch = 8}\n";
+
+TEST_P(TrainingParity, AdamOnALineMatchesPyTorch) {
+  check("adam", plain + R"(
+    optimizer = {kind = "adam", lr = 3e-3, betas = [0.9, 0.5], weight_decay = 0.1, amsgrad = true}
+    schedule = {kind = "linear", min_lr = 3e-4})");
+}
+
+TEST_P(TrainingParity, RmsPropInStepsMatchesPyTorch) {
+  check("rmsprop", plain + R"(
+    schedule = {kind = "step", step_size = 7, gamma = 0.5}
+    [optimizer]
+    kind = "rmsprop"
+    lr = 2e-4
+    alpha = 0.9
+    eps = 1e-4
+    weight_decay = 0.01
+    momentum = 0.5
+    centered = true)");
+}
+
+TEST_P(TrainingParity, AdagradFallingExponentiallyMatchesPyTorch) {
+  check("adagrad", plain + R"(
+    optimizer = {kind = "adagrad", lr = 0.01, lr_decay = 0.1, weight_decay = 0.01, initial_accumulator_value = 0.1}
+    schedule = {kind = "exponential", gamma = 0.9})");
+}
+
+TEST_P(TrainingParity, MuonWithNoamsScheduleMatchesPyTorch) {
+  const PlannedWith options({.poison = true});
+  check("muon", plain + R"(
+    optimizer = {kind = "muon", lr = 5e-3}
+    schedule = {kind = "noam", warmup = 4})");
+}
+
+TEST_P(TrainingParity, GroupsBesideFrozenParametersInASequenceOfSchedulesMatchPyTorch) {
+  check("groups", plain + R"(
+    model.freeze = ["stages", "!stages.1"]
+    schedule = {kind = "sequence", phases = ["hold", "fall"], hold = {lr = 1e-3, steps = 6}, fall.kind = "cosine"}
+    [optimizer]
+    lr = 2e-3
+    weight_decay = 1
+    groups.norms = {match = "stages.1.norm", lr = 1e-2, weight_decay = 0}
+    groups.head = {match = ["head.*"], kind = "sgd", lr = 0.05, momentum = 0.5})");
+}
+
 TEST_P(TrainingParity, HoldsWithoutPassesOrReuseOfMemory) {
   const PlannedWith options({.passes = false, .reuse_memory = false, .poison = true});
   check("sgd", sgd);

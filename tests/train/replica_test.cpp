@@ -145,6 +145,22 @@ TEST_P(Replicas, GoOnFromASnapshotToTheSameBytesAlsoWhenUpdatedRangeByRange) {
   EXPECT_EQ(second.replica().snapshot().optimizer, first.replica().snapshot().optimizer);
 }
 
+TEST_P(Replicas, GiveTheSameBytesWhereverMuonsUpdateIsCut) {
+  const std::string job = cnn_job(12) + "\noptimizer.kind = \"muon\"";
+  Trainer whole(models::builtin_task, job, device());
+  Trainer cut(models::builtin_task, job, device());
+  whole.train(Step{1});
+  cut.measure(Step{1});
+  const std::int64_t size = cut.replica().buckets().back().end;
+  std::vector<std::int64_t> cuts;
+  for (std::int64_t place = 0; place <= size; place += 512) cuts.push_back(cut.replica().cut_before(place));
+  cuts.erase(std::unique(cuts.begin(), cuts.end()), cuts.end());
+  EXPECT_THAT(cuts.size(), ::testing::AllOf(::testing::Gt(3), ::testing::Lt(10))) << "a matrix is never cut";
+  for (std::size_t i = 1; i < cuts.size(); ++i) cut.replica().update(Step{1}, {cuts[i - 1], cuts[i]});
+  EXPECT_EQ(cut.replica().snapshot().model, whole.replica().snapshot().model);
+  EXPECT_EQ(cut.replica().snapshot().optimizer, whole.replica().snapshot().optimizer);
+}
+
 TEST_P(Replicas, AreNotMisledByWrongHints) {
   Trainer trainer(models::builtin_task, cnn_job(4), device());
   const double loss = trainer.measure(Step{2}).loss;
@@ -176,6 +192,9 @@ TEST(Tasks, RefuseBadKeysByName) {
   EXPECT_THAT(with("optimizer.lr=-1"), refuses("optimizer.lr"));
   EXPECT_THAT(with("optimizer.betas=[0.9]"), refuses("optimizer.betas"));
   EXPECT_THAT(with("schedule.kind=cosin"), refuses("cosine"));
+  EXPECT_THAT(with("schedule.kind=noam"), refuses("schedule.warmup is missing"));
+  EXPECT_THAT(with("model.freeze=head.wieght"), refuses(R"(such as "head.weight", but "head.wieght" matches none)"));
+  EXPECT_THAT(with("optimizer.groups.head.lr=0.1"), refuses("optimizer.groups.head.match is missing"));
   EXPECT_THAT(with(R"(eval.metrics=["acuracy"])"), refuses("names among loss, accuracy"));
 }
 

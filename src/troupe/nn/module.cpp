@@ -79,8 +79,7 @@ void Module::load_state(const NamedTensors& state) const {
   for (const auto& [name, variable] : variables) expected[name] = {DType::f32, variable->shape};
   detail::expect_state(state, expected, "model");
   for (const auto& [name, variable] : variables) {
-    variable->given = Tensor(state.at(name), variable->settings->device);
-    variable->drawn = {};
+    variable->give(Tensor(state.at(name), variable->settings->device));
   }
 }
 
@@ -96,7 +95,7 @@ void Module::to(Device device) const {
 
 void Module::reset(std::uint64_t seed) const {
   node_->tree->settings->seed = seed;
-  for (const auto& variable : node_->tree->variables) variable->given = variable->drawn = {};
+  for (const auto& variable : node_->tree->variables) variable->give({});
 }
 
 void Module::train(bool training) const { node_->tree->settings->training = training; }

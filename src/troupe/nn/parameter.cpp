@@ -16,6 +16,7 @@ namespace detail {
 
 Tensor Variable::initial(std::uint64_t seed, Device device) const {
   if (given.defined()) return given.to(device);
+  if (stored) return Tensor(stored(), device);
   if (init.kind == nn::Init::Kind::constant) return full(shape, init.scale, {device, DType::f32});
   const std::uint64_t key = derive(derive(seed, "parameters"), path);
   if (init.kind == nn::Init::Kind::normal) return keyed_random(Random::Kind::normal, shape, key, device) * init.scale;
@@ -43,8 +44,7 @@ Variable& variable_of(const std::shared_ptr<Variable>& variable) {
 void set_values(Variable& variable, const Tensor& values) {
   expect(values.shape() == variable.shape, variable.path, "values of the shape " + to_string(variable.shape), {values});
   expect(Trace::current() == nullptr, variable.path, "not to be set inside a training step");
-  variable.given = detach(cast(values, DType::f32).to(variable.settings->device));
-  variable.drawn = {};
+  variable.give(detach(cast(values, DType::f32).to(variable.settings->device)));
 }
 
 }  // namespace
@@ -57,7 +57,10 @@ Parameter::Parameter(const Module& owner, const std::string& name, Shape shape, 
 
 const Shape& Parameter::shape() const { return detail::variable_of(variable_).shape; }
 
-Tensor Parameter::value() const { return variable_ ? variable_->value() : Tensor(); }
+Tensor Parameter::value() const {
+  if (!variable_) return {};
+  return variable_->adapted ? variable_->adapted(variable_->value()) : variable_->value();
+}
 
 void Parameter::set(const Tensor& values) const { detail::set_values(detail::variable_of(variable_), values); }
 

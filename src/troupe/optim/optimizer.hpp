@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -25,6 +26,9 @@ class Optimizer {
   /// PyTorch's names for the tensors that it keeps beside each parameter. They start at zero.
   virtual std::vector<std::string> state_names() const = 0;
 
+  /// Whether it needs one whole matrix at a time instead. A job then leaves all other parameters to AdamW.
+  virtual bool by_matrix() const { return false; }
+
   /// Returns the new parameter, and replaces each tensor of `state`.
   virtual Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
                         const Progress& progress) const = 0;
@@ -39,13 +43,45 @@ struct SgdOptions {
 
 std::unique_ptr<Optimizer> sgd(const SgdOptions& options = {});
 
-struct AdamWOptions {
+struct AdamOptions {
   double beta1 = 0.9;
   double beta2 = 0.999;
   double eps = 1e-8;
-  double weight_decay = 0.01;
+  std::optional<double> weight_decay;  ///< Unless given, 0 for Adam and 0.01 for AdamW.
+  bool amsgrad = false;
 };
 
-std::unique_ptr<Optimizer> adamw(const AdamWOptions& options = {});
+std::unique_ptr<Optimizer> adam(const AdamOptions& options = {});
+std::unique_ptr<Optimizer> adamw(const AdamOptions& options = {});
+
+struct RmsPropOptions {
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
+};
+
+std::unique_ptr<Optimizer> rmsprop(const RmsPropOptions& options = {});
+
+struct AdagradOptions {
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
+};
+
+std::unique_ptr<Optimizer> adagrad(const AdagradOptions& options = {});
+
+struct MuonOptions {
+  double weight_decay = 0.1;
+  double momentum = 0.95;
+  bool nesterov = true;
+  int ns_steps = 5;
+  bool match_rms_adamw = false;  ///< Scale each update to AdamW's size, so that AdamW's rates serve.
+};
+
+/// It orthogonalises in the `default_float` of the parameter's device.
+std::unique_ptr<Optimizer> muon(const MuonOptions& options = {});
 
 }  // namespace troupe::optim

@@ -1,4 +1,3 @@
-#include "troupe/core/detail/keys.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/optim/detail/from_config.hpp"
 
@@ -33,13 +32,13 @@ class Sgd final : public optim::Optimizer {
 
 std::unique_ptr<optim::Optimizer> optim::sgd(const SgdOptions& options) { return std::make_unique<Sgd>(options); }
 
-std::unique_ptr<optim::Optimizer> detail::read_sgd(const Config& config) {
-  const optim::SgdOptions options{.momentum = read_non_negative(config, "optimizer.momentum", 0),
-                                  .dampening = read_non_negative(config, "optimizer.dampening", 0),
-                                  .weight_decay = read_non_negative(config, "optimizer.weight_decay", 0),
-                                  .nesterov = config.get("optimizer.nesterov", false)};
-  config.require(!options.nesterov || (options.momentum > 0 && options.dampening == 0), "optimizer.nesterov",
-                 "false, unless there is momentum and no dampening");
+std::unique_ptr<optim::Optimizer> detail::read_sgd(const OptimizerKeys& keys) {
+  const optim::SgdOptions options{.momentum = keys.non_negative("momentum", 0),
+                                  .dampening = keys.non_negative("dampening", 0),
+                                  .weight_decay = keys.non_negative("weight_decay", 0),
+                                  .nesterov = keys.flag("nesterov", false)};
+  keys.config.require(!options.nesterov || (options.momentum > 0 && options.dampening == 0), keys.key("nesterov"),
+                      "false, unless there is momentum and no dampening");
   return optim::sgd(options);
 }
 

@@ -40,7 +40,7 @@ struct StepResult {
 /// when a call returns, unless it returns values.
 class Replica {
  public:
-  /// Buckets begin at multiples of this many floats, and so must the ranges given to `update`.
+  /// Buckets and cuts lie at multiples of this many floats.
   static constexpr std::int64_t block = 1024;
 
   /// How many steps may be measured before the oldest one's `result` is taken.
@@ -58,6 +58,9 @@ class Replica {
 
   /// Slices that cover a buffer, in the order in which the backward pass completes them; the same on every replica.
   virtual std::span<const Range> buckets() const = 0;
+
+  /// The last place up to this one where a range given to `update` may begin or end. Each bucket begins at such a cut.
+  virtual std::int64_t cut_before(std::int64_t place) const { return place - (place % block); }
 
   /// Buffer number k, in the device's memory. It never moves.
   virtual std::span<float> buffer(int k) = 0;

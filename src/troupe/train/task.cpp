@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include "troupe/core/detail/hash.hpp"
+#include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/preparation.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
 #include "troupe/train/detail/tracer.hpp"
 
@@ -26,6 +28,12 @@ void read_sample_types(Recipe& recipe) {
   }
 }
 
+std::map<std::string, Shape> parameter_shapes(const nn::Module& model) {
+  std::map<std::string, Shape> shapes;
+  for (const auto& [name, parameter] : model.parameters()) shapes[name] = parameter.shape();
+  return shapes;
+}
+
 Outline outline_of(const Recipe& recipe) {
   const data::Splits& data = recipe.data;
   Outline outline{.train_samples = data.train->size(),
@@ -34,6 +42,7 @@ Outline outline_of(const Recipe& recipe) {
   for (const auto& [name, variable] : recipe.variables) outline.model[name] = {DType::f32, variable->shape};
   for (const Metric& metric : recipe.metrics)
     outline.metrics.push_back({std::string(metric.name), metric.higher_is_better});
+  if (data.preparation) outline.preparation = data.preparation->to_json();
   return outline;
 }
 
@@ -72,10 +81,14 @@ class TracedWorkload final : public Workload {
 Task::WorkloadFactory Task::traced(const nn::Module& model, data::Splits data,
                                    std::function<Output(const Batch&)> forward) {
   return [model, data = std::move(data), forward = std::move(forward)](const Config& config) {
+    const auto parameters = model.parameters();
+    for (const std::string& name : detail::read_matches(config, "model.freeze", detail::names_in(parameters))) {
+      parameters.at(name).freeze();
+    }
     detail::Recipe recipe{.variables = detail::ModuleAccess::variables(model),
                           .forward = forward,
                           .data = data,
-                          .optimizer = detail::read_optimizer(config),
+                          .rules = detail::read_rules(config, detail::parameter_shapes(model)),
                           .schedule = detail::read_schedule(config)};
     detail::read_sample_types(recipe);
     recipe.metrics = detail::read_metrics(config, detail::trace_example(recipe));

@@ -15,6 +15,7 @@ struct Outline {
   std::int64_t valid_samples = 0;  ///< 0 for a job without evaluation.
   std::uint64_t data_fingerprint = 0;
   std::map<std::string, TensorType> model;  ///< Each tensor of the model's state.
+  std::string preparation;                  ///< How files become samples, as JSON to keep with the model; may be empty.
 
   struct Metric {
     std::string name;
@@ -25,8 +26,9 @@ struct Outline {
 
 struct ReplicaOptions {
   Device device;
-  int threads = 1;  ///< For a CPU's kernels.
-  int buffers = 1;  ///< How many gradient buffers.
+  int threads = 1;       ///< For a CPU's kernels.
+  int buffers = 1;       ///< How many gradient buffers.
+  bool training = true;  ///< If not, it only evaluates, and its state is the model alone.
 };
 
 /// The bytes that a replica takes on its device, by kind.

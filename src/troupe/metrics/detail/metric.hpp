@@ -11,7 +11,7 @@ namespace troupe::detail {
 struct Metric {
   std::string_view name;
   bool higher_is_better = false;
-  bool needs_logits = false;
+  Tensor Output::* needs = &Output::loss;
   std::vector<Tensor> (*sums)(const Output&) = nullptr;
   double (*value)(std::span<const double> sums) = nullptr;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -22,14 +23,19 @@ struct Variable {
   nn::Init init;
   std::optional<double> momentum;  ///< Only a running statistic has one.
   bool frozen = false;
-  Tensor given;  ///< Values that were set or loaded.
-  Tensor drawn;  ///< Values from `init`, once they have been asked for outside a job.
+  Tensor given;                                  ///< Values that were set or loaded.
+  std::function<HostTensor()> stored;            ///< Reads values that a file holds, in place of `init`'s.
+  std::function<Tensor(const Tensor&)> adapted;  ///< What layers see in place of the values, if it has an adapter.
+  Tensor drawn;                                  ///< Values from `init`, once they have been asked for outside a job.
 
   /// The values that it starts from in a job, or has outside one.
   Tensor initial(std::uint64_t seed, Device device) const;
 
   /// What stands for it in the current trace, or else its values.
   Tensor value();
+
+  /// Replaces its values, from wherever they came.
+  void give(Tensor values) { given = std::move(values), drawn = {}, stored = {}; }
 };
 
 /// The variables of one tree, in the order in which they were made.

@@ -1,22 +1,48 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "troupe/optim/optimizer.hpp"
 #include "troupe/train/timeline.hpp"
 
 namespace troupe::detail {
 
-/// The optimizer that the job's section of that name describes.
-std::unique_ptr<optim::Optimizer> read_optimizer(const Config& config);
+/// Where an optimizer's settings stand in a job: in its own section, or else in one that it inherits from.
+struct OptimizerKeys {
+  const Config& config;
+  std::string section;
+  std::string inherited;  ///< Empty for none.
 
-std::unique_ptr<optim::Optimizer> read_sgd(const Config& config);
-std::unique_ptr<optim::Optimizer> read_adamw(const Config& config);
+  std::string key(std::string_view name) const;
+  double non_negative(std::string_view name, double fallback) const;
+  double fraction(std::string_view name, double fallback) const;
+  double eps(double fallback) const;
+  bool flag(std::string_view name, bool fallback) const { return config.get(key(name), fallback); }
+};
+
+std::unique_ptr<optim::Optimizer> read_sgd(const OptimizerKeys& keys);
+std::unique_ptr<optim::Optimizer> read_adam(const OptimizerKeys& keys);
+std::unique_ptr<optim::Optimizer> read_adamw(const OptimizerKeys& keys);
+std::unique_ptr<optim::Optimizer> read_rmsprop(const OptimizerKeys& keys);
+std::unique_ptr<optim::Optimizer> read_adagrad(const OptimizerKeys& keys);
+std::unique_ptr<optim::Optimizer> read_muon(const OptimizerKeys& keys);
+
+/// How a parameter is trained. Those that share an optimizer share the rate too.
+struct Rule {
+  std::shared_ptr<const optim::Optimizer> optimizer;
+  double rate = 1;  ///< Times the schedule's.
+};
+
+/// The rule for each parameter, from the section `optimizer` and its groups.
+std::map<std::string, Rule> read_rules(const Config& config, const std::map<std::string, Shape>& parameters);
 
 /// The learning rate of a step, given the job's last.
 using Schedule = std::function<double(Step step, Step last)>;
 
 /// From `optimizer.lr` and the section `schedule`.
 Schedule read_schedule(const Config& config);
+
+constexpr double default_learning_rate = 1e-3;
 
 }  // namespace troupe::detail

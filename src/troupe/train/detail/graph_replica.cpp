@@ -32,10 +32,10 @@ std::vector<int> bucket_ends(const Program& program, std::span<const Range> buck
 struct SlotSizes {
   std::size_t state, mirror, moments, gradient;
 
-  SlotSizes(const Recipe& recipe, const Tracer& tracer)
+  explicit SlotSizes(const Tracer& tracer)
       : state(tracer.layout().state_size * sizeof(float)),
         mirror(tracer.has_mirror() ? tracer.layout().state_size * size_of(DType::bf16) : 0),
-        moments(recipe.optimizer->state_names().size() * tracer.layout().trained_size * sizeof(float)),
+        moments(tracer.layout().moment_columns * tracer.layout().trained_size * sizeof(float)),
         gradient(tracer.layout().gradient_size * sizeof(float)) {}
 };
 
@@ -47,20 +47,17 @@ class GraphReplica final : public Replica {
         backend_(make_backend(options.device, {.threads = options.threads, .deterministic = job.train.exact})),
         tracer_(recipe_, job, options.device),
         feeder_(recipe_, job, *backend_) {
-    allocate_slots(options.buffers);
-    for (std::size_t i = 0; i <= layout().buckets.size(); ++i) events_.push_back(backend_->make_event());
-    for (Measured& measured : measured_) measured.scalars = backend_->make_staging(sizeof(Scalars));
-
-    const std::int64_t samples = timeline_.places({Step{1}, 0}).size();
-    training_plan(samples, false);
-    if (timeline_.micro_batches(Step{1}) > 1 && !job.train.exact) training_plan(samples, true);
-    measure_ = plan(tracer_.measure());
-    update_plan({0, layout().gradient_size});
+    add_slot(slot::state, SlotSizes(tracer_).state);
+    add_slot(slot::mirror, SlotSizes(tracer_).mirror);
+    if (options.training) prepare_training(options.buffers, job.train.exact);
     run_once(tracer_.initialize());
+    upload_stored(*backend_, slots_, layout());
     if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
   }
 
   std::span<const Range> buckets() const override { return layout().buckets; }
+
+  std::int64_t cut_before(std::int64_t place) const override { return layout().cut_before(place); }
 
   std::span<float> buffer(int k) override {
     return {reinterpret_cast<float*>(buffers_.at(k).get()), static_cast<std::size_t>(layout().gradient_size)};
@@ -139,10 +136,10 @@ class GraphReplica final : public Replica {
     return tally;
   }
 
-  ReplicaState snapshot() override { return download_state(*backend_, slots_, layout(), *recipe_->optimizer); }
+  ReplicaState snapshot() override { return download_state(*backend_, slots_, layout()); }
 
   void restore(const ReplicaState& state) override {
-    upload_state(state, *backend_, slots_, layout(), *recipe_->optimizer);
+    upload_state(state, *backend_, slots_, layout());
     if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
   }
 
@@ -189,15 +186,22 @@ class GraphReplica final : public Replica {
     return memory;
   }
 
-  void allocate_slots(int buffers) {
-    const auto add_slot = [&](int slot, std::size_t bytes) { slots_[slot] = owned_.emplace_back(zeroed(bytes)).get(); };
-    const SlotSizes sizes(*recipe_, tracer_);
-    add_slot(slot::state, sizes.state);
-    add_slot(slot::mirror, sizes.mirror);
+  void add_slot(int slot, std::size_t bytes) { slots_[slot] = owned_.emplace_back(zeroed(bytes)).get(); }
+
+  void prepare_training(int buffers, bool exact) {
+    const SlotSizes sizes(tracer_);
     add_slot(slot::moments, sizes.moments);
     add_slot(slot::scalars, sizeof(Scalars));
     for (int k = 0; k < buffers; ++k) buffers_.push_back(zeroed(sizes.gradient));
     slots_[slot::gradient] = buffers_.front().get();
+    for (std::size_t i = 0; i <= layout().buckets.size(); ++i) events_.push_back(backend_->make_event());
+    for (Measured& measured : measured_) measured.scalars = backend_->make_staging(sizeof(Scalars));
+
+    const std::int64_t samples = timeline_.places({Step{1}, 0}).size();
+    training_plan(samples, false);
+    if (timeline_.micro_batches(Step{1}) > 1 && !exact) training_plan(samples, true);
+    measure_ = plan(tracer_.measure());
+    update_plan({0, layout().gradient_size});
   }
 
   /// All plans share one arena, which grows to the largest.
@@ -229,7 +233,7 @@ class GraphReplica final : public Replica {
   }
 
   Plan& update_plan(Range range) {
-    ensure(range.begin % block == 0 && range.end % block == 0, "an update covers whole blocks");
+    ensure(cut_before(range.begin) == range.begin && cut_before(range.end) == range.end, "an update ends at cuts");
     auto& made = updates_[{range.begin, range.end}];
     if (!made) made = plan(tracer_.update(range));
     return *made;
@@ -275,7 +279,7 @@ MemoryPlan plan_memory(const std::shared_ptr<const Recipe>& recipe, const Job& j
   };
   const std::int64_t samples = *job.train.micro_batch;
   const std::int64_t evaluated = recipe->data.valid ? std::min(samples, recipe->data.valid->size()) : 0;
-  const SlotSizes sizes(*recipe, tracer);
+  const SlotSizes sizes(tracer);
   return {.parameters = sizes.state + sizes.mirror,
           .gradients = buffers * sizes.gradient,
           .optimizer = sizes.moments,

@@ -36,7 +36,9 @@ Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::v
       buckets.push_back({std::exchange(begin, end), end});
       wanted = std::min(4 * wanted, largest_bucket);
     }
-    end = append(entry, end);
+    const optim::Optimizer& optimizer = *entry.rule.optimizer;
+    end = append(entry, optimizer.by_matrix() ? round_up(end, Replica::block) : end);
+    moment_columns = std::max(moment_columns, std::ssize(optimizer.state_names()));
   }
   trained_size = end = round_up(end, Replica::block);
   for (Entry& entry : this->statistics) end = append(entry, end);
@@ -52,6 +54,30 @@ std::vector<Layout::Entry> Layout::all() const {
   entries.insert(entries.end(), statistics.begin(), statistics.end());
   entries.insert(entries.end(), fixed.begin(), fixed.end());
   return entries;
+}
+
+std::vector<Layout::Stretch> Layout::stretches(Range range) const {
+  std::vector<Stretch> found;
+  for (auto entry = trained.begin(); entry != trained.end(); ++entry) {
+    const std::int64_t next = entry + 1 == trained.end() ? trained_size : entry[1].offset;
+    const Range part{std::max(range.begin, entry->offset), std::min(range.end, next)};
+    if (part.size() <= 0) continue;
+    if (entry->rule.optimizer->by_matrix()) {
+      if (part.begin == entry->offset) found.push_back({entry->rule, entry->offset, entry->variable->shape});
+    } else if (!found.empty() && found.back().rule.optimizer == entry->rule.optimizer) {
+      found.back().shape[0] += part.size();
+    } else {
+      found.push_back({entry->rule, part.begin, {part.size()}});
+    }
+  }
+  return found;
+}
+
+std::int64_t Layout::cut_before(std::int64_t place) const {
+  place -= place % Replica::block;
+  const auto around =
+      std::ranges::upper_bound(trained, place, {}, [](const Entry& entry) { return entry.range().end; });
+  return around != trained.end() && around->rule.optimizer->by_matrix() ? std::min(place, around->offset) : place;
 }
 
 }  // namespace troupe::detail

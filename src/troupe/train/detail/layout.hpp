@@ -6,8 +6,8 @@
 //   gradient | their gradients    | weighted sums      | loss, count, weight |
 //   moments  | one copy of the first column for each tensor that the optimizer keeps |
 //
-// Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. All
-// padding is zero, and stays so.
+// Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
+// matrix that is updated whole begins a block. Padding in the state and the gradient is zero, and stays so.
 
 #include "troupe/train/detail/recipe.hpp"
 
@@ -41,7 +41,10 @@ struct Layout {
   struct Entry {
     std::string name;
     std::shared_ptr<Variable> variable;
+    Rule rule;  ///< Only a parameter has one.
     std::int64_t offset = 0;
+
+    Range range() const { return {offset, offset + element_count(variable->shape)}; }
 
     /// Convolutions want their weights with the channels last, and get them without a copy.
     bool channels_last() const { return variable->shape.size() == 4; }
@@ -55,12 +58,26 @@ struct Layout {
   std::int64_t totals = 0;  ///< Where loss, count and weight begin.
   std::int64_t gradient_size = 0;
   std::int64_t state_size = 0;
+  std::int64_t moment_columns = 0;  ///< The most tensors that an optimizer keeps beside a parameter.
   std::vector<Range> buckets;
 
   /// Gives each entry its offset.
   Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::vector<Entry> fixed);
 
   std::vector<Entry> all() const;
+
+  /// What one call of an optimizer updates: a matrix, or neighbours under one rule with the padding among them.
+  struct Stretch {
+    Rule rule;
+    std::int64_t offset = 0;
+    Shape shape;
+  };
+
+  /// The trained parameters within a range that ends at cuts.
+  std::vector<Stretch> stretches(Range range) const;
+
+  /// See `Replica::cut_before`.
+  std::int64_t cut_before(std::int64_t place) const;
 };
 
 }  // namespace troupe::detail

@@ -15,7 +15,7 @@ struct Recipe {
   TensorType input;  ///< Of one sample.
   TensorType target;
 
-  std::shared_ptr<const optim::Optimizer> optimizer;
+  std::map<std::string, Rule> rules;  ///< For each parameter.
   Schedule schedule;
   std::vector<Metric> metrics;
 };

@@ -12,7 +12,7 @@ struct Part {
   bool channels_last = false;
 };
 
-std::vector<Part> parts_of(Bindings slots, const Layout& layout, const optim::Optimizer& optimizer) {
+std::vector<Part> parts_of(Bindings slots, const Layout& layout) {
   std::vector<Part> parts;
   const auto add = [&](NamedTensors ReplicaState::* group, const std::string& suffix, const Layout::Entry& entry,
                        float* base) {
@@ -21,10 +21,13 @@ std::vector<Part> parts_of(Bindings slots, const Layout& layout, const optim::Op
   };
   for (const Layout::Entry& entry : layout.all())
     add(&ReplicaState::model, "", entry, static_cast<float*>(slots[slot::state]));
-  auto* moments = static_cast<float*>(slots[slot::moments]);
-  for (const std::string& name : optimizer.state_names()) {
-    for (const Layout::Entry& entry : layout.trained) add(&ReplicaState::optimizer, "." + name, entry, moments);
-    moments += layout.trained_size;
+  if (slots[slot::moments] == nullptr) return parts;
+  for (const Layout::Entry& entry : layout.trained) {
+    auto* moments = static_cast<float*>(slots[slot::moments]);
+    for (const std::string& name : entry.rule.optimizer->state_names()) {
+      add(&ReplicaState::optimizer, "." + name, entry, moments);
+      moments += layout.trained_size;
+    }
   }
   parts.push_back({&ReplicaState::optimizer,
                    "step",
@@ -50,11 +53,16 @@ HostTensor rearranged(const HostTensor& weight, bool to_channels_last) {
   return result;
 }
 
+void upload(const HostTensor& values, Backend& backend, void* address, bool channels_last) {
+  if (channels_last) return backend.upload(address, rearranged(values, true).bytes());
+  backend.upload(address, values.bytes());
+}
+
 }  // namespace
 
-ReplicaState download_state(Backend& backend, Bindings slots, const Layout& layout, const optim::Optimizer& optimizer) {
+ReplicaState download_state(Backend& backend, Bindings slots, const Layout& layout) {
   ReplicaState state;
-  for (const Part& part : parts_of(slots, layout, optimizer)) {
+  for (const Part& part : parts_of(slots, layout)) {
     HostTensor values(part.type);
     backend.download(values.bytes(), part.address);
     (state.*part.group)[part.name] = part.channels_last ? rearranged(values, false) : std::move(values);
@@ -62,9 +70,8 @@ ReplicaState download_state(Backend& backend, Bindings slots, const Layout& layo
   return state;
 }
 
-void upload_state(const ReplicaState& state, Backend& backend, Bindings slots, const Layout& layout,
-                  const optim::Optimizer& optimizer) {
-  const std::vector<Part> parts = parts_of(slots, layout, optimizer);
+void upload_state(const ReplicaState& state, Backend& backend, Bindings slots, const Layout& layout) {
+  const std::vector<Part> parts = parts_of(slots, layout);
   for (const auto group : {&ReplicaState::model, &ReplicaState::optimizer}) {
     std::map<std::string, TensorType> expected;
     for (const Part& part : parts) {
@@ -72,13 +79,14 @@ void upload_state(const ReplicaState& state, Backend& backend, Bindings slots, c
     }
     expect_state(state.*group, expected, group == &ReplicaState::model ? "model" : "optimizer");
   }
-  for (const Part& part : parts) {
-    const HostTensor& values = (state.*part.group).at(part.name);
-    if (part.channels_last) {
-      backend.upload(part.address, rearranged(values, true).bytes());
-    } else {
-      backend.upload(part.address, values.bytes());
-    }
+  for (const Part& part : parts) upload((state.*part.group).at(part.name), backend, part.address, part.channels_last);
+}
+
+void upload_stored(Backend& backend, Bindings slots, const Layout& layout) {
+  for (const Layout::Entry& entry : layout.all()) {
+    if (!entry.variable->stored) continue;
+    upload(entry.variable->stored(), backend, static_cast<float*>(slots[slot::state]) + entry.offset,
+           entry.channels_last());
   }
 }
 

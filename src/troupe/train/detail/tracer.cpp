@@ -33,7 +33,9 @@ Tensor stored(const Entry& entry, const Tensor& tensor) {
 std::vector<Entry> entries_of(const Recipe& recipe) {
   std::vector<Entry> entries;
   entries.reserve(recipe.variables.size());
-  for (const auto& [name, variable] : recipe.variables) entries.push_back({name, variable});
+  for (const auto& [name, variable] : recipe.variables) {
+    entries.push_back({name, variable, variable->momentum ? Rule() : recipe.rules.at(name)});
+  }
   return entries;
 }
 
@@ -131,6 +133,7 @@ Layout Tracer::discover_layout() const {
 Program Tracer::initialize() const {
   std::vector<Assignment> assignments;
   for (const Entry& entry : layout_.all()) {
+    if (entry.variable->stored) continue;
     const Tensor values = stored(entry, entry.variable->initial(job_.seed, device_));
     assignments.push_back({floats(slot::state, entry.offset, values.shape()), values});
   }
@@ -194,7 +197,8 @@ Program Tracer::measure() const {
 Program Tracer::update(Range range) const {
   const Tensor finite = scalar(offsetof(Scalars, finite)) != 0;
   const Tensor updates = scalar(offsetof(Scalars, updates), DType::i32);
-  const optim::Progress progress{scalar(offsetof(Scalars, learning_rate)), cast(updates + 1, DType::f32)};
+  const Tensor rate = scalar(offsetof(Scalars, learning_rate));
+  const Tensor step = cast(updates + 1, DType::f32);
   std::vector<Assignment> assignments;
   const auto replace = [&](const Tensor& old, const Tensor& value) {
     return assignments.emplace_back(old, where(finite, value, old)).value;
@@ -206,15 +210,16 @@ Program Tracer::update(Range range) const {
   const bool last = range.end == layout_.gradient_size;
   if (last) replace(updates, updates + 1);
 
-  if (const Shape shape{std::min(range.end, layout_.trained_size) - range.begin}; shape[0] > 0) {
+  for (const auto& [rule, offset, shape] : layout_.stretches(range)) {
     std::vector<Tensor> old_moments;
-    for (std::int64_t k = 0; k < std::ssize(recipe_->optimizer->state_names()); ++k) {
-      old_moments.push_back(floats(slot::moments, (k * layout_.trained_size) + range.begin, shape));
+    for (std::int64_t k = 0; k < std::ssize(rule.optimizer->state_names()); ++k) {
+      old_moments.push_back(floats(slot::moments, (k * layout_.trained_size) + offset, shape));
     }
     std::vector<Tensor> moments = old_moments;
-    const Tensor parameters = floats(slot::state, range.begin, shape);
-    const Tensor gradient = floats(slot::gradient, range.begin, shape) * scalar(offsetof(Scalars, scale));
-    replace_state(range.begin, parameters, recipe_->optimizer->update(parameters, gradient, moments, progress));
+    const Tensor parameters = floats(slot::state, offset, shape);
+    const Tensor gradient = floats(slot::gradient, offset, shape) * scalar(offsetof(Scalars, scale));
+    const optim::Progress progress{rule.rate == 1 ? rate : rate * rule.rate, step};
+    replace_state(offset, parameters, rule.optimizer->update(parameters, gradient, moments, progress));
     for (std::size_t k = 0; k < moments.size(); ++k) replace(old_moments[k], moments[k]);
   }
 

@@ -17,7 +17,7 @@ class Tracer {
   const Layout& layout() const { return layout_; }
   bool has_mirror() const { return device_.default_float == DType::bf16; }
 
-  /// Gives the state its first values.
+  /// Gives the state its first values, but for those that a file holds.
   Program initialize() const;
 
   /// Makes the mirror follow the state.
