@@ -79,6 +79,7 @@ struct Tally {
 struct AgentHello { build @0 :Text; host @1 :Text; agent @2 :Text; }
 
 struct WorkerHello {
+  struct Setting { name @0 :Text; value @1 :Text; }
   build @0 :Text;
   host @1 :Text;
   agent @2 :Text;
@@ -86,6 +87,7 @@ struct WorkerHello {
   pid @4 :Int32;
   device @5 :Text;
   gpu @6 :Text;
+  nccl @7 :List(Setting);
 }
 
 struct Outcome {
@@ -120,6 +122,7 @@ struct Brief {
   advertise @6 :Text;
   dataPath @7 :Text;
   memory @8 :UInt64;
+  cpus @9 :List(Int32);
 }
 
 struct Roll { present @0 :List(Int32); proven @1 :List(Int32); }

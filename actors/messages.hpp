@@ -4,6 +4,7 @@
 // order, and docs/failures.md tells the protocol.
 
 #include <compare>
+#include <map>
 #include <string>
 #include <variant>
 #include <vector>
@@ -94,7 +95,8 @@ struct WorkerHello {
   int place = 0;  ///< Among its agent's workers.
   int pid = 0;
   std::string device;
-  std::string gpu;  ///< Its identity; empty for a CPU.
+  std::string gpu;                          ///< Its identity; empty for a CPU.
+  std::map<std::string, std::string> nccl;  ///< The user's NCCL_* settings; empty for a CPU.
 };
 
 struct Welcome {
@@ -134,6 +136,7 @@ struct Brief {
   std::string advertise;
   std::string data_path;     ///< Stands in for the job's `data.path`, unless empty.
   std::uint64_t memory = 0;  ///< Its share of its device's, which the job must fit in; 0 if that has been checked.
+  std::vector<int> cpus;     ///< What it is pinned to; empty for no pinning.
 };
 
 /// The coordinator's heartbeat to an agent: the pids of its workers that have a link, and of those among them that have

@@ -17,12 +17,13 @@ using Entries = std::map<std::string, std::string>;
 
 /// Whether a run may go on with another value. The data may move, since its fingerprint is checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 10> prefixes{"train.gradient_checkpointing",
+  constexpr std::array<std::string_view, 11> prefixes{"train.gradient_checkpointing",
                                                       "train.exact",
                                                       "train.steps",
                                                       "train.epochs",
                                                       "train.max_skipped",
                                                       "train.strategy",
+                                                      "train.reduce_precision",
                                                       "data.path",
                                                       "eval.",
                                                       "checkpoint.",
@@ -64,7 +65,7 @@ void check_same_run(const RunFolder& folder, const RunRecord& now, const RunReco
 }
 
 void check_not_foreign(Disk& disk, const RunFolder& folder) {
-  for (const auto& file : {folder.job(), folder.log(), folder.status(), folder.model()}) {
+  for (const auto& file : {folder.job(), folder.log(), folder.status(), folder.model(), folder.preparation()}) {
     if (!disk.size(file)) continue;
     throw InputError(fmt::format("{} is not a run folder, and a run would overwrite {}; give --out a folder of its own",
                                  folder.root.string(), file.string()));
@@ -93,6 +94,21 @@ RunRecord record_of(const Config& config, const Outline& outline) {
   return record;
 }
 
+EarlyStopping recall_stopping(Disk& disk, const RunFolder& folder, const Job& job,
+                              const Checkpoints::Policy& retention) {
+  if (!job.eval.stopping) return {};
+  return {*job.eval.stopping, retention.best.value(), Checkpoints(disk, folder, retention).standings(),
+          Log(disk, folder.log()).evaluations()};
+}
+
+void write_files(Disk& disk, const RunFolder& folder, const Run& run) {
+  run.record.write(disk, folder);
+  disk.replace(folder.job(), bytes_of(run.job_text));
+  const std::string& preparation = run.workload->outline().preparation;
+  preparation.empty() ? disk.remove(folder.preparation()) : disk.replace(folder.preparation(), bytes_of(preparation));
+  disk.remove(folder.stop_request());
+}
+
 }  // namespace
 
 Checkpoints::Policy retention_of(const Config& config, const Job& job, const Outline& outline) {
@@ -103,8 +119,9 @@ Checkpoints::Policy retention_of(const Config& config, const Job& job, const Out
     names.push_back(metric.name);
     if (metric.name == job.checkpoint.best) policy.best = metric;
   }
-  config.require(outline.valid_samples > 0, "checkpoint.best", "no value, since there is no data to evaluate on");
-  config.require(policy.best.has_value(), "checkpoint.best", fmt::format("one of {}", fmt::join(names, ", ")));
+  const std::string_view key = job.eval.stopping ? "eval.stop_on" : "checkpoint.best";
+  config.require(outline.valid_samples > 0, key, "no value, since there is no data to evaluate on");
+  config.require(policy.best.has_value(), key, fmt::format("one of {}", fmt::join(names, ", ")));
   return policy;
 }
 
@@ -139,9 +156,9 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
                                  request.job.train.steps ? "steps" : "epochs"));
   }
   const Status status = Status::read(disk, folder).value_or(Status());
-  if (status.state == Status::State::finished && status.step == calendar.last_step() && disk.size(folder.model())) {
-    return std::nullopt;
-  }
+  EarlyStopping stopping = recall_stopping(disk, folder, request.job, retention);
+  const bool at_end = status.step == calendar.last_step() || stopping.ends_at(status.step);
+  if (status.state == Status::State::finished && at_end && disk.size(folder.model())) return std::nullopt;
 
   if (checkpoints.newest == Step() && disk.size(folder.model())) {
     throw InputError(
@@ -157,12 +174,10 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
     environment.console().warn("another build began this run, so it may end with other bytes than either build alone");
   }
 
-  const std::string job_text = request.config.to_toml();
-  record.write(disk, folder);
-  disk.replace(folder.job(), bytes_of(job_text));
-  disk.remove(folder.stop_request());
-  return OpenedRun{{folder, request.job, job_text, request.workload, calendar, retention, record, log, checkpoints},
-                   static_cast<int>(status.workers.size())};
+  Run run{folder, request.job, request.config.to_toml(), request.workload, calendar, retention, record,
+          log,    checkpoints, std::move(stopping)};
+  write_files(disk, folder, run);
+  return OpenedRun{std::move(run), static_cast<int>(status.workers.size())};
 }
 
 }  // namespace troupe::cluster

@@ -21,7 +21,7 @@ struct OpenedRun {
   int survivors = 0;  ///< How many workers an earlier coordinator may have left waiting.
 };
 
-/// Which checkpoints the job keeps. Throws an InputError if `checkpoint.best` is none of its metrics.
+/// Which checkpoints the job keeps. Throws an InputError if `checkpoint.best` or `eval.stop_on` is none of its metrics.
 actors::Checkpoints::Policy retention_of(const Config& config, const Job& job, const Outline& outline);
 
 /// Starts a run in the folder, or takes up the one that is there. Returns nothing, and writes nothing, if that has

@@ -123,9 +123,21 @@ void Checkpointer::conclude() {
 }
 
 void Checkpointer::write(const Publish& publish, ByteView parcel) {
-  checkpoints_.write(publish.step, parcel, publish.scores);
+  checkpoints_.write(publish.step, parcel, publish.scores, publish.standing);
   checkpoints_.prune();
-  if (publish.final) environment().disk().replace(run_.folder.model(), files_of(parcel).model);
+  if (!publish.final) return;
+  const Step best = run_.job.eval.stopping ? checkpoints_.inventory().best : Step();
+  const Bytes earlier = best == Step() || best == publish.step ? Bytes() : read_best(best);
+  environment().disk().replace(run_.folder.model(), files_of(earlier.empty() ? parcel : ByteView(earlier)).model);
+}
+
+Bytes Checkpointer::read_best(Step step) const {
+  try {
+    return checkpoints_.read(step);
+  } catch (const std::exception& error) {
+    throw Error(fmt::format("the best checkpoint, {}, is damaged: {}; remove it to settle for the best of the others",
+                            checkpoints_.folder_of(step).string(), error.what()));
+  }
 }
 
 }  // namespace troupe::actors

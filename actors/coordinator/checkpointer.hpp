@@ -50,6 +50,7 @@ class Checkpointer : public Actor {
   void fail(const std::string& fault);
   void conclude();
   void write(const Publish& publish, ByteView parcel);
+  Bytes read_best(Step step) const;
 
   const Run& run_;
   Options options_;

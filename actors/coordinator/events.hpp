@@ -122,6 +122,7 @@ struct Publish {
   std::string parcel;
   Step step;
   Scores scores;
+  std::optional<Standing> standing;
   bool final = false;
   std::string fault;  ///< Of the log.
 };

@@ -31,7 +31,8 @@ Learner::Learner(Mailbox& mailbox, const Run& run, Options options)
       generation_{.start = run.record.starts},
       step_(run.log.step),
       furthest_(step_),
-      evaluation_(run.log.evaluation) {
+      evaluation_(run.log.evaluation),
+      early_stopping_(run.stopping) {
   every(run.deadlines().tick(), [this] { tick(); });
 }
 
@@ -88,15 +89,21 @@ void Learner::on(FromWorker from) {
 
 void Learner::on(const Evaluation& evaluation) {
   evaluation_ = evaluation;
+  early_stopping_.count(evaluation);
   scoring_ = false;
   group_.formed ? proceed() : decide();
 }
 
 void Learner::on(const SaveEnded& ended) {
-  if (!saves_.ended(ended)) return group_.formed ? proceed() : decide();
-  if (!ended.fault.empty()) return finish({Outcome::Code::failed, "the final save failed: " + ended.fault});
-  finish({Outcome::Code::finished,
-          fmt::format("finished {} steps; the model is in {}", step_.number, run_.folder.model().string())});
+  const auto occasion = saves_.ended(ended);
+  if (occasion == Saves::Occasion::end) {
+    if (!ended.fault.empty()) return finish({Outcome::Code::failed, "the final save failed: " + ended.fault});
+    return finish({Outcome::Code::finished, summary()});
+  }
+  if (occasion == Saves::Occasion::best && !ended.fault.empty()) {
+    return finish({Outcome::Code::failed, "the best model so far could not be saved: " + ended.fault});
+  }
+  group_.formed ? proceed() : decide();
 }
 
 void Learner::on(const Loaded& loaded) {
@@ -190,6 +197,7 @@ void Learner::form(const Decision<Origin>& origin, const std::string& parcel) {
     saves_.allow_another_try();
   }
   step_ = group_.assigned = step;
+  early_stopping_.rewind(step);
   group_.formed = true;
   group_.holders = holders;
   options_.metrics.send(Began{step, std::exchange(recovering_, false), origin.reason,
@@ -228,12 +236,12 @@ void Learner::proceed() {
 
   if (group_.assigned == step_) {
     if (owes_evaluation()) return evaluate();
-    if (saves_.due_by_calendar(step_, evaluation_)) {
+    if (const auto occasion = saves_.due_at_pause(step_, evaluation_, at_end())) {
       if (saves_.busy()) return;
-      save(Saves::Occasion::calendar, step_, 0);
+      save(*occasion, step_, 0);
     }
   }
-  if (step_ == run_.calendar.last_step()) return;
+  if (at_end() || saves_.holds_up_training()) return;
   if (saves_.due_by_clock(step_)) save(Saves::Occasion::clock, step_, 0);
   assign();
 }
@@ -318,7 +326,21 @@ void Learner::save(Saves::Occasion occasion, Step step, int rank) {
   at_rank(rank).address.send(saves_.begin(occasion, step, generation_, group_.ranks.at(rank)));
 }
 
-void Learner::hear(const Member& /*member*/, const Snapped& snapped) { saves_.snapped(snapped.step, evaluation_); }
+void Learner::hear(const Member& /*member*/, const Snapped& snapped) {
+  saves_.snapped(snapped.step, evaluation_, early_stopping_.standing(snapped.step));
+}
+
+std::string Learner::summary() const {
+  std::string text = step_ == run_.calendar.last_step()
+                         ? fmt::format("finished {} steps", step_.number)
+                         : fmt::format("finished early, at step {}: {}", step_.number, early_stopping_.reason(step_));
+  text += "; the model";
+  if (const Checkpoints::Inventory& saved = saves_.inventory(); run_.job.eval.stopping && saved.best_score) {
+    text += fmt::format(" of step {}, with the best {} ({:.4f}),", saved.best.number, run_.job.eval.stopping->metric,
+                        *saved.best_score);
+  }
+  return fmt::format("{} is in {}", text, run_.folder.model().string());
+}
 
 int Learner::staying() const {
   return static_cast<int>(std::ranges::count_if(members_, [](const auto& member) { return !member.second.departing; }));

@@ -106,6 +106,8 @@ class Learner : public Actor {
   int staying() const;
   bool awaits_first_workers() const;
   bool owes_evaluation() const;
+  bool at_end() const { return step_ == run_.calendar.last_step() || early_stopping_.ends_at(step_); }
+  std::string summary() const;
   bool awaits_workers() const;
 
   const Run& run_;
@@ -119,6 +121,7 @@ class Learner : public Actor {
   Step furthest_;
   std::optional<Evaluation> evaluation_;  ///< The latest.
   bool scoring_ = false;                  ///< An evaluation is on its way into the log.
+  EarlyStopping early_stopping_;
   int skipped_in_a_row_ = 0;
 
   bool gathering_ = true;  ///< The first workers, or those of an earlier coordinator, still have time to come.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/calendar.hpp"
-#include "actors/store/checkpoints.hpp"
+#include "actors/coordinator/early_stopping.hpp"
 
 namespace troupe::actors {
 
@@ -18,6 +18,7 @@ struct Run {
   RunRecord record;
   Log::End log;
   Checkpoints::Inventory checkpoints;
+  EarlyStopping stopping;
 
   Deadlines deadlines() const { return Deadlines::of(job.cluster); }
 };

@@ -11,12 +11,14 @@ Saves::Saves(Environment& environment, const Run& run, Address<Expect, Abandon, 
       inventory_(run.checkpoints),
       last_save_(environment.now()) {}
 
-bool Saves::due_by_calendar(Step step, const std::optional<Evaluation>& evaluation) const {
-  if (tried_ == Attempt{step, Occasion::calendar}) return false;
+std::optional<Saves::Occasion> Saves::due_at_pause(Step step, const std::optional<Evaluation>& evaluation,
+                                                   bool ends) const {
   const auto& metric = run_.retention.best;
   const bool best =
       metric && evaluation && evaluation->step == step && beats(evaluation->scores, inventory_.best_score, *metric);
-  return step == run_.calendar.last_step() || best || (run_.calendar.saves_at(step) && step > newest());
+  if (!ends && !best && !(run_.calendar.saves_at(step) && step > newest())) return std::nullopt;
+  const Occasion occasion = ends ? Occasion::end : best && run_.job.eval.stopping ? Occasion::best : Occasion::calendar;
+  return tried_ == Attempt{step, occasion} ? std::nullopt : std::optional(occasion);
 }
 
 bool Saves::due_by_clock(Step step) const {
@@ -26,30 +28,31 @@ bool Saves::due_by_clock(Step step) const {
 
 Snapshot Saves::begin(Occasion occasion, Step step, Generation generation, MemberId source) {
   if (occasion != Occasion::clock) tried_ = {step, occasion};
-  save_ = {environment_.secret(), source, occasion == Occasion::calendar && step == run_.calendar.last_step()};
+  save_ = {environment_.secret(), source, occasion};
   loaded_.reset();
   checkpointer_.send(Expect{save_->parcel});
   return {generation, save_->parcel};
 }
 
-void Saves::snapped(Step step, const std::optional<Evaluation>& evaluation) {
+void Saves::snapped(Step step, const std::optional<Evaluation>& evaluation, std::optional<Standing> standing) {
   if (!awaits_snapshot()) return;
   save_->step = step;
   const bool evaluated = evaluation && evaluation->step == step;
-  log_.send(Publish{save_->parcel, step, evaluated ? evaluation->scores : Scores(), save_->final});
+  log_.send(Publish{save_->parcel, step, evaluated ? evaluation->scores : Scores(), std::move(standing),
+                    save_->occasion == Occasion::end});
 }
 
-bool Saves::ended(const SaveEnded& ended) {
-  if (!save_ || save_->parcel != ended.parcel) return false;
+std::optional<Saves::Occasion> Saves::ended(const SaveEnded& ended) {
+  if (!save_ || save_->parcel != ended.parcel) return std::nullopt;
   const Save save = *std::exchange(save_, {});
   inventory_ = ended.inventory;
   last_fault_ = ended.fault;
   if (save.abandoned && !ended.fault.empty()) {  // Another worker may still have the state.
     allow_another_try();
-    return false;
+    return std::nullopt;
   }
   last_save_ = environment_.now();
-  return save.final;
+  return save.occasion;
 }
 
 void Saves::halted() {

@@ -8,31 +8,34 @@ namespace troupe::actors {
 /// The learner's side of checkpoints: when one is due, and the one that is under way. There is never more than one.
 class Saves {
  public:
-  enum class Occasion : std::uint8_t { calendar, clock, rescue };
+  /// `best` is for the weights that early stopping may end with. Like those of the `end`, a job cannot do without them.
+  enum class Occasion : std::uint8_t { calendar, best, end, clock, rescue };
 
   Saves(Environment& environment, const Run& run, Address<Expect, Abandon, Load> checkpointer, Address<Publish> log);
 
   Step newest() const { return inventory_.newest; }
+  const Checkpoints::Inventory& inventory() const { return inventory_; }
   const std::string& last_fault() const { return last_fault_; }
 
   /// Whether the job's end, its count of steps or a best score calls for one that has not been tried.
-  bool due_by_calendar(Step step, const std::optional<Evaluation>& evaluation) const;
+  std::optional<Occasion> due_at_pause(Step step, const std::optional<Evaluation>& evaluation, bool ends) const;
   bool due_by_clock(Step step) const;
 
   /// Whether a state that is about to be left or lost should be saved first.
   bool due_as_rescue(Step step) const { return step > newest() && tried_ != Attempt{step, Occasion::rescue}; }
 
   bool busy() const { return save_.has_value(); }
+  bool holds_up_training() const { return save_ && save_->occasion == Occasion::best; }
   bool awaits_snapshot() const { return save_ && !save_->step; }
   bool comes_from(MemberId member) const { return save_ && save_->source == member; }
   bool goes_beyond(Step step) const { return save_ && save_->step > step; }
 
   /// Returns the order for the source.
   Snapshot begin(Occasion occasion, Step step, Generation generation, MemberId source);
-  void snapped(Step step, const std::optional<Evaluation>& evaluation);
+  void snapped(Step step, const std::optional<Evaluation>& evaluation, std::optional<Standing> standing);
 
-  /// Says whether that was the job's final save, made or failed.
-  bool ended(const SaveEnded& ended);
+  /// Returns the occasion of the save, made or failed; or nothing if it was given up or may be tried again.
+  std::optional<Occasion> ended(const SaveEnded& ended);
 
   /// A new generation drops the order for a snapshot.
   void halted();
@@ -49,7 +52,7 @@ class Saves {
   struct Save {
     std::string parcel;
     MemberId source{};
-    bool final = false;
+    Occasion occasion{};
     std::optional<Step> step;  ///< Known once the snapshot is taken.
     bool abandoned = false;
   };

@@ -11,13 +11,44 @@
 namespace troupe::actors {
 namespace {
 
-constexpr int format = 1;
+constexpr int format = 2;
 constexpr std::string_view prefix = "step-";
 constexpr const char* manifest_file = "manifest.json";
 constexpr const char* model_file = "model.safetensors";
 constexpr const char* optimizer_file = "optimizer.safetensors";
 
 Json entry_for(ByteView file) { return {{"bytes", file.size()}, {"sha256", sha256(file)}}; }
+
+Json entry_for(const Standing& standing) {
+  return {{"metric", standing.metric},
+          {"min_delta", standing.min_delta},
+          {"step", standing.step.number},
+          {"mark", standing.mark ? Json(*standing.mark) : Json()},
+          {"stale", standing.stale}};
+}
+
+/// Null if it cannot be read: a damaged checkpoint has nothing to say until it is loaded.
+Json manifest_in(Disk& disk, const std::filesystem::path& folder) {
+  try {
+    return Json::parse(text_of(disk.read_all(folder / manifest_file)));
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
+std::optional<Standing> standing_in(const Json& manifest) {
+  try {
+    const Json& entry = manifest.at("early_stopping");
+    const Json& mark = entry.at("mark");
+    return Standing{entry.at("metric"),
+                    entry.at("min_delta"),
+                    {entry.at("step")},
+                    mark.is_null() ? std::nullopt : std::optional(mark.get<double>()),
+                    entry.at("stale")};
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
 
 }  // namespace
 
@@ -42,14 +73,22 @@ Checkpoints::Inventory Checkpoints::inventory() const {
   return inventory;
 }
 
-void Checkpoints::write(Step step, ByteView parcel, const Scores& scores) {
+std::vector<Standing> Checkpoints::standings() const {
+  std::vector<Standing> found;
+  for (const Step step : newest_first()) {
+    if (const auto standing = standing_in(manifest_in(disk_, folder_of(step)))) found.push_back(*standing);
+  }
+  return found;
+}
+
+void Checkpoints::write(Step step, ByteView parcel, const Scores& scores, const std::optional<Standing>& standing) {
   const ParcelFiles files = files_of(parcel);
-  const std::string manifest =
-      to_text({{"format", format},
+  Json entries{{"format", format},
                {"step", step.number},
                {"metrics", scores},
-               {"files", {{model_file, entry_for(files.model)}, {optimizer_file, entry_for(files.optimizer)}}}},
-              2);
+               {"files", {{model_file, entry_for(files.model)}, {optimizer_file, entry_for(files.optimizer)}}}};
+  if (standing) entries["early_stopping"] = entry_for(*standing);
+  const std::string manifest = to_text(entries, 2);
   const std::vector<Step> steps = newest_first();
   const bool exists = std::ranges::find(steps, step) != steps.end();
   if (exists && holds(step, parcel)) {  // It was saved before it was evaluated.
@@ -126,18 +165,15 @@ std::vector<Step> Checkpoints::newest_first() const {
 }
 
 Scores Checkpoints::scores_of(Step step) const {
-  try {
-    return numbers_of(Json::parse(text_of(disk_.read_all(folder_of(step) / manifest_file))).at("metrics"));
-  } catch (const std::exception&) {
-    return {};  // A damaged checkpoint is nobody's best.
-  }
+  const Json manifest = manifest_in(disk_, folder_of(step));
+  return manifest.contains("metrics") ? numbers_of(manifest.at("metrics")) : Scores();
 }
 
 Bytes Checkpoints::read(Step step) const {
   const Json manifest = Json::parse(text_of(disk_.read_all(folder_of(step) / manifest_file)));
   if (const int found = manifest.at("format"); found > format) {
-    throw InputError(fmt::format("{} has format {}, and this version of Troupe reads only {}", folder_of(step).string(),
-                                 found, format));
+    throw InputError(fmt::format("{} has format {}, and this version of Troupe reads only up to {}",
+                                 folder_of(step).string(), found, format));
   }
   if (manifest.at("step") != step.number) throw Error("its manifest names another step");
   const auto checked = [&](const char* name) {

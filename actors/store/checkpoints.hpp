@@ -2,6 +2,7 @@
 
 #include "actors/store/log.hpp"
 #include "actors/store/run_folder.hpp"
+#include "actors/store/standing.hpp"
 #include "troupe/train/workload.hpp"
 
 namespace troupe::actors {
@@ -28,8 +29,11 @@ class Checkpoints {
   /// Believes the names and manifests, and reads no tensors.
   Inventory inventory() const;
 
+  /// What the manifests say of early stopping.
+  std::vector<Standing> standings() const;
+
   /// Throws an Error if the disk fails, and has then changed nothing.
-  void write(Step step, ByteView parcel, const Scores& scores);
+  void write(Step step, ByteView parcel, const Scores& scores, const std::optional<Standing>& standing = {});
 
   /// Removes what the policy does not keep.
   void prune();
@@ -46,8 +50,9 @@ class Checkpoints {
   /// One checkpoint, as a parcel. Throws an InputError for a format that we do not know, and anything else for damage.
   Bytes read(Step step) const;
 
- private:
   std::filesystem::path folder_of(Step step) const;
+
+ private:
   std::vector<Step> newest_first() const;
   Scores scores_of(Step step) const;
   bool holds(Step step, ByteView parcel) const;

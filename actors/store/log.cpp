@@ -48,6 +48,24 @@ Log::Log(Disk& disk, std::filesystem::path file)
   }
 }
 
+std::vector<Evaluation> Log::evaluations() const {
+  constexpr std::uint64_t piece = 1 << 20;
+  std::vector<Evaluation> found;
+  std::string text;
+  for (std::uint64_t offset = 0; offset < written_; offset += piece) {
+    text += text_of(disk_.read(file_, offset, std::min(piece, written_ - offset)));
+    for (const std::string_view line : lines_of(text)) {
+      const auto step = step_of(line, eval_event);
+      if (!step) continue;
+      if (const Json event = Json::parse(line, nullptr, false); event.is_object()) {
+        found.push_back({*step, numbers_of(event)});
+      }
+    }
+    text.erase(0, text.rfind('\n') + 1);
+  }
+  return found;
+}
+
 // By hand, since there may be thousands a second.
 void Log::add_step(const StepRecord& record, const Timeline& timeline) {
   const auto out = std::back_inserter(unwritten_);

@@ -27,6 +27,9 @@ class Log {
   /// Where the log stood when it was opened.
   const End& end_at_opening() const { return end_; }
 
+  /// All that the file holds, which this reads from end to end.
+  std::vector<Evaluation> evaluations() const;
+
   void add_step(const StepRecord& record, const Timeline& timeline);
   void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time);
   void add_members(Step step, double time, int workers, std::string_view reason);

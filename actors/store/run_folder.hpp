@@ -20,6 +20,7 @@ struct RunFolder {
   std::filesystem::path status() const { return root / "status.json"; }
   std::filesystem::path checkpoints() const { return root / "checkpoints"; }
   std::filesystem::path model() const { return root / "model.safetensors"; }
+  std::filesystem::path preparation() const { return root / "preparation.json"; }
   std::filesystem::path lock() const { return root / ".lock"; }
   std::filesystem::path stop_request() const { return root / ".stop"; }
 };

@@ -197,6 +197,85 @@ TEST_F(Saving, WorkersAreReplacedWhenTheCoordinatorReturnsWithMoreSteps) {
   expect_right_result();
 }
 
+TEST_F(Saving, ThePreparationOfTheDataIsKeptBesideTheModel) {
+  sim.toy.preparation = R"({"format": 1})";
+  start(1);
+  EXPECT_EQ(actors::text_of(sim.disk().read_all(sim.folder().preparation())), sim.toy.preparation);
+}
+
+class EarlyStop : public Saving {
+ protected:
+  EarlyStop() {
+    sim.settings = {"eval.every=2", "eval.stop_on=loss", "eval.patience=3", "train.steps=60"};
+    sim.toy.valid_truth = 0.3F;
+  }
+
+  std::int64_t best_step() {
+    const auto loss = [](const Event& event) { return event.numbers.at("loss"); };
+    return static_cast<std::int64_t>(std::ranges::min(sim.events("eval"), {}, loss).numbers.at("step"));
+  }
+};
+
+TEST_F(EarlyStop, EndsWithTheBestWeightsSaysWhyAndStaysFinishedUntilItIsGivenMorePatience) {
+  start(2);
+  expect_right_result();
+  EXPECT_EQ(sim.status().step.number, best_step() + 6);
+  EXPECT_THAT(sim.status().message,
+              HasSubstr("loss has not improved in 3 evaluations; the model of step " + std::to_string(best_step())));
+  expect_exit(sim.start_coordinator(), 0, "it had finished");
+
+  sim.settings.emplace_back("eval.patience=5");
+  start(1);
+  expect_right_result();
+  EXPECT_EQ(sim.status().step.number, best_step() + 10);
+}
+
+TEST_F(EarlyStop, AGainBelowMinDeltaDoesNotCountButItsWeightsAreStillTheBest) {
+  sim.toy.valid_truth = 1;
+  sim.settings.emplace_back("eval.min_delta=100");
+  start(1);
+  expect_right_result();
+  EXPECT_THAT(sim.status().message,
+              HasSubstr("at step 8: loss has not improved by more than 100 in 3 evaluations; the model of step 8"));
+}
+
+TEST_F(EarlyStop, ACheckpointCarriesTheCountEvenWithoutTheLog) {
+  sim.toy.valid_truth = 1;
+  sim.settings.insert(sim.settings.end(), {"eval.min_delta=100", "eval.patience=10"});
+  start(1);
+  stop_at(9);
+  sim.disk().remove(sim.folder().log());
+  start(1);
+  expect_exit(*head, 0, "finished early, at step 22");
+}
+
+TEST_F(EarlyStop, TheBestWeightsAreNeverGivenUpInSilence) {
+  start(1);
+  reach(3);
+  sim.disk().set_full(true);
+  expect_exit(*head, 1, "the best model so far could not be saved");
+  sim.disk().set_full(false);
+  start(1);
+  expect_right_result();
+
+  damage("step-" + std::to_string(best_step()));
+  sim.disk().remove(sim.folder().model());
+  start(1);
+  expect_exit(*head, 1, "the best checkpoint");
+}
+
+TEST_F(EarlyStop, NeedsAMetricOfTheJobAndDataToEvaluateOn) {
+  sim.settings = {"eval.stop_on=accuracy"};
+  expect_exit(sim.start_coordinator(), 2, R"(eval.stop_on is "accuracy", expected one of loss)");
+  sim.settings = {"eval.patience=2"};
+  expect_exit(sim.start_coordinator(), 2, "no value without eval.stop_on");
+  sim.settings = {"eval.stop_on=loss", "checkpoint.best=accuracy"};
+  expect_exit(sim.start_coordinator(), 2, "eval.stop_on decides");
+  sim.settings = {"eval.stop_on=loss"};
+  sim.toy.valid_samples = 0;
+  expect_exit(sim.start_coordinator(), 2, "no data to evaluate on");
+}
+
 using NonFinite = Scenario;
 
 TEST_F(NonFinite, AStepIsSkippedByAllAndItsMicroBatchAndWorkerAreNamed) {

@@ -61,6 +61,10 @@ std::optional<std::int64_t> find_count(const Config& config, std::string_view ke
   return config.find<std::int64_t>(key) ? std::optional(read_count(config, key, most)) : std::nullopt;
 }
 
+DType read_precision(const Config& config, std::string_view key) {
+  return config.choice(key, {"f32", "bf16"}, "f32") == "f32" ? DType::f32 : DType::bf16;
+}
+
 Job::Train read_train(const Config& config) {
   Job::Train train;
   train.epochs = read_count(config, "train.epochs", Job::most_steps, train.epochs);
@@ -69,7 +73,7 @@ Job::Train read_train(const Config& config) {
   train.batch = read_count(config, "train.batch", largest_int);
   config.require(train.micro_batch.value_or(1) <= train.batch, "train.micro_batch",
                  fmt::format("at most train.batch, which is {}", train.batch));
-  train.precision = config.choice("train.precision", {"f32", "bf16"}, "f32") == "f32" ? DType::f32 : DType::bf16;
+  train.precision = read_precision(config, "train.precision");
   config.choice("train.strategy", {"allreduce"}, "allreduce");
   train.exact = config.get("train.exact", train.exact);
   config.require(!train.exact || train.micro_batch, "train.micro_batch",
@@ -80,11 +84,29 @@ Job::Train read_train(const Config& config) {
   return train;
 }
 
+std::optional<Job::Stopping> read_stopping(const Config& config) {
+  const auto metric = config.find<std::string>("eval.stop_on");
+  if (!metric) {
+    for (const std::string_view key : {"eval.patience", "eval.min_delta"}) {
+      config.require(!config.find<double>(key), key, "no value without eval.stop_on, the metric to watch");
+    }
+    return {};
+  }
+  Job::Stopping stopping{*metric};
+  stopping.patience = read_count(config, "eval.patience", largest_int, stopping.patience);
+  stopping.min_delta = config.get("eval.min_delta", stopping.min_delta);
+  config.require(stopping.min_delta >= 0, "eval.min_delta", "at least 0");
+  return stopping;
+}
+
 Job::Eval read_eval(const Config& config) {
-  constexpr std::string_view key = "eval.every";
-  if (config.holds<double>(key)) return {.every = read_count(config, key, Job::most_steps)};
-  config.require(config.get<std::string>(key, "epoch") == "epoch", key, "\"epoch\" or a number of steps");
-  return {};
+  Job::Eval eval{.stopping = read_stopping(config)};
+  if (constexpr std::string_view key = "eval.every"; config.holds<double>(key)) {
+    eval.every = read_count(config, key, Job::most_steps);
+  } else {
+    config.require(config.get<std::string>(key, "epoch") == "epoch", key, "\"epoch\" or a number of steps");
+  }
+  return eval;
 }
 
 Job::Checkpoint read_checkpoint(const Config& config) {
@@ -97,6 +119,11 @@ Job::Checkpoint read_checkpoint(const Config& config) {
   }
   checkpoint.keep = static_cast<int>(read_count(config, "checkpoint.keep", largest_int, checkpoint.keep));
   checkpoint.best = config.find<std::string>("checkpoint.best");
+  if (const auto watched = config.find<std::string>("eval.stop_on")) {
+    config.require(checkpoint.best.value_or(*watched) == *watched, "checkpoint.best",
+                   fmt::format(R"("{}" or no value, since eval.stop_on decides which model is the best)", *watched));
+    checkpoint.best = watched;
+  }
   return checkpoint;
 }
 

@@ -18,6 +18,9 @@ struct Job {
   /// Readers of the log hold numbers in doubles, which count exactly to here.
   static constexpr std::int64_t most_steps = std::int64_t{1} << 53;
 
+  /// Who keeps the optimizer's state and updates the parameters: every worker, each for a slice, or one for all.
+  enum class Strategy : std::uint8_t { allreduce, sharded, central };
+
   std::uint64_t seed = 0;
 
   struct Train {
@@ -26,13 +29,23 @@ struct Job {
     std::int64_t batch = 0;
     std::optional<std::int64_t> micro_batch;  ///< Chosen at the first start if unset.
     DType precision = DType::f32;
+    DType reduce_precision = DType::f32;  ///< Of gradients on their way between workers.
+    Strategy strategy = Strategy::allreduce;
     bool exact = false;
     std::optional<double> clip;
     int max_skipped = 10;  ///< This many non-finite steps in a row end the run.
   } train;
 
+  /// The run ends once `patience` evaluations in a row have not improved the metric by more than `min_delta`.
+  struct Stopping {
+    std::string metric;
+    std::int64_t patience = 3;
+    double min_delta = 0;
+  };
+
   struct Eval {
     std::optional<std::int64_t> every;  ///< In steps; unset for the end of each epoch.
+    std::optional<Stopping> stopping;
   } eval;
 
   struct Checkpoint {
@@ -45,6 +58,7 @@ struct Job {
     Duration dead_after = std::chrono::seconds(5);
     Duration stuck_after = std::chrono::minutes(5);
     Duration patience = std::chrono::minutes(10);
+    bool balance = true;  ///< Deal micro-batches by each worker's speed, and not evenly.
   } cluster;
 
   /// Reads and checks the keys above.

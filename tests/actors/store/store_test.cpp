@@ -101,7 +101,7 @@ TEST(ACheckpoint, HasTheDocumentedManifest) {
   MemoryDisk disk;
   Checkpoints(disk, {"/run"}, {}).write(Step{7}, parcel_of("abc"), {{"loss", 0.5}});
   EXPECT_THAT(text_in(disk, "/run/checkpoints/step-7/manifest.json"),
-              testing::AllOf(HasSubstr(R"("format": 1)"), HasSubstr(R"("step": 7)"), HasSubstr(R"("loss": 0.5)"),
+              testing::AllOf(HasSubstr(R"("format": 2)"), HasSubstr(R"("step": 7)"), HasSubstr(R"("loss": 0.5)"),
                              // SHA-256's published test vector for "abc".
                              HasSubstr("ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")));
 }
@@ -110,8 +110,8 @@ TEST(ACheckpoint, OfALaterFormatIsNotTakenForDamage) {
   MemoryDisk disk;
   Checkpoints checkpoints(disk, {"/run"}, {.keep = 2});
   checkpoints.write(Step{1}, parcel_of("old"), {});
-  disk.write("/run/checkpoints/step-2/manifest.json", 0, bytes_of(R"({"format": 2})"));
-  EXPECT_THAT([&] { checkpoints.load(); }, ThrowsMessage<InputError>(HasSubstr("has format 2")));
+  disk.write("/run/checkpoints/step-2/manifest.json", 0, bytes_of(R"({"format": 3})"));
+  EXPECT_THAT([&] { checkpoints.load(); }, ThrowsMessage<InputError>(HasSubstr("has format 3")));
 }
 
 TEST(AParcel, ArrivesWholeThroughABoundedWindow) {

@@ -23,6 +23,10 @@ class Chaos {
         any({"checkpoint.keep=1", "checkpoint.keep=2", "checkpoint.best=loss"}),
         any({"eval.every=epoch", "eval.every=3", "eval.every=1000"}),
     };
+    if (dice_.one_in(4)) {
+      simulation_.settings.insert(simulation_.settings.end(), {"eval.stop_on=loss", "eval.patience=2"});
+      simulation_.toy.valid_truth = 0.3F;
+    }
     if (dice_.one_in(8)) simulation_.toy.poisoned_samples = {3};
     if (dice_.one_in(4)) simulation_.device = Device::cuda();  // Where a lone worker takes its results late.
     simulation_.micro_batch_time = any({1ms, 10ms, 30ms});

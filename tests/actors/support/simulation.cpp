@@ -143,12 +143,11 @@ std::string Simulation::verdict() {
   if (!disk().size(folder_.model())) return "there is no model";
   const auto [job, workload] = load(config(), toy);
   const Calendar calendar(job, workload->outline());
-  check_weights(calendar.last_step(), weights_of(safetensors::decode(disk().read_all(folder_.model()), "")),
-                "the model");
+  check_weights(course().model, weights_of(safetensors::decode(disk().read_all(folder_.model()), "")), "the model");
 
   const std::vector<Event> steps = events("step");
   const std::vector<Event> evaluations = events("eval");
-  if (std::ssize(steps) != calendar.last_step().number) return fmt::format("the log has {} steps", steps.size());
+  if (std::ssize(steps) != course().end.number) return fmt::format("the log has {} steps", steps.size());
   auto evaluation = evaluations.begin();
   for (int step = 1; step <= std::ssize(steps); ++step) {
     const auto& logged = steps[step - 1].numbers;

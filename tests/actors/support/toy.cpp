@@ -81,7 +81,9 @@ class ToyReplica final : public Replica {
 
   Tally evaluate(Range samples) override {
     double loss = 0;
-    for (std::int64_t i = samples.begin; i < samples.end; ++i) loss += std::pow(error_of(first_valid_sample + i), 2);
+    for (std::int64_t i = samples.begin; i < samples.end; ++i) {
+      loss += std::pow(error_of(first_valid_sample + i, options_.valid_truth), 2);
+    }
     return {samples.size(), {{"loss", {loss}}}};
   }
 
@@ -98,10 +100,10 @@ class ToyReplica final : public Replica {
   std::chrono::nanoseconds time_waiting_for_data() const override { return {}; }
 
  private:
-  /// The truth has all weights at 1.
-  float error_of(std::int64_t sample) const {
+  /// The truth has all weights equal.
+  float error_of(std::int64_t sample, float truth = 1) const {
     float error = 0;
-    for (std::int64_t i = 0; i < width; ++i) error += (weights_[i] - 1) * feature(sample, i);
+    for (std::int64_t i = 0; i < width; ++i) error += (weights_[i] - truth) * feature(sample, i);
     return error;
   }
 
@@ -121,11 +123,12 @@ class ToyWorkload final : public Workload {
   ToyWorkload(const Options& options, float rate)
       : options_(options),
         rate_(rate),
-        outline_{options.train_samples,
-                 options.valid_samples,
-                 options.fingerprint,
-                 {{"weights", {DType::f32, {width}}}},
-                 {{"loss"}}} {}
+        outline_{.train_samples = options.train_samples,
+                 .valid_samples = options.valid_samples,
+                 .data_fingerprint = options.fingerprint,
+                 .model = {{"weights", {DType::f32, {width}}}},
+                 .preparation = options.preparation,
+                 .metrics = {{"loss"}}} {}
 
   const Outline& outline() const override { return outline_; }
 
@@ -147,6 +150,21 @@ class ToyWorkload final : public Workload {
   float rate_;
   Outline outline_;
 };
+
+void find_end(Course& course, const Job& job, const actors::Calendar& calendar) {
+  course.end = course.model = calendar.last_step();
+  if (!job.eval.stopping) return;
+  double best = HUGE_VAL;
+  double mark = HUGE_VAL;
+  course.end = {};
+  for (std::int64_t stale = 0; stale < job.eval.stopping->patience && course.end < calendar.last_step();) {
+    course.end = calendar.next_evaluation(course.end);
+    const double loss = course.valid_losses[course.end.number];
+    if (loss < best) best = loss, course.model = course.end;
+    ++stale;
+    if (loss < mark - job.eval.stopping->min_delta) mark = loss, stale = 0;
+  }
+}
 
 }  // namespace
 
@@ -175,6 +193,7 @@ Course train_plainly(const Config& config, Options options) {
     course.results.push_back(replica->result(step));
     course.valid_losses.push_back(workload->report(replica->evaluate({0, options.valid_samples})).at("loss"));
   }
+  find_end(course, job, {job, workload->outline()});
   return course;
 }
 

@@ -12,6 +12,8 @@ struct Options {
   std::int64_t train_samples = 50;
   std::int64_t valid_samples = 11;
   std::uint64_t fingerprint = 7;
+  float valid_truth = 1;  ///< Training takes the weights from 0 to 1, so with less the held-out loss turns upward.
+  std::string preparation;
   std::set<std::int64_t> poisoned_samples;  ///< Their gradient is NaN.
 
   std::function<void(MicroBatch)> on_accumulate = [](MicroBatch) {};
@@ -26,6 +28,8 @@ struct Course {
   std::vector<std::vector<float>> weights;  ///< After each step, from step 0.
   std::vector<StepResult> results;          ///< Likewise.
   std::vector<double> valid_losses;         ///< Likewise.
+  Step end;                                 ///< The last, which early stopping may bring forward.
+  Step model;                               ///< Whose weights the run ends with.
 };
 
 Course train_plainly(const Config& config, Options options);
