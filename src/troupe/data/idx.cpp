@@ -10,6 +10,8 @@
 
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/data/detail/digest.hpp"
+#include "troupe/data/detail/image_keys.hpp"
+#include "troupe/data/detail/image_preparation.hpp"
 #include "troupe/data/detail/in_place.hpp"
 
 namespace troupe::data {
@@ -81,7 +83,23 @@ Array read_array(const fs::path& file, std::size_t rank) try {
   throw InputError(fmt::format("{}: {}", file.string(), error.what()));
 }
 
-fs::path locate(const fs::path& folder, std::string_view name, int rank) {
+/// Images of the height and width that `training` ends in.
+Array read_images_like(const fs::path& file, const Shape& training) {
+  Array images = read_array(file, 3);
+  if (images.shape[1] != training[1] || images.shape[2] != training[2]) {
+    throw InputError(fmt::format("{}: has images of {} x {}, but those of the training data are {} x {}", file.string(),
+                                 images.shape[1], images.shape[2], training[1], training[2]));
+  }
+  return images;
+}
+
+std::vector<std::string> numerals(std::int64_t count) {
+  std::vector<std::string> names(count);
+  for (std::int64_t i = 0; i < count; ++i) names[i] = std::to_string(i);
+  return names;
+}
+
+std::optional<fs::path> find_file(const fs::path& folder, std::string_view name, int rank) {
   for (const std::string_view ending : {"", ".gz"}) {
     for (const char joint : {'-', '.'}) {
       fs::path file = folder / fmt::format("{}{}idx{}-ubyte{}", name, joint, rank, ending);
@@ -92,6 +110,11 @@ fs::path locate(const fs::path& folder, std::string_view name, int rank) {
       }
     }
   }
+  return std::nullopt;
+}
+
+fs::path locate(const fs::path& folder, std::string_view name, int rank) {
+  if (const auto file = find_file(folder, name, rank)) return *file;
   throw InputError(fmt::format("{}: holds no {}-idx{}-ubyte, gzipped or not", folder.string(), name, rank));
 }
 
@@ -140,6 +163,35 @@ class Images final : public detail::InPlaceDataset {
   Array labels_;
 };
 
+/// It takes IDX files, and image files as grey at the size of the training images.
+class IdxPreparation final : public detail::ImagePreparation {
+ public:
+  explicit IdxPreparation(ImagePreparation images) : ImagePreparation(std::move(images)) {}
+
+  std::shared_ptr<const Dataset> labelled(const fs::path& path) const override {
+    const auto file = find_file(path, "t10k-images", 3);
+    if (!file) return ImagePreparation::labelled(path);
+    const fs::path labels = locate(path, "t10k-labels", 1);
+    auto images = std::make_shared<Images>(read_images(*file), read_array(labels, 1));
+    if (images->classes() > std::ssize(signature().classes)) {
+      throw InputError(fmt::format("{}: has the label {}, but the training data has only {} classes", labels.string(),
+                                   images->classes() - 1, signature().classes.size()));
+    }
+    return images;
+  }
+
+  Questions unlabelled(const fs::path& path) const override {
+    if (path.filename().string().find("idx3-ubyte") == std::string::npos) return ImagePreparation::unlabelled(path);
+    Array images = read_images(path);
+    const std::int64_t count = images.shape[0];
+    Array zeros{.shape = {count}, .values = std::vector<std::uint8_t>(count)};
+    return {std::make_shared<Images>(std::move(images), std::move(zeros)), "image", numerals(count)};
+  }
+
+ private:
+  Array read_images(const fs::path& file) const { return read_images_like(file, signature().input.shape); }
+};
+
 }  // namespace
 
 Splits idx(const fs::path& folder) {
@@ -149,15 +201,20 @@ Splits idx(const fs::path& folder) {
   }
   const std::array files = {locate(folder, "train-images", 3), locate(folder, "train-labels", 1),
                             locate(folder, "t10k-images", 3), locate(folder, "t10k-labels", 1)};
-  const auto valid = std::make_shared<Images>(read_array(files[2], 3), read_array(files[3], 1));
   const auto train = std::make_shared<Images>(read_array(files[0], 3), read_array(files[1], 1));
-  const Shape& ours = valid->images().shape;
-  const Shape& theirs = train->images().shape;
-  if (ours[1] != theirs[1] || ours[2] != theirs[2]) {
-    throw InputError(fmt::format("{}: has images of {} x {}, but those of {} are {} x {}", files[2].string(), ours[1],
-                                 ours[2], files[0].filename().string(), theirs[1], theirs[2]));
-  }
-  return {.train = train, .valid = valid, .classes = std::max(train->classes(), valid->classes())};
+  const Shape& shape = train->images().shape;
+  const auto valid = std::make_shared<Images>(read_images_like(files[2], shape), read_array(files[3], 1));
+  const std::int64_t classes = std::max(train->classes(), valid->classes());
+  const detail::ImagePreparation images("idx", {.height = shape[1], .width = shape[2]}, numerals(classes));
+  return {.train = train, .valid = valid, .classes = classes, .preparation = std::make_shared<IdxPreparation>(images)};
 }
 
 }  // namespace troupe::data
+
+namespace troupe::detail {
+
+std::shared_ptr<const data::Preparation> idx_preparation(std::string_view json, std::string_view origin) {
+  return std::make_shared<data::IdxPreparation>(ImagePreparation::from_json("idx", json, origin));
+}
+
+}  // namespace troupe::detail

@@ -20,9 +20,14 @@ class InPlaceDataset : public data::Dataset {
   }
 
   void copy_sample(std::int64_t index, std::span<std::byte> input, std::span<std::byte> target) const final {
+    check(index, input, target);
+    write(index, input, target);
+  }
+
+ protected:
+  void check(std::int64_t index, std::span<std::byte> input, std::span<std::byte> target) const {
     ensure(index >= 0 && index < size_, "a sample's index lies within its data set");
     ensure(input.size() == input_.bytes() && target.size() == target_.bytes(), "a batch's rows fit the samples");
-    write(index, input, target);
   }
 
  private:

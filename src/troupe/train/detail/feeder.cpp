@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <future>
 
 #include "troupe/ops/detail/random.hpp"
 
@@ -10,13 +9,24 @@ namespace troupe::detail {
 namespace {
 
 constexpr std::size_t most_announced = 64;
-constexpr std::size_t bytes_worth_a_thread = std::size_t{16} << 20;
-constexpr std::int64_t most_threads = 4;
+
+int crew_size(const Recipe& recipe, std::int64_t samples, int threads) {
+  if (recipe.data.train->costly() || (recipe.data.valid && recipe.data.valid->costly())) {
+    return static_cast<int>(std::min<std::int64_t>(threads, samples));
+  }
+  // One core cannot copy a large batch of images as fast as a GPU trains on it.
+  constexpr std::size_t bytes_worth_a_thread = std::size_t{16} << 20;
+  const auto copiers = std::clamp<std::size_t>(BatchLayout(recipe, samples).bytes / bytes_worth_a_thread, 1, 4);
+  return std::min(threads, static_cast<int>(copiers));
+}
 
 }  // namespace
 
-Feeder::Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend)
-    : recipe_(std::move(recipe)), seed_(job.seed), timeline_(job, recipe_->data.train->size()) {
+Feeder::Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend, int threads)
+    : recipe_(std::move(recipe)),
+      seed_(job.seed),
+      timeline_(job, recipe_->data.train->size()),
+      crew_(crew_size(*recipe_, *job.train.micro_batch, threads)) {
   for (int i = 0; i < stagings; ++i) {
     stagings_.push_back(backend.make_staging(BatchLayout(*recipe_, *job.train.micro_batch).bytes));
     if (i > 0) idle_.push_back(stagings_.back().get());
@@ -25,25 +35,34 @@ Feeder::Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& ba
   loader_ = std::jthread([this](const std::stop_token& stop) { load_ahead(stop); });
 }
 
-void Feeder::announce(MicroBatch micro_batch) {
+void Feeder::feed_validation(Range samples, const std::function<void(void*)>& use) {
+  if (const data::Dataset& valid = *recipe_->data.valid; valid.costly()) {
+    const Range next{samples.end, std::min(samples.end + samples.size(), valid.size())};
+    place(samples);
+    if (next.size() > 0) place(next);
+  }
+  deliver(samples, use);
+}
+
+void Feeder::place(Order order) {
   std::unique_lock lock(mutex_);
-  if (std::ranges::count(announced_, micro_batch, &Announced::micro_batch) > 0) return;
+  if (std::ranges::count(announced_, order, &Announced::order) > 0) return;
   if (announced_.size() == most_announced) idle_.push_back(take_first(lock).staging);
-  announced_.push_back({micro_batch});
+  announced_.push_back({order});
   if (!idle_.empty()) changed_.notify_all();
 }
 
-void Feeder::feed(MicroBatch micro_batch, const std::function<void(void*)>& use) {
+void Feeder::deliver(Order order, const std::function<void(void*)>& use) {
   const auto asked = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
-  if (std::ranges::count(announced_, micro_batch, &Announced::micro_batch) == 0) {
+  if (std::ranges::count(announced_, order, &Announced::order) == 0) {
     lock.unlock();
-    load(*stagings_.front(), micro_batch);
+    load(*stagings_.front(), order);
     return hand_over(*stagings_.front(), asked, use);
   }
   for (;;) {
     const Announced first = take_first(lock);
-    const bool wanted = first.micro_batch == micro_batch;
+    const bool wanted = first.order == order;
     if (wanted && !first.failure) {
       lock.unlock();
       hand_over(*first.staging, asked, use);
@@ -54,13 +73,6 @@ void Feeder::feed(MicroBatch micro_batch, const std::function<void(void*)>& use)
     if (wanted && first.failure) std::rethrow_exception(first.failure);
     if (wanted) return;
   }
-}
-
-void Feeder::feed_validation(Range samples, const std::function<void(void*)>& use) {
-  const auto asked = std::chrono::steady_clock::now();
-  load(*stagings_.front(), *recipe_->data.valid, samples, derive(seed_, "evaluation"),
-       [](std::int64_t place) { return place; });
-  hand_over(*stagings_.front(), asked, use);
 }
 
 Feeder::Announced Feeder::take_first(std::unique_lock<std::mutex>& lock) {
@@ -82,11 +94,11 @@ void Feeder::load_ahead(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   const auto next = [&] { return std::ranges::find(announced_, false, &Announced::loaded); };
   while (changed_.wait(lock, stop, [&] { return !idle_.empty() && next() != announced_.end(); })) {
-    Announced work{.micro_batch = next()->micro_batch, .staging = idle_.front(), .loaded = true};
+    Announced work{.order = next()->order, .staging = idle_.front(), .loaded = true};
     idle_.erase(idle_.begin());
     lock.unlock();
     try {
-      load(*work.staging, work.micro_batch);
+      load(*work.staging, work.order);
     } catch (...) {
       work.failure = std::current_exception();
     }
@@ -96,35 +108,26 @@ void Feeder::load_ahead(const std::stop_token& stop) {
   }
 }
 
-void Feeder::load(Staging& staging, MicroBatch micro_batch) const {
-  const Step step = micro_batch.step;
-  load(staging, *recipe_->data.train, timeline_.places(micro_batch), derive(derive(seed_, "training"), step.number),
-       [this, step](std::int64_t place) { return timeline_.sample(step, place); });
-}
-
-void Feeder::load(Staging& staging, const data::Dataset& samples, Range places, std::uint64_t key,
-                  const std::function<std::int64_t(std::int64_t)>& index_at) const {
+void Feeder::load(Staging& staging, Order order) {
+  const auto* const training = std::get_if<MicroBatch>(&order);
+  const Range places = training ? timeline_.places(*training) : std::get<Range>(order);
   const BatchLayout layout(*recipe_, places.size());
-  const std::size_t input = recipe_->input.bytes();
-  const std::size_t target = recipe_->target.bytes();
+  const std::size_t input_bytes = recipe_->input.bytes();
+  const std::size_t target_bytes = recipe_->target.bytes();
   const std::span<std::byte> host = staging.host();
-  const RandomCounters counters{key, static_cast<std::uint64_t>(places.begin)};
+  const auto of_step = [&](std::string_view stream) { return derive(derive(seed_, stream), training->step.number); };
+  const RandomCounters counters{training ? of_step("training") : derive(seed_, "evaluation"),
+                                static_cast<std::uint64_t>(places.begin)};
   std::memcpy(host.data(), &counters, sizeof counters);
-  // One core cannot copy a large batch of images as fast as a GPU trains on it.
-  const auto shares =
-      std::clamp<std::int64_t>(static_cast<std::int64_t>(layout.bytes / bytes_worth_a_thread), 1, most_threads);
-  const auto copy_share = [&](std::int64_t share) {
-    for (std::int64_t row = share; row < places.size(); row += shares) {
-      samples.copy_sample(index_at(places.begin + row), host.subspan(layout.inputs + (row * input), input),
-                          host.subspan(BatchLayout::targets + (row * target), target));
-    }
+  const std::uint64_t augmentation = training ? of_step("augmentation") : 0;
+  const auto copy_row = [&](std::int64_t row) {
+    const std::int64_t at = places.begin + row;
+    const auto input = host.subspan(layout.inputs + (row * input_bytes), input_bytes);
+    const auto target = host.subspan(BatchLayout::targets + (row * target_bytes), target_bytes);
+    if (!training) return recipe_->data.valid->copy_sample(at, input, target);
+    recipe_->data.train->copy_augmented(timeline_.sample(training->step, at), derive(augmentation, at), input, target);
   };
-  std::vector<std::future<void>> others;
-  others.reserve(shares - 1);
-  for (std::int64_t share = 1; share < shares; ++share)
-    others.push_back(std::async(std::launch::async, copy_share, share));
-  copy_share(0);
-  for (auto& other : others) other.get();
+  crew_.for_each(places.size(), std::cref(copy_row));
   staging.send(layout.bytes);
 }
 

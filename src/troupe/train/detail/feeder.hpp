@@ -3,7 +3,9 @@
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+#include <variant>
 
+#include "troupe/data/detail/crew.hpp"
 #include "troupe/graph/detail/backend.hpp"
 #include "troupe/train/detail/layout.hpp"
 
@@ -16,32 +18,35 @@ class Feeder {
   /// How many micro-batches it holds at once.
   static constexpr int stagings = 4;
 
-  /// The back end must outlive the feeder.
-  Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend);
+  /// The back end must outlive the feeder. Up to `threads` make the samples of a micro-batch.
+  Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend, int threads = allowed_cores());
 
-  void announce(MicroBatch micro_batch);
+  void announce(MicroBatch micro_batch) { place(micro_batch); }
 
   /// Calls `use` with the micro-batch's place on the device, which is valid for the work that `use` queues.
   /// Announcements that came before this micro-batch's are dropped.
-  void feed(MicroBatch micro_batch, const std::function<void(void*)>& use);
+  void feed(MicroBatch micro_batch, const std::function<void(void*)>& use) { deliver(micro_batch, use); }
 
-  /// The same for samples of the validation set.
+  /// The same for samples of the validation set. If they are costly, those that follow are loaded ahead.
   void feed_validation(Range samples, const std::function<void(void*)>& use);
 
   std::chrono::nanoseconds time_waiting() const { return time_waiting_; }
 
  private:
+  /// A range is of the validation set.
+  using Order = std::variant<MicroBatch, Range>;
+
   struct Announced {
-    MicroBatch micro_batch;
+    Order order;
     Staging* staging = nullptr;
     bool loaded = false;
     std::exception_ptr failure;
   };
 
+  void place(Order order);
+  void deliver(Order order, const std::function<void(void*)>& use);
   void load_ahead(const std::stop_token& stop);
-  void load(Staging& staging, MicroBatch micro_batch) const;
-  void load(Staging& staging, const data::Dataset& samples, Range places, std::uint64_t key,
-            const std::function<std::int64_t(std::int64_t)>& index_at) const;
+  void load(Staging& staging, Order order);
   Announced take_first(std::unique_lock<std::mutex>& lock);
   void hand_over(Staging& staging, std::chrono::steady_clock::time_point asked, const std::function<void(void*)>& use);
 
@@ -50,6 +55,7 @@ class Feeder {
   Timeline timeline_;
   std::vector<std::unique_ptr<Staging>> stagings_;  ///< The first is for loading on the spot.
   std::chrono::nanoseconds time_waiting_{};
+  Crew crew_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -1,0 +1,52 @@
+#include "troupe/data/detail/image_keys.hpp"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "troupe/core/detail/keys.hpp"
+#include "troupe/data/detail/image_transform.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// A number for each channel. The job may give one for all.
+std::vector<double> read_channels(const Config& config, std::string_view key, std::size_t channels,
+                                  std::vector<double> fallback) {
+  if (fallback.size() != channels) {
+    fallback.assign(channels, std::reduce(fallback.begin(), fallback.end()) / static_cast<double>(fallback.size()));
+  }
+  auto values = config.holds<double>(key) ? std::vector(channels, config.get<double>(key)) : config.get(key, fallback);
+  config.require(values.size() == channels, key, fmt::format("a number, or a list of {} (data.channels)", channels));
+  return values;
+}
+
+}  // namespace
+
+data::Splits read_images(const Config& config, data::ImageOptions defaults) {
+  data::ImageOptions options = std::move(defaults);
+  options.path = config.path("data.path");
+  if (config.holds<std::string>("data.valid")) {
+    options.valid = config.path("data.valid");
+  } else if (const auto fraction = config.find<double>("data.valid")) {
+    config.require(*fraction > 0 && *fraction < 1, "data.valid", "a folder, or a fraction between 0 and 1");
+    options.valid = *fraction;
+  }
+  const int channels = config.get("data.channels", static_cast<int>(options.mean.size()));
+  config.require(channels == 1 || channels == 3, "data.channels", "3 for colour or 1 for grey");
+  options.size = config.get("data.size", options.size);
+  options.mean = read_channels(config, "data.mean", channels, options.mean);
+  options.deviation = read_channels(config, "data.deviation", channels, options.deviation);
+  options.crop_ratio = config.get("data.crop_ratio", options.crop_ratio);
+  options.interpolation =
+      read_row(config, "data.interpolation", filters, std::string(filter_of(options.interpolation).name)).interpolation;
+  options.min_area = config.get("data.min_area", options.min_area);
+  options.flip = config.get("data.flip", options.flip);
+  if (const auto verify = config.find<bool>("data.verify")) options.verify = verify;
+  if (const auto fault = ImageTransform::of(options).fault()) {
+    config.require(false, fmt::format("data.{}", fault->option), fault->expected);
+  }
+  return data::images(options);
+}
+
+}  // namespace troupe::detail
