@@ -3,7 +3,9 @@
 #include <zlib.h>
 
 #include "tests/core/fixtures.hpp"
+#include "tests/data/pictures.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/data/detail/image_keys.hpp"
 
 namespace troupe::test {
 namespace {
@@ -108,6 +110,21 @@ TEST_F(Idx, FilesThatAreDamagedOrDoNotFitAreRefusedByName) {
   EXPECT_THAT(fault_with(images, idx_file({3, 5, 7})), HasSubstr("has 2 labels, but " + images + " has 3 images"));
   EXPECT_THAT(fault_with(images, std::string(files[images]).replace(4, 8, "\x7F\x7F\x7F\x7F\0\0\x7F\x7F", 8)),
               HasSubstr(images + ": is cut off"));
+}
+
+TEST_F(Idx, ASavedPreparationReadsImageFilesAndIdxFilesAsTheTrainingDataWasRead) {
+  const data::Splits splits = data::idx(folder.path());
+  const auto saved = detail::idx_preparation(splits.preparation->to_json(), "x.json");
+  EXPECT_THAT(saved->signature().classes, testing::ElementsAre("0", "1", "2", "3", "4", "5", "6", "7", "8", "9"));
+  const fs::path file = folder.write("new/3/a.png", Picture(7, 5, [](int x, int y, int) { return (7 * y) + x; }).png());
+  EXPECT_EQ(saved->unlabelled(file).samples->sample(0).input, splits.train->sample(0).input);
+  EXPECT_EQ(saved->labelled(folder.path() / "new")->sample(0).target, HostTensor(3));
+  EXPECT_EQ(saved->labelled(folder.path())->fingerprint(), splits.valid->fingerprint());
+  const data::Questions questions = saved->unlabelled(folder.path() / "train-images-idx3-ubyte");
+  EXPECT_EQ(questions.names.at(7), "7");
+  EXPECT_EQ(questions.samples->sample(7).input, splits.train->sample(7).input);
+  folder.write("t10k-labels-idx1-ubyte", idx_file({2}, 9));
+  EXPECT_THAT(refusal([&] { saved->labelled(folder.path()); }), HasSubstr("has the label 10"));
 }
 
 TEST_F(Idx, WhatIsMissingIsNamed) {

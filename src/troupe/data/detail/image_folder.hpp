@@ -26,6 +26,9 @@ std::vector<ImageFile> list_files(const std::filesystem::path& path);
 /// The same for the folders in `folder`, each of which must bear the name of a class.
 std::vector<ImageFile> list_labelled_files(const std::filesystem::path& folder, std::span<const std::string> classes);
 
+/// Whether the file is an image by its content, also in a format that cannot be read.
+bool holds_picture(const std::filesystem::path& file);
+
 /// The files that are images, with their digests. One InputError lists those that cannot be read.
 /// `verify` is that of `data::ImageOptions`.
 std::vector<ImageFile> survey_images(std::vector<ImageFile> files, std::optional<bool> verify);

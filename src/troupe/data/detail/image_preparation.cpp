@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cstring>
-#include <nlohmann/json.hpp>
 
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/hash.hpp"
+#include "troupe/core/detail/json.hpp"
 #include "troupe/data/detail/image_keys.hpp"
 #include "troupe/data/detail/in_place.hpp"
 
@@ -100,21 +100,21 @@ data::Questions ImagePreparation::unlabelled(const fs::path& path) const {
 }
 
 std::string ImagePreparation::to_json() const {
-  return nlohmann::json{{"kind", kind_},
-                        {"format", format},
-                        {"classes", signature_.classes},
-                        {"height", transform_.height},
-                        {"width", transform_.width},
-                        {"mean", transform_.mean},
-                        {"deviation", transform_.deviation},
-                        {"crop_ratio", transform_.crop_ratio},
-                        {"interpolation", filter_of(transform_.interpolation).name}}
+  return Json{{"kind", kind_},
+              {"format", format},
+              {"classes", signature_.classes},
+              {"height", transform_.height},
+              {"width", transform_.width},
+              {"mean", transform_.mean},
+              {"deviation", transform_.deviation},
+              {"crop_ratio", transform_.crop_ratio},
+              {"interpolation", filter_of(transform_.interpolation).name}}
       .dump();
 }
 
 ImagePreparation ImagePreparation::from_json(std::string_view kind, std::string_view json,
                                              std::string_view origin) try {
-  const auto object = nlohmann::json::parse(json);
+  const Json object = parse_json(json, origin);
   const auto require = [&](bool holds, std::string_view key, std::string_view expected) {
     if (!holds) throw InputError(fmt::format("{}: for \"{}\", expected {}", origin, key, expected));
   };
@@ -136,7 +136,7 @@ ImagePreparation ImagePreparation::from_json(std::string_view kind, std::string_
   auto classes = object.at("classes").get<std::vector<std::string>>();
   require(!classes.empty(), "classes", "at least one");
   return {kind, std::move(transform), std::move(classes)};
-} catch (const nlohmann::json::exception& error) {
+} catch (const Json::exception& error) {
   throw InputError(fmt::format("{}: is damaged: {}", origin, error.what()));
 }
 
