@@ -54,6 +54,12 @@ class Communicator {
   /// Rank r ends with the sum over all ranks in `parts[r]` of `data`, and with garbage in the rest.
   virtual void reduce_scatter(std::span<float> data, std::vector<Range> parts) = 0;
 
+  /// As the two above, but terms and sums may be rounded to bf16 on their way, which halves the traffic.
+  virtual void all_reduce_rounded(std::span<float> data) { all_reduce(data); }
+  virtual void reduce_scatter_rounded(std::span<float> data, std::vector<Range> parts) {
+    reduce_scatter(data, std::move(parts));
+  }
+
   /// Every rank ends with rank r's values in `parts[r]` of `data`.
   virtual void all_gather(std::span<float> data, std::vector<Range> parts) = 0;
 
@@ -77,13 +83,27 @@ class Communicator {
   virtual void abort(std::function<void()> stopped) = 0;
 };
 
-/// Who is in a communicator. All ranks are given the same, but for `rank`.
+/// The one peer whose address a rank above 0 must be told. These form a tree, along which ranks learn all the others.
+constexpr int parent_of(int rank) { return rank & (rank - 1); }
+
+/// Who is in a communicator. All ranks are given the same, but for `rank` and `parent`.
 struct Group {
   int rank = 0;
-  std::vector<std::string> addresses;  ///< Each rank's `Transport::address`.
+  int size = 1;
+  std::string parent;                  ///< The `Transport::address` of `parent_of(rank)`; empty for rank 0.
   std::string rendezvous;              ///< Rank 0's `Transport::open_rendezvous`.
   std::string ticket;                  ///< A fresh secret of up to 512 bytes, without which no TCP link is admitted.
   std::chrono::milliseconds deadline;  ///< For the group to form.
+  std::vector<std::string> addresses;  ///< Only from a ListedGroup.
+};
+
+/// A Group as given by a caller that knows every rank's address.
+struct ListedGroup {
+  int rank = 0;
+  std::vector<std::string> addresses;
+  std::string rendezvous;
+  std::string ticket;
+  std::chrono::milliseconds deadline;
 };
 
 /// A worker's way to its peers, which makes one communicator after another and outlives them.
@@ -99,6 +119,12 @@ class Transport {
 
   /// Returns at once; the group forms in the background, and `then` tells how that went.
   virtual std::unique_ptr<Communicator> connect(Group group) = 0;
+
+  std::unique_ptr<Communicator> connect(const ListedGroup& group) {
+    return connect(Group{group.rank, static_cast<int>(group.addresses.size()),
+                         group.rank > 0 ? group.addresses[parent_of(group.rank)] : "", group.rendezvous, group.ticket,
+                         group.deadline, group.addresses});
+  }
 };
 
 struct TransportOptions {
@@ -108,8 +134,8 @@ struct TransportOptions {
   bool shares_gpu = false;      ///< Another worker uses the same GPU, which NCCL allows only among different hosts.
 };
 
-/// NCCL for a GPU, and Cap'n Proto frames over TCP for a CPU. For NCCL it sets environment variables, so call it before
-/// other threads read any.
+/// NCCL for a GPU. For a CPU, Cap'n Proto frames over TCP, and within a machine through shared memory unless
+/// TROUPE_SHARED_MEMORY is off. For NCCL it sets environment variables, so call it before other threads read any.
 std::unique_ptr<Transport> make_transport(const TransportOptions& options);
 
 }  // namespace troupe::collective

@@ -14,8 +14,27 @@ std::vector<Range> even_parts(std::int64_t size, int count, std::int64_t grain) 
   return parts;
 }
 
+void all_reduce(Communicator& communicator, std::span<float> data, std::int64_t roundable) {
+  detail::ensure(roundable >= 0 && roundable <= std::ssize(data), "what may be rounded lies in the data");
+  if (roundable > 0) communicator.all_reduce_rounded(data.first(roundable));
+  if (roundable < std::ssize(data)) communicator.all_reduce(data.subspan(roundable));
+}
+
+void reduce_scatter(Communicator& communicator, std::span<float> data, std::vector<Range> parts,
+                    std::int64_t roundable) {
+  detail::ensure(roundable >= 0 && roundable <= std::ssize(data), "what may be rounded lies in the data");
+  std::vector<Range> rounded;
+  rounded.reserve(parts.size());
+  for (Range& part : parts) {
+    rounded.push_back({std::min(part.begin, roundable), std::min(part.end, roundable)});
+    part = {std::max(part.begin, roundable), std::max(part.end, roundable)};
+  }
+  if (roundable > 0) communicator.reduce_scatter_rounded(data.first(roundable), std::move(rounded));
+  if (roundable < std::ssize(data)) communicator.reduce_scatter(data, std::move(parts));
+}
+
 void check_group(const Group& group) {
-  detail::ensure(group.rank >= 0 && group.rank < std::ssize(group.addresses), "a rank lies within its group");
+  detail::ensure(group.rank >= 0 && group.rank < group.size, "a rank lies within its group");
 }
 
 void check_rank(const Communicator& communicator, int rank) {

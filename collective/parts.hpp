@@ -12,7 +12,15 @@ namespace troupe::collective {
 /// `count` consecutive parts of [0, size), as even as can be when each begins at a multiple of `grain`.
 std::vector<Range> even_parts(std::int64_t size, int count, std::int64_t grain);
 
-inline std::span<float> part_of(std::span<float> data, Range part) { return data.subspan(part.begin, part.size()); }
+template <class T>
+std::span<T> part_of(std::span<T> data, Range part) {
+  return data.subspan(part.begin, part.size());
+}
+
+/// As the communicator's own, but the first `roundable` floats of `data` may be rounded to bf16, and the rest never.
+void all_reduce(Communicator& communicator, std::span<float> data, std::int64_t roundable);
+void reduce_scatter(Communicator& communicator, std::span<float> data, std::vector<Range> parts,
+                    std::int64_t roundable);
 
 void check_group(const Group& group);
 void check_rank(const Communicator& communicator, int rank);

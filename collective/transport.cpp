@@ -3,11 +3,14 @@
 #include "collective/nccl/environment.hpp"
 #include "collective/tcp/transport.hpp"
 #include "troupe/core/detail/cuda_module.hpp"
+#include "troupe/core/detail/switches.hpp"
 
 namespace troupe::collective {
 
 std::unique_ptr<Transport> make_transport(const TransportOptions& options) {
-  if (options.device.kind == Device::Kind::cpu) return tcp::make_transport(options);
+  if (options.device.kind == Device::Kind::cpu) {
+    return tcp::make_transport(options, detail::is_switched_on("TROUPE_SHARED_MEMORY"));
+  }
   nccl::prepare_environment(options);
   std::unique_ptr<Transport> transport;
   detail::cuda_module_function<decltype(troupe_make_nccl_transport)>("troupe_make_nccl_transport")(options, transport);

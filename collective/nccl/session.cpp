@@ -98,11 +98,10 @@ std::shared_future<void> Reaper::abort(ncclComm_t communicator, std::shared_ptr<
 
 void Session::join(const Group& group) {
   check(enter(stream_->device()));
-  const auto size = static_cast<int>(group.addresses.size());
-  if (size == 1) return;
+  if (group.size == 1) return;
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;
-  check(ncclCommInitRankConfig(&communicator_, size, id_of(group.rendezvous), group.rank, &config));
+  check(ncclCommInitRankConfig(&communicator_, group.size, id_of(group.rendezvous), group.rank, &config));
   poll([&](Clock::duration waited) {
     check_interrupt();
     if (has_settled()) return true;

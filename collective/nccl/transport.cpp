@@ -24,6 +24,9 @@ std::optional<std::size_t> common_size(std::span<const Range> parts) {
   return size;
 }
 
+template <class T>
+constexpr ncclDataType_t type_of = std::is_same_v<T, float> ? ncclFloat32 : ncclBfloat16;
+
 std::uint64_t checksum(std::uint64_t seed, std::span<const std::byte> bytes) {
   return seed ^ std::hash<std::string_view>()({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
@@ -40,7 +43,7 @@ class NcclCommunicator final : public Communicator {
   }
 
   int rank() const override { return group_.rank; }
-  int size() const override { return static_cast<int>(group_.addresses.size()); }
+  int size() const override { return group_.size; }
 
   void await(Fence fence) override {
     if (fence.event == nullptr) return;
@@ -48,24 +51,30 @@ class NcclCommunicator final : public Communicator {
   }
 
   void all_reduce(std::span<float> data) override {
-    if (data.empty()) return;
-    enqueue_calls([data](ncclComm_t peers, cudaStream_t queue) {
-      check(ncclAllReduce(data.data(), data.data(), data.size(), ncclFloat32, ncclSum, peers, queue));
+    if (!data.empty()) enqueue([this, data] { launch_all_reduce(data); });
+  }
+
+  void all_reduce_rounded(std::span<float> data) override {
+    if (data.empty() || size() == 1) return;
+    enqueue([this, data] {
+      const auto wire = narrowed(data);
+      launch_all_reduce(wire);
+      check(widen_floats(data, wire, stream()));
     });
   }
 
   void reduce_scatter(std::span<float> data, std::vector<Range> parts) override {
     check_parts(*this, data, parts);
-    enqueue_calls([this, data, parts = std::move(parts)](ncclComm_t peers, cudaStream_t queue) {
-      if (const auto count = common_size(parts)) {
-        return check(ncclReduceScatter(&data[parts[0].begin], &data[parts[rank()].begin], *count, ncclFloat32, ncclSum,
-                                       peers, queue));
-      }
-      for (int owner = 0; owner < size(); ++owner) {
-        const std::span<float> part = part_of(data, parts[owner]);
-        if (part.empty()) continue;
-        check(ncclReduce(part.data(), part.data(), part.size(), ncclFloat32, ncclSum, owner, peers, queue));
-      }
+    enqueue([this, data, parts = std::move(parts)] { launch_reduce_scatter(data, parts); });
+  }
+
+  void reduce_scatter_rounded(std::span<float> data, std::vector<Range> parts) override {
+    check_parts(*this, data, parts);
+    if (size() == 1) return;
+    enqueue([this, data, parts = std::move(parts)] {
+      const auto wire = narrowed(data);
+      launch_reduce_scatter(wire, parts);
+      check(widen_floats(part_of(data, parts[rank()]), part_of(wire, parts[rank()]), stream()));
     });
   }
 
@@ -116,11 +125,7 @@ class NcclCommunicator final : public Communicator {
 
   std::span<float> scratch(std::size_t floats) override {
     const std::scoped_lock lock(scratch_mutex_);
-    if (floats > scratch_.size()) {
-      const std::size_t size = std::max(floats, scratch_.size() * 3 / 2);
-      scratch_ = {static_cast<float*>(session_.stream().allocate(size * sizeof(float))), size};
-    }
-    return scratch_.first(floats);
+    return at_least(floats, scratch_);
   }
 
   void then(Completion completion) override {
@@ -141,6 +146,16 @@ class NcclCommunicator final : public Communicator {
   };
 
   cudaStream_t stream() const { return session_.stream().handle(); }
+
+  /// The first elements of `memory`, which is replaced if it has too few.
+  template <class T>
+  std::span<T> at_least(std::size_t count, std::span<T>& memory) {
+    if (count > memory.size()) {
+      const std::size_t size = std::max(count, memory.size() * 3 / 2);
+      memory = {static_cast<T*>(session_.stream().allocate(size * sizeof(T))), size};
+    }
+    return memory.first(count);
+  }
 
   void enqueue(std::function<void()> work, Completion completion = nullptr) {
     const std::scoped_lock lock(mutex_);
@@ -180,6 +195,34 @@ class NcclCommunicator final : public Communicator {
     return Failure{error.what()};
   }
 
+  std::span<std::uint16_t> narrowed(std::span<const float> data) {
+    const auto wire = at_least(data.size(), wire_);
+    check(narrow_floats(wire, data, stream()));
+    return wire;
+  }
+
+  template <class T>
+  void launch_all_reduce(std::span<T> data) {
+    session_.launch([&](ncclComm_t peers, cudaStream_t queue) {
+      check(ncclAllReduce(data.data(), data.data(), data.size(), type_of<T>, ncclSum, peers, queue));
+    });
+  }
+
+  template <class T>
+  void launch_reduce_scatter(std::span<T> data, std::span<const Range> parts) {
+    session_.launch([&](ncclComm_t peers, cudaStream_t queue) {
+      if (const auto count = common_size(parts)) {
+        return check(ncclReduceScatter(&data[parts[0].begin], &data[parts[rank()].begin], *count, type_of<T>, ncclSum,
+                                       peers, queue));
+      }
+      for (int owner = 0; owner < size(); ++owner) {
+        const std::span<T> part = part_of(data, parts[owner]);
+        if (part.empty()) continue;
+        check(ncclReduce(part.data(), part.data(), part.size(), type_of<T>, ncclSum, owner, peers, queue));
+      }
+    });
+  }
+
   /// A copy to or from ordinary memory waits for the stream and cannot be interrupted, so the stream is drained first.
   /// A root that is aborted may still let its peers finish, with whatever lay in NCCL's buffers: hence the checksum.
   void broadcast_piece(std::span<std::byte> piece, int root) {
@@ -206,6 +249,7 @@ class NcclCommunicator final : public Communicator {
   Group group_;
   Session session_;
   std::byte* staging_ = nullptr;
+  std::span<std::uint16_t> wire_;                                   ///< Floats as bf16.
   std::uint64_t checksum_seed_ = detail::derive(0, group_.ticket);  ///< New for each piece, so that no old one passes.
   std::mutex scratch_mutex_;
   std::span<float> scratch_;
@@ -221,7 +265,7 @@ class NcclTransport final : public Transport {
       : device_(options.device.index),
         host_(options.advertised_host.empty() ? options.local_host : options.advertised_host) {
     check(cudaSetDevice(device_));
-    check(load_add_floats());
+    check(load_kernels());
   }
 
   /// Only for people to read: NCCL's ranks find one another at the rendezvous.

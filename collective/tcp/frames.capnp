@@ -10,6 +10,11 @@ struct Hello {
   ticket @0 :Data;
   sender @1 :UInt32;
   receiver @2 :UInt32;
+
+  # Memory for the link's frames, which the dialler offers if `nonce` is not 0. An answer that repeats it accepts it.
+  pid @3 :Int32;
+  descriptor @4 :Int32;
+  nonce @5 :UInt64;
 }
 
 struct Frame {
@@ -18,4 +23,5 @@ struct Frame {
   operation @0 :UInt8;  # An Operation of schedule.hpp.
   extent @1 :UInt64;    # The size in bytes of the whole that `data` is a piece of.
   data @2 :Data;
+  rounded @3 :Bool;     # `data` holds bf16, for floats of twice its size.
 }

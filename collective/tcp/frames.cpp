@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstring>
 
+#include "collective/tcp/payload.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::collective::tcp {
@@ -36,6 +37,9 @@ std::vector<std::byte> encode_hello(const Hello& hello) {
   root.setTicket(kj::arrayPtr(hello.ticket.data(), hello.ticket.size()).asBytes());
   root.setSender(hello.sender);
   root.setReceiver(hello.receiver);
+  root.setPid(hello.offer.pid);
+  root.setDescriptor(hello.offer.descriptor);
+  root.setNonce(hello.offer.nonce);
   const auto words = capnp::messageToFlatArray(builder);
   const auto bytes = std::as_bytes(std::span(words.begin(), words.size()));
   return {bytes.begin(), bytes.end()};
@@ -54,8 +58,10 @@ std::optional<Hello> decode_hello(std::span<const std::byte> bytes) try {
   capnp::FlatArrayMessageReader reader(words);
   const auto root = reader.getRoot<wire::Hello>();
   const auto ticket = root.getTicket().asChars();
-  return Hello{
-      {ticket.begin(), ticket.end()}, static_cast<int>(root.getSender()), static_cast<int>(root.getReceiver())};
+  return Hello{{ticket.begin(), ticket.end()},
+               static_cast<int>(root.getSender()),
+               static_cast<int>(root.getReceiver()),
+               {root.getPid(), root.getDescriptor(), root.getNonce()}};
 } catch (const kj::Exception&) {
   return {};
 }
@@ -66,9 +72,10 @@ FrameHead frame_head(Operation operation, const Message& message) {
   auto root = builder.initRoot<wire::Frame>();
   root.setOperation(static_cast<std::uint8_t>(operation));
   root.setExtent(message.extent);
+  root.setRounded(message.rounded);
   // The builder never reads an external segment, but wants it aligned to a word, which a tensor's slice need not be.
   const auto* const stand_in = reinterpret_cast<const capnp::byte*>(first_segment.data());
-  root.adoptData(builder.getOrphanage().referenceExternalData({stand_in, message.data.size()}));
+  root.adoptData(builder.getOrphanage().referenceExternalData({stand_in, wire_size(message)}));
   const auto segments = builder.getSegmentsForOutput();
   detail::ensure(segments.size() == 2 && segments[0].size() == head_words, "a frame has a head and its data");
   const SegmentTable table = {1, head_words, static_cast<std::uint32_t>(segments[1].size()), 0};
@@ -79,7 +86,8 @@ FrameHead frame_head(Operation operation, const Message& message) {
 }
 
 std::string describe(const FrameHead& head) {
-  constexpr std::array names = {"an all-reduce", "a reduce-scatter", "an all-gather", "a transfer", "a broadcast"};
+  constexpr std::array names = {"an all-reduce", "a reduce-scatter", "an all-gather",
+                                "a transfer",    "a broadcast",      "a roll call"};
   constexpr auto garbage = "something that is not a frame";
   SegmentTable table{};
   std::memcpy(table.data(), head.data(), sizeof table);
@@ -90,7 +98,8 @@ std::string describe(const FrameHead& head) {
     capnp::SegmentArrayMessageReader reader(kj::arrayPtr(&segment, 1));
     const auto root = reader.getRoot<wire::Frame>();
     if (root.getOperation() >= names.size()) return garbage;
-    return fmt::format("{} of {} bytes", names[root.getOperation()], root.getExtent());
+    return fmt::format("{} of {} bytes{}", names[root.getOperation()], root.getExtent(),
+                       root.getRounded() ? " as bf16" : "");
   } catch (const kj::Exception&) {
     return garbage;
   }

@@ -17,10 +17,18 @@ namespace troupe::collective::tcp {
 constexpr std::size_t word_bytes = 8;
 constexpr std::size_t longest_ticket = 512;
 
+/// Where a process of the same machine finds the memory that is offered for a link. All zeros for none.
+struct Offer {
+  int pid = 0;
+  int descriptor = 0;
+  std::uint64_t nonce = 0;  ///< A part of its name.
+};
+
 struct Hello {
   std::string ticket;
   int sender = 0;
   int receiver = 0;
+  Offer offer;
 };
 
 std::vector<std::byte> encode_hello(const Hello& hello);

@@ -14,6 +14,7 @@
 #include <mutex>
 
 #include "collective/tcp/frames.hpp"
+#include "collective/tcp/shared_memory.hpp"
 #include "collective/tcp/switchboard.hpp"
 
 namespace troupe::collective::tcp {
@@ -23,9 +24,11 @@ using Tcp = asio::ip::tcp;
 /// A group for which links are wanted, and where they go.
 class Party {
  public:
-  Party(Group group, Switchboard::Listener listener) : group_(std::move(group)), listener_(std::move(listener)) {}
+  Party(Group group, Switchboard::Listener listener, bool shares_memory)
+      : group_(std::move(group)), shares_memory_(shares_memory), listener_(std::move(listener)) {}
 
   const Group& group() const { return group_; }
+  bool shares_memory() const { return shares_memory_; }
 
   bool admits(const Hello& hello) const {
     // Its time tells nothing of where two tickets differ.
@@ -33,23 +36,23 @@ class Party {
     for (std::size_t i = 0; i < std::min(hello.ticket.size(), group_.ticket.size()); ++i) {
       difference = difference | static_cast<unsigned char>(hello.ticket[i] ^ group_.ticket[i]);
     }
-    return difference == 0 && hello.receiver == group_.rank && hello.sender > group_.rank &&
-           hello.sender < std::ssize(group_.addresses);
+    return difference == 0 && hello.receiver == group_.rank && hello.sender > group_.rank && hello.sender < group_.size;
   }
 
-  void hand_over(int peer, Tcp::socket& socket) {
+  void hand_over(int peer, Tcp::socket& socket, std::unique_ptr<SharedMemory> memory) {
     std::error_code fault;
     std::ignore = socket.set_option(Tcp::no_delay(true), fault);
     detail::Descriptor descriptor(fault ? -1 : socket.release(fault));
-    if (fault) return fail(peer, fault.message());
+    if (fault) return fail({fmt::format("the link to rank {} broke: {}", peer, fault.message()), peer});
+    auto link =
+        memory ? make_memory_link(std::move(descriptor), std::move(*memory)) : make_socket_link(std::move(descriptor));
     const std::scoped_lock lock(mutex_);
-    if (listener_) listener_->linked(peer, std::move(descriptor));
+    if (listener_) listener_->linked(peer, std::move(link));
   }
 
-  void fail(int peer, std::string_view cause) {
+  void fail(Failure failure) {
     const std::scoped_lock lock(mutex_);
-    if (!listener_) return;
-    listener_->failed({fmt::format("cannot reach rank {} at {}: {}", peer, group_.addresses[peer], cause), peer});
+    if (listener_) listener_->failed(std::move(failure));
   }
 
   /// Any thread may call this one.
@@ -60,6 +63,7 @@ class Party {
 
  private:
   Group group_;
+  bool shares_memory_;
   std::mutex mutex_;
   std::optional<Switchboard::Listener> listener_;
 };
@@ -67,23 +71,30 @@ class Party {
 /// Dials a peer until it answers. A refusal is final, since a worker listens for as long as it lives.
 class Dial : public std::enable_shared_from_this<Dial> {
  public:
-  Dial(asio::io_context& io, std::shared_ptr<Party> party, int peer)
-      : party_(std::move(party)), peer_(peer), resolver_(io), socket_(io), deadline_(io), pause_(io) {}
+  Dial(asio::io_context& io, std::shared_ptr<Party> party, int peer, std::string address)
+      : party_(std::move(party)),
+        peer_(peer),
+        address_(std::move(address)),
+        resolver_(io),
+        socket_(io),
+        deadline_(io),
+        pause_(io) {}
 
-  void start() {
+  void start(bool on_this_host) {
     const Group& group = party_->group();
-    hello_ = encode_hello({group.ticket, group.rank, peer_});
-    due_answer_ = encode_hello({group.ticket, peer_, group.rank});
-    answer_.resize(due_answer_.size());
+    if (on_this_host && party_->shares_memory()) memory_ = make_shared_memory(group.size);
+    hello_ = encode_hello({group.ticket, group.rank, peer_, memory_ ? memory_->offer : Offer()});
+    answer_.resize(hello_.size());
     deadline_.expires_after(group.deadline);
     deadline_.async_wait(step([this](std::error_code) {
       fail(fmt::format("it did not answer within {} ms", party_->group().deadline.count()));
     }));
-    resolve(group.addresses[peer_]);
+    resolve(address_);
   }
 
   void stop() {
     stopped_ = true;
+    memory_.reset();
     std::error_code ignored;
     std::ignore = socket_.close(ignored);
     resolver_.cancel();
@@ -108,7 +119,7 @@ class Dial : public std::enable_shared_from_this<Dial> {
   }
 
   void fail(std::string_view cause) {
-    party_->fail(peer_, cause);
+    party_->fail({fmt::format("cannot reach rank {} at {}: {}", peer_, address_, cause), peer_});
     stop();
   }
 
@@ -145,10 +156,15 @@ class Dial : public std::enable_shared_from_this<Dial> {
   void await_answer() {
     asio::async_read(socket_, asio::buffer(answer_), step([this](std::error_code fault) {
                        if (fault) return dial_again();
-                       if (answer_ != due_answer_) return fail("something else answers there");
-                       party_->hand_over(peer_, socket_);
+                       if (!memory_ || !is_answer_with(memory_->offer)) memory_.reset();
+                       if (!memory_ && !is_answer_with({})) return fail("something else answers there");
+                       party_->hand_over(peer_, socket_, std::move(memory_));
                        stop();
                      }));
+  }
+
+  bool is_answer_with(const Offer& offer) const {
+    return answer_ == encode_hello({party_->group().ticket, peer_, party_->group().rank, offer});
   }
 
   /// The peer had no room for one more caller.
@@ -160,14 +176,15 @@ class Dial : public std::enable_shared_from_this<Dial> {
 
   std::shared_ptr<Party> party_;
   int peer_;
+  std::string address_;
   Tcp::resolver resolver_;
   Tcp::socket socket_;
   asio::steady_timer deadline_;
   asio::steady_timer pause_;
   std::vector<Tcp::endpoint> endpoints_;
   std::vector<std::byte> hello_;
-  std::vector<std::byte> due_answer_;
   std::vector<std::byte> answer_;
+  std::unique_ptr<SharedMemory> memory_;
   std::chrono::milliseconds delay_{1};
   bool stopped_ = false;
 };
@@ -200,14 +217,18 @@ class Caller : public std::enable_shared_from_this<Caller> {
 
   void admit(const std::shared_ptr<Party>& party) {
     admitted_ = true;
-    bytes_ = encode_hello({hello_->ticket, hello_->receiver, hello_->sender});
+    if (hello_->offer.nonce != 0 && party->shares_memory())
+      memory_ = open_shared_memory(hello_->offer, party->group().size);
+    bytes_ = encode_hello({hello_->ticket, hello_->receiver, hello_->sender, memory_ ? memory_->offer : Offer()});
     asio::async_write(socket_, asio::buffer(bytes_), [self = shared_from_this(), party](std::error_code fault, auto) {
-      if (!fault && self->socket_.is_open()) party->hand_over(self->hello_->sender, self->socket_);
+      if (!fault && self->socket_.is_open())
+        party->hand_over(self->hello_->sender, self->socket_, std::move(self->memory_));
       self->hang_up();
     });
   }
 
   void hang_up() {
+    memory_.reset();
     std::error_code ignored;
     std::ignore = socket_.close(ignored);
     deadline_.cancel();
@@ -225,6 +246,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   asio::steady_timer deadline_;
   std::vector<std::byte> bytes_;
   std::optional<Hello> hello_;
+  std::unique_ptr<SharedMemory> memory_;
   bool admitted_ = false;
 };
 

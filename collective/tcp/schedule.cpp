@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "collective/parts.hpp"
 
@@ -10,85 +11,155 @@ namespace {
 
 using Action = Message::Action;
 
-/// Up to here, fewer exchanges count for more than fewer bytes.
-constexpr std::size_t small_data = 64 << 10;
-static_assert(small_data <= largest_message);
-
-/// Lists `whole` in pieces, and returns the number of the first. Piece i waits for message `whole.after + i`.
-std::size_t append(Schedule& schedule, const Message& whole) {
+/// Lists `whole` in pieces, and returns the number of the first. Piece i waits for message `whole.after + i * stride`.
+std::size_t append(Schedule& schedule, const Message& whole, std::size_t stride = 1) {
   const std::size_t first = schedule.messages.size();
   for (std::size_t i = 0; i * largest_message < whole.data.size(); ++i) {
     const auto rest = whole.data.subspan(i * largest_message);
     Message& piece = schedule.messages.emplace_back(whole);
     piece.data = rest.first(std::min(rest.size(), largest_message));
-    if (piece.after) *piece.after += i;
+    if (piece.after) *piece.after += i * stride;
   }
   return first;
+}
+
+/// A rank that makes a sum for all sends it, which rounds its own copy too: so all end with the same bytes.
+Schedule with_rounding(Schedule schedule, bool rounded) {
+  for (Message& message : schedule.messages) message.rounded = rounded;
+  return schedule;
 }
 
 /// In each turn a rank passes to its right the part that it got from its left in the turn before. The first size - 1
 /// turns add, which leaves rank r with the sum of part r; the next size - 1 hand the sums round.
 void ring(Schedule& schedule, Seat seat, std::span<float> data, std::span<const Range> parts, Range turns) {
-  const auto to_the_left = [&](std::int64_t places) {
-    return static_cast<int>((seat.rank + seat.size - (places % seat.size)) % seat.size);
+  const auto part = [&](std::int64_t places) {
+    return std::as_writable_bytes(part_of(data, parts[seat.to_the_left(places)]));
   };
-  const auto part = [&](int number) { return std::as_writable_bytes(part_of(data, parts[number])); };
   std::optional<std::size_t> received;
   for (std::int64_t turn = turns.begin; turn < turns.end; ++turn) {
-    append(schedule,
-           {Action::send, (seat.rank + 1) % seat.size, part(to_the_left(turn + 1)), data.size_bytes(), received});
-    const Action action = turn < seat.size - 1 ? Action::receive_and_add : Action::receive;
-    received = append(schedule, {action, to_the_left(1), part(to_the_left(turn + 2)), data.size_bytes()});
+    append(schedule, {Action::send, seat.right(), part(turn + 1), data.size_bytes(), received});
+    const Action action = turn < seat.size() - 1 ? Action::receive_and_add : Action::receive;
+    received = append(schedule, {action, seat.to_the_left(1), part(turn + 2), data.size_bytes()});
   }
 }
 
-/// Recursive doubling: pairs swap and add their sums, which gives both the same bits. Ranks beyond a power of two hand
-/// their data to a deputy first, and get the result from it.
-Schedule doubling(Seat seat, std::span<std::byte> data) {
-  Schedule schedule{Operation::all_reduce};
-  std::optional<std::size_t> last;
-  const auto next = [&](Action action, int peer) { last = append(schedule, {action, peer, data, data.size(), last}); };
-  const auto core = static_cast<int>(std::bit_floor(static_cast<unsigned>(seat.size)));
-  if (seat.rank >= core) {
-    next(Action::send, seat.rank - core);
-    next(Action::receive, seat.rank - core);
-    return schedule;
+/// An all-reduce by exchanges between places that differ in one bit. Places beyond a power of two hand their data to a
+/// deputy first, and get the result from it.
+class Butterfly {
+ public:
+  Butterfly(Seat seat, std::span<float> data)
+      : seat_(seat), data_(data), core_(static_cast<int>(std::bit_floor(seat.ring.size()))) {}
+
+  Schedule plan() && {
+    const int place = seat_.place;
+    if (place >= core_) {
+      next(Action::send, place - core_, data_);
+      next(Action::receive, place - core_, data_);
+      return std::move(schedule_);
+    }
+    const bool is_deputy = place + core_ < seat_.size();
+    if (is_deputy) next(Action::receive_and_add, place + core_, data_);
+    data_.size_bytes() <= small_data ? swap_wholes() : swap_halves(data_, 1);
+    if (is_deputy) next(Action::send, place + core_, data_);
+    return std::move(schedule_);
   }
-  const bool is_deputy = seat.rank + core < seat.size;
-  if (is_deputy) next(Action::receive_and_add, seat.rank + core);
-  for (int bit = 1; bit < core; bit *= 2) {
-    next(Action::send, seat.rank ^ bit);
-    next(Action::receive_and_add, seat.rank ^ bit);
+
+ private:
+  /// Lists a message that waits for the last one that `next` listed.
+  void beside(Action action, int place, std::span<float> part) {
+    append(schedule_, {action, seat_.ring[place], std::as_writable_bytes(part), data_.size_bytes(), last_}, 0);
   }
-  if (is_deputy) next(Action::send, seat.rank + core);
-  return schedule;
-}
+
+  void next(Action action, int place, std::span<float> part) {
+    beside(action, place, part);
+    if (!part.empty()) last_ = schedule_.messages.size() - 1;
+  }
+
+  /// Pairs swap and add their sums, which gives both the same bits.
+  void swap_wholes() {
+    for (int bit = 1; bit < core_; bit *= 2) {
+      next(Action::send, seat_.place ^ bit, data_);
+      next(Action::receive_and_add, seat_.place ^ bit, data_);
+    }
+  }
+
+  /// Each of a pair finishes one half with its other partners. Neighbours come first, so most bytes stay on their host.
+  void swap_halves(std::span<float> part, int bit) {
+    if (bit == core_) return;
+    std::span<float> kept = part.first(part.size() / 2);
+    std::span<float> given = part.subspan(kept.size());
+    if ((seat_.place & bit) != 0) std::swap(kept, given);
+    const int partner = seat_.place ^ bit;
+    beside(Action::send, partner, given);
+    next(Action::receive_and_add, partner, kept);
+    swap_halves(kept, 2 * bit);
+    beside(Action::send, partner, kept);
+    next(Action::receive, partner, given);
+  }
+
+  Seat seat_;
+  std::span<float> data_;
+  int core_;
+  Schedule schedule_{Operation::all_reduce};
+  std::optional<std::size_t> last_;
+};
 
 }  // namespace
 
-Schedule plan_all_reduce(Seat seat, std::span<float> data) {
-  if (data.size_bytes() <= small_data) return doubling(seat, std::as_writable_bytes(data));
-  constexpr std::int64_t cache_line = 64 / sizeof(float);
-  // A stretch at a time, so that a sum comes back while its place is still in the cache.
-  const std::int64_t stretch = seat.size * static_cast<std::int64_t>(2 * largest_message / sizeof(float));
-  Schedule schedule{Operation::all_reduce};
-  for (std::int64_t begin = 0; begin < std::ssize(data); begin += stretch) {
-    auto parts = even_parts(std::min(stretch, std::ssize(data) - begin), seat.size, cache_line);
-    for (Range& part : parts) part = {begin + part.begin, begin + part.end};
-    ring(schedule, seat, data, parts, {0, std::int64_t{2} * (seat.size - 1)});
-  }
-  return schedule;
+std::vector<int> ring_by_host(std::span<const std::string> addresses) {
+  std::vector<int> ranks(addresses.size());
+  std::iota(ranks.begin(), ranks.end(), 0);
+  std::ranges::sort(ranks, {}, [&](int rank) { return std::pair(host_of(addresses[rank]), rank); });
+  return ranks;
 }
 
-Schedule plan_reduce_scatter(Seat seat, std::span<float> data, std::span<const Range> parts) {
+std::array<Schedule, 3> plan_roll_call(int rank, int size, std::span<std::byte> cards) {
+  // The ranks below one follow it, up to its lowest set bit.
+  const auto end_of = [&](int top) { return top == 0 ? size : std::min(size, top + (top & -top)); };
+  const auto cards_from = [&, card = cards.size() / size](int top) {
+    return cards.subspan(top * card, (end_of(top) - top) * card);
+  };
+  std::array<Schedule, 3> schedules;
+  schedules.fill({Operation::roll_call});
+  auto& [gather, swap, spread] = schedules;
+  for (int child = rank + 1; child < end_of(rank); child = end_of(child)) {
+    append(gather, {Action::receive, child, cards_from(child), cards.size()});
+    append(spread, {Action::send, child, cards, cards.size()});
+  }
+  if (rank != 0) {
+    append(swap, {Action::send, parent_of(rank), cards_from(rank), cards.size()});
+    append(swap, {Action::receive, parent_of(rank), cards, cards.size()});
+  }
+  return schedules;
+}
+
+Schedule plan_all_reduce(Seat seat, std::span<float> data, bool rounded) {
+  if (data.size_bytes() <= small_data) return Butterfly(seat, data).plan();
+  // A ring's turns are too many for small parts. But deputies move all the data twice more.
+  const std::size_t smallest_part = std::has_single_bit(seat.ring.size()) ? largest_message : largest_message / 8;
+  if (data.size_bytes() < seat.size() * smallest_part) return with_rounding(Butterfly(seat, data).plan(), rounded);
+
+  constexpr std::int64_t cache_line = 64 / sizeof(float);
+  // A stretch at a time, so that a sum comes back while its place is still in the cache.
+  const std::int64_t stretch = seat.size() * static_cast<std::int64_t>(2 * largest_message / sizeof(float));
+  Schedule schedule{Operation::all_reduce};
+  for (std::int64_t begin = 0; begin < std::ssize(data); begin += stretch) {
+    auto parts = even_parts(std::min(stretch, std::ssize(data) - begin), seat.size(), cache_line);
+    for (Range& part : parts) part = {begin + part.begin, begin + part.end};
+    ring(schedule, seat, data, parts, {0, std::int64_t{2} * (seat.size() - 1)});
+  }
+  return with_rounding(std::move(schedule), rounded);
+}
+
+Schedule plan_reduce_scatter(Seat seat, std::span<float> data, std::span<const Range> parts, bool rounded) {
   Schedule schedule{Operation::reduce_scatter};
-  ring(schedule, seat, data, parts, {0, seat.size - 1});
-  return schedule;
+  ring(schedule, seat, data, parts, {0, seat.size() - 1});
+  return with_rounding(std::move(schedule), rounded);
 }
 
 Schedule plan_all_gather(Seat seat, std::span<float> data, std::span<const Range> parts) {
   Schedule schedule{Operation::all_gather};
-  ring(schedule, seat, data, parts, {seat.size - 1, std::int64_t{2} * (seat.size - 1)});
+  ring(schedule, seat, data, parts, {seat.size() - 1, std::int64_t{2} * (seat.size() - 1)});
   return schedule;
 }
 
@@ -107,11 +178,10 @@ Schedule plan_all_to_all(std::span<const Communicator::Transfer> sends,
 /// Along the ring: with the pieces in a pipeline, many ranks take hardly longer than two.
 Schedule plan_broadcast(Seat seat, std::span<std::byte> data, int root) {
   Schedule schedule{Operation::broadcast};
-  const int left = (seat.rank + seat.size - 1) % seat.size;
-  const int right = (seat.rank + 1) % seat.size;
   std::optional<std::size_t> received;
-  if (seat.rank != root) received = append(schedule, {Action::receive, left, data, data.size()});
-  if (right != root) append(schedule, {Action::send, right, data, data.size(), received});
+  if (seat.ring[seat.place] != root)
+    received = append(schedule, {Action::receive, seat.to_the_left(1), data, data.size()});
+  if (seat.right() != root) append(schedule, {Action::send, seat.right(), data, data.size(), received});
   return schedule;
 }
 

@@ -2,6 +2,7 @@
 
 // The collective algorithms, as pure functions that list what one rank sends and receives.
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -16,7 +17,11 @@ namespace troupe::collective::tcp {
 /// while it is still in the cache.
 constexpr std::size_t largest_message = 256 << 10;
 
-enum class Operation : std::uint8_t { all_reduce, reduce_scatter, all_gather, all_to_all, broadcast };
+/// Up to here, fewer exchanges count for more than fewer bytes.
+constexpr std::size_t small_data = 64 << 10;
+static_assert(small_data <= largest_message);
+
+enum class Operation : std::uint8_t { all_reduce, reduce_scatter, all_gather, all_to_all, broadcast, roll_call };
 
 struct Message {
   enum class Action : std::uint8_t { send, receive, receive_and_add };
@@ -26,24 +31,40 @@ struct Message {
   std::span<std::byte> data;         ///< Never empty.
   std::size_t extent = 0;            ///< The size of the whole that this is a piece of, on which both ends must agree.
   std::optional<std::size_t> after;  ///< An earlier message that must be done before `data` is touched.
+  bool rounded = false;              ///< The floats travel as bf16.
 };
 
-/// On each link, messages go each way in the order of this list. At most one message waits for any other.
+/// On each link, messages go each way in the order of this list.
 struct Schedule {
   Operation operation = Operation::all_reduce;
   std::vector<Message> messages;
 };
 
-/// A rank and the size of its group.
+/// A rank's place in its group's ring.
 struct Seat {
-  int rank = 0;
-  int size = 1;
+  int place = 0;
+  std::span<const int> ring;  ///< The rank at each place.
+
+  int size() const { return static_cast<int>(ring.size()); }
+  int to_the_left(std::int64_t places) const { return ring[(place + size() - (places % size())) % size()]; }
+  int right() const { return ring[(place + 1) % size()]; }
 };
 
-/// Small data in about log2(size) exchanges; large data round a ring, on which a rank sends under twice the data.
-Schedule plan_all_reduce(Seat seat, std::span<float> data);
+/// The ranks in an order that has those of one host side by side, so that a ring enters and leaves each host once.
+std::vector<int> ring_by_host(std::span<const std::string> addresses);
 
-Schedule plan_reduce_scatter(Seat seat, std::span<float> data, std::span<const Range> parts);
+/// The host of "host:port".
+inline std::string_view host_of(std::string_view address) { return address.substr(0, address.rfind(':')); }
+
+/// Three schedules, after which each rank has all cards, of which it had its own. They travel up the tree of
+/// `parent_of` and down again.
+std::array<Schedule, 3> plan_roll_call(int rank, int size, std::span<std::byte> cards);
+
+/// Small data in about log2(size) exchanges, and never rounded; middling data in twice as many; large data round a
+/// ring, on which a rank sends under twice the data.
+Schedule plan_all_reduce(Seat seat, std::span<float> data, bool rounded);
+
+Schedule plan_reduce_scatter(Seat seat, std::span<float> data, std::span<const Range> parts, bool rounded);
 Schedule plan_all_gather(Seat seat, std::span<float> data, std::span<const Range> parts);
 Schedule plan_all_to_all(std::span<const Communicator::Transfer> sends,
                          std::span<const Communicator::Transfer> receives);

@@ -35,7 +35,8 @@ void enqueue(std::deque<std::shared_ptr<Caller>>& callers, std::shared_ptr<Calle
 
 class AsioSwitchboard final : public Switchboard {
  public:
-  AsioSwitchboard(const std::string& local_host, const std::string& advertised_host) {
+  AsioSwitchboard(const std::string& local_host, const std::string& advertised_host, bool shares_memory)
+      : shares_memory_(shares_memory) {
     const Tcp::endpoint endpoint(parse_local_host(local_host), 0);
     try {
       acceptor_ = Tcp::acceptor(io_, endpoint, false);
@@ -45,6 +46,7 @@ class AsioSwitchboard final : public Switchboard {
     std::string host = advertised_host.empty() ? endpoint.address().to_string() : advertised_host;
     if (host.find(':') != std::string::npos && !host.starts_with('[')) host = fmt::format("[{}]", host);
     address_ = fmt::format("{}:{}", host, acceptor_.local_endpoint().port());
+    if (address_.size() > longest_address) throw InputError(fmt::format("\"{}\" is too long for a host's name", host));
     accept();
     thread_ = std::jthread([this] { io_.run(); });
   }
@@ -55,7 +57,7 @@ class AsioSwitchboard final : public Switchboard {
 
   std::unique_ptr<Line> open(Group group, Listener listener) override {
     detail::ensure(!group.ticket.empty() && group.ticket.size() <= longest_ticket, "a ticket has 1 to 512 bytes");
-    auto party = std::make_shared<Party>(std::move(group), std::move(listener));
+    auto party = std::make_shared<Party>(std::move(group), std::move(listener), shares_memory_);
     asio::post(io_, [this, party] {
       dials_.try_emplace(party);
       for (const auto& caller : early_) try_to_admit(*caller);
@@ -73,9 +75,11 @@ class AsioSwitchboard final : public Switchboard {
       asio::post(board_.io_, [&board = board_, party = party_] { board.close(party); });
     }
 
-    void request(int peer) override {
+    void request(int peer, std::string address) override {
       if (peer > party_->group().rank) return;
-      asio::post(board_.io_, [&board = board_, party = party_, peer] { board.dial(party, peer); });
+      asio::post(board_.io_, [&board = board_, party = party_, peer, address = std::move(address)] {
+        board.dial(party, peer, address);
+      });
     }
 
    private:
@@ -83,10 +87,10 @@ class AsioSwitchboard final : public Switchboard {
     std::shared_ptr<Party> party_;
   };
 
-  void dial(const std::shared_ptr<Party>& party, int peer) {
-    const auto dial = std::make_shared<Dial>(io_, party, peer);
+  void dial(const std::shared_ptr<Party>& party, int peer, const std::string& address) {
+    const auto dial = std::make_shared<Dial>(io_, party, peer, address);
     dials_.at(party).push_back(dial);
-    dial->start();
+    dial->start(host_of(address) == host_of(address_));
   }
 
   void close(const std::shared_ptr<Party>& party) {
@@ -126,6 +130,7 @@ class AsioSwitchboard final : public Switchboard {
   asio::io_context io_{1};
   Tcp::acceptor acceptor_{io_};
   asio::steady_timer pause_{io_};
+  bool shares_memory_;
   std::string address_;
   std::map<std::shared_ptr<Party>, std::vector<std::shared_ptr<Dial>>> dials_;  ///< Has a key for each open line.
   std::deque<std::shared_ptr<Caller>> silent_;
@@ -135,8 +140,9 @@ class AsioSwitchboard final : public Switchboard {
 
 }  // namespace
 
-std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host) {
-  return std::make_unique<AsioSwitchboard>(local_host, advertised_host);
+std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host,
+                                              bool shares_memory) {
+  return std::make_unique<AsioSwitchboard>(local_host, advertised_host, shares_memory);
 }
 
 }  // namespace troupe::collective::tcp

@@ -3,6 +3,7 @@
 // Makes a worker's tensor links, on a thread of its own, so that nothing that comes to its port delays a collective.
 //
 // - Of two ranks the higher dials. It sends a hello with the group's ticket, and the link stands once that is answered.
+// - To a peer with the same host it also offers shared memory. Where either end cannot have that, the socket serves.
 // - A hello with an unknown ticket waits, since this worker may yet be told of that group.
 // - Callers that are not admitted are few and do not stay long: the oldest gives way, and a true peer dials again.
 
@@ -11,15 +12,18 @@
 #include <string>
 
 #include "collective/communicator.hpp"
-#include "troupe/core/detail/descriptor.hpp"
+#include "collective/tcp/link.hpp"
 
 namespace troupe::collective::tcp {
+
+/// With room for any host name and a port.
+constexpr std::size_t longest_address = 263;
 
 class Switchboard {
  public:
   /// Called on the switchboard's thread.
   struct Listener {
-    std::function<void(int peer, detail::Descriptor socket)> linked;
+    std::function<void(int peer, std::shared_ptr<Link> link)> linked;
     std::function<void(Failure)> failed;
   };
 
@@ -29,7 +33,7 @@ class Switchboard {
     virtual ~Line() = default;
 
     /// Asks for the link to a peer: a lower rank is dialled, until the group's deadline; a higher one will call.
-    virtual void request(int peer) = 0;
+    virtual void request(int peer, std::string address) = 0;
   };
 
   virtual ~Switchboard() = default;
@@ -42,6 +46,7 @@ class Switchboard {
 };
 
 /// Listens on a free port of `local_host`, or throws an InputError that says why it cannot.
-std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host);
+std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host,
+                                              bool shares_memory);
 
 }  // namespace troupe::collective::tcp

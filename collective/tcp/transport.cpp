@@ -7,7 +7,7 @@
 
 #include "collective/parts.hpp"
 #include "collective/tcp/mesh.hpp"
-#include "collective/tcp/sum.hpp"
+#include "collective/tcp/payload.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::collective::tcp {
@@ -16,41 +16,52 @@ namespace {
 class TcpCommunicator final : public Communicator {
  public:
   TcpCommunicator(Switchboard& switchboard, const Group& group)
-      : seat_{group.rank, static_cast<int>(group.addresses.size())}, mesh_(make_mesh(switchboard, group)) {
-    // The group has formed once all have been heard from, which any all-reduce shows.
-    mesh_->post([this, deadline = group.deadline] { start(plan_all_reduce(seat_, {&roll_call_, 1}), deadline); });
+      : rank_(group.rank), cards_(group.size), mesh_(switchboard, group) {
+    switchboard.address().copy(cards_[rank_].data(), longest_address);
+    // The group has formed once all have been heard from.
+    for (Schedule& schedule : plan_roll_call(rank_, group.size, std::as_writable_bytes(std::span(cards_)))) {
+      enqueue_plan([schedule = std::move(schedule)] { return schedule; });
+    }
+    enqueue(Completion([this](const std::optional<Failure>& failure) {
+      if (!failure) take_seat();
+    }));
   }
 
   ~TcpCommunicator() override {
     abort([] {});
-    mesh_->join();
+    mesh_.join();
   }
 
-  int rank() const override { return seat_.rank; }
-  int size() const override { return seat_.size; }
+  int rank() const override { return rank_; }
+  int size() const override { return static_cast<int>(cards_.size()); }
 
   void await(Fence fence) override { detail::ensure(fence.event == nullptr, "a CPU's fences have been reached"); }
 
-  void all_reduce(std::span<float> data) override { enqueue(plan_all_reduce(seat_, data)); }
+  void all_reduce(std::span<float> data) override { enqueue_all_reduce(data, false); }
+  void all_reduce_rounded(std::span<float> data) override { enqueue_all_reduce(data, true); }
 
   void reduce_scatter(std::span<float> data, std::vector<Range> parts) override {
-    check_parts(*this, data, parts);
-    enqueue(plan_reduce_scatter(seat_, data, parts));
+    enqueue_reduce_scatter(data, std::move(parts), false);
+  }
+
+  void reduce_scatter_rounded(std::span<float> data, std::vector<Range> parts) override {
+    enqueue_reduce_scatter(data, std::move(parts), true);
   }
 
   void all_gather(std::span<float> data, std::vector<Range> parts) override {
     check_parts(*this, data, parts);
-    enqueue(plan_all_gather(seat_, data, parts));
+    enqueue_plan([this, data, parts = std::move(parts)] { return plan_all_gather(seat_, data, parts); });
   }
 
   void all_to_all(std::vector<Transfer> sends, std::vector<Transfer> receives) override {
     settle_local_transfers(*this, sends, receives);
-    enqueue(plan_all_to_all(sends, receives));
+    enqueue_plan(
+        [sends = std::move(sends), receives = std::move(receives)] { return plan_all_to_all(sends, receives); });
   }
 
   void broadcast(std::span<std::byte> data, int root) override {
     check_rank(*this, root);
-    enqueue(plan_broadcast(seat_, data, root));
+    enqueue_plan([this, data, root] { return plan_broadcast(seat_, data, root); });
   }
 
   void add(std::span<float> into, std::span<const float> from) override { enqueue_local({into, from, true}); }
@@ -68,8 +79,8 @@ class TcpCommunicator final : public Communicator {
   void then(Completion completion) override { enqueue(std::move(completion)); }
 
   void abort(std::function<void()> stopped) override {
-    mesh_->post([this, stopped = std::move(stopped)] {
-      mesh_->close();
+    mesh_.post([this, stopped = std::move(stopped)] {
+      mesh_.close();
       resume(Failure{"the group was broken up"});
       stopped();
     });
@@ -81,7 +92,21 @@ class TcpCommunicator final : public Communicator {
     std::span<const float> from;
     bool adds = false;
   };
-  using Task = std::variant<Schedule, Local, Completion>;
+  using Plan = std::function<Schedule()>;  ///< Called in its turn, when the seat is known.
+  using Task = std::variant<Plan, Local, Completion>;
+  using Card = std::array<char, longest_address + 1>;  ///< An address, and then zeros.
+
+  void enqueue_all_reduce(std::span<float> data, bool rounded) {
+    enqueue_plan([this, data, rounded] { return plan_all_reduce(seat_, data, rounded); });
+  }
+
+  void enqueue_reduce_scatter(std::span<float> data, std::vector<Range> parts, bool rounded) {
+    check_parts(*this, data, parts);
+    enqueue_plan(
+        [this, data, parts = std::move(parts), rounded] { return plan_reduce_scatter(seat_, data, parts, rounded); });
+  }
+
+  void enqueue_plan(Plan plan) { enqueue(std::move(plan)); }
 
   void enqueue_local(Local local) {
     detail::ensure(local.into.size() == local.from.size(), "both sides of a local step have one size");
@@ -89,7 +114,7 @@ class TcpCommunicator final : public Communicator {
   }
 
   void enqueue(Task task) {
-    mesh_->post([this, task = std::move(task)]() mutable {
+    mesh_.post([this, task = std::move(task)]() mutable {
       queue_.push_back(std::move(task));
       advance();
     });
@@ -97,13 +122,22 @@ class TcpCommunicator final : public Communicator {
 
   // What follows runs on the mesh's thread.
 
+  void take_seat() {
+    std::vector<std::string> addresses;
+    addresses.reserve(cards_.size());
+    for (const Card& card : cards_) addresses.emplace_back(card.begin(), std::ranges::find(card, '\0'));
+    ring_ = ring_by_host(addresses);
+    seat_ = {static_cast<int>(std::ranges::find(ring_, rank_) - ring_.begin()), ring_};
+    mesh_.formed(std::move(addresses));
+  }
+
   void advance() {
     while (!busy_ && !queue_.empty()) {
       Task task = std::move(queue_.front());
       queue_.pop_front();
       if (const auto* const completion = std::get_if<Completion>(&task)) (*completion)(failure_);
       if (failure_) continue;
-      if (auto* const schedule = std::get_if<Schedule>(&task)) start(std::move(*schedule), {});
+      if (const auto* const plan = std::get_if<Plan>(&task)) start((*plan)());
       if (const auto* const local = std::get_if<Local>(&task)) work_on(*local);
     }
   }
@@ -114,9 +148,9 @@ class TcpCommunicator final : public Communicator {
     advance();
   }
 
-  void start(Schedule schedule, std::optional<std::chrono::milliseconds> deadline) {
+  void start(Schedule schedule) {
     busy_ = true;
-    mesh_->run(std::move(schedule), deadline, [this](const std::optional<Failure>& outcome) { resume(outcome); });
+    mesh_.run(std::move(schedule), [this](const std::optional<Failure>& outcome) { resume(outcome); });
   }
 
   /// A piece at a time, so that an abort gets its turn.
@@ -130,24 +164,26 @@ class TcpCommunicator final : public Communicator {
     if (size < local.into.size())
       queue_.emplace_front(Local{local.into.subspan(size), local.from.subspan(size), local.adds});
     busy_ = true;
-    mesh_->post([this] { resume({}); });
+    mesh_.post([this] { resume({}); });
   }
 
+  int rank_;
+  std::vector<Card> cards_;
+  std::vector<int> ring_;
   Seat seat_;
-  float roll_call_ = 0;
   std::mutex scratch_mutex_;
   std::vector<std::unique_ptr<float[]>> scratch_;
   std::size_t scratch_size_ = 0;
   std::deque<Task> queue_;
   bool busy_ = false;
   std::optional<Failure> failure_;
-  std::unique_ptr<Mesh> mesh_;
+  Mesh mesh_;
 };
 
 class TcpTransport final : public Transport {
  public:
-  explicit TcpTransport(const TransportOptions& options)
-      : switchboard_(make_switchboard(options.local_host, options.advertised_host)) {}
+  TcpTransport(const TransportOptions& options, bool shares_memory)
+      : switchboard_(make_switchboard(options.local_host, options.advertised_host, shares_memory)) {}
 
   std::string address() const override { return switchboard_->address(); }
 
@@ -165,8 +201,8 @@ class TcpTransport final : public Transport {
 
 }  // namespace
 
-std::unique_ptr<Transport> make_transport(const TransportOptions& options) {
-  return std::make_unique<TcpTransport>(options);
+std::unique_ptr<Transport> make_transport(const TransportOptions& options, bool shares_memory) {
+  return std::make_unique<TcpTransport>(options, shares_memory);
 }
 
 }  // namespace troupe::collective::tcp

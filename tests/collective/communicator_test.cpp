@@ -30,18 +30,32 @@ std::vector<float> multiples(std::size_t size, int factor) {
 
 int triangle(int size) { return size * (size + 1) / 2; }
 
-/// Runs `body` in groups of every size, one after another on the same transports.
-void in_groups(const std::function<void(Communicator&)>& body) {
-  const int most = on_cpu ? 5 : 3;
-  run_processes(most, [&](Process& process) {
-    for (int size = most; size > process.rank(); --size) {
-      SCOPED_TRACE("of " + std::to_string(size));
-      const auto communicator = process.join(size);
-      body(*communicator);
-      process.meet(size);  // Under NCCL, a rank that leaves early can leave the others unfinished.
-    }
-  });
+class Ranks : public testing::TestWithParam<Medium> {
+ protected:
+  static void run(int count, const std::function<void(Process&)>& body) { run_processes(count, body, GetParam()); }
+
+  /// Runs `body` in groups of every size, one after another on the same transports.
+  static void in_groups(const std::function<void(Communicator&)>& body) {
+    const int most = on_cpu ? 5 : 3;
+    run(most, [&](Process& process) {
+      for (int size = most; size > process.rank(); --size) {
+        SCOPED_TRACE("of " + std::to_string(size));
+        const auto communicator = process.join(size);
+        body(*communicator);
+        process.meet(size);  // Under NCCL, a rank that leaves early can leave the others unfinished.
+      }
+    });
+  }
+};
+
+std::string name_of(const testing::TestParamInfo<Medium>& medium) {
+  return on_cpu ? std::array{"memory", "tcp", "two_hosts"}[medium.index] : "nccl";
 }
+
+INSTANTIATE_TEST_SUITE_P(, Ranks,
+                         testing::ValuesIn(on_cpu ? std::vector{Medium::memory, Medium::tcp, Medium::two_hosts}
+                                                  : std::vector{Medium::memory}),
+                         name_of);
 
 void expect_sum(Communicator& communicator, std::size_t size) {
   // One float in, so that the data is aligned to nothing more.
@@ -54,13 +68,14 @@ void expect_sum(Communicator& communicator, std::size_t size) {
   EXPECT_TRUE(download(data) == expected) << size << " floats";
 }
 
-TEST(Communicator, AllReduceSumsAnySizeAndTouchesNothingElse) {
+TEST_P(Ranks, AllReduceSumsAnySizeAndTouchesNothingElse) {
   in_groups([](Communicator& communicator) {
-    for (const std::size_t size : {0, 1, 3, 1024, 16384, 16385, 131072, 700'001}) expect_sum(communicator, size);
+    for (const std::size_t size : {0, 1, 3, 1024, 16384, 16385, 30'001, 131072, 250'001, 700'001})
+      expect_sum(communicator, size);
   });
 }
 
-TEST(Communicator, AllRanksRoundTheirSumAlike) {
+TEST_P(Ranks, AllRanksRoundTheirSumAlike) {
   in_groups([](Communicator& communicator) {
     for (const int copies : {1, 20}) {
       std::vector<float> values;
@@ -76,7 +91,56 @@ TEST(Communicator, AllRanksRoundTheirSumAlike) {
   });
 }
 
-TEST(Communicator, ReduceScatterAndAllGatherTakeEvenUnevenAndEmptyParts) {
+/// Numbers that need all of a float's bits. The last three stand for a loss and its counts.
+std::vector<float> fine_terms(std::size_t size, int factor) {
+  std::vector<float> values = multiples(size, factor);
+  for (float& value : values) value /= 7;
+  std::fill(values.end() - 3, values.end(), static_cast<float>(factor * 100'001));
+  return values;
+}
+
+/// Each of the ranks' terms and sums is rounded once at most, by up to 2^-8 of a value no larger than the whole sum.
+void expect_rounded_sum(const std::vector<float>& values, int ranks) {
+  const std::vector<float> sum = fine_terms(values.size(), triangle(ranks));
+  const auto is_near = [&](float got, float due) { return std::abs(got - due) <= due * ranks / 128; };
+  EXPECT_TRUE(std::ranges::equal(values, sum, is_near));
+  EXPECT_THAT(std::vector(values.end() - 3, values.end()), testing::Each(sum.back()));
+}
+
+TEST_P(Ranks, AnAllReduceInBf16GivesAllTheSameBytesAndSparesTheEnd) {
+  in_groups([](Communicator& communicator) {
+    for (const std::int64_t size : {100, 30'001, 400'001}) {
+      const auto data = upload(fine_terms(size, communicator.rank() + 1));
+      all_reduce(communicator, data, size - 3);
+      ASSERT_EQ(trouble(communicator), "");
+      std::vector<float> values = download(data);
+      expect_rounded_sum(values, communicator.size());
+      if (size > 100 && communicator.size() > 1) {
+        const auto is_bf16 = [](float value) { return (std::bit_cast<std::uint32_t>(value) & 0xFFFF) == 0; };
+        EXPECT_TRUE(std::all_of(values.begin(), values.end() - 3, is_bf16));
+      }
+      communicator.broadcast(std::as_writable_bytes(std::span(values)), 0);
+      ASSERT_EQ(trouble(communicator), "");
+      EXPECT_TRUE(values == download(data));
+    }
+  });
+}
+
+TEST_P(Ranks, AReduceScatterInBf16SparesTheEndWhoeverOwnsIt) {
+  in_groups([](Communicator& communicator) {
+    constexpr std::int64_t size = 120'003;
+    for (const std::int64_t grain : {std::int64_t{1}, size - 2}) {
+      const std::vector<Range> parts = even_parts(size, communicator.size(), grain);
+      const auto data = upload(fine_terms(size, communicator.rank() + 1));
+      reduce_scatter(communicator, data, parts, size - 3);
+      communicator.all_gather(data, parts);
+      ASSERT_EQ(trouble(communicator), "");
+      expect_rounded_sum(download(data), communicator.size());
+    }
+  });
+}
+
+TEST_P(Ranks, ReduceScatterAndAllGatherTakeEvenUnevenAndEmptyParts) {
   in_groups([](Communicator& communicator) {
     constexpr std::int64_t size = 300'000;
     const int ranks = communicator.size();
@@ -98,7 +162,7 @@ TEST(Communicator, ReduceScatterAndAllGatherTakeEvenUnevenAndEmptyParts) {
   });
 }
 
-TEST(Communicator, AllToAllPairsUpPartsOfAnySizeInOrder) {
+TEST_P(Ranks, AllToAllPairsUpPartsOfAnySizeInOrder) {
   in_groups([](Communicator& communicator) {
     const auto letter = [](int from, int to, int number) {
       return multiples(number == 1 ? 3 : (from + to + number) % 3 * 70'001, (100 * from) + (10 * to) + number + 1);
@@ -120,7 +184,7 @@ TEST(Communicator, AllToAllPairsUpPartsOfAnySizeInOrder) {
   });
 }
 
-TEST(Communicator, BroadcastCarriesAnyNumberOfBytesFromAnyRoot) {
+TEST_P(Ranks, BroadcastCarriesAnyNumberOfBytesFromAnyRoot) {
   in_groups([](Communicator& communicator) {
     // The largest takes several of either communicator's pieces.
     for (int root = 0; const std::size_t size : {0, 13, on_cpu ? 1'000'003 : 40'000'003}) {
@@ -136,7 +200,7 @@ TEST(Communicator, BroadcastCarriesAnyNumberOfBytesFromAnyRoot) {
   });
 }
 
-TEST(Communicator, ALongQueueRunsInOrderBehindItsFence) {
+TEST_P(Ranks, ALongQueueRunsInOrderBehindItsFence) {
   in_groups([](Communicator& communicator) {
     constexpr std::size_t size = 270'001;
     expect_sum(communicator, 1);
@@ -157,7 +221,7 @@ TEST(Communicator, ALongQueueRunsInOrderBehindItsFence) {
   });
 }
 
-TEST(Communicator, TheTreeSumIsTheSameBytesHoweverItIsDealt) {
+TEST_P(Ranks, TheTreeSumIsTheSameBytesHoweverItIsDealt) {
   in_groups([](Communicator& communicator) {
     constexpr int total = 6;
     std::vector<std::span<float>> gradients(total);
@@ -174,8 +238,8 @@ TEST(Communicator, TheTreeSumIsTheSameBytesHoweverItIsDealt) {
   });
 }
 
-TEST(Communicator, AbortEndsAWaitForAPeerAndLaterWorkDoesNotRun) {
-  run_processes(2, [](Process& process) {
+TEST_P(Ranks, AbortEndsAWaitForAPeerAndLaterWorkDoesNotRun) {
+  run(2, [](Process& process) {
     const auto communicator = process.join(2);
     expect_sum(*communicator, 100'000);
     process.meet(2);
@@ -199,8 +263,8 @@ TEST(Communicator, AbortEndsAWaitForAPeerAndLaterWorkDoesNotRun) {
   });
 }
 
-TEST(Communicator, AGroupThatCannotFormIsAbortedOrTimesOutAndTheNextOneForms) {
-  run_processes(2, [](Process& process) {
+TEST_P(Ranks, AGroupThatCannotFormIsAbortedOrTimesOutAndTheNextOneForms) {
+  run(2, [](Process& process) {
     for (const int present : {0, 1}) {
       const Group endless = process.agree(2, 24h);
       const Group hasty = process.agree(2, 200ms);
@@ -217,8 +281,8 @@ TEST(Communicator, AGroupThatCannotFormIsAbortedOrTimesOutAndTheNextOneForms) {
   });
 }
 
-TEST(Communicator, SurvivorsOfAKilledRankAbortAndGoOn) {
-  run_processes(3, [](Process& process) {
+TEST_P(Ranks, SurvivorsOfAKilledRankAbortAndGoOn) {
+  run(3, [](Process& process) {
     auto communicator = process.join(3);
     expect_sum(*communicator, 500'000);
     const auto data = upload(multiples(500'000, 1));

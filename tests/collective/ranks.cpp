@@ -26,11 +26,15 @@ struct Process::Board {
   std::array<std::array<Note, 64>, 256> notes;
 };
 
-Process::Process(int rank, Board& board)
-    : rank_(rank),
-      board_(board),
-      transport_(
-          collective::make_transport({.device = tested_device(), .local_host = "127.0.0.1", .shares_gpu = true})) {}
+std::unique_ptr<collective::Transport> transport_on(const collective::TransportOptions& options, bool shares_memory) {
+  setenv("TROUPE_SHARED_MEMORY", shares_memory ? "on" : "off", 1);
+  return collective::make_transport(options);
+}
+
+Process::Process(int rank, Board& board, Medium medium) : rank_(rank), board_(board) {
+  const char* const host = medium == Medium::two_hosts && rank % 2 == 1 ? "127.0.0.2" : "127.0.0.1";
+  transport_ = transport_on({.device = tested_device(), .local_host = host, .shares_gpu = true}, medium != Medium::tcp);
+}
 
 std::vector<std::string> Process::meet(int size, const std::string& said) {
   auto& notes = board_.notes.at(meetings_++);
@@ -45,8 +49,10 @@ std::vector<std::string> Process::meet(int size, const std::string& said) {
 }
 
 collective::Group Process::agree(int size, std::chrono::milliseconds deadline) {
+  const std::vector<std::string> addresses = meet(size, transport_->address());
   return {.rank = rank_,
-          .addresses = meet(size, transport_->address()),
+          .size = size,
+          .parent = rank_ > 0 ? addresses[collective::parent_of(rank_)] : "",
           .rendezvous = meet(size, rank_ == 0 && size > 1 ? transport_->open_rendezvous() : "")[0],
           .ticket = "ticket " + std::to_string(meetings_),
           .deadline = deadline};
@@ -71,7 +77,7 @@ pid_t spawn(const std::function<bool()>& succeeds) {
 
 }  // namespace
 
-void run_processes(int count, const std::function<void(Process&)>& body) {
+void run_processes(int count, const std::function<void(Process&)>& body, Medium medium) {
   int status = 0;
   waitpid(spawn(device_is_present), &status, 0);
   if (status != 0) GTEST_SKIP() << "there is no GPU";
@@ -82,7 +88,7 @@ void run_processes(int count, const std::function<void(Process&)>& body) {
   for (int rank = 0; rank < count; ++rank) {
     children.insert(spawn([&] {
       SCOPED_TRACE("rank " + std::to_string(rank));
-      Process process(rank, *static_cast<Process::Board*>(shared));
+      Process process(rank, *static_cast<Process::Board*>(shared), medium);
       body(process);
       return !testing::Test::HasFailure();
     }));

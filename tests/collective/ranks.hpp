@@ -9,10 +9,20 @@
 
 namespace troupe::test {
 
+/// How the ranks of a CPU reach each other.
+enum class Medium : std::uint8_t {
+  memory,
+  tcp,
+  two_hosts  ///< Even and odd ranks, each with memory among them.
+};
+
+/// Made with TROUPE_SHARED_MEMORY set accordingly.
+std::unique_ptr<collective::Transport> transport_on(const collective::TransportOptions& options, bool shares_memory);
+
 class Process {
  public:
   struct Board;
-  Process(int rank, Board& board);
+  Process(int rank, Board& board, Medium medium);
 
   int rank() const { return rank_; }
   collective::Transport& transport() { return *transport_; }
@@ -34,7 +44,7 @@ class Process {
 };
 
 /// A process may also end by sending itself SIGKILL. The test skips if the device under test is not present.
-void run_processes(int count, const std::function<void(Process&)>& body);
+void run_processes(int count, const std::function<void(Process&)>& body, Medium medium = Medium::memory);
 
 /// Waits for all that is queued.
 std::optional<collective::Failure> outcome(collective::Communicator& communicator);

@@ -7,9 +7,12 @@
 
 #include <csignal>
 #include <cstring>
+#include <numeric>
 #include <thread>
 
 #include "collective/tcp/frames.hpp"
+#include "collective/tcp/payload.hpp"
+#include "collective/tcp/shared_memory.hpp"
 #include "tests/collective/ranks.hpp"
 #include "tests/core/fixtures.hpp"
 #include "troupe/core/detail/descriptor.hpp"
@@ -24,14 +27,18 @@ using testing::HasSubstr;
 
 /// Two workers in this process.
 struct Pair {
-  explicit Pair(const TransportOptions& options = {.local_host = "127.0.0.1"})
-      : transports{make_transport(options), make_transport(options)} {}
+  explicit Pair(const TransportOptions& options = {.local_host = "127.0.0.1"}, std::array<bool, 2> share_memory = {})
+      : transports{transport_on(options, share_memory[0]), transport_on(options, share_memory[1])} {}
+
+  static Pair sharing(std::array<bool, 2> share_memory = {true, true}) {
+    return Pair({.local_host = "127.0.0.1"}, share_memory);
+  }
 
   std::string address(int rank) const { return transports[rank]->address(); }
 
   std::unique_ptr<Communicator> connect(int rank, const std::string& ticket = "secret",
                                         std::chrono::milliseconds deadline = 2min) const {
-    return transports[rank]->connect({rank, {address(0), address(1)}, "", ticket, deadline});
+    return transports[rank]->connect(Group{rank, 2, rank == 1 ? address(0) : "", "", ticket, deadline});
   }
 
   std::array<std::unique_ptr<Transport>, 2> transports;
@@ -64,6 +71,21 @@ bool is_hung_up_on(const Descriptor& caller) {
 
 std::ptrdiff_t open_descriptors() {
   return std::ranges::distance(std::filesystem::directory_iterator("/proc/self/fd"));
+}
+
+int shared_mappings() {
+  std::ifstream maps("/proc/self/maps");
+  int count = 0;
+  for (std::string line; std::getline(maps, line);) count += line.find("memfd:troupe") != std::string::npos ? 1 : 0;
+  return count;
+}
+
+/// How many of the two ends have their link in shared memory.
+int ends_in_memory(const Pair& pair) {
+  const auto first = pair.connect(0);
+  const auto second = pair.connect(1);
+  expect_working(*first, *second);
+  return shared_mappings();
 }
 
 TEST(Tcp, PeersAreReachedByAddressOrName) {
@@ -132,10 +154,10 @@ TEST(Tcp, AThousandIdleConnectionsTakeFewDescriptorsAndStopNothing) {
   EXPECT_LT(open_descriptors() - before - 1000, 100);
 }
 
-TEST(Tcp, GroupsLeaveNoDescriptorBehind) {
+TEST(Tcp, GroupsLeaveNoDescriptorOrMemoryBehind) {
   const std::ptrdiff_t before = open_descriptors();
-  {
-    const Pair pair;
+  for (const bool shares : {false, true}) {
+    const Pair pair = Pair::sharing({shares, shares});
     for (int i = 0; i < 50; ++i) {
       pair.connect(i % 2, "abandoned " + std::to_string(i));
       expect_working(*pair.connect(0, std::to_string(i)), *pair.connect(1, std::to_string(i)));
@@ -143,17 +165,20 @@ TEST(Tcp, GroupsLeaveNoDescriptorBehind) {
     EXPECT_LT(open_descriptors() - before, 50);
   }
   EXPECT_EQ(open_descriptors(), before);
+  EXPECT_EQ(shared_mappings(), 0);
 }
 
 TEST(Tcp, RanksThatDisagreeOnACollectiveAreToldHow) {
-  const Pair pair;
-  std::vector<float> values(5);
-  const auto first = pair.connect(0);
-  const auto second = pair.connect(1);
-  first->all_reduce(std::span(values).first(4));
-  second->broadcast(std::as_writable_bytes(std::span(values).last(1)), 1);
-  EXPECT_EQ(trouble(*first), "failed: rank 1 at " + pair.address(1) +
-                                 " sent a broadcast of 4 bytes where an all-reduce of 16 bytes was due");
+  for (const bool shares : {false, true}) {
+    const Pair pair = Pair::sharing({shares, shares});
+    std::vector<float> values(5);
+    const auto first = pair.connect(0);
+    const auto second = pair.connect(1);
+    first->all_reduce(std::span(values).first(4));
+    second->broadcast(std::as_writable_bytes(std::span(values).last(1)), 1);
+    EXPECT_EQ(trouble(*first), "failed: rank 1 at " + pair.address(1) +
+                                   " sent a broadcast of 4 bytes where an all-reduce of 16 bytes was due");
+  }
 }
 
 TEST(Tcp, AnOversizedFrameOnAnAdmittedLinkFailsItAtOnce) {
@@ -170,7 +195,7 @@ TEST(Tcp, APeerThatNeverCallsOrIsGoneIsNamed) {
   const auto silent = outcome(*pair.connect(0, "secret", 50ms));
   ASSERT_TRUE(silent);
   EXPECT_EQ(silent->peer, 1);
-  EXPECT_THAT(silent->cause, HasSubstr(pair.address(1)));
+  EXPECT_THAT(silent->cause, HasSubstr("rank 1 did not answer within 50 ms"));
 
   // A port that is bound, so that nobody else has it, but not listened on.
   const Descriptor closed(socket(AF_INET, SOCK_STREAM, 0));
@@ -179,60 +204,95 @@ TEST(Tcp, APeerThatNeverCallsOrIsGoneIsNamed) {
   ASSERT_EQ(bind(closed.number(), reinterpret_cast<sockaddr*>(&place), size), 0);
   getsockname(closed.number(), reinterpret_cast<sockaddr*>(&place), &size);
   const std::string gone = "127.0.0.1:" + std::to_string(ntohs(place.sin_port));
-  EXPECT_EQ(trouble(*pair.transports[1]->connect({1, {gone, pair.address(1)}, "", "secret", 24h})),
+  EXPECT_EQ(trouble(*pair.transports[1]->connect(Group{1, 2, gone, "", "secret", 24h})),
             "failed: cannot reach rank 0 at " + gone + ": Connection refused");
 }
 
 TEST(Tcp, AKilledRankIsNamedByThoseWhoWaitForIt) {
-  run_processes(3, [](Process& process) {
+  const auto body = [](Process& process) {
     const auto communicator = process.join(3);
-    std::vector<float> values(100'000);
-    communicator->all_reduce(values);
+    std::vector<float> values(4'000'000);  // More than a link holds.
+    communicator->all_reduce(std::span(values).first(100'000));
     ASSERT_EQ(trouble(*communicator), "");
     process.meet(3);
     if (process.rank() == 2) raise(SIGKILL);
-    communicator->all_to_all({}, {{2, values}});
+    process.rank() == 0 ? communicator->all_to_all({}, {{2, values}}) : communicator->all_to_all({{2, values}}, {});
     const auto failure = outcome(*communicator);
     ASSERT_TRUE(failure);
     EXPECT_EQ(failure->peer, 2);
     EXPECT_THAT(failure->cause, HasSubstr("the link to rank 2 at 127.0.0.1:"));
-  });
+  };
+  for (const Medium medium : {Medium::memory, Medium::tcp}) run_processes(3, body, medium);
 }
 
 TEST(Tcp, SixtyFourRanksReduceAndAllTalkToAll) {
-  run_processes(64, [](Process& process) {
-    const auto communicator = process.join(64);
-    const auto own = static_cast<float>(process.rank());
-    std::vector<float> small(10, own);
-    std::vector<float> large(20'000, own);
-    std::vector<float> said(1, own);
-    std::vector<float> heard(64);
-    std::vector<Communicator::Transfer> sends(64);
-    std::vector<Communicator::Transfer> receives(64);
-    for (int peer = 0; peer < 64; ++peer) {
-      sends[peer] = {peer, said};
-      receives[peer] = {peer, std::span(heard).subspan(peer, 1)};
-    }
-    communicator->all_reduce(small);
-    communicator->all_reduce(large);
-    communicator->all_to_all(sends, receives);
-    ASSERT_EQ(trouble(*communicator), "");
-    EXPECT_EQ(small, std::vector<float>(small.size(), 63.0F * 32));
-    EXPECT_EQ(large, std::vector<float>(large.size(), 63.0F * 32));
-    for (int peer = 0; peer < 64; ++peer) EXPECT_EQ(heard[peer], peer);
-  });
+  run_processes(
+      64,
+      [](Process& process) {
+        const auto communicator = process.join(64);
+        const auto own = static_cast<float>(process.rank());
+        std::vector<float> small(10, own);
+        std::vector<float> large(20'000, own);
+        std::vector<float> said(1, own);
+        std::vector<float> heard(64);
+        std::vector<Communicator::Transfer> sends(64);
+        std::vector<Communicator::Transfer> receives(64);
+        for (int peer = 0; peer < 64; ++peer) {
+          sends[peer] = {peer, said};
+          receives[peer] = {peer, std::span(heard).subspan(peer, 1)};
+        }
+        communicator->all_reduce(small);
+        communicator->all_reduce(large);
+        communicator->all_to_all(sends, receives);
+        ASSERT_EQ(trouble(*communicator), "");
+        EXPECT_EQ(small, std::vector<float>(small.size(), 63.0F * 32));
+        EXPECT_EQ(large, std::vector<float>(large.size(), 63.0F * 32));
+        for (int peer = 0; peer < 64; ++peer) EXPECT_EQ(heard[peer], peer);
+        EXPECT_EQ(shared_mappings(), 31) << "one for each other rank of its host";
+      },
+      Medium::two_hosts);
 }
 
-TEST(Tcp, ARankSendsNoMoreThanAnAllReduceMust) {
+/// The bytes that rank 1 sends in an all-reduce.
+std::size_t bytes_sent(int size, std::span<float> data, bool rounded) {
+  std::vector<int> ring(size);
+  std::iota(ring.begin(), ring.end(), 0);
+  std::size_t sent = 0;
+  for (const tcp::Message& message : tcp::plan_all_reduce({1, ring}, data, rounded).messages) {
+    if (message.action == tcp::Message::Action::send) sent += tcp::wire_size(message);
+  }
+  return sent;
+}
+
+TEST(Tcp, ARankSendsNoMoreThanAnAllReduceMustAndHalfOfThatInBf16) {
   std::vector<float> data(3 << 18);
   for (const int size : {2, 3, 64}) {
-    std::size_t sent = 0;
-    for (const tcp::Message& message : tcp::plan_all_reduce({1, size}, data).messages) {
-      if (message.action == tcp::Message::Action::send) sent += message.data.size();
-    }
-    EXPECT_EQ(sent, 2 * sizeof(float) * data.size() * (size - 1) / size);
+    const std::size_t least = 2 * sizeof(float) * data.size() * (size - 1) / size;
+    EXPECT_EQ(bytes_sent(size, data, false), least);
+    EXPECT_EQ(bytes_sent(size, data, true), least / 2);
   }
-  EXPECT_EQ(tcp::plan_all_reduce({1, 64}, std::span(data).first(100)).messages.size(), 2 * 6);
+}
+
+TEST(Tcp, SmallAndMiddlingReductionsTakeLogarithmicallyManyMessages) {
+  std::vector<int> ring(64);
+  std::iota(ring.begin(), ring.end(), 0);
+  std::vector<float> data(100'000);
+  EXPECT_EQ(tcp::plan_all_reduce({1, ring}, std::span(data).first(100), false).messages.size(), 2 * 6);
+  EXPECT_EQ(tcp::plan_all_reduce({1, ring}, data, false).messages.size(), 4 * 6);
+}
+
+TEST(Tcp, ARingVisitsEachHostOnce) {
+  const std::vector<std::string> addresses = {"a:9", "[::2]:1", "b:5", "a:1", "[::2]:2", "b:4"};
+  EXPECT_EQ(tcp::ring_by_host(addresses), (std::vector{1, 4, 0, 3, 2, 5}));
+}
+
+TEST(Tcp, Bf16IsRoundedToNearestEvenAndKeepsWhatIsNotFinite) {
+  // Two ties, one just above a tie, an infinity, and two NaNs that adding half a step would turn into numbers.
+  std::array<std::uint32_t, 6> bits = {0x3F80'8000, 0x3F81'8000, 0x3F80'8001, 0xFF80'0000, 0x7F80'0001, 0xFFFF'FFFF};
+  std::array<std::uint16_t, 6> wire{};
+  tcp::pack({.data = std::as_writable_bytes(std::span(bits)), .rounded = true}, 0,
+            std::as_writable_bytes(std::span(wire)));
+  EXPECT_THAT(wire, testing::ElementsAre(0x3F80, 0x3F82, 0x3F81, 0xFF80, 0x7FC0, 0xFFFF));
 }
 
 TEST(Tcp, AFrameIsAMessageThatCapnProtoReads) {
@@ -248,6 +308,87 @@ TEST(Tcp, AFrameIsAMessageThatCapnProtoReads) {
   EXPECT_EQ(reader.getEnd(), words.data() + words.size());
   EXPECT_EQ(frame.getExtent(), 99);
   EXPECT_EQ(std::string(frame.getData().begin(), frame.getData().end()), text);
+}
+
+TEST(SharedMemory, ServesALinkUnlessEitherEndHasItSwitchedOff) {
+  EXPECT_EQ(ends_in_memory(Pair::sharing()), 2);
+  EXPECT_EQ(ends_in_memory(Pair::sharing({true, false})), 0);
+  EXPECT_EQ(ends_in_memory(Pair::sharing({false, true})), 0);
+  setenv("TROUPE_SHARED_MEMORY", "0", 1);
+  EXPECT_EQ(refusal([] { make_transport({.local_host = "127.0.0.1"}); }),
+            R"(TROUPE_SHARED_MEMORY is "0", expected "on" or "off")");
+  unsetenv("TROUPE_SHARED_MEMORY");
+}
+
+TEST(SharedMemory, TcpServesWhereTheMachineHasNoneToGive) {
+  run_processes(1, [](Process&) {
+    rlimit before{};
+    getrlimit(RLIMIT_FSIZE, &before);
+    const rlimit small{4096, before.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &small);
+    const int ends = ends_in_memory(Pair::sharing());
+    setrlimit(RLIMIT_FSIZE, &before);
+    EXPECT_EQ(ends, 0);
+  });
+}
+
+TEST(SharedMemory, HasNoNameInAnyFolderAndOpensOnlyAsOffered) {
+  const auto memory = tcp::make_shared_memory(2);
+  ASSERT_TRUE(memory);
+  const tcp::Offer offer = memory->offer;
+  EXPECT_EQ(std::filesystem::hard_link_count("/proc/self/fd/" + std::to_string(offer.descriptor)), 0);
+  EXPECT_TRUE(tcp::open_shared_memory(offer, 2));
+  EXPECT_FALSE(tcp::open_shared_memory(offer, 64));
+  // What an offer from another container looks like: its numbers lead nowhere, or to something else.
+  const auto other = tcp::make_shared_memory(2);
+  EXPECT_FALSE(tcp::open_shared_memory({offer.pid, other->offer.descriptor, offer.nonce}, 2));
+  EXPECT_FALSE(tcp::open_shared_memory({-1, offer.descriptor, offer.nonce}, 2));
+}
+
+TEST(SharedMemory, IsClosedToOtherUsers) {
+  if (geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
+  const auto memory = tcp::make_shared_memory(2);
+  run_processes(1, [&](Process&) {
+    ASSERT_TRUE(tcp::open_shared_memory(memory->offer, 2));
+    if (seteuid(65534) != 0) return;  // A user namespace may know no other.
+    EXPECT_FALSE(tcp::open_shared_memory(memory->offer, 2));
+    ASSERT_EQ(seteuid(0), 0);
+  });
+}
+
+TEST(SharedMemory, WhatAPeerSentBeforeItLeftStillArrives) {
+  const Pair pair = Pair::sharing();
+  const auto receiver = pair.connect(0);
+  std::vector<float> sent(10'000, 7);
+  std::vector<float> received(sent.size());
+  auto sender = pair.connect(1);
+  sender->all_to_all({{0, sent}}, {});
+  ASSERT_EQ(trouble(*sender), "");
+  sender.reset();
+  receiver->all_to_all({}, {{1, received}});
+  EXPECT_EQ(trouble(*receiver), "");
+  EXPECT_EQ(received, sent);
+}
+
+TEST(SharedMemory, ARankThatWaitsSleeps) {
+  const Pair pair = Pair::sharing();
+  const auto first = pair.connect(0);
+  const auto second = pair.connect(1);
+  expect_working(*first, *second);
+  std::array<float, 1> value{};
+  first->all_reduce(value);
+  // Its thread is never seen asleep if it spins, however busy the machine is.
+  const auto is_awake = [](const std::filesystem::directory_entry& thread) {
+    std::string status;
+    std::getline(std::ifstream(thread.path() / "stat"), status);
+    return status.find(") R ") != std::string::npos;
+  };
+  while (std::ranges::count_if(std::filesystem::directory_iterator("/proc/self/task"), is_awake) > 1)
+    std::this_thread::sleep_for(1ms);
+  std::array<float, 1> other = {2};
+  second->all_reduce(other);
+  EXPECT_EQ(trouble(*first) + trouble(*second), "");
+  EXPECT_EQ(value[0], 2);
 }
 
 }  // namespace
