@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "collective/nccl/environment.hpp"
+#include "troupe/core/detail/switches.hpp"
+#include "troupe/core/detail/topology.hpp"
 #include "troupe/core/device.hpp"
 #include "troupe/core/error.hpp"
 
@@ -29,6 +32,20 @@ std::vector<Device> choose_devices(std::string_view names) {
   return devices;
 }
 
+void give_cpus(std::span<actors::Brief> briefs, int threads) {
+  // Under a quota that is too small they are throttled in turn, and each should then find any CPU that is free.
+  if (!detail::is_switched_on("TROUPE_PIN") || std::ssize(briefs) * threads > allowed_cores()) return;
+  const auto shares =
+      detail::share_cpus(detail::locate_cpus(detail::allowed_cpus()), static_cast<int>(briefs.size()), threads);
+  for (std::size_t place = 0; place < shares.size(); ++place) briefs[place].cpus = shares[place];
+}
+
+void give_nccl_settings(std::span<actors::Brief> briefs) {
+  const collective::nccl::Settings settings = collective::nccl::user_settings();
+  collective::nccl::check_settings(settings);
+  for (actors::Brief& brief : briefs) brief.hello.nccl = settings;
+}
+
 }  // namespace
 
 std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
@@ -48,6 +65,11 @@ std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
                       .advertise = staffing.advertise,
                       .data_path = staffing.data_path,
                       .memory = describe(device).memory / sharers});
+  }
+  if (devices.front().kind == Device::Kind::cpu) {
+    give_cpus(briefs, staffing.threads > 0 ? staffing.threads : fair_threads);
+  } else {
+    give_nccl_settings(briefs);
   }
   return briefs;
 }

@@ -13,7 +13,8 @@ struct Staffing {
   std::string data_path;
 };
 
-/// One brief for each worker. Throws an InputError if a device is not there.
+/// One brief for each worker. Throws an InputError if a device is not there, or a setting in the environment cannot
+/// work.
 std::vector<actors::Brief> plan_workers(const Staffing& staffing);
 
 }  // namespace troupe::cluster
