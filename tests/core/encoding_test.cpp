@@ -48,6 +48,17 @@ TEST(Encoding, WhatCouldOnlyBeMisreadIsRefusedWithItsLine) {
               StartsWith("f:1: this is not text, or UTF-16"));
 }
 
+TEST(Encoding, PiecesPartNeitherACharacterNorALineEnd) {
+  for (const std::size_t before : {(1 << 20) - 1, (1 << 20) - 3, (1 << 20) - 4}) {
+    const std::string start(before, 'a');
+    std::vector<std::string> pieces;
+    decode_text(start + "\r\n€\r\nz", "f", [&](std::string_view piece) { pieces.emplace_back(piece); });
+    ASSERT_EQ(pieces.size(), 2);
+    EXPECT_TRUE(detail::is_utf8(pieces[0]));
+    EXPECT_TRUE(pieces[0] + pieces[1] == start + "\n€\nz");
+  }
+}
+
 TEST(Encoding, OverlongSurrogateAndCutOffSequencesAreNotUtf8) {
   for (const char* bad : {"\xC0\x80", "\xE0\x80\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE2\x82", "\x80"}) {
     EXPECT_FALSE(detail::is_utf8(bad));

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
+#include <cstring>
 #include <optional>
+#include <utility>
 
 #include "troupe/core/error.hpp"
 
@@ -14,23 +17,11 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+constexpr std::string_view zero_byte = "this is not text: it holds a zero byte";
+
+bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
 bool is_character(char32_t code) { return code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF); }
-
-/// The length of the UTF-8 sequence that `text` begins with, or 0 if there is none.
-std::size_t sequence_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  if (first < 0x80) return 1;
-  const std::size_t length = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
-  if (first < 0xC2 || first > 0xF4 || text.size() < length) return 0;
-  char32_t code = first & (0x7FU >> length);
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = (code << 6) | (next & 0x3F);
-  }
-  constexpr std::array<char32_t, 5> least = {0, 0, 0x80, 0x800, 0x10000};
-  return code >= least[length] && is_character(code) ? length : 0;
-}
 
 void append_utf8(std::string& text, char32_t code) {
   const int trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
@@ -39,22 +30,75 @@ void append_utf8(std::string& text, char32_t code) {
   for (int i = trailing - 1; i >= 0; --i) text += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3F));
 }
 
-std::string with_line_feeds(std::string text) {
-  std::size_t size = 0;
-  bool after_return = false;
-  for (const char letter : text) {
-    if (letter != '\n' || !after_return) text[size++] = letter == '\r' ? '\n' : letter;
-    after_return = letter == '\r';
-  }
-  text.resize(size);
-  return text;
-}
-
-/// `before` is the text up to the fault.
-[[noreturn]] void refuse(std::string_view origin, std::string_view before, std::string_view fault) {
-  const auto line = 1 + std::ranges::count(with_line_feeds(std::string(before)), '\n');
+[[noreturn]] void refuse(std::string_view origin, std::int64_t line, std::string_view fault) {
   throw InputError(fmt::format("{}:{}: {}", origin, line, fault));
 }
+
+/// The line on which `bytes` end.
+std::int64_t last_line(std::string_view bytes) {
+  std::int64_t line = 1;
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    if (bytes[at] == '\r' || (bytes[at] == '\n' && (at == 0 || bytes[at - 1] != '\r'))) ++line;
+  }
+  return line;
+}
+
+/// Takes UTF-8, and hands it on in pieces, with line feeds and without a byte-order mark.
+class Pieces {
+ public:
+  using Take = std::function<void(std::string_view)>;
+  static constexpr std::size_t size = 1 << 20;
+
+  Pieces(std::string_view origin, const Take& take) : origin_(origin), take_(take) {}
+
+  void add(char32_t code) {
+    append_utf8(piece_, code);
+    if (piece_.size() >= size) flush();
+  }
+
+  void add(std::string_view text) {
+    while (!text.empty()) {
+      std::size_t length = std::min(size, text.size());
+      while (length < text.size() && is_continuation(text[length])) ++length;
+      piece_ += text.substr(0, length);
+      text.remove_prefix(length);
+      flush();
+    }
+  }
+
+  void flush() {
+    if (std::exchange(at_start_, false) && piece_.starts_with(byte_order_mark)) piece_.erase(0, byte_order_mark.size());
+    if (after_return_ || piece_.find('\r') != std::string::npos) change_line_ends();
+    const std::size_t zero = piece_.find('\0');
+    line_ += std::ranges::count(std::string_view(piece_).substr(0, zero), '\n');
+    if (zero != std::string::npos) refuse(origin_, line_, zero_byte);
+    if (!piece_.empty()) take_(piece_);
+    piece_.clear();
+  }
+
+  /// For a fault that follows what has been added.
+  [[noreturn]] void refuse_next(std::string_view fault) {
+    change_line_ends();
+    refuse(origin_, line_ + std::ranges::count(piece_, '\n'), fault);
+  }
+
+ private:
+  void change_line_ends() {
+    std::size_t length = 0;
+    for (const char letter : piece_) {
+      if (letter != '\n' || !after_return_) piece_[length++] = letter == '\r' ? '\n' : letter;
+      after_return_ = letter == '\r';
+    }
+    piece_.resize(length);
+  }
+
+  std::string_view origin_;
+  const Take& take_;
+  std::string piece_;
+  std::int64_t line_ = 1;
+  bool at_start_ = true;
+  bool after_return_ = false;
+};
 
 struct WideEncoding {
   std::size_t width = 2;
@@ -73,10 +117,9 @@ std::optional<WideEncoding> wide_encoding(std::string_view bytes) {
   return {};
 }
 
-std::string from_wide(std::string_view bytes, WideEncoding encoding, std::string_view origin) {
-  std::string text;
+void from_wide(std::string_view bytes, WideEncoding encoding, Pieces& text) {
   const auto broken = [&] {
-    refuse(origin, text, fmt::format("this is not text, or UTF-{} that is damaged or cut off", 8 * encoding.width));
+    text.refuse_next(fmt::format("this is not text, or UTF-{} that is damaged or cut off", 8 * encoding.width));
   };
   const auto next_unit = [&] {
     if (bytes.size() < encoding.width) broken();
@@ -95,21 +138,18 @@ std::string from_wide(std::string_view bytes, WideEncoding encoding, std::string
       code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
     }
     if (!is_character(code)) broken();
-    append_utf8(text, code);
+    text.add(code);
   }
-  return text;
 }
 
-std::string from_windows_1252(std::string_view bytes) {
+void from_windows_1252(std::string_view bytes, Pieces& text) {
   // Only 0x80 to 0x9F differ from Latin-1.
   constexpr std::u16string_view own = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
   static_assert(own.size() == 32);
-  std::string text;
   for (const char letter : bytes) {
     const auto byte = static_cast<unsigned char>(letter);
-    append_utf8(text, byte >= 0x80 && byte < 0xA0 ? own[byte - 0x80] : byte);
+    text.add(byte >= 0x80 && byte < 0xA0 ? own[byte - 0x80] : byte);
   }
-  return text;
 }
 
 /// Windows-1252 makes a valid sequence by chance where a word ends in a symbol, as in “groß”. But it hardly ever makes
@@ -120,47 +160,79 @@ bool is_sign_of_utf8(std::string_view text, std::size_t length) {
   return length < text.size() && sequence_length(text.substr(length)) > 1;
 }
 
-std::string from_narrow(std::string_view bytes, std::string_view origin) {
+/// The place of the first byte from `at` on that is not ASCII.
+std::size_t skip_ascii(std::string_view bytes, std::size_t at) {
+  for (std::uint64_t word = 0; at + sizeof word <= bytes.size(); at += sizeof word) {
+    std::memcpy(&word, bytes.data() + at, sizeof word);
+    if ((word & 0x8080808080808080) != 0) break;
+  }
+  while (at < bytes.size() && (bytes[at] & 0x80) == 0) ++at;
+  return at;
+}
+
+void from_narrow(std::string_view bytes, std::string_view origin, Pieces& text) {
+  if (const std::size_t zero = bytes.find('\0'); zero != std::string_view::npos) {
+    refuse(origin, last_line(bytes.substr(0, zero)), zero_byte);
+  }
   std::optional<std::size_t> first_stray;
   std::size_t strays = 0;
   std::size_t signs = 0;
-  for (std::size_t at = 0; at < bytes.size();) {
+  for (std::size_t at = skip_ascii(bytes, 0); at < bytes.size();) {
     const std::size_t length = sequence_length(bytes.substr(at));
     if (length == 0 && strays++ == 0) first_stray = at;
     if (is_sign_of_utf8(bytes.substr(at), length)) ++signs;
-    at += std::max<std::size_t>(length, 1);
+    at = skip_ascii(bytes, at + std::max<std::size_t>(length, 1));
   }
-  if (!first_stray) return std::string(bytes);
-  if (signs * 50 > strays || bytes.starts_with(byte_order_mark)) {
-    refuse(origin, bytes.substr(0, *first_stray), "this is not UTF-8, but other parts are; save the file as UTF-8");
-  }
-  return from_windows_1252(bytes);
-}
-
-void refuse_zeros(std::string_view text, std::string_view origin) {
-  if (const std::size_t zero = text.find('\0'); zero != std::string_view::npos) {
-    refuse(origin, text.substr(0, zero), "this is not text: it holds a zero byte");
+  if (!first_stray) {
+    text.add(bytes);
+  } else if (signs * 50 > strays || bytes.starts_with(byte_order_mark)) {
+    refuse(origin, last_line(bytes.substr(0, *first_stray)),
+           "this is not UTF-8, but other parts are; save the file as UTF-8");
+  } else {
+    from_windows_1252(bytes, text);
   }
 }
 
 }  // namespace
 
+std::size_t sequence_length(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first < 0x80) return 1;
+  const std::size_t length = first >= 0xF0 ? 4 : first >= 0xE0 ? 3 : 2;
+  if (first < 0xC2 || first > 0xF4 || text.size() < length) return 0;
+  char32_t code = first & (0x7FU >> length);
+  for (const char next : text.substr(1, length - 1)) {
+    if (!is_continuation(next)) return 0;
+    code = (code << 6) | (next & 0x3F);
+  }
+  constexpr std::array<char32_t, 5> least = {0, 0, 0x80, 0x800, 0x10000};
+  return code >= least[length] && is_character(code) ? length : 0;
+}
+
 bool is_utf8(std::string_view text) {
-  while (!text.empty()) {
-    const std::size_t length = sequence_length(text);
+  for (std::size_t at = skip_ascii(text, 0); at < text.size();) {
+    const std::size_t length = sequence_length(text.substr(at));
     if (length == 0) return false;
-    text.remove_prefix(length);
+    at = skip_ascii(text, at + length);
   }
   return true;
 }
 
+void decode_text(std::string_view bytes, std::string_view origin, const std::function<void(std::string_view)>& take) {
+  Pieces text(origin, take);
+  if (const auto wide = wide_encoding(bytes)) {
+    from_wide(bytes, *wide, text);
+  } else {
+    from_narrow(bytes, origin, text);
+  }
+  text.flush();
+}
+
 std::string decode_text(std::string_view bytes, std::string_view origin) {
-  const auto wide = wide_encoding(bytes);
-  std::string text = wide ? from_wide(bytes, *wide, origin) : std::string();
-  refuse_zeros(wide ? text : bytes, origin);
-  if (!wide) text = from_narrow(bytes, origin);
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
-  return with_line_feeds(std::move(text));
+  std::string text;
+  text.reserve(bytes.size());
+  decode_text(bytes, origin, [&](std::string_view piece) { text += piece; });
+  return text;
 }
 
 }  // namespace troupe::detail
