@@ -21,6 +21,7 @@ struct CsvOptions {
   CsvTask task = CsvTask::automatic;
   std::vector<std::string> ignore;       ///< Columns to leave out.
   std::vector<std::string> categorical;  ///< Columns whose values are names, exactly as they are written.
+  std::vector<std::string> numeric;      ///< Columns of numbers, even if they begin with zeros.
   std::vector<std::string> missing;      ///< What stands for no value, as an empty cell does.
   std::optional<char> decimal;           ///< '.' or ','; by default each file's numbers tell.
 

@@ -1,0 +1,214 @@
+// What the values of a table become. csv_forms_test.cpp has the ways in which a table is saved.
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "tests/data/csv_fixture.hpp"
+#include "troupe/data/detail/csv_field.hpp"
+
+namespace troupe::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+class Csv : public CsvFixture {
+ protected:
+  /// A table with these labels, and a column that counts its rows.
+  static std::string with_labels(const std::vector<std::string>& labels) {
+    std::string table = "x,y\n";
+    for (int row = 0; const std::string& label : labels) table += fmt::format("{},{}\n", row++, label);
+    return table;
+  }
+
+  std::vector<std::string> classes(const std::vector<std::string>& labels, const std::string& keys = "") const {
+    return read(with_labels(labels), keys).preparation->signature().classes;
+  }
+
+  Matrix answers(const data::Splits& splits, std::string_view content, const char* name = "new.csv") const {
+    return matrix_of(*splits.preparation->unlabelled(folder.write(name, content)).samples);
+  }
+
+  // The ages have the mean 30 and the deviation 10.
+  const std::string people = "age,city,y\n20,Rome,no\n40,Oslo,yes\n20,Oslo,no\n40,Rome,maybe\n";
+  const std::string texts = "text,y\nThe cat.,a\n\"the CAT, the hat\",b\n";
+};
+
+TEST_F(Csv, NumbersAreStandardisedAndCategoriesAreOneHot) {
+  const data::Splits splits = read(people);
+  EXPECT_EQ(matrix_of(*splits.train), (Matrix{{-1, 0, 1, 1}, {1, 1, 0, 2}, {-1, 1, 0, 1}, {1, 0, 1, 0}}));
+  EXPECT_THAT(splits.preparation->signature().classes, ElementsAre("maybe", "no", "yes"));
+  EXPECT_EQ(splits.preparation->signature().input, (TensorType{DType::f32, {3}}));
+  EXPECT_EQ(splits.classes, 3);
+  EXPECT_EQ(splits.valid, nullptr);
+}
+
+TEST_F(Csv, AMissingNumberIsTheMeanWithAFlagAndAMissingCategoryIsOneOfItsOwn) {
+  const Matrix expected = {{-1, 0, 0, 1, 0}, {0, 1, 1, 0, 1}, {1, 0, 0, 1, 1}};
+  EXPECT_EQ(rows("country,y\nNA,p\nZA,q\n"), (Matrix{{1, 0, 0}, {0, 1, 1}}));
+  for (const char* word : {"", "NA", "nan", "NULL"})
+    EXPECT_EQ(rows(fmt::format("a,b,y\n1,u,p\n{},,q\n3,u,q\n", word)), expected);
+  EXPECT_EQ(rows("a,b,y\n1,u,p\n-999,N/A,q\n3,u,q\n", "missing = ['n/a', '-999']"), expected);
+}
+
+TEST_F(Csv, DatesAreNumbersOfDays) {
+  const data::Splits splits = read("day,y\n2024-02-28,p\n2024/03/01,q\n");
+  EXPECT_EQ(matrix_of(*splits.train), (Matrix{{-1, 0}, {1, 1}}));
+  EXPECT_EQ(answers(splits, "day\n2024-02-29 12:00\n2024-02-29T07:00:00.0+01:00\n"), (Matrix{{0.5, 0}, {0.25, 0}}));
+  EXPECT_THAT(fault("day,y\n2023-02-28,p\n2023-02-29,q\n"), StartsWith(R"(t.csv:3: column "day" holds "2023-02-29")"));
+}
+
+TEST_F(Csv, RegressionKeepsItsTargetsInTheirUnits) {
+  const data::Splits splits = read(with_labels({"0.5", "4.5"}));
+  EXPECT_EQ(matrix_of(*splits.train), (Matrix{{-1, 0.5}, {1, 4.5}}));
+  EXPECT_EQ(splits.train->sample(0).target.type(), (TensorType{DType::f32, {}}));
+  EXPECT_EQ(splits.classes, 0);
+  EXPECT_EQ(splits.preparation->signature().target_mean, 2.5);
+  EXPECT_EQ(splits.preparation->signature().target_deviation, 2);
+}
+
+TEST_F(Csv, WholeNumbersAreClassesOrAmountsOnlyWhereThatIsPlain) {
+  EXPECT_THAT(classes({"1", "-1", "1.0"}), ElementsAre("-1", "1"));
+  EXPECT_THAT(classes({"0", "1", "2", "2", "1", "0"}), ElementsAre("0", "1", "2"));
+  EXPECT_THAT(classes({"250000", "310000", "199000"}), ElementsAre());
+  const std::vector<std::string> marks = {"10", "5", "9", "5"};
+  EXPECT_THAT(fault(with_labels(marks)),
+              AllOf(StartsWith(R"(t.csv:1: column "y" holds whole numbers)"), HasSubstr("data.task")));
+  EXPECT_THAT(classes(marks, "task = 'classification'"), ElementsAre("5", "9", "10"));
+  EXPECT_THAT(classes(marks, "task = 'regression'"), ElementsAre());
+}
+
+TEST_F(Csv, EachRowNeedsALabelThatIsSpeltOneWay) {
+  EXPECT_THAT(fault(with_labels({"a", "", "b"})), StartsWith(R"(t.csv:3: column "y" is empty, but each row needs)"));
+  EXPECT_THAT(fault(with_labels({"0", "1", "NA"})), StartsWith(R"(t.csv:4: column "y" holds "NA", but each row)"));
+  EXPECT_THAT(fault(with_labels({"0.5", "", "2"})), StartsWith(R"(t.csv:3: column "y" is empty, but each row)"));
+  EXPECT_THAT(fault(with_labels({"a", "a"})), HasSubstr("nothing to learn"));
+  EXPECT_THAT(fault(with_labels({"a", "b", "A"})), StartsWith(R"(t.csv:4: column "y" holds "A", but "a" in line 2)"));
+  EXPECT_THAT(classes({"a", "b", "A"}, "categorical = 'y'"), ElementsAre("A", "a", "b"));
+}
+
+TEST_F(Csv, AllThatIsLearntComesFromTheTrainingRows) {
+  std::string table = "c,x,y\n";
+  for (int row = 0; row < 20; ++row) table += fmt::format("c{},{},{}.5\n", row, row * row, row);
+  const data::Splits splits = read(table, "valid = 0.25");
+  ASSERT_EQ(splits.train->size(), 15);
+  ASSERT_EQ(splits.preparation->signature().input.shape, Shape{15 + 1});
+  double inputs = 0;
+  double targets = 0;
+  for (const auto& row : matrix_of(*splits.train)) {
+    EXPECT_EQ(std::accumulate(row.begin(), row.begin() + 15, 0.0), 1);
+    inputs += row[15];
+    targets += row[16];
+  }
+  EXPECT_NEAR(inputs, 0, 1e-5);
+  EXPECT_NEAR(targets / 15, splits.preparation->signature().target_mean, 1e-9);
+  for (const auto& row : matrix_of(*splits.valid)) EXPECT_EQ(std::accumulate(row.begin(), row.begin() + 15, 0.0), 0);
+
+  folder.write("v.csv", "y,city,age\nyes,Rome,60\n");
+  EXPECT_EQ(matrix_of(*read(people, "valid = 'v.csv'").valid), (Matrix{{3, 0, 1, 2}}));
+}
+
+TEST_F(Csv, ColumnsThatAreIgnoredOrTellNothingMakeNoInputs) {
+  std::string table = ",id,constant,same,empty,secret,x,y\n";
+  for (int row = 0; row < 40; ++row) table += fmt::format("{0},u{0},7,s,,{0},{1},{1}\n", row, row % 2);
+  const data::Splits splits = read(table, "ignore = ['Secret']");
+  EXPECT_EQ(answers(splits, "x\n1\n"), (Matrix{{1, 0}}));
+  EXPECT_THAT(fault(table, "ignore = ['secret', 'x']"), HasSubstr("text-classifier"));
+  EXPECT_EQ(fault(table, "ignore = ['secrte']"), R"(t.csv:1: there is no column "secrte"; did you mean "secret"?)");
+  EXPECT_THAT(fault(table, "ignore = ['y']"), HasSubstr("is the label"));
+  EXPECT_THAT(fault(table, "ignore = ['x']\nnumeric = ['x']"), HasSubstr("more than one"));
+}
+
+TEST_F(Csv, AColumnKeepsItsThousandCommonestCategories) {
+  std::string table = "c,y\n";
+  for (int row = 0; row < 2400; ++row) table += fmt::format("c{},{}\n", row % 1200, row % 2);
+  const data::Splits splits = read(table + "zz,0\nzz,0\nzz,1\n");
+  EXPECT_EQ(splits.preparation->signature().input.shape, Shape{1000});
+  EXPECT_EQ(answers(splits, "c\nzz\n")[0][999], 1);
+}
+
+TEST_F(Csv, NewRowsAreMatchedByNameAndAnUnseenCategoryIsNoneOfTheKnown) {
+  const data::Splits splits = read(people);
+  const auto file = folder.write("new.csv", "note;CITY;Age\nhi;ROME;32,5\n\n\"a\nb\";Bern;\n;oslo;10\n");
+  const data::Questions questions = splits.preparation->unlabelled(file);
+  EXPECT_EQ(matrix_of(*questions.samples), (Matrix{{0.25, 0, 1, 0}, {0, 0, 0, 0}, {-2, 1, 0, 0}}));
+  EXPECT_EQ(questions.heading, "line");
+  EXPECT_THAT(questions.names, ElementsAre("2", "4", "6"));
+  EXPECT_THAT(fault_of([&] { answers(splits, "age,town\n1,Rome\n"); }),
+              StartsWith(R"(new.csv:1: there is no column "city")"));
+  EXPECT_EQ(
+      fault_of([&] { splits.preparation->labelled(folder.write("new.csv", "age,city,y\n1,Rome,no\n1,Rome,mabye\n")); }),
+      R"(new.csv:3: column "y" holds "mabye", which is not a class of the training data; did you mean "maybe"?)");
+}
+
+TEST_F(Csv, CodesAreFoundAfterASpreadsheetHasRespeltThem) {
+  const data::Splits splits = read("zip,y\n01234,p\n20095,q\n", "categorical = ['zip']");
+  EXPECT_EQ(answers(splits, "zip\n1234\n20095.0\n"), (Matrix{{1, 0, 0}, {0, 1, 0}}));
+}
+
+TEST_F(Csv, ATextIsItsCommonWordsAndElseItsLetters) {
+  // What occurs twice, the commonest first and then by the alphabet, from 2: t h a e the c cat.
+  const data::Splits splits = read(texts, "text = 'text'", 5);
+  EXPECT_EQ(splits.preparation->signature().vocabulary, 9);
+  EXPECT_EQ(splits.preparation->signature().input, (TensorType{DType::i32, {5}}));
+  EXPECT_EQ(matrix_of(*splits.train), (Matrix{{6, 8, 1, 0, 0, 0}, {6, 8, 1, 6, 3, 1}}));
+  EXPECT_EQ(answers(splits, "id,text\n1,cats\n2,\n3,猫猫the\n"),
+            (Matrix{{8, 1, 0, 0, 0, 0}, {1, 0, 0, 0, 0, 0}, {1, 1, 6, 0, 0, 0}}));
+}
+
+TEST_F(Csv, TextsToPredictForMayStandOneToALine) {
+  const data::Splits splits = read(texts, "text = 'text'", 2);
+  const auto file = folder.write("new.txt", "the, text, cat\r\n\r\n\"cat\r\ntext\r\n");
+  EXPECT_THAT(splits.preparation->unlabelled(file).names, ElementsAre("1", "3", "4"));
+  EXPECT_EQ(answers(splits, "the cat\ncat", "new.txt"), (Matrix{{6, 8, 0}, {8, 0, 0}}));
+  EXPECT_EQ(answers(splits, "Export\nid\ttext\n1\tcat\n", "new.txt"), (Matrix{{8, 0, 0}}));
+  EXPECT_EQ(answers(splits, "text\ncat, text, the\nthe\n"), (Matrix{{8, 1, 0}, {6, 0, 0}}));
+  EXPECT_THAT(fault_of([&] { answers(splits, "id,message\n1,cat\n"); }), HasSubstr(R"(no column "text")"));
+}
+
+TEST_F(Csv, ASavedPreparationTreatsRowsAsTheFirstDid) {
+  const std::string amounts = "day;n;y\n2024-01-01;1.234;0,1\n2024-01-09;?;1,7\n2024-02-01;7;3\n";
+  for (const auto& [table, keys, context] : {std::tuple(people, "", 0), std::tuple(texts, "text = 'text'", 4),
+                                             std::tuple(amounts, "decimal = ','\nmissing = '?'", 0)}) {
+    const data::Splits splits = read(table, keys, context);
+    const std::string json = splits.preparation->to_json();
+    const auto restored = detail::csv_preparation(json, "p.json");
+    EXPECT_EQ(restored->to_json(), json);
+    EXPECT_EQ(matrix_of(*restored->labelled(folder.path() / "t.csv")), matrix_of(*splits.train));
+  }
+}
+
+TEST_F(Csv, TheFirstFormatOfAPreparationStaysReadableAndDamageIsNamed) {
+  const std::string json =
+      R"({"kind":"csv","format":1,"missing":[],"label":{"name":"y","kind":"category","categories":["p","q"]},
+      "inputs":[{"name":"x","kind":"number","mean":1,"deviation":2,"flags_missing":false}]})";
+  EXPECT_EQ(matrix_of(*detail::csv_preparation(json, "p")->labelled(folder.write("t.csv", "x,y\n5,q"))),
+            (Matrix{{2, 1}}));
+  const auto with = [&](std::string_view from, std::string_view to) {
+    return refusal([&] { detail::csv_preparation(std::string(json).replace(json.find(from), from.size(), to), "p"); });
+  };
+  EXPECT_THAT(with(":1,", ":2,"), StartsWith("p: has format 2"));
+  EXPECT_THAT(with(":2,", ":0,"), StartsWith(R"(p: is damaged: "deviation")"));
+  EXPECT_THAT(with("\"p\"", "3"), StartsWith(R"(p: is damaged: "categories")"));
+  EXPECT_THAT(with("inputs", "input"), StartsWith(R"(p: is damaged: "inputs")"));
+  EXPECT_THAT(with("}]}", ""), StartsWith("p:2: "));
+}
+
+TEST(CsvField, IsQuotedAsNeededAndStaysTextInASpreadsheet) {
+  for (const char* plain : {"", "card_arrival", "0", "-1", "12", "May", "Köln", "3 rooms", "class_1", "img-01.png"}) {
+    EXPECT_EQ(detail::csv_field(plain), plain);
+  }
+  for (const char* risky : {"=1+1", "+x", "-x", "@x", "＝x", "'x", "007", "1.10", "1E5", "1/2", "2024-01-31", "MARCH1",
+                            "1-Sep", "9:30 pm", "5%", "$5", "123456789012"}) {
+    EXPECT_EQ(detail::csv_field(risky), std::string("'") + risky);
+  }
+  EXPECT_EQ(detail::csv_field("a,\"b\"\nc"), "\"a,\"\"b\"\"\nc\"");
+  EXPECT_EQ(detail::csv_field("a;=b"), "\"a;=b\"");
+  EXPECT_EQ(detail::csv_field(" =a"), "\"' =a\"");
+}
+
+}  // namespace
+}  // namespace troupe::test
