@@ -16,11 +16,11 @@ dependencies:
   - libhwy
   - libjpeg-turbo
   - libpng
-  - libutf8proc
+  - libutf8proc=2.11
   - nlohmann_json
   - onednn=3.13
   - openssl=3
-  - pcre2
+  - pcre2=10.47 # Its Unicode tables, and utf8proc's, decide the ids of tokens.
   - prometheus-cpp=1.3
   - fmt
   - tomlplusplus

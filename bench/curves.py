@@ -35,7 +35,8 @@ def write_batch(workload: Workload, folder: Path) -> Section:
     """Returns the job's data section."""
     noise = random.Random(1).randbytes
     if "vocab" in workload.model:
-        (folder / "text").write_bytes(noise(workload.batch + workload.model["context"]))  # A sample at each offset.
+        length = workload.batch + workload.model["context"]  # A sample at each offset.
+        (folder / "text").write_bytes(bytes(32 + byte % 95 for byte in noise(length)))
         return {"kind": "text", "path": str(folder / "text")}
     count, side = workload.batch, image_side(workload.model)
     images = struct.pack(">4i", 0x803, count, side, side) + noise(count * side * side)

@@ -1,4 +1,5 @@
 find_package(CURL REQUIRED)
+find_package(hwy REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
@@ -15,7 +16,7 @@ troupe_part(base
 
 # The readers of users' files.
 troupe_part(data SOURCES troupe/data/*.cpp troupe/hub/*.cpp
-  LINKS CURL::libcurl JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto PNG::PNG ZLIB::ZLIB
+  LINKS CURL::libcurl hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto PNG::PNG ZLIB::ZLIB
         ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY})
 
 troupe_part(library

@@ -14,6 +14,7 @@
 #include "cluster/open_run.hpp"
 #include "cluster/worker.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/topology.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::cluster {
@@ -146,6 +147,7 @@ Outcome serve_as_agent(const Meeting& meeting, const Staffing& staffing) {
 
 void serve_as_worker(const TaskFactory& make_task) {
   const Brief brief = std::get<Brief>(decode(read_brief()).value());
+  detail::pin_to(brief.cpus);  // Before there are other threads, which inherit it.
   try {
     const auto environment = RealEnvironment::make();
     const Worker worker(*environment, {.brief = brief,
