@@ -4,15 +4,23 @@ import argparse
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
+import tempfile
+from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
 
 ROOT = Path.cwd()
+CONFIG = ROOT / ".clang-tidy"
+BATCH = 12
+INCLUDE = re.compile(r'#include (<|".*\.(hpp|cuh|h)")')
 
 
 def standard_library_flags(compiler: Path) -> list[str]:
@@ -54,35 +62,64 @@ def sources_to_check(files: list[Path], compiled: list[Path]) -> list[Path]:
     return chosen
 
 
+def joined(sources: Sequence[Path]) -> list[tuple[Path, str]]:
+    """The lines of several sources as one, each with its source, less the includes that an earlier source has."""
+    lines: list[tuple[Path, str]] = []
+    for source in sources:
+        included = {line for _, line in lines if INCLUDE.match(line)}
+        lines += [(source, line) for line in source.read_text().splitlines() if line not in included]
+    return lines
+
+
+def batches(sources: list[Path], flags: dict[Path, list[str]]) -> list[list[Path]]:
+    """Neighbours with the same flags. A file of Highway's includes itself, and so stays alone."""
+    groups = defaultdict(list)
+    for source in sorted(sources):
+        alone = "HWY_TARGET_INCLUDE" in source.read_text()
+        groups[source if alone else source.parts[0], *flags[source]].append(source)
+    return [group[i : i + BATCH] for group in groups.values() for i in range(0, len(group), BATCH)]
+
+
 @dataclass(frozen=True)
 class Tidy:
     tools: Path
-    cache: Path
+    flags: dict[Path, list[str]]
 
-    def key(self, source: Path, flags: list[str]) -> str:
+    @cached_property
+    def setup(self) -> bytes:
+        version = subprocess.run([self.tools / "clang-22", "-dumpversion"], capture_output=True, check=True).stdout
+        return version + CONFIG.read_bytes()
+
+    def key(self, source: Path) -> str:
         """A hash of all that the verdict depends on, the same in any checkout. Comments count, because of NOLINT."""
-        parts = [
-            subprocess.run(command, capture_output=True, check=False).stdout
-            for command in (
-                [str(self.tools / "clang-22"), "-E", "-frewrite-includes", *flags, str(ROOT / source)],
-                [str(self.tools / "clang-22"), "-dumpversion"],
-                [str(self.tools / "clang-tidy"), "--dump-config", str(source), "--"],
-            )
-        ]
-        everything = b"\0".join([*parts, shlex.join([*flags, str(source)]).encode(), source.read_bytes()])
+        flags = self.flags[source]
+        command = [str(self.tools / "clang-22"), "-E", "-frewrite-includes", *flags, str(ROOT / source)]
+        text = subprocess.run(command, capture_output=True, check=False).stdout
+        everything = b"\0".join([self.setup, text, shlex.join([*flags, str(source)]).encode(), source.read_bytes()])
         return hashlib.sha256(everything.replace(bytes(ROOT), b"")).hexdigest()
 
-    def is_clean(self, source: Path, flags: list[str]) -> bool:
-        verdict = self.cache / self.key(source, flags)
-        if verdict.exists():
-            return True
-        command = [str(self.tools / "clang-tidy"), "--quiet", str(ROOT / source), "--", *flags]
-        result = subprocess.run(command, capture_output=True, text=True, check=False)
-        if result.returncode != 0:
-            print(result.stdout or result.stderr, end="", flush=True)
-            return False
-        verdict.touch()
-        return True
+    def findings(self, file: Path, flags: list[str]) -> str:
+        command = [str(self.tools / "clang-tidy"), "--quiet", f"--config-file={CONFIG}", str(file), "--", *flags]
+        result = subprocess.run([*command, "-ferror-limit=0"], capture_output=True, text=True, check=False)
+        return "" if result.returncode == 0 else result.stdout or result.stderr or f"{file}: clang-tidy failed\n"
+
+    def clean_among(self, sources: list[Path]) -> list[Path]:
+        """Most of the time goes to headers, so sources are first tried as one. Only a source alone is ever blamed."""
+        if len(sources) <= 1:
+            found = "".join(self.findings(ROOT / source, self.flags[source]) for source in sources)
+            print(found, end="", flush=True)
+            return [] if found else sources
+        lines = joined(sources)
+        with tempfile.NamedTemporaryFile("w", suffix=sources[0].suffix) as file:
+            file.writelines(f"{line}\n" for _, line in lines)
+            file.flush()
+            found = self.findings(Path(file.name), self.flags[sources[0]])
+        if not found:
+            return sources
+        places = re.findall(rf"^{re.escape(file.name)}:(\d+):\d+: error", found, re.MULTILINE)
+        suspects = sorted({lines[int(place) - 1][0] for place in places}) or sources
+        others = [source for source in sources if source not in suspects]
+        return [clean for part in [*([one] for one in suspects), others] for clean in self.clean_among(part)]
 
 
 def main() -> int:
@@ -101,12 +138,15 @@ def main() -> int:
         print("Not checked, because this build does not compile them:", *left_out)
 
     args.cache.mkdir(parents=True, exist_ok=True)
-    tidy = Tidy(args.tools, args.cache)
     library = standard_library_flags(args.compiler)
     sources = sources_to_check(args.files, sorted(commands))
+    tidy = Tidy(args.tools, {source: clang_flags(commands[source]) + library for source in sources})
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = list(pool.map(lambda source: tidy.is_clean(source, clang_flags(commands[source]) + library), sources))
-    return 0 if all(clean) else 1
+        verdicts = {source: args.cache / key for source, key in zip(sources, pool.map(tidy.key, sources), strict=True)}
+        unknown = [source for source in sources if not verdicts[source].exists()]
+        for source in chain.from_iterable(pool.map(tidy.clean_among, batches(unknown, tidy.flags))):
+            verdicts[source].touch()
+    return 0 if all(verdict.exists() for verdict in verdicts.values()) else 1
 
 
 if __name__ == "__main__":
