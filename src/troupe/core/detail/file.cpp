@@ -7,30 +7,21 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
+#include <cstdlib>
 #include <system_error>
 
-#include "troupe/core/detail/descriptor.hpp"
+#include "troupe/core/detail/draft.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::detail {
 namespace {
 
 Descriptor open_file(const std::filesystem::path& file, int flags) {
-  return Descriptor(::open(file.c_str(), flags | O_CLOEXEC, 0666));
+  return Descriptor(::open(file.c_str(), flags | O_CLOEXEC));
 }
 
 [[noreturn]] void cannot_read(const std::filesystem::path& file, int cause) {
   throw InputError(fmt::format("{}: cannot be read: {}", file.string(), std::generic_category().message(cause)));
-}
-
-bool write_all(const Descriptor& out, std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = ::write(out.number(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes = bytes.subspan(written);
-  }
-  return true;
 }
 
 }  // namespace
@@ -51,19 +42,17 @@ std::string read_file(const std::filesystem::path& file, std::size_t limit) {
 }
 
 void replace_file(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces) {
-  static std::atomic<unsigned> drafts = 0;
-  const std::filesystem::path draft = fmt::format("{}.{}-{}.tmp", file.string(), ::getpid(), drafts++);
-  const Descriptor out = open_file(draft, O_WRONLY | O_CREAT | O_TRUNC);
-  bool good = out.is_open();
-  for (const auto piece : pieces) good = good && write_all(out, piece);
-  if (!good || ::fsync(out.number()) != 0 || ::rename(draft.c_str(), file.c_str()) != 0) {
-    const int cause = errno;
-    ::unlink(draft.c_str());
-    throw Error(fmt::format("{}: cannot be written: {}", file.string(), std::generic_category().message(cause)));
+  Draft draft(file);
+  for (const auto piece : pieces) draft.append(piece);
+  draft.publish();
+}
+
+std::filesystem::path cache_home() {
+  if (const char* const cache = std::getenv("XDG_CACHE_HOME"); cache != nullptr && *cache != 0) {
+    return std::filesystem::absolute(cache);
   }
-  // Some network file systems cannot sync a folder; the file is whole either way.
-  const Descriptor folder = open_file(file.has_parent_path() ? file.parent_path() : ".", O_RDONLY | O_DIRECTORY);
-  if (folder.is_open()) ::fsync(folder.number());
+  const char* const home = std::getenv("HOME");
+  return std::filesystem::absolute(home != nullptr && *home != 0 ? home : ".") / ".cache";
 }
 
 MappedFile::MappedFile(const std::filesystem::path& file, Access access) {

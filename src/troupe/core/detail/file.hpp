@@ -13,6 +13,9 @@ std::string read_file(const std::filesystem::path& file, std::size_t limit);
 /// Writes `pieces` one after another, so that even a power cut leaves `file` as it was or whole. Throws an Error.
 void replace_file(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces);
 
+/// XDG_CACHE_HOME, or ~/.cache.
+std::filesystem::path cache_home();
+
 /// A file's bytes, which are read from the disk when they are first touched.
 class MappedFile {
  public:
@@ -26,6 +29,7 @@ class MappedFile {
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return bytes_; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
 
  private:
   std::span<std::byte> bytes_;

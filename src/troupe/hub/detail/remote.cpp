@@ -1,0 +1,157 @@
+#include "troupe/hub/detail/remote.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <thread>
+
+#include "troupe/core/detail/file.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::uint64_t large_file = 10'000'000;
+
+bool is_hex(std::string_view text, std::size_t digits) {
+  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+bool is_plain(char letter) {
+  return (letter >= '0' && letter <= '9') || (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+         letter == '_' || letter == '-' || letter == '.';
+}
+
+std::string escaped(std::string_view part) {
+  std::string text;
+  for (const char letter : part) {
+    text += is_plain(letter) ? std::string(1, letter) : fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+  }
+  return text;
+}
+
+std::string checksum(const EVP_MD* kind, std::string_view prefix, std::span<const std::byte> bytes) {
+  const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
+  std::array<unsigned char, EVP_MAX_MD_SIZE> sum{};
+  unsigned size = 0;
+  ensure(EVP_DigestInit(state.get(), kind) == 1 && EVP_DigestUpdate(state.get(), prefix.data(), prefix.size()) == 1 &&
+             EVP_DigestUpdate(state.get(), bytes.data(), bytes.size()) == 1 &&
+             EVP_DigestFinal(state.get(), sum.data(), &size) == 1,
+         "OpenSSL computes a checksum");
+  return fmt::format("{:02x}", fmt::join(std::span(sum).first(size), ""));
+}
+
+/// The hub tags a large file with its SHA-256 and a small one with its name in Git. Some mirrors give a bare SHA-1.
+bool matches(const RemoteFile& file, const std::filesystem::path& copy) {
+  const MappedFile mapped(copy, MappedFile::Access::whole);
+  const auto bytes = mapped.bytes();
+  if (file.size.value_or(bytes.size()) != bytes.size()) return false;
+  if (is_hex(file.tag, 64)) return checksum(EVP_sha256(), "", bytes) == file.tag;
+  if (!is_hex(file.tag, 40)) return true;
+  return checksum(EVP_sha1(), fmt::format("blob {}{}", bytes.size(), '\0'), bytes) == file.tag ||
+         checksum(EVP_sha1(), "", bytes) == file.tag;
+}
+
+/// A redirect to a store of large files speaks of the file in headers of its own.
+RemoteFile describe(const std::string& name, const HttpResponse& response) {
+  std::string tag = response.header(response.headers.contains("x-linked-etag") ? "x-linked-etag" : "etag");
+  if (tag.starts_with("W/")) tag.erase(0, 2);
+  std::erase(tag, '"');
+  RemoteFile file{name, response.header("x-repo-commit"), tag};
+  std::string size = response.header("x-linked-size");
+  if (size.empty() && response.status == 200) size = response.header("content-length");
+  if (std::uint64_t count = 0; std::from_chars(size.data(), size.data() + size.size(), count).ec == std::errc()) {
+    file.size = count;
+  }
+  return file;
+}
+
+}  // namespace
+
+bool is_commit(std::string_view text) { return is_hex(text, 40); }
+
+bool is_plain_word(std::string_view text) {
+  return !text.empty() && text.size() <= 200 && text[0] != '.' && std::ranges::all_of(text, is_plain);
+}
+
+HttpRequest RemoteModel::request(const std::string& revision, const std::string& name) const {
+  return {fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, id_, escaped(revision), escaped(name)),
+          settings_.token, settings_.silence};
+}
+
+void RemoteModel::refuse(const HttpResponse& response, const std::string& name) const {
+  const long status = response.status;
+  const std::string answer = fmt::format("{} answers {} for {}", origin_of(settings_.endpoint), status, name);
+  if (response.header("x-error-code") == "RevisionNotFound") throw InputError(answer + ": there is no such revision");
+  if (status == 401 || status == 403 || status == 404) {
+    throw InputError(
+        fmt::format("{}: there is no such model, or it is private or gated and {}", answer,
+                    settings_.token.empty() ? "needs a token in HF_TOKEN" : "the token gives no access to it"));
+  }
+  if (status == 408 || status == 429 || status >= 500) throw PassingError(answer);
+  throw Error(answer);
+}
+
+void RemoteModel::persist(const std::function<void()>& attempt, const std::function<std::uint64_t()>& progress) const {
+  std::uint64_t furthest = progress();
+  for (int failures = 0;;) {
+    try {
+      return attempt();
+    } catch (const PassingError&) {
+      if (progress() > furthest) failures = 0;
+      furthest = std::max(furthest, progress());
+      if (++failures >= tries_) throw;
+    }
+    std::this_thread::sleep_for(settings_.pause * (1 << (failures - 1)));
+  }
+}
+
+std::optional<RemoteFile> RemoteModel::find(const std::string& revision, const std::string& name) const {
+  std::optional<RemoteFile> file;
+  const auto ask = [&] {
+    const HttpResponse response = http_head(request(revision, name), "x-linked-etag");
+    const std::string code = response.header("x-error-code");
+    if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return;
+    if (response.status >= 400) refuse(response, name);
+    file = describe(name, response);
+  };
+  persist(ask, [] { return 0; });
+  if (file && is_commit(revision)) file->commit = revision;
+  if (file && !(is_commit(file->commit) && is_plain_word(file->tag))) {
+    throw Error(fmt::format("{} names no commit or no ETag for {}; check HF_ENDPOINT and the proxy settings",
+                            origin_of(settings_.endpoint), name));
+  }
+  return file;
+}
+
+void RemoteModel::download_rest(const RemoteFile& file, Draft& draft) const {
+  if (file.size && draft.size() >= *file.size) return;
+  if (!file.size) draft.clear();
+  const auto take = [&](std::uint64_t offset, std::string_view piece) {
+    if (offset == 0) draft.clear();
+    if (file.size && offset + piece.size() > *file.size) {
+      throw Error(fmt::format("{} is longer than the {} bytes that the server has announced", file.name, *file.size));
+    }
+    draft.append(std::as_bytes(std::span(piece)));
+  };
+  const HttpResponse response = http_get(request(file.commit, file.name), draft.size(), take);
+  if (response.status / 100 != 2) refuse(response, file.name);
+}
+
+void RemoteModel::download(const RemoteFile& file, Draft& draft) const {
+  if (settings_.announce && file.size >= large_file) {
+    settings_.announce(fmt::format("downloading {} of {} ({} MB)", file.name, id_, *file.size / 1'000'000));
+  }
+  const auto attempt = [&] {
+    download_rest(file, draft);
+    if (matches(file, draft.path())) return;
+    draft.clear();
+    throw PassingError(fmt::format("{} arrives damaged: it has not the size and checksum announced", file.name));
+  };
+  persist(attempt, [&] { return draft.size(); });
+}
+
+}  // namespace troupe::detail
