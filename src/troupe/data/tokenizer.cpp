@@ -1,0 +1,54 @@
+#include "troupe/data/tokenizer.hpp"
+
+#include "troupe/core/detail/encoding.hpp"
+#include "troupe/core/detail/file.hpp"
+#include "troupe/data/detail/encoder.hpp"
+
+namespace troupe::data {
+namespace {
+
+namespace fs = std::filesystem;
+using detail::TokenizerRules;
+
+constexpr std::size_t largest_file = 64 << 20;
+
+}  // namespace
+
+Tokenizer::Tokenizer() {
+  static const Tokenizer bytes = parse(detail::json_of_byte_tokenizer(), "bytes");
+  rules_ = bytes.rules_;
+}
+
+Tokenizer Tokenizer::load(const fs::path& path) {
+  std::error_code reported_by_reading;
+  const fs::path file = fs::is_directory(path, reported_by_reading) ? path / "tokenizer.json" : path;
+  return parse(detail::decode_text(detail::read_file(file, largest_file), file.string()), file.string(),
+               detail::configured_end_of_text(file.parent_path()));
+}
+
+Tokenizer Tokenizer::parse(std::string json, std::string_view origin, const std::optional<std::string>& end_of_text) {
+  return Tokenizer(std::make_shared<TokenizerRules>(detail::read_tokenizer(std::move(json), origin, end_of_text)));
+}
+
+std::vector<std::int32_t> Tokenizer::encode(std::string_view text) const {
+  std::vector<std::int32_t> tokens;
+  detail::Encoder(*rules_).encode(text, tokens);
+  return tokens;
+}
+
+std::string Tokenizer::decode(std::span<const std::int32_t> tokens) const {
+  std::string text;
+  for (const std::int32_t token : tokens) {
+    const auto found = rules_->spellings.find(token);
+    text += found != rules_->spellings.end() ? std::string_view(found->second) : "\uFFFD";
+  }
+  return text;
+}
+
+std::int64_t Tokenizer::size() const { return rules_->size; }
+
+std::optional<std::int32_t> Tokenizer::end_of_text() const { return rules_->end_of_text; }
+
+const std::string& Tokenizer::json() const { return rules_->json; }
+
+}  // namespace troupe::data
