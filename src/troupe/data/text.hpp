@@ -1,9 +1,12 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
+#include <string>
 #include <variant>
 
 #include "troupe/data/dataset.hpp"
+#include "troupe/data/tokenizer.hpp"
 
 namespace troupe::data {
 
@@ -11,17 +14,23 @@ namespace troupe::data {
 constexpr std::int32_t padding_target = -100;
 
 struct TextOptions {
+  /// A text file, a JSON Lines file, or a folder of such. Each text file and each line of JSON is a document.
   std::filesystem::path path;
   std::int64_t context = 0;
-  /// What to evaluate on: nothing, this fraction at the end of the file, or another file.
+  /// What to evaluate on: nothing, this fraction at the end of the tokens, or other text.
   std::variant<std::monostate, double, std::filesystem::path> valid;
+  Tokenizer tokenizer;
+  /// The field of JSON Lines that holds the text, if not "text".
+  std::optional<std::string> field;
+  /// Tokens from one training sample to the next. By default `context`, with which an epoch predicts each token once.
+  std::optional<std::int64_t> stride;
 };
 
-/// A file's bytes as tokens of a vocabulary of 256. The file is mapped, so it may be larger than memory.
+/// Documents as one run of tokens, with the end-of-text token or else two line feeds between them. The tokens are kept
+/// in a cache on disk and mapped, so the text may be larger than memory.
 ///
-/// An input is i32[context] tokens, and its target the next token at each place. There is a training sample at every
-/// offset. Validation samples follow one another and predict each byte once (but for a file's first, which follows
-/// nothing), and the last is padded.
+/// An input is i32[context] tokens, and its target the next token at each place. Validation samples follow one another
+/// and predict each token once (but for a text's first, which follows nothing). The last sample may be padded.
 Splits text(const TextOptions& options);
 
 }  // namespace troupe::data
