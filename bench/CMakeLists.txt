@@ -1,3 +1,7 @@
 # Troupe's side of `./dev bench collectives`.
 add_executable(all_reduce_bench all_reduce.cpp)
 target_link_libraries(all_reduce_bench PRIVATE troupe_base troupe_collective)
+
+# Troupe's side of `./dev bench images`.
+add_executable(image_loader_bench image_loader.cpp)
+target_link_libraries(image_loader_bench PRIVATE troupe_base troupe_data)
