@@ -19,13 +19,31 @@ struct Starter {
   std::string_view model;
   std::string_view data;
   std::string_view train;
-  std::string_view metrics;
 };
 
 constexpr std::string_view two_epochs = R"(epochs = 2                # or steps, which wins if both are set
 batch = 128               # samples a step, over all workers)";
 
-constexpr std::string_view text_data = R"(kind = "text"             # a file, read as bytes
+constexpr std::string_view table_data = R"(kind = "csv"
+path = "data/train.csv"   # from this file's folder
+label = "label"           # the column to predict: classes, or numbers
+valid = 0.2               # the share of the rows that is held out; or a file)";
+
+constexpr std::string_view labelled_text_data = R"(kind = "csv"
+path = "data/train.csv"   # from this file's folder
+text = "text"             # the column to read
+label = "label"           # the column with the classes
+valid = 0.2               # the share of the rows that is held out; or a file)";
+
+constexpr std::string_view image_data = R"(kind = "images"           # JPEG and PNG files in a folder a class
+path = "data/images"      # from this file's folder
+size = 224
+valid = 0.2               # the share of the images that is held out; or a folder)";
+
+constexpr std::string_view ten_epochs = R"(epochs = 10               # or steps, which wins if both are set
+batch = 32                # samples a step, over all workers)";
+
+constexpr std::string_view text_data = R"(kind = "text"             # a file, a folder or JSON Lines
 path = "data/input.txt"   # from this file's folder
 valid = 0.1               # the share at its end that is held out; or a file)";
 
@@ -42,14 +60,22 @@ gradient_checkpointing = false  # true: less memory, more time, the same gradien
 constexpr std::array starters{
     Starter{"mlp", R"(hidden = [256, 128]       # Linear, ReLU and dropout for each; then the classes
 dropout = 0.0)",
-            idx_data, two_epochs, R"(["accuracy"])"},
+            table_data, ten_epochs},
     Starter{"cnn", R"(channels = [32, 64]       # a 3x3 convolution, BatchNorm, ReLU and a 2x2 max-pool for each
 hidden = [128]            # then Linear, ReLU and dropout for each; then the classes
 dropout = 0.0)",
-            idx_data, two_epochs, R"(["accuracy"])"},
-    Starter{"resnet", "depth = 18                # or 34, 50, 101, 152", idx_data, two_epochs, R"(["accuracy"])"},
-    Starter{"gpt2", transformer, text_data, some_steps, "[]"},
-    Starter{"llama", transformer, text_data, some_steps, "[]"},
+            idx_data, two_epochs},
+    Starter{"resnet", R"(depth = 18                # or 34, 50, 101, 152
+# from = "timm/resnet18.a1_in1k"  # start from a published model, or a folder with one)",
+            image_data, ten_epochs},
+    Starter{"gpt2", transformer, text_data, some_steps},
+    Starter{"llama", transformer, text_data, some_steps},
+    Starter{"text-classifier", R"(layers = 2
+heads = 4
+width = 128
+context = 64              # the most tokens that are read of a text
+dropout = 0.1)",
+            labelled_text_data, ten_epochs},
 };
 
 constexpr std::string_view layout = R"(# Train this with: troupe train {file} --out runs/{kind}
@@ -70,15 +96,15 @@ exact = false             # true: the same bytes from any number of workers; nee
 clip = 1.0                # the gradient's largest norm; leave it out for no clipping
 
 [optimizer]
-kind = "adamw"            # or "sgd"; keys and defaults are PyTorch's
+kind = "adamw"            # or "sgd", "adam", "rmsprop", "adagrad", "muon"; keys and defaults are PyTorch's
 lr = 1e-3
 
 [schedule]
-kind = "constant"         # or "cosine", with warmup and min_lr
+kind = "constant"         # or "cosine", "linear", "step", ...; with warmup
 
 [eval]
 every = "epoch"           # or a number of steps; always at the end too
-metrics = {metrics}
+# metrics = ["accuracy"]  # beside the loss; by default those that suit the task
 
 [checkpoint]
 every = "5min"            # or a number of steps
@@ -101,9 +127,9 @@ std::vector<std::string> init_kinds() {
 
 void init(const std::string& kind, const std::filesystem::path& file) {
   const Starter& starter = *std::ranges::find(starters, kind, &Starter::kind);
-  const std::string text = fmt::format(layout, fmt::arg("file", file.string()), fmt::arg("kind", kind),
-                                       fmt::arg("model", starter.model), fmt::arg("data", starter.data),
-                                       fmt::arg("train", starter.train), fmt::arg("metrics", starter.metrics));
+  const std::string text =
+      fmt::format(layout, fmt::arg("file", file.string()), fmt::arg("kind", kind), fmt::arg("model", starter.model),
+                  fmt::arg("data", starter.data), fmt::arg("train", starter.train));
   try {
     actors::Disk& disk = actors::real_disk();
     if (disk.size(file).value_or(0) > 0) throw Error(fmt::format("{} exists; name another file", file.string()));

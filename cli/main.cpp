@@ -5,7 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.hpp"
-#include "cli/generate.hpp"
+#include "cli/using.hpp"
 #include "cluster/launch/launch.hpp"
 #include "troupe/core/error.hpp"
 
@@ -28,7 +28,10 @@ struct Invocation {
   bool json = false;
   std::string kind;
   std::filesystem::path new_job = "job.toml";
+  cli::EvalOptions evaluation;
+  cli::PredictOptions prediction;
   cli::GenerateOptions generation;
+  cli::ExportOptions exportation;
   Outcome outcome;
 };
 
@@ -47,15 +50,19 @@ void add_count(CLI::App& command, const std::string& flag, int& count, const std
   command.add_option(flag, count, help)->check(CLI::Range(1, max_count).description(""))->type_name("N");
 }
 
+void add_overrides(CLI::App& command, std::vector<std::string>& overrides) {
+  command.add_option("--set", overrides, "Overrides a key of the job file")
+      ->allow_extra_args(false)
+      ->type_name("SECTION.KEY=VALUE");
+}
+
 void add_job(CLI::App& command, cluster::JobOptions& job) {
   command.add_option("JOB", job.file, "The job file")->required()->type_name("");
   command.add_option("--out", job.out, "The run folder; a run that is there is resumed")
       ->required()
       ->type_name("DIR")
       ->check([](const std::string& folder) { return folder.empty() ? "expected a folder" : ""; });
-  command.add_option("--set", job.overrides, "Overrides a key of the job file")
-      ->allow_extra_args(false)
-      ->type_name("SECTION.KEY=VALUE");
+  add_overrides(command, job.overrides);
   add_endpoint(command, "--metrics", job.metrics, "Where to serve /metrics (default: a free loopback port)");
 }
 
@@ -107,21 +114,59 @@ void add_training_commands(CLI::App& app, Invocation& call) {
   app.add_subcommand("worker")->group("")->callback([&] { cluster::serve_as_worker(call.make_task); });
 }
 
+void add_run(CLI::App& command, cli::RunChoice& run, const std::string& help = "The run folder") {
+  command.add_option("DIR", run.folder, help)->required()->type_name("");
+  command.add_flag("--best", run.best, "Use the checkpoint that checkpoint.best has kept");
+}
+
+void add_device(CLI::App& command, std::string& device) {
+  command.add_option("--device", device, "cpu, cuda or cuda:N (default: cpu)")->type_name("DEVICE");
+}
+
 void add_generate(CLI::App& app, Invocation& call) {
-  cli::GenerateOptions& options = call.generation;
+  models::SamplingOptions& sampling = call.generation.sampling;
   const auto count = CLI::Range(0, std::numeric_limits<int>::max()).description("");
   CLI::App& command = *app.add_subcommand("generate", "Continue a text with a run's language model");
-  command.add_option("DIR", options.run, "The run folder")->required()->type_name("");
-  command.add_option("--prompt", options.prompt, "The text to continue")->required();
-  command.add_option("--tokens", options.tokens, "How many to add (default: 256)")->check(count)->type_name("N");
-  command.add_option("--temperature", options.temperature, "0 always takes the likeliest (default: 1)")->type_name("T");
-  command.add_option("--top-k", options.top_k, "Draw among the K likeliest (default: all)")
+  add_run(command, call.generation.run);
+  command.add_option("--prompt", call.generation.prompt, "The text to continue")->required();
+  command.add_option("--tokens", sampling.tokens, "The most to add (default: 256)")->check(count)->type_name("N");
+  command.add_option("--temperature", sampling.temperature, "0 always takes the likeliest (default: 1)")
+      ->type_name("T");
+  command.add_option("--top-k", sampling.top_k, "Draw among the K likeliest (default: all)")
       ->check(count)
       ->type_name("K");
-  command.add_option("--seed", options.seed, "Of the draws (default: 0)")->type_name("S");
-  command.add_option("--device", options.device, "cpu, cuda or cuda:N (default: cpu)")->type_name("DEVICE");
-  command.add_flag("--best", options.best, "Use the checkpoint that checkpoint.best has kept");
-  command.callback([&] { cli::generate(options, call.make_task); });
+  command.add_option("--seed", sampling.seed, "Of the draws (default: 0)")->type_name("S");
+  add_device(command, call.generation.device);
+  command.callback([&] { cli::generate(call.generation, call.make_task); });
+}
+
+void add_using_commands(CLI::App& app, Invocation& call) {
+  CLI::App& eval = *app.add_subcommand("eval", "Score a run's model, or the one that a job starts from");
+  add_run(eval, call.evaluation.run, "The run folder, or a job file");
+  eval.add_option("--data", call.evaluation.data, "Labelled data (default: the job's validation data)")
+      ->type_name("PATH");
+  add_overrides(eval, call.evaluation.overrides);
+  add_staffing(eval, call.evaluation.staffing);
+  eval.add_flag("--json", call.evaluation.json, "As one JSON object");
+  eval.callback([&] { cli::evaluate(call.evaluation, call.make_task); });
+
+  CLI::App& predict = *app.add_subcommand("predict", "Print a run's answers for new rows, texts or images");
+  add_run(predict, call.prediction.run);
+  predict.add_option("INPUT", call.prediction.input, "A CSV or text file, an image, or a folder of images")
+      ->required()
+      ->type_name("");
+  predict.add_option("--format", call.prediction.format, "(default: csv)")
+      ->check(CLI::IsMember({"csv", "jsonl"}))
+      ->type_name("");
+  add_device(predict, call.prediction.device);
+  predict.callback([&] { cli::predict(call.prediction, call.make_task); });
+
+  add_generate(app, call);
+
+  CLI::App& exportation = *app.add_subcommand("export", "Write a run's model as a folder that PyTorch loads");
+  add_run(exportation, call.exportation.run);
+  exportation.add_option("--to", call.exportation.to, "A new or empty folder")->required()->type_name("FOLDER");
+  exportation.callback([&] { cli::export_model(call.exportation, call.make_task); });
 }
 
 void add_other_commands(CLI::App& app, Invocation& call) {
@@ -158,7 +203,7 @@ int main(int argc, char** argv, const TaskFactory& make_task) {
   app.require_subcommand(0, 1);
   Invocation call{make_task};
   add_training_commands(app, call);
-  add_generate(app, call);
+  add_using_commands(app, call);
   add_other_commands(app, call);
   try {
     app.parse(argc, argv);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "tests/library/fixtures.hpp"
+#include "tests/models/pattern.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -31,16 +32,6 @@ std::pair<double, NamedTensors> loss_and_gradients(const Task& task, std::int64_
     if (name != "step") gradients[name.substr(0, name.rfind('.'))] = values;
   }
   return {loss, gradients};
-}
-
-/// As in models.py.
-std::vector<float> pattern(std::int64_t count, double scale = 1, double shift = 0) {
-  std::vector<float> values(count);
-  for (std::int64_t i = 1; i <= count; ++i) {
-    values[i - 1] = static_cast<float>(
-        (static_cast<double>((((i * i * 40503) + (i * 9973)) % 65521) - 32760) / 32768 * scale) + shift);
-  }
-  return values;
 }
 
 class Models : public OnDevice {

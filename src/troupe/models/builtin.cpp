@@ -1,14 +1,18 @@
 #include "troupe/models/builtin.hpp"
 
+#include <fmt/format.h>
+
 #include "troupe/core/detail/keys.hpp"
-#include "troupe/data/hold_out.hpp"
-#include "troupe/data/idx.hpp"
-#include "troupe/data/random.hpp"
-#include "troupe/data/text.hpp"
 #include "troupe/models/cnn.hpp"
+#include "troupe/models/detail/job_data.hpp"
+#include "troupe/models/detail/starting_point.hpp"
+#include "troupe/models/detail/text_classifier_keys.hpp"
 #include "troupe/models/gpt2.hpp"
 #include "troupe/models/llama.hpp"
 #include "troupe/models/resnet.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/shaping.hpp"
+#include "troupe/train/detail/traced_task.hpp"
 
 namespace troupe::models {
 namespace {
@@ -16,41 +20,10 @@ namespace {
 using detail::read_fraction;
 using detail::read_size;
 using detail::read_sizes;
+using detail::signature_of;
+using detail::StartingPoint;
 
 bool read_checkpointing(const Config& config) { return config.get("train.gradient_checkpointing", false); }
-
-std::optional<double> read_held_out(const Config& config) {
-  const auto fraction = config.find<double>("data.valid");
-  config.require(!fraction || (*fraction > 0 && *fraction < 1), "data.valid", "a fraction between 0 and 1");
-  return fraction;
-}
-
-/// Labelled images. `noise` is what the kind `random` stands for with this model.
-data::Splits read_images(const Config& config, data::RandomOptions noise) {
-  noise.seed = config.get<std::int64_t>("seed", 0);
-  const bool random = config.choice("data.kind", {"idx", "random"}) == "random";
-  const data::Splits splits = random ? data::random(noise) : data::idx(config.path("data.path"));
-  const auto fraction = read_held_out(config);
-  return fraction ? data::hold_out(splits, *fraction) : splits;
-}
-
-data::Splits read_tokens(const Config& config, const TransformerOptions& model) {
-  if (config.choice("data.kind", {"text", "random"}) == "random") {
-    const auto seed = static_cast<std::uint64_t>(config.get<std::int64_t>("seed", 0));
-    return data::random_tokens({.context = model.context, .vocabulary = model.vocabulary, .seed = seed});
-  }
-  config.choice("data.tokenizer", {"bytes"}, "bytes");
-  config.require(model.vocabulary >= 256, "model.vocab", "at least 256, a token for each byte");
-  data::TextOptions text{.path = config.path("data.path"), .context = model.context};
-  if (config.holds<std::string>("data.valid")) {
-    text.valid = config.path("data.valid");
-  } else if (const auto fraction = read_held_out(config)) {
-    text.valid = *fraction;
-  }
-  return data::text(text);
-}
-
-Shape input_shape(const data::Splits& data) { return data.train->sample(0).input.type().shape; }
 
 template <class Model>
 Task classifier(const Model& model, const data::Splits& data) {
@@ -58,37 +31,59 @@ Task classifier(const Model& model, const data::Splits& data) {
           [](const Model& net, const Batch& batch) { return classification(net(batch.inputs), batch.targets); }};
 }
 
+/// The net and the loss work in deviations from the targets' mean, so that one learning rate suits any unit.
+Task regressor(const Mlp& model, const data::Splits& data) {
+  const data::Signature signature = signature_of(data);
+  return {model, data,
+          [mean = signature.target_mean, deviation = signature.target_deviation](const Mlp& net, const Batch& batch) {
+            Output output = regression(flatten(net(batch.inputs)), (batch.targets - mean) / deviation);
+            output.predictions = mean + (deviation * output.predictions);
+            output.targets = batch.targets;
+            return output;
+          }};
+}
+
 const Shape fashion_mnist{1, 28, 28};
 
-Task mlp_task(const Config& config) {
-  const data::Splits data = read_images(config, {.shape = fashion_mnist});
-  return classifier(Mlp({.inputs = element_count(input_shape(data)),
-                         .hidden = read_sizes(config, "model.hidden", {128}),
-                         .outputs = data.classes,
-                         .dropout = read_fraction(config, "model.dropout", 0)}),
-                    data);
+Task mlp_task(const Config& config, const StartingPoint& start) {
+  const data::Splits data = detail::read_samples(config, {"csv", "images", "idx", "random"}, {.shape = fashion_mnist});
+  const Mlp model({.inputs = signature_of(data).input.size(),
+                   .hidden = read_sizes(config, "model.hidden", {128}),
+                   .outputs = std::max<std::int64_t>(data.classes, 1),
+                   .dropout = read_fraction(config, "model.dropout", 0)});
+  start.apply(model, {.head = "head"});
+  return data.classes > 0 ? classifier(model, data) : regressor(model, data);
 }
 
-Task cnn_task(const Config& config) {
-  const data::Splits data = read_images(config, {.shape = fashion_mnist});
-  return classifier(Cnn({.image = input_shape(data),
-                         .channels = read_sizes(config, "model.channels", {32, 64}),
-                         .hidden = read_sizes(config, "model.hidden", {128}),
-                         .classes = data.classes,
-                         .dropout = read_fraction(config, "model.dropout", 0)}),
-                    data);
+Task cnn_task(const Config& config, const StartingPoint& start) {
+  const data::Splits data = detail::read_samples(config, {"images", "idx", "random"}, {.shape = fashion_mnist});
+  const Cnn model({.image = signature_of(data).input.shape,
+                   .channels = read_sizes(config, "model.channels", {32, 64}),
+                   .hidden = read_sizes(config, "model.hidden", {128}),
+                   .classes = data.classes,
+                   .dropout = read_fraction(config, "model.dropout", 0)});
+  start.apply(model, {.head = "head"});
+  return classifier(model, data);
 }
 
-Task resnet_task(const Config& config) {
-  const data::Splits data = read_images(config, {.shape = {3, 224, 224}, .classes = 1000, .pool = 256});
+Task resnet_task(const Config& config, const StartingPoint& start) {
+  const data::Splits data =
+      detail::read_samples(config, {"images", "idx", "random"}, {.shape = {3, 224, 224}, .classes = 1000, .pool = 256});
   const int depth = config.get("model.depth", 50);
   config.require(std::ranges::count(std::array{18, 34, 50, 101, 152}, depth) == 1, "model.depth",
                  "18, 34, 50, 101 or 152");
-  return classifier(ResNet({.depth = depth,
-                            .channels = input_shape(data)[0],
-                            .classes = data.classes,
-                            .checkpoint_blocks = read_checkpointing(config)}),
-                    data);
+  const ResNet model({.depth = depth,
+                      .channels = signature_of(data).input.shape[0],
+                      .classes = data.classes,
+                      .checkpoint_blocks = read_checkpointing(config)});
+  start.apply(model, {.head = "fc"});
+  return classifier(model, data);
+}
+
+Task text_task(const Config& config, const StartingPoint& start) {
+  Task task = detail::text_classifier_task(config, detail::read_labelled_texts(config));
+  start.apply(detail::TracedTask::of(task)->model, {.head = "head"});
+  return task;
 }
 
 TransformerOptions read_transformer(const Config& config) {
@@ -111,6 +106,7 @@ LlamaOptions read_llama(const Config& config) {
                              .kv_heads = read_size(config, "model.kv_heads", transformer.heads),
                              .hidden = read_size(config, "model.hidden", (transformer.width * 8 / 3 + 63) / 64 * 64),
                              .rope_theta = detail::read_non_negative(config, "model.rope_theta", 10000),
+                             .eps = detail::read_non_negative(config, "model.eps", 1e-5),
                              .tie_embeddings = config.get("model.tie_embeddings", true)};
   config.require(transformer.heads % options.kv_heads == 0, "model.kv_heads", "a divisor of model.heads");
   config.require(transformer.width / transformer.heads % 2 == 0, "model.width", "model.heads times an even number");
@@ -118,10 +114,36 @@ LlamaOptions read_llama(const Config& config) {
   return options;
 }
 
-Task language_task(const Config& config) {
-  const auto model = builtin_language_model(config);
-  return {static_cast<const nn::Module&>(*model), read_tokens(config, model->options()),
-          [model](const nn::Module& /*same*/, const Batch& batch) {
+std::shared_ptr<const LanguageModel> language_model(const Config& config, const StartingPoint& start) {
+  if (config.choice("model.kind", {"gpt2", "llama"}) == "gpt2") {
+    const auto model = std::make_shared<Gpt2>(read_transformer(config));
+    start.apply(*model, {.body = "transformer.",
+                         .tied_embedding = "transformer.wte.weight",
+                         .ignore = {"*.attn.bias", "*.attn.masked_bias"},  // Causal masks.
+                         .lora = {.match = {"transformer.h"}, .transposed = true}});
+    return model;
+  }
+  const LlamaOptions options = read_llama(config);
+  const auto model = std::make_shared<Llama>(options);
+  start.apply(*model, {.body = "model.",
+                       .tied_embedding = options.tie_embeddings ? "model.embed_tokens.weight" : "",
+                       .ignore = {"*.rotary_emb.inv_freq"},
+                       .lora = {.match = {"model.layers"}}});
+  return model;
+}
+
+Task language_task(const Config& config, const StartingPoint& start) {
+  const std::int64_t longest = read_size(config, "model.context", 128);
+  const std::int64_t context = read_size(config, "data.context", longest);
+  config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));
+  const std::int64_t vocabulary = config.find<std::int64_t>("model.vocab") ? read_size(config, "model.vocab", 0) : 256;
+  const data::Splits data = detail::read_running_text(config, context, vocabulary, start.tokenizer());
+  const std::int64_t tokens = data.preparation ? data.preparation->signature().vocabulary : vocabulary;
+  config.require(read_size(config, "model.vocab", tokens) >= tokens, "model.vocab",
+                 fmt::format("at least {}, which is how many tokens the tokenizer has", tokens));
+
+  const auto model = language_model(config, start);
+  return {static_cast<const nn::Module&>(*model), data, [model](const nn::Module& /*same*/, const Batch& batch) {
             return classification((*model)(batch.inputs), batch.targets);
           }};
 }
@@ -129,18 +151,18 @@ Task language_task(const Config& config) {
 }  // namespace
 
 std::shared_ptr<const LanguageModel> builtin_language_model(const Config& config) {
-  if (config.choice("model.kind", {"gpt2", "llama"}) == "gpt2") return std::make_shared<Gpt2>(read_transformer(config));
-  return std::make_shared<Llama>(read_llama(config));
+  return language_model(config, StartingPoint(config));
 }
 
 Task builtin_task(const Config& config) {
   struct Kind {
     std::string_view name;
-    Task (*make)(const Config&);
+    Task (*make)(const Config&, const StartingPoint&);
   };
-  static constexpr Kind kinds[] = {
-      {"mlp", mlp_task}, {"cnn", cnn_task}, {"resnet", resnet_task}, {"gpt2", language_task}, {"llama", language_task}};
-  return detail::read_row(config, "model.kind", kinds).make(config);
+  static constexpr Kind kinds[] = {{"mlp", mlp_task},       {"cnn", cnn_task},        {"resnet", resnet_task},
+                                   {"gpt2", language_task}, {"llama", language_task}, {"text-classifier", text_task}};
+  const StartingPoint start(config);
+  return detail::read_row(config, "model.kind", kinds).make(config, start);
 }
 
 }  // namespace troupe::models

@@ -52,6 +52,7 @@ void generate(const LanguageModel& model, std::vector<std::int32_t> prompt, cons
     const Tensor tokens(std::vector(prompt.end() - unseen, prompt.end()), {1, unseen}, options.device);
     const Tensor logits = cache.settle(slice(model(tokens, &cache), 1, unseen - 1, unseen));
     prompt.push_back(sample(logits.to_vector(), options, detail::unit_interval(detail::derive(options.seed, made))));
+    if (prompt.back() == options.end) return;
     emit(prompt.back());
   }
 }

@@ -73,6 +73,7 @@ struct SamplingOptions {
   std::int64_t top_k = 0;   ///< Draw among this many of the likeliest; 0 for all.
   std::uint64_t seed = 0;
   Device device;
+  std::optional<std::int32_t> end;  ///< A token at which to stop, and which is not handed over.
 };
 
 /// Continues a prompt of at least one token, and hands over each new token as it comes. It moves the model to the

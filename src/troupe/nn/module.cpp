@@ -22,6 +22,10 @@ std::shared_ptr<Variable> ModuleAccess::add_variable(const nn::Module& owner, co
   return tree.variables.emplace_back(std::make_shared<Variable>(Variable{tree.settings, path, std::move(shape), init}));
 }
 
+void ModuleAccess::remove(const nn::Module& owner, const std::shared_ptr<Variable>& variable) {
+  std::erase(owner.node_->tree->variables, variable);
+}
+
 std::map<std::string, std::shared_ptr<Variable>> ModuleAccess::variables(const nn::Module& module) {
   const std::string& prefix = module.node_->prefix;
   std::map<std::string, std::shared_ptr<Variable>> found;

@@ -7,6 +7,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
+#include "troupe/train/detail/traced_task.hpp"
 #include "troupe/train/detail/tracer.hpp"
 
 namespace troupe {
@@ -76,24 +77,31 @@ class TracedWorkload final : public Workload {
 };
 
 }  // namespace
+
+std::unique_ptr<Workload> TracedTask::workload(const Config& config) const {
+  const auto parameters = model.parameters();
+  for (const std::string& name : read_matches(config, "model.freeze", names_in(parameters))) {
+    parameters.at(name).freeze();
+  }
+  Recipe recipe{.variables = ModuleAccess::variables(model),
+                .forward = forward,
+                .data = data,
+                .rules = read_rules(config, parameter_shapes(model)),
+                .schedule = read_schedule(config)};
+  read_sample_types(recipe);
+  recipe.metrics = read_metrics(config, trace_example(recipe));
+  return std::make_unique<TracedWorkload>(std::move(recipe));
+}
+
 }  // namespace detail
 
-Task::WorkloadFactory Task::traced(const nn::Module& model, data::Splits data,
-                                   std::function<Output(const Batch&)> forward) {
-  return [model, data = std::move(data), forward = std::move(forward)](const Config& config) {
-    const auto parameters = model.parameters();
-    for (const std::string& name : detail::read_matches(config, "model.freeze", detail::names_in(parameters))) {
-      parameters.at(name).freeze();
-    }
-    detail::Recipe recipe{.variables = detail::ModuleAccess::variables(model),
-                          .forward = forward,
-                          .data = data,
-                          .rules = detail::read_rules(config, detail::parameter_shapes(model)),
-                          .schedule = detail::read_schedule(config)};
-    detail::read_sample_types(recipe);
-    recipe.metrics = detail::read_metrics(config, detail::trace_example(recipe));
-    return std::make_unique<detail::TracedWorkload>(std::move(recipe));
-  };
+std::shared_ptr<const detail::TracedTask> Task::traced(const nn::Module& model, data::Splits data,
+                                                       std::function<Output(const Batch&)> forward) {
+  return std::make_shared<detail::TracedTask>(model, std::move(data), std::move(forward));
+}
+
+std::unique_ptr<Workload> Task::workload(const Config& config) const {
+  return traced_ ? traced_->workload(config) : make_workload_(config);
 }
 
 }  // namespace troupe

@@ -8,6 +8,10 @@
 #include "troupe/nn/module.hpp"
 #include "troupe/train/workload.hpp"
 
+namespace troupe::detail {
+struct TracedTask;
+}
+
 namespace troupe {
 
 /// A micro-batch on its device: the samples stacked along a new first dimension. Floating-point inputs come in the
@@ -26,18 +30,22 @@ class Task {
   /// each step: it cannot read a tensor's value.
   template <std::derived_from<nn::Module> Model, std::invocable<const Model&, const Batch&> Forward>
   Task(const Model& model, data::Splits data, const Forward& forward)
-      : Task(traced(model, std::move(data), [model, forward](const Batch& batch) { return forward(model, batch); })) {}
+      : traced_(
+            traced(model, std::move(data), [model, forward](const Batch& batch) { return forward(model, batch); })) {}
 
   /// A task with a Replica of its own making.
   explicit Task(WorkloadFactory make_workload) : make_workload_(std::move(make_workload)) {}
 
   /// Joins the task with the job's optimizer, schedule and metrics, whose keys it reads and checks.
-  std::unique_ptr<Workload> workload(const Config& config) const { return make_workload_(config); }
+  std::unique_ptr<Workload> workload(const Config& config) const;
 
  private:
-  static WorkloadFactory traced(const nn::Module& model, data::Splits data,
-                                std::function<Output(const Batch&)> forward);
+  friend struct detail::TracedTask;
 
+  static std::shared_ptr<const detail::TracedTask> traced(const nn::Module& model, data::Splits data,
+                                                          std::function<Output(const Batch&)> forward);
+
+  std::shared_ptr<const detail::TracedTask> traced_;
   WorkloadFactory make_workload_;
 };
 

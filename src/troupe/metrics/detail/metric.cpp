@@ -37,6 +37,11 @@ constexpr Metric metrics[] = {
 
 }  // namespace
 
+const Metric* find_metric(std::string_view name) {
+  const auto* const metric = std::ranges::find(metrics, name, &Metric::name);
+  return metric == std::end(metrics) ? nullptr : metric;
+}
+
 std::vector<Metric> read_metrics(const Config& config, const Output& example) {
   constexpr std::string_view key = "eval.metrics";
   std::vector<std::string> suitable{"loss"};
@@ -48,7 +53,7 @@ std::vector<Metric> read_metrics(const Config& config, const Output& example) {
     config.require(std::ranges::count(suitable, name) > 0, key,
                    fmt::format("names among {}, which suit this task's output", fmt::join(suitable, ", ")));
     if (std::ranges::count(chosen, name, &Metric::name) > 0) continue;
-    chosen.push_back(*std::ranges::find(metrics, name, &Metric::name));
+    chosen.push_back(*find_metric(name));
   }
   return chosen;
 }

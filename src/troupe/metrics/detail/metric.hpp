@@ -16,6 +16,9 @@ struct Metric {
   double (*value)(std::span<const double> sums) = nullptr;
 };
 
+/// Null if there is none of this name.
+const Metric* find_metric(std::string_view name);
+
 /// The loss, then the metrics of `eval.metrics`, checked against an example of the task's output.
 std::vector<Metric> read_metrics(const Config& config, const Output& example);
 

@@ -53,6 +53,8 @@ struct ModuleAccess {
   static std::shared_ptr<Variable> add_variable(const nn::Module& owner, const std::string& name, Shape shape,
                                                 nn::Init init);
 
+  static void remove(const nn::Module& owner, const std::shared_ptr<Variable>& variable);
+
   /// The variables in and below a module, by their paths from it.
   static std::map<std::string, std::shared_ptr<Variable>> variables(const nn::Module& module);
 };

@@ -1,0 +1,102 @@
+#include <fmt/format.h>
+
+#include <future>
+
+#include "actors/store/json.hpp"
+#include "cli/trained_run.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/data/preparation.hpp"
+
+namespace troupe::cli {
+namespace {
+
+/// What is evaluated.
+struct Subject {
+  Job job;
+  std::unique_ptr<Workload> workload;
+  Step step;
+  std::optional<ReplicaState> state;  ///< Unset for the state that the job starts from.
+};
+
+/// A workload wants samples to train on, so the data stands in for them as well.
+std::unique_ptr<Workload> workload_on(const std::filesystem::path& data, detail::TracedTask task,
+                                      const Config& config) {
+  if (!task.data.preparation) throw InputError("--data needs a task whose data comes from files");
+  task.data.train = task.data.valid = task.data.preparation->labelled(data);
+  return task.workload(config);
+}
+
+Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
+  const TrainedRun run(options.run, make_task);
+  if (!options.overrides.empty()) throw InputError("--set is for a job file; a run's model is evaluated as it is");
+  Subject subject{.job = Job::read(run.config()), .step = run.step(), .state = ReplicaState{run.weights()}};
+  subject.workload =
+      options.data.empty() ? run.task().workload(run.config()) : workload_on(options.data, run.parts(), run.config());
+  return subject;
+}
+
+Subject untrained(const EvalOptions& options, const TaskFactory& make_task) {
+  if (options.run.best) throw InputError("--best needs a run folder, and this is a job file");
+  const Config config = Config::load(options.run.folder, options.overrides);
+  Subject subject{Job::read(config)};
+  const Task task = make_task(config);
+  subject.workload = task.workload(config);
+  config.reject_unknown_keys();
+  if (!options.data.empty()) {
+    const detail::TracedTask* const traced = detail::TracedTask::of(task);
+    subject.workload = workload_on(options.data, traced != nullptr ? *traced : detail::TracedTask(), config);
+  }
+  constexpr std::int64_t modest = 8;
+  subject.job.train.micro_batch = subject.job.train.micro_batch.value_or(std::min(subject.job.train.batch, modest));
+  return subject;
+}
+
+/// Each worker is a thread with a replica of its own. The tallies are added in one order, whoever took them.
+Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers) {
+  const std::int64_t samples = subject.workload->outline().valid_samples;
+  const std::int64_t at_once = *subject.job.train.micro_batch;
+  std::vector<Tally> tallies((samples + at_once - 1) / at_once);
+  std::atomic<std::int64_t> next = 0;
+  const auto work = [&](const actors::Brief& worker) {
+    const auto replica = subject.workload->make_replica(
+        subject.job, {.device = Device::parse(worker.hello.device),
+                      .threads = worker.threads > 0 ? worker.threads : worker.fair_threads,
+                      .training = false});
+    if (subject.state) replica->restore(*subject.state);
+    for (std::int64_t i = next++; i < std::ssize(tallies); i = next++) {
+      tallies[i] = replica->evaluate({i * at_once, std::min((i + 1) * at_once, samples)});
+    }
+  };
+  std::vector<std::future<void>> threads;
+  threads.reserve(workers.size());
+  for (const actors::Brief& worker : workers) threads.push_back(std::async(std::launch::async, work, worker));
+  for (auto& thread : threads) thread.get();
+
+  Tally total;
+  for (const Tally& tally : tallies) total += tally;
+  return total;
+}
+
+}  // namespace
+
+void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
+  const std::vector<actors::Brief> workers = cluster::plan_workers(options.staffing);
+  std::error_code absent;
+  const Subject subject =
+      is_directory(options.run.folder, absent) ? trained(options, make_task) : untrained(options, make_task);
+  const Outline& outline = subject.workload->outline();
+  if (outline.valid_samples == 0) throw InputError("this job has no validation data; name some with --data");
+  const auto scores = subject.workload->report(tally_of(subject, workers));
+
+  const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
+  actors::Json event{
+      {"event", "eval"}, {"step", subject.step.number}, {"time", now.count()}, {"samples", outline.valid_samples}};
+  std::string line = fmt::format("step {}  samples {}", subject.step.number, outline.valid_samples);
+  for (const Outline::Metric& metric : outline.metrics) {
+    event[metric.name] = scores.at(metric.name);
+    line += fmt::format("  {} {:.6g}", metric.name, scores.at(metric.name));
+  }
+  fmt::print("{}", options.json ? actors::to_text(event) : line + "\n");
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,52 @@
+#include <fmt/format.h>
+
+#include "cli/trained_run.hpp"
+#include "troupe/core/detail/file.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/models/detail/published_config.hpp"
+#include "troupe/store/safetensors.hpp"
+
+namespace troupe::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// PyTorch's BatchNorm counts its batches, and a strict load wants that count.
+safetensors::Counters batch_counts(const NamedTensors& state, Step step) {
+  constexpr std::string_view statistic = "running_mean";
+  safetensors::Counters counters;
+  for (const auto& [name, values] : state) {
+    if (!name.ends_with(statistic)) continue;
+    counters[name.substr(0, name.size() - statistic.size()) + "num_batches_tracked"] = step.number;
+  }
+  return counters;
+}
+
+void make_empty_folder(const fs::path& folder) {
+  std::error_code fault;
+  fs::create_directories(folder, fault);
+  if (!fault && fs::is_empty(folder, fault)) return;
+  throw InputError(fmt::format("cannot export to {}: {}", folder.string(),
+                               fault ? fault.message() : "it is not empty; give --to a new folder"));
+}
+
+}  // namespace
+
+void export_model(const ExportOptions& options, const TaskFactory& make_task) {
+  const TrainedRun run(options.run, make_task);
+  const detail::TracedTask task = run.parts();
+  run.load_into(task.model);
+  const NamedTensors state = task.model.state();
+  auto files = detail::published_files(
+      run.config(), task.data.preparation ? task.data.preparation->signature() : data::Signature(), run.tokenizer());
+  if (!run.preparation().empty() && !files.contains("tokenizer.json")) files["preparation.json"] = run.preparation();
+
+  make_empty_folder(options.to);
+  for (const auto& [name, text] : files) {
+    detail::replace_file(options.to / name, std::array{std::as_bytes(std::span(text))});
+  }
+  safetensors::save(state, options.to / "model.safetensors", batch_counts(state, run.step()));
+  fmt::println(stderr, "wrote the model of step {} to {}", run.step().number, options.to.string());
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "actors/store/run_folder.hpp"
+#include "cli/using.hpp"
+#include "troupe/data/tokenizer.hpp"
+#include "troupe/train/detail/traced_task.hpp"
+
+namespace troupe::cli {
+
+/// A run folder, for the commands that use its model.
+class TrainedRun {
+ public:
+  TrainedRun(const RunChoice& choice, const TaskFactory& make_task);
+
+  const Config& config() const { return config_; }
+  Step step() const { return step_; }
+  const NamedTensors& weights() const { return weights_; }
+
+  /// The run's task as it was trained, which needs its data and any model that it started from.
+  Task task() const;
+
+  /// The run's task with its preparation, which may be null, and perhaps no samples.
+  detail::TracedTask parts() const;
+
+  /// Gives the weights to a model of the run's job, with any adapters merged into them.
+  void load_into(const nn::Module& model) const;
+
+  /// The text of preparation.json; empty if the run has none.
+  const std::string& preparation() const { return preparation_; }
+
+  /// That of a run on running text, or else bytes.
+  data::Tokenizer tokenizer() const;
+
+ private:
+  Task task_of(const Config& config) const;
+  Step best_step() const;
+  void load_checkpoint(Step step);
+
+  actors::RunFolder folder_;
+  TaskFactory make_task_;
+  Config config_;
+  std::string preparation_;
+  Step step_;
+  NamedTensors weights_;
+};
+
+}  // namespace troupe::cli

@@ -1,0 +1,53 @@
+#pragma once
+
+// The commands that use a trained model. They print their answers, and throw an InputError if they have none.
+
+#include <filesystem>
+
+#include "cluster/launch/staffing.hpp"
+#include "troupe/models/language_model.hpp"
+#include "troupe/train/main.hpp"
+
+namespace troupe::cli {
+
+struct RunChoice {
+  std::filesystem::path folder;
+  bool best = false;  ///< The checkpoint that `checkpoint.best` has kept, instead of the latest weights.
+};
+
+struct EvalOptions {
+  RunChoice run;  ///< Or a job file, for the model that it starts from.
+  std::vector<std::string> overrides;
+  std::filesystem::path data;  ///< Empty for the job's validation data.
+  cluster::Staffing staffing;
+  bool json = false;
+};
+
+void evaluate(const EvalOptions& options, const TaskFactory& make_task);
+
+struct PredictOptions {
+  RunChoice run;
+  std::filesystem::path input;
+  std::string format = "csv";
+  std::string device = "cpu";
+};
+
+void predict(const PredictOptions& options, const TaskFactory& make_task);
+
+struct GenerateOptions {
+  RunChoice run;
+  std::string prompt;
+  std::string device = "cpu";
+  models::SamplingOptions sampling{.tokens = 256};
+};
+
+void generate(const GenerateOptions& options, const TaskFactory& make_task);
+
+struct ExportOptions {
+  RunChoice run;
+  std::filesystem::path to;
+};
+
+void export_model(const ExportOptions& options, const TaskFactory& make_task);
+
+}  // namespace troupe::cli

@@ -1,0 +1,32 @@
+#pragma once
+
+// The data that a job's section of that name describes, for each family of built-in models.
+
+#include "troupe/core/config.hpp"
+#include "troupe/data/preparation.hpp"
+#include "troupe/data/random.hpp"
+
+namespace troupe::detail {
+
+/// A command that only uses a trained model names the run's preparation.json in this key. The functions below then read
+/// no data, and return splits with nothing but that preparation.
+constexpr std::string_view preparation_key = "run.preparation";
+
+constexpr std::size_t largest_preparation = std::size_t{1} << 29;  ///< In bytes.
+
+/// The inverse of `Preparation::to_json`.
+std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem::path& file);
+
+/// Samples of one of these kinds. `noise` is what the kind `random` stands for.
+data::Splits read_samples(const Config& config, const std::vector<std::string>& kinds, data::RandomOptions noise);
+
+data::Splits read_labelled_texts(const Config& config);
+
+/// `tokenizer` is the default for `data.tokenizer`.
+data::Splits read_running_text(const Config& config, std::int64_t context, std::int64_t vocabulary,
+                               const std::optional<std::filesystem::path>& tokenizer);
+
+/// Also for data without a preparation, whose classes have no names.
+data::Signature signature_of(const data::Splits& data);
+
+}  // namespace troupe::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "troupe/core/config.hpp"
+#include "troupe/nn/fine_tuning.hpp"
+
+namespace troupe::detail {
+
+/// What a job's model starts from: the weights of `model.from`, if there are any, and the adapters of `lora`.
+class StartingPoint {
+ public:
+  /// What loading and adapting have to know of a kind of model.
+  struct Anatomy {
+    std::string head;            ///< The last layer, which is made anew if the classes are more or fewer.
+    std::string body;            ///< What begins all names, in a file that was saved with the head.
+    std::string tied_embedding;  ///< What "lm_head.weight" is another name for.
+    std::vector<std::string> ignore;
+    nn::LoraOptions lora;
+  };
+
+  /// Finds or fetches `model.from`, and makes what its config.json says the job's defaults. So it comes before all
+  /// other reading of the sections `model` and `data`.
+  explicit StartingPoint(const Config& config);
+
+  /// The tokenizer.json that came with the weights.
+  std::optional<std::filesystem::path> tokenizer() const;
+
+  void apply(const nn::Module& model, const Anatomy& anatomy) const;
+
+ private:
+  std::vector<std::string> load(const nn::Module& model, const Anatomy& anatomy) const;
+
+  Config config_;
+  std::filesystem::path path_;
+  std::optional<safetensors::Weights> weights_;
+};
+
+}  // namespace troupe::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "troupe/train/task.hpp"
+
+namespace troupe::detail {
+
+/// A task that is made of our own modules, for those who use its parts one by one.
+struct TracedTask {
+  nn::Module model;
+  data::Splits data;
+  std::function<Output(const Batch&)> forward;
+
+  /// Null for a task with a Replica of its own making.
+  static const TracedTask* of(const Task& task) { return task.traced_.get(); }
+
+  std::unique_ptr<Workload> workload(const Config& config) const;
+};
+
+}  // namespace troupe::detail

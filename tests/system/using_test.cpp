@@ -1,0 +1,126 @@
+// eval, predict and export, on the runs that a user's files make.
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "tests/system/harness/fixture.hpp"
+
+namespace troupe::test {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+
+class Using : public JobTest {
+ protected:
+  std::string answer(const Words& arguments) {
+    Process& command = troupe(arguments);
+    expect_exit(command, exit_finished);
+    return command.output();
+  }
+
+  json evaluated(const fs::path& what, const Words& flags = {}) {
+    return json::parse(answer(Words{"eval", what, "--json", "--device", "cpu"} + flags));
+  }
+
+  /// A plant costs 1000 for each unit of height, and 5000 more if it is red. Those that cost over 7000 are dear.
+  void use_plants(const std::string& label, const std::string& ignored) {
+    std::string table = "height,colour,price,verdict\n";
+    for (int i = 0; i < 200; ++i) {
+      const int price = (1000 * (i % 10)) + (i % 3 == 0 ? 5000 : 0);
+      table +=
+          fmt::format("{},{},{},{}\n", i % 10, i % 3 == 0 ? "red" : "green", price, price > 7000 ? "=dear" : "cheap");
+    }
+    write_file(folder_ / "plants.csv", table);
+    write_file(folder_ / "new.csv", "Colour;height\r\nred;9\r\ngreen;1\r\n");
+    job_ = {{"model.kind", "'mlp'"},
+            {"data.kind", "'csv'"},
+            {"data.path", "'plants.csv'"},
+            {"data.valid", "0.2"},
+            {"data.label", "'" + label + "'"},
+            {"data.ignore", "['" + ignored + "']"},
+            {"train.batch", "32"},
+            {"train.epochs", "40"},
+            {"optimizer.lr", "0.01"},
+            {"schedule.kind", "'cosine'"}};
+  }
+};
+
+TEST_F(Using, EvaluatingTheSavedModelGivesTheLoggedScoreOnAnyNumberOfWorkers) {
+  job_["train.steps"] = "10";
+  const RunFolder run = trained(3);
+  const Event logged = run.events("eval").back();
+  for (const char* const workers : {"1", "3"}) {
+    const json scores = evaluated(run.path, {"--workers", workers, "--threads", "1"});
+    EXPECT_EQ(scores["step"], 10);
+    EXPECT_EQ(scores["samples"], logged.samples);
+    EXPECT_EQ(scores["accuracy"], logged.accuracy);
+    EXPECT_NEAR(scores["loss"], logged.loss, 1e-6);
+  }
+  EXPECT_EQ(evaluated(job_file())["step"], 0);
+  expect_exit(troupe({"eval", folder_}), exit_bad_input, {"is not a run folder"});
+}
+
+TEST_F(Using, ARunNamesTheClassesOfNewRowsWithoutItsTrainingData) {
+  use_plants("verdict", "price");
+  const RunFolder run = trained(2);
+  fs::rename(folder_ / "plants.csv", folder_ / "moved.csv");
+  EXPECT_THAT(answer({"predict", run.path, folder_ / "new.csv"}),
+              testing::MatchesRegex("line,label,probability\n2,\"?'=dear\"?,[01][.0-9]*\n3,cheap,[01][.0-9]*\n"));
+  const json scores = evaluated(run.path, {"--data", folder_ / "moved.csv"});
+  EXPECT_EQ(scores["samples"], 200);
+  EXPECT_GT(scores["accuracy"], 0.95);
+
+  write_file(folder_ / "plants.csv", read_file(folder_ / "moved.csv") + "70,red,75000,=dear\n70,red,75000,=dear\n");
+  expect_exit(troupe({"eval", run.path}), exit_bad_input, {"no longer"});
+}
+
+TEST_F(Using, ARegressionAnswersAndIsScoredInTheLabelsOwnUnit) {
+  use_plants("price", "verdict");
+  job_["data.task"] = "'regression'";
+  const RunFolder run = trained(1);
+  std::istringstream lines(answer({"predict", run.path, folder_ / "new.csv", "--format", "jsonl"}));
+  for (const double price : {14000, 1000}) {
+    json row;
+    lines >> row;
+    EXPECT_NEAR(row["prediction"], price, 300);
+  }
+  const json scores = evaluated(run.path);
+  EXPECT_THAT(scores["mae"].get<double>(), testing::AllOf(testing::Gt(1), testing::Lt(200)));
+  EXPECT_GE(scores["rmse"], scores["mae"]);
+}
+
+TEST_F(Using, WhatInitWritesForATableTrainsAndPredicts) {
+  std::string table = "text,label\n";
+  for (int i = 0; i < 40; ++i) table += "good,yes\nbad,no\n";
+  write_file(folder_ / "table.csv", table);
+  prefix_ = {"env", "--chdir", folder_};
+  for (const std::string kind : {"mlp", "text-classifier"}) {
+    answer({"init", kind, kind + ".toml"});
+    answer({"train", kind + ".toml", "--out", kind, "--device", "cpu", "--set", "data.path=table.csv"});
+    EXPECT_THAT(answer({"predict", kind, "table.csv"}), testing::ContainsRegex("\n2,yes,.*\n3,no,"));
+  }
+}
+
+TEST_F(Using, AnExportedModelIsAStartingPointThatScoresTheSameAndIsNeverOverwritten) {
+  write_file(folder_ / "text", std::string(40, 'a') + "to be, or not to be, that is the question");
+  const std::map<std::string, std::string> data{
+      {"data.kind", "'text'"}, {"data.path", "'text'"}, {"data.valid", "'text'"}, {"train.batch", "4"}};
+  job_ = data;
+  job_.insert({{"model.kind", "'llama'"}, {"model.width", "32"}, {"model.context", "8"}, {"train.steps", "5"}});
+  for (const std::string name : {"plain", "adapted"}) {
+    const RunFolder run = trained(1);
+    fs::remove_all(folder_ / "plain");
+    answer({"export", run.path, "--to", folder_ / name});
+    expect_exit(troupe({"export", run.path, "--to", folder_ / name}), exit_bad_input, {"not empty"});
+    job_ = data;
+    job_["model.from"] = "'" + name + "'";
+    EXPECT_NEAR(evaluated(job_file())["loss"], run.events("eval").back().loss, 1e-5);
+    job_.insert({{"lora.rank", "2"}, {"train.steps", "5"}, {"optimizer.lr", "0.05"}});
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test
