@@ -38,7 +38,10 @@ DeviceInfo describe(const Device& device) {
 }
 
 std::unique_ptr<detail::Backend> detail::make_backend(Device device, const BackendOptions& options) {
-  if (device.kind == Device::Kind::cpu) return cpu::make_backend(options);
+  if (device.kind == Device::Kind::cpu) {
+    if (options.threads < 1) throw InputError(fmt::format("a CPU needs at least one thread, got {}", options.threads));
+    return cpu::make_backend(options);
+  }
   describe(device);
   std::unique_ptr<Backend> backend;
   cuda_module_function<decltype(troupe_cuda_make_backend)>("troupe_cuda_make_backend")(device.index, options, backend);

@@ -71,9 +71,10 @@ class CpuBackend final : public Backend {
   void synchronize() override {}
 
   Kernel compile(const Op& op, const Operands& operands) override {
-    static const KernelTable<Context> table(
-        elementwise, reduce, random, matmul, convolution, max_pool, max_pool_gradient, batch_norm, batch_norm_gradient,
-        row_norm, row_norm_gradient, embedding, embedding_gradient, attention, attention_gradient, cross_entropy);
+    static const KernelTable<Context> table{
+#define TROUPE_KERNEL(name, Op) name,
+#include "backends/kernels.def"
+    };
     return table.compile(op, operands, context_);
   }
 
@@ -95,6 +96,10 @@ std::string processor_name() {
 }
 
 }  // namespace
+
+Kernel custom(const Custom& op, const Operands& operands, Context& /*context*/) {
+  return op.bind(Device::Kind::cpu, operands, nullptr);
+}
 
 DeviceInfo describe() {
   const dnnl_version_t* const version = dnnl_version();

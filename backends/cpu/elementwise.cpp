@@ -5,7 +5,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/elementwise.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/lanes-inl.hpp"
+#include "backends/cpu/special-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {

@@ -103,9 +103,10 @@ class CudaBackend final : public Backend {
   void synchronize() override { check(cudaStreamSynchronize(stream())); }
 
   Kernel compile(const Op& op, const Operands& operands) override {
-    static const KernelTable<Context> table(
-        elementwise, reduce, random, matmul, convolution, max_pool, max_pool_gradient, batch_norm, batch_norm_gradient,
-        row_norm, row_norm_gradient, embedding, embedding_gradient, attention, attention_gradient, cross_entropy);
+    static const KernelTable<Context> table{
+#define TROUPE_KERNEL(name, Op) name,
+#include "backends/kernels.def"
+    };
     context_.activate();
     Kernel kernel = table.compile(op, operands, context_);
     kernel.run = [this, run = std::move(kernel.run)](const Addresses& at) {
@@ -137,6 +138,10 @@ class CudaBackend final : public Backend {
 };
 
 }  // namespace
+
+Kernel custom(const Custom& op, const Operands& operands, Context& context) {
+  return op.bind(Device::Kind::cuda, operands, context.stream());
+}
 
 std::unique_ptr<Backend> make_backend(int device, const BackendOptions& options) {
   return std::make_unique<CudaBackend>(device, options);

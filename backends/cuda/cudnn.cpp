@@ -25,7 +25,7 @@ std::vector<Descriptor> configurations(const Descriptor& graph, cudnnBackendHeur
   return found;
 }
 
-bool exact_enough(const Descriptor& configuration, DType dtype, bool deterministic) {
+std::vector<cudnnBackendNumericalNote_t> notes_on(const Descriptor& configuration) {
   const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.get();
   std::int64_t count = 0;
@@ -34,7 +34,11 @@ bool exact_enough(const Descriptor& configuration, DType dtype, bool determinist
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> notes{};
   check(cudnnBackendGetAttribute(handle, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(),
                                  &count, notes.data()));
-  return std::none_of(notes.begin(), notes.begin() + count, [&](cudnnBackendNumericalNote_t note) {
+  return {notes.begin(), notes.begin() + count};
+}
+
+bool exact_enough(const Engine& engine, DType dtype, bool deterministic) {
+  return std::ranges::none_of(engine.notes, [&](cudnnBackendNumericalNote_t note) {
     return note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && dtype == DType::f32) ||  // That would be TF32.
@@ -106,20 +110,20 @@ Descriptor describe_tensor(const View& view, std::int64_t id) {
       .finalize();
 }
 
-Candidates engines_for(const Descriptor& operation, DType dtype, Context& context) {
+std::vector<Engine> engines_for(const Descriptor& operation, DType dtype, Context& context) {
   const Owned<cudnnHandle_t> handle = cudnn_handle(context);
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
   graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operation)
       .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle.get())
       .finalize();
-  Candidates candidates;
+  std::vector<Engine> engines;
   for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
     for (const Descriptor& configuration : configurations(graph, mode)) {
-      if (!exact_enough(configuration, dtype, context.deterministic())) continue;
-      candidates.emplace_back([handle, graph, configuration] { return build(handle, configuration); });
+      Engine engine{notes_on(configuration), [handle, graph, configuration] { return build(handle, configuration); }};
+      if (exact_enough(engine, dtype, context.deterministic())) engines.push_back(std::move(engine));
     }
   }
-  return candidates;
+  return engines;
 }
 
 }  // namespace troupe::cuda

@@ -41,8 +41,13 @@ Owned<cudnnHandle_t> cudnn_handle(Context& context);
 /// Operand number `id`, where the inputs are counted first and the outputs after them.
 Descriptor describe_tensor(const View& view, std::int64_t id);
 
+struct Engine {
+  std::vector<cudnnBackendNumericalNote_t> notes;
+  Candidates::value_type build;
+};
+
 /// The engines that cuDNN offers for one operation on all the operands, without those that are less exact than the
 /// operands' dtype, or than the context asks.
-Candidates engines_for(const Descriptor& operation, DType dtype, Context& context);
+std::vector<Engine> engines_for(const Descriptor& operation, DType dtype, Context& context);
 
 }  // namespace troupe::cuda

@@ -7,21 +7,7 @@
 
 namespace troupe::cuda {
 
-Kernel elementwise(const Elementwise& op, const Operands& operands, Context& context);
-Kernel reduce(const Reduce& op, const Operands& operands, Context& context);
-Kernel random(const Random& op, const Operands& operands, Context& context);
-Kernel matmul(const Matmul& op, const Operands& operands, Context& context);
-Kernel convolution(const Convolution& op, const Operands& operands, Context& context);
-Kernel max_pool(const MaxPool& op, const Operands& operands, Context& context);
-Kernel max_pool_gradient(const MaxPoolGradient& op, const Operands& operands, Context& context);
-Kernel batch_norm(const BatchNorm& op, const Operands& operands, Context& context);
-Kernel batch_norm_gradient(const BatchNormGradient& op, const Operands& operands, Context& context);
-Kernel row_norm(const RowNorm& op, const Operands& operands, Context& context);
-Kernel row_norm_gradient(const RowNormGradient& op, const Operands& operands, Context& context);
-Kernel embedding(const Embedding& op, const Operands& operands, Context& context);
-Kernel embedding_gradient(const EmbeddingGradient& op, const Operands& operands, Context& context);
-Kernel attention(const Attention& op, const Operands& operands, Context& context);
-Kernel attention_gradient(const AttentionGradient& op, const Operands& operands, Context& context);
-Kernel cross_entropy(const CrossEntropy& op, const Operands& operands, Context& context);
+#define TROUPE_KERNEL(name, Op) Kernel name(const Op& op, const Operands& operands, Context& context);
+#include "backends/kernels.def"
 
 }  // namespace troupe::cuda

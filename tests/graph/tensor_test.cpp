@@ -120,6 +120,7 @@ TEST(Devices, AreListedAndAnAbsentOneIsAnError) {
   EXPECT_EQ(to_string(Device::parse("cuda:3")), "cuda:3");
   EXPECT_THAT([] { Device::parse("cuda:x"); }, refuses("expected cpu, cuda or cuda:N"));
   EXPECT_THAT([] { ones({1}).to(Device::cuda(99)); }, refuses("the GPU cuda:99 is not available"));
+  EXPECT_THAT([] { detail::make_backend(Device::cpu(), {.threads = 0}); }, refuses("at least one thread, got 0"));
 }
 
 }  // namespace

@@ -28,12 +28,15 @@ std::vector<std::string> kernels_of(const detail::Program& program) {
   return names;
 }
 
+// A test program that was copied to another machine runs in a checkout there.
+std::filesystem::path in_checkout(const std::filesystem::path& path) {
+  return std::filesystem::exists("tests/reference") ? path : TROUPE_SOURCE_DIR / path;
+}
+
 const NamedTensors& reference(const char* name) {
   static std::map<std::string, NamedTensors> files;
   if (!files.contains(name)) {
-    // A test program that was copied to another machine runs in a checkout there.
-    const std::filesystem::path file = std::string("tests/reference/") + name + ".safetensors";
-    files[name] = safetensors::load(exists(file) ? file : TROUPE_SOURCE_DIR / file);
+    files[name] = safetensors::load(in_checkout(std::string("tests/reference/") + name + ".safetensors"));
   }
   return files[name];
 }

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <filesystem>
+
 #include "troupe/graph/detail/plan.hpp"
 #include "troupe/troupe.hpp"
 
@@ -37,6 +39,9 @@ class PlannedWith {
 
 /// The name of each instruction.
 std::vector<std::string> kernels_of(const detail::Program& program);
+
+/// A file or folder of the repository.
+std::filesystem::path in_checkout(const std::filesystem::path& path);
 
 /// A file of tests/reference.
 const NamedTensors& reference(const char* name);

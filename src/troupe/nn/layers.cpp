@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "troupe/ops/convolution.hpp"
+#include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/embedding.hpp"
 #include "troupe/ops/matmul.hpp"
 #include "troupe/ops/normalization.hpp"
@@ -31,16 +31,30 @@ Linear::Linear(const Module& parent, const std::string& name, std::int64_t in, s
 
 Tensor Linear::operator()(const Tensor& x) const { return linear(x, weight, bias); }
 
-Conv2d::Conv2d(const Module& parent, const std::string& name, std::int64_t in, std::int64_t out, std::int64_t kernel,
-               const Conv2dOptions& options)
-    : Module(parent, name),
-      weight(*this, "weight", {out, in, kernel, kernel}, options.init.value_or(by_fan_in(in * kernel * kernel))),
-      bias(make_bias(*this, out, in * kernel * kernel, options)),
-      options(options) {}
-
-Tensor Conv2d::operator()(const Tensor& x) const {
-  return conv2d(x, weight, bias, {.stride = options.stride, .padding = options.padding});
+template <int Dims>
+Conv<Dims>::Conv(const Module& parent, const std::string& name, std::int64_t in, std::int64_t out, const Sizes& kernel,
+                 const ConvOptions& options)
+    : Module(parent, name), options(options) {
+  const std::int64_t groups = options.groups;
+  detail::expect(groups >= 1 && in % groups == 0 && out % groups == 0, name, "groups that divide the channels evenly");
+  Shape shape = detail::resolve_sizes(name, "a kernel size", kernel, Dims, 1);
+  shape.insert(shape.begin(), (options.transposed ? out : in) / groups);
+  const std::int64_t fan_in = element_count(shape);
+  shape.insert(shape.begin(), options.transposed ? in : out);
+  weight = {*this, "weight", shape, options.init.value_or(by_fan_in(fan_in))};
+  bias = make_bias(*this, out, fan_in, options);
 }
+
+template <int Dims>
+Tensor Conv<Dims>::operator()(const Tensor& x) const {
+  return convolution(x, weight, bias,
+                     {options.stride, options.padding, options.dilation, options.groups, options.transposed,
+                      options.output_padding, options.algorithm});
+}
+
+template struct Conv<1>;
+template struct Conv<2>;
+template struct Conv<3>;
 
 BatchNorm::BatchNorm(const Module& parent, const std::string& name, std::int64_t channels,
                      const BatchNormOptions& options)
@@ -66,6 +80,16 @@ LayerNorm::LayerNorm(const Module& parent, const std::string& name, std::int64_t
       eps(eps) {}
 
 Tensor LayerNorm::operator()(const Tensor& x) const { return layer_norm(x, weight, bias, eps); }
+
+GroupNorm::GroupNorm(const Module& parent, const std::string& name, std::int64_t groups, std::int64_t channels,
+                     double eps)
+    : Module(parent, name),
+      weight(*this, "weight", {channels}, Init::constant(1)),
+      bias(*this, "bias", {channels}, Init::constant(0)),
+      groups(groups),
+      eps(eps) {}
+
+Tensor GroupNorm::operator()(const Tensor& x) const { return group_norm(x, groups, weight, bias, eps); }
 
 RmsNorm::RmsNorm(const Module& parent, const std::string& name, std::int64_t width, double eps)
     : Module(parent, name), weight(*this, "weight", {width}, Init::constant(1)), eps(eps) {}

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "troupe/nn/module.hpp"
+#include "troupe/ops/convolution.hpp"
 
 namespace troupe::nn {
 
@@ -22,22 +23,33 @@ struct Linear : Module {
   Tensor operator()(const Tensor& x) const;
 };
 
-struct Conv2dOptions {
-  std::int64_t stride = 1;
-  std::int64_t padding = 0;
+/// Those of `ConvolutionOptions`, and the layer's own.
+struct ConvOptions {
+  Sizes stride = 1;
+  Padding padding = 0;
+  Sizes dilation = 1;
+  std::int64_t groups = 1;
+  bool transposed = false;
+  Sizes output_padding = 0;
+  std::optional<ConvolutionAlgorithm> algorithm;
   bool bias = true;
   std::optional<Init> init;  ///< For the weight; the bias then starts at zero.
 };
 
-struct Conv2d : Module {
-  Parameter weight;  ///< [out, in, kernel, kernel]
+template <int Dims>
+struct Conv : Module {
+  Parameter weight;  ///< [out, in / groups, kernel...], or [in, out / groups, kernel...] if it is transposed.
   Parameter bias;
-  Conv2dOptions options;
+  ConvOptions options;
 
-  Conv2d(const Module& parent, const std::string& name, std::int64_t in, std::int64_t out, std::int64_t kernel,
-         const Conv2dOptions& options = {});
+  Conv(const Module& parent, const std::string& name, std::int64_t in, std::int64_t out, const Sizes& kernel,
+       const ConvOptions& options = {});
   Tensor operator()(const Tensor& x) const;
 };
+
+using Conv1d = Conv<1>;
+using Conv2d = Conv<2>;
+using Conv3d = Conv<3>;
 
 struct BatchNormOptions {
   double eps = 1e-5;
@@ -63,6 +75,24 @@ struct LayerNorm : Module {
 
   LayerNorm(const Module& parent, const std::string& name, std::int64_t width, double eps = 1e-5);
   Tensor operator()(const Tensor& x) const;
+};
+
+/// For x[batch, channels, ...].
+struct GroupNorm : Module {
+  Parameter weight;
+  Parameter bias;
+  std::int64_t groups;
+  double eps;
+
+  GroupNorm(const Module& parent, const std::string& name, std::int64_t groups, std::int64_t channels,
+            double eps = 1e-5);
+  Tensor operator()(const Tensor& x) const;
+};
+
+/// PyTorch's with `affine`. Without, it is the function `instance_norm`.
+struct InstanceNorm : GroupNorm {
+  InstanceNorm(const Module& parent, const std::string& name, std::int64_t channels, double eps = 1e-5)
+      : GroupNorm(parent, name, channels, channels, eps) {}
 };
 
 struct RmsNorm : Module {

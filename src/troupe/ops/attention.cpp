@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "troupe/graph/detail/node.hpp"
-#include "troupe/graph/detail/trace.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/attention.hpp"
+#include "troupe/ops/detail/table.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
 
@@ -30,25 +30,15 @@ std::vector<Tensor> Attention::gradient(const Backward& backward) const {
 
 namespace {
 
-/// The cosines and the sines, each [positions, pairs]. All layers of a trace share them.
+/// The cosines and the sines, each [positions, pairs].
 std::vector<Tensor> rotation_table(std::int64_t first, std::int64_t positions, std::int64_t pairs, double theta,
                                    Device device) {
-  Trace* const trace = Trace::current();
-  Tensor local;
-  Tensor& table = trace == nullptr
-                      ? local
-                      : trace->constants["rotary " + to_string({first, positions, pairs}) + std::to_string(theta)];
-  if (!table.defined()) {
-    std::vector<float> values(2 * positions * pairs);
-    for (std::int64_t i = 0; i < positions * pairs; ++i) {
-      const std::int64_t position = first + (i / pairs);
-      const double angle =
-          static_cast<double>(position) * std::pow(theta, -static_cast<double>(i % pairs) / static_cast<double>(pairs));
-      values[i] = static_cast<float>(std::cos(angle));
-      values[(positions * pairs) + i] = static_cast<float>(std::sin(angle));
-    }
-    table = Tensor(values, {2 * positions, pairs}, device);
-  }
+  const std::string name = "rotary " + to_string({first, positions, pairs}) + std::to_string(theta);
+  const Tensor table = shared_table(name, {2 * positions, pairs}, device, [&](std::int64_t row, std::int64_t pair) {
+    const double angle = static_cast<double>(first + (row % positions)) *
+                         std::pow(theta, -static_cast<double>(pair) / static_cast<double>(pairs));
+    return row < positions ? std::cos(angle) : std::sin(angle);
+  });
   return split(table, {positions, positions}, 0);
 }
 

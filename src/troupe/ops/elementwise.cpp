@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "troupe/graph/detail/node.hpp"
+#include "troupe/ops/activation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -49,12 +51,32 @@ int add_term(Elementwise& op, const Term& term) {
   return static_cast<int>(op.terms.size()) - 1;
 }
 
+#define TROUPE_DEFINE_unary(name)
+#define TROUPE_DEFINE_binary(name)
+#define TROUPE_DEFINE_comparison(name)
+#define TROUPE_DEFINE_inner2(name) \
+  [[maybe_unused]] Tensor name(const Tensor& a, const Tensor& b) { return apply_function(Function::name, {a, b}); }
+#define TROUPE_DEFINE_inner3(name)
+#define TROUPE_FUNCTION(name, form, ...) TROUPE_DEFINE_##form(name)
+#include "troupe/ops/functions.def"
+
+Elementwise conversion(DType from, DType to) {
+  Elementwise op;
+  op.function = Function::cast;
+  op.results = {add_term(op, {Function::input, from})};
+  if (from != to) op.results = {add_term(op, {Function::cast, to})};
+  return op;
+}
+
+}  // namespace
+
 Tensor apply_function(Function function, const std::vector<TensorOrNumber>& arguments) {
   const Entry& about = entry(function);
   const auto first = std::ranges::find_if(arguments, [](const auto& argument) { return !argument.is_number; });
   expect(first != arguments.end(), about.name, "a tensor among its arguments");
   const Device device = first->tensor.device();
   const DType dtype = promote(std::span(arguments).subspan(function == Function::choose ? 1 : 0), about.domain, device);
+  if (about.domain == Domain::fractions && !is_floating(dtype)) return first->tensor;
   const DType computed = is_floating(dtype) ? DType::f32 : DType::i32;
 
   Shape shape;
@@ -78,25 +100,6 @@ Tensor apply_function(Function function, const std::vector<TensorOrNumber>& argu
   if (result < DType::i32) op.results = {add_term(op, {Function::cast, result, {op.results.front()}})};
   return apply(std::move(op), std::move(inputs), {result, shape});
 }
-
-#define TROUPE_DEFINE_unary(name)
-#define TROUPE_DEFINE_binary(name)
-#define TROUPE_DEFINE_comparison(name)
-#define TROUPE_DEFINE_inner2(name) \
-  Tensor name(const Tensor& a, const Tensor& b) { return apply_function(Function::name, {a, b}); }
-#define TROUPE_DEFINE_inner3(name)
-#define TROUPE_FUNCTION(name, form, ...) TROUPE_DEFINE_##form(name)
-#include "troupe/ops/functions.def"
-
-Elementwise conversion(DType from, DType to) {
-  Elementwise op;
-  op.function = Function::cast;
-  op.results = {add_term(op, {Function::input, from})};
-  if (from != to) op.results = {add_term(op, {Function::cast, to})};
-  return op;
-}
-
-}  // namespace
 
 int arity(Function function) { return arity(entry(function).form); }
 
@@ -123,6 +126,7 @@ std::vector<Tensor> Elementwise::gradient(const Backward& backward) const {
   const auto argument = [&](std::size_t i) { return i < backward.inputs.size() ? backward.inputs[i] : Tensor(); };
   const Tensor a = argument(0);
   const Tensor b = argument(1);
+  const Tensor c = argument(2);
   const Tensor& y = backward.outputs.front();
   const Tensor& g = backward.gradients.front();
   switch (function) {  // NOLINTBEGIN(bugprone-branch-clone)

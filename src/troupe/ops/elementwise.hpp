@@ -45,6 +45,36 @@ Tensor where(const Tensor& condition, const TensorOrNumber& a, const TensorOrNum
 /// The values as another dtype. Floats are cut towards zero to become integers.
 Tensor cast(const Tensor& x, DType dtype);
 
+/// a to the power of b. The result is an integer only for an integer tensor and a plain integer b that is not negative.
+Tensor pow(const TensorOrNumber& a, const TensorOrNumber& b);
+
+/// x, kept within bounds. Where they cross, `high` wins.
+Tensor clamp(const Tensor& x, const TensorOrNumber& low, const TensorOrNumber& high);
+Tensor clamp_min(const Tensor& x, const TensorOrNumber& low);
+Tensor clamp_max(const Tensor& x, const TensorOrNumber& high);
+
+/// The logit of x, kept within [eps, 1 - eps].
+Tensor logit(const Tensor& x, double eps);
+
+/// The first derivative of lgamma, and the derivative of that of an order from 0 to 100.
+Tensor digamma(const Tensor& x);
+Tensor polygamma(int order, const Tensor& x);
+
+/// The logarithm of the multivariate gamma function, for x above (dimensions - 1) / 2.
+Tensor multigammaln(const Tensor& x, int dimensions);
+
+/// A tensor like x that holds one value.
+Tensor fill(const Tensor& x, double value);
+
+Tensor logical_not(const Tensor& x);
+Tensor logical_xor(const Tensor& a, const Tensor& b);
+Tensor isnan(const Tensor& x);
+Tensor isinf(const Tensor& x);
+Tensor isfinite(const Tensor& x);
+
+inline Tensor operator!(const Tensor& a) { return logical_not(a); }
+inline Tensor operator&&(const Tensor& a, const Tensor& b) { return logical_and(a, b); }
+inline Tensor operator||(const Tensor& a, const Tensor& b) { return logical_or(a, b); }
 inline Tensor operator-(const Tensor& a) { return neg(a); }
 inline Tensor operator+(const TensorOrNumber& a, const TensorOrNumber& b) { return add(a, b); }
 inline Tensor operator-(const TensorOrNumber& a, const TensorOrNumber& b) { return sub(a, b); }

@@ -1,6 +1,7 @@
 #include "troupe/ops/normalization.hpp"
 
 #include "troupe/graph/detail/node.hpp"
+#include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/normalization.hpp"
 #include "troupe/ops/detail/shaping.hpp"
@@ -94,6 +95,30 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   detail::expect_channels(x, {weight, bias, mean, variance});
   const Tensor scale = weight * rsqrt(variance + eps);
   return detail::channels_first(cast(((detail::channels_last(x) - mean) * scale) + bias, x.dtype()));
+}
+
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight, const Tensor& bias, double eps) {
+  detail::expect(is_floating(x.dtype()) && x.rank() >= 2 && groups >= 1 && x.size(1) % groups == 0, "group_norm",
+                 "floating-point x[batch, channels, ...] with " + std::to_string(groups) + " equal groups of channels",
+                 {x});
+  const auto per_channel = [&](const Tensor& values) {
+    detail::expect(values.shape() == Shape{x.size(1)}, "group_norm", "x[batch, channels, ...] and a value a channel",
+                   {x, values});
+    Shape shape(x.rank() - 1, 1);
+    shape.front() = x.size(1);
+    return reshape(values, shape);
+  };
+  const std::int64_t width = element_count(std::span(x.shape()).subspan(1)) / groups;
+  const Tensor rows = reshape(x, {x.size(0) * groups, width});
+  Tensor y = reshape(layer_norm(rows, ones({width}, {x.device(), DType::f32}), {}, eps), x.shape());
+  if (weight.defined()) y = y * per_channel(weight);
+  return cast(bias.defined() ? y + per_channel(bias) : y, x.dtype());
+}
+
+Tensor instance_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double eps) {
+  detail::expect(is_floating(x.dtype()) && x.rank() >= 3, "instance_norm",
+                 "floating-point x[batch, channels, ...] with a spatial dimension", {x});
+  return group_norm(x, x.size(1), weight, bias, eps);
 }
 
 }  // namespace troupe

@@ -25,4 +25,12 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias = {}
 /// Divides each row of x[..., width] by the root of its mean square, then scales it by weight[width].
 Tensor rms_norm(const Tensor& x, const Tensor& weight, double eps = 1e-5);
 
+/// Normalises each group of neighbouring channels in each sample of x[batch, channels, ...], then applies
+/// weight[channels] and bias[channels], if there are any.
+Tensor group_norm(const Tensor& x, std::int64_t groups, const Tensor& weight = {}, const Tensor& bias = {},
+                  double eps = 1e-5);
+
+/// The same, with a group for each channel.
+Tensor instance_norm(const Tensor& x, const Tensor& weight = {}, const Tensor& bias = {}, double eps = 1e-5);
+
 }  // namespace troupe

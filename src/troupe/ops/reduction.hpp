@@ -13,7 +13,36 @@ Tensor sum(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
 Tensor mean(const Tensor& x);
 Tensor mean(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
 
-/// The i32 index of the first largest element along a dimension. A NaN counts as the largest.
+/// The product. Integers and bools give i32.
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
+
+/// The variance and its root: the squared distances from the mean, divided by their count less `correction`.
+Tensor var(const Tensor& x);
+Tensor var(const Tensor& x, const std::vector<int>& dims, bool keep_dims = false, double correction = 1);
+Tensor stddev(const Tensor& x);
+Tensor stddev(const Tensor& x, const std::vector<int>& dims, bool keep_dims = false, double correction = 1);
+
+/// log(sum(exp(x))), without overflow.
+Tensor logsumexp(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
+
+/// The largest or smallest element, or NaN if there is one. Equal ones share the gradient.
+Tensor amax(const Tensor& x);
+Tensor amax(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
+Tensor amin(const Tensor& x);
+Tensor amin(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
+
+/// Whether any, or every, element is other than zero.
+Tensor any(const Tensor& x);
+Tensor any(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
+Tensor all(const Tensor& x);
+Tensor all(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
+
+/// The i32 index of the first largest, or smallest, element along a dimension. A NaN beats all others.
 Tensor argmax(const Tensor& x, int dim);
+Tensor argmin(const Tensor& x, int dim);
+
+/// The running sums along a dimension. Integers and bools give i32.
+Tensor cumsum(const Tensor& x, int dim);
 
 }  // namespace troupe

@@ -180,4 +180,52 @@ Tensor concat(const std::vector<Tensor>& parts, int dim) {
   return detail::apply(detail::Concat(dim), std::move(inputs), type);
 }
 
+Tensor unsqueeze(const Tensor& x, int dim) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + detail::resolve_dim("unsqueeze", dim, x.rank() + 1), 1);
+  return reshape(x, shape);
+}
+
+Tensor squeeze(const Tensor& x, int dim) {
+  Shape shape = x.shape();
+  dim = detail::resolve_dim("squeeze", dim, x.rank());
+  if (shape[dim] == 1) shape.erase(shape.begin() + dim);
+  return reshape(x, shape);
+}
+
+Tensor stack(const std::vector<Tensor>& parts, int dim) {
+  expect(!parts.empty(), "stack", "at least one tensor");
+  dim = detail::resolve_dim("stack", dim, parts.front().rank() + 1);
+  std::vector<Tensor> layers;
+  layers.reserve(parts.size());
+  for (const Tensor& part : parts) {
+    expect(part.shape() == parts.front().shape(), "stack", "tensors of one shape", {parts.front(), part});
+    layers.push_back(unsqueeze(part, dim));
+  }
+  return concat(layers, dim);
+}
+
+std::vector<Tensor> unbind(const Tensor& x, int dim) {
+  dim = detail::resolve_dim("unbind", dim, x.rank());
+  if (x.size(dim) == 0) return {};
+  std::vector<Tensor> parts = split(x, Shape(x.size(dim), 1), dim);
+  for (Tensor& part : parts) part = squeeze(part, dim);
+  return parts;
+}
+
+Tensor repeat(const Tensor& x, const Shape& counts) {
+  expect(std::ssize(counts) >= x.rank() && std::ranges::all_of(counts, [](std::int64_t count) { return count >= 0; }),
+         "repeat", "a count for each dimension, and none negative", {x});
+  Shape sizes = x.shape();
+  sizes.insert(sizes.begin(), counts.size() - sizes.size(), 1);
+  Shape single;
+  Shape copies;
+  for (std::size_t d = 0; d < sizes.size(); ++d) {
+    single.insert(single.end(), {1, sizes[d]});
+    copies.insert(copies.end(), {counts[d], sizes[d]});
+    sizes[d] = element_count(std::span(copies).last(2));
+  }
+  return reshape(expand(reshape(x, single), copies), sizes);
+}
+
 }  // namespace troupe

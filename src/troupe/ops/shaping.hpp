@@ -1,7 +1,7 @@
 #pragma once
 
-// Ops that rearrange elements. A negative dimension counts from the end. All but `concat` cost nothing where the op
-// that takes their result can read it in place.
+// Ops that rearrange elements. A negative dimension counts from the end. All but `concat`, `stack` and `repeat` cost
+// nothing where the op that takes their result can read it in place.
 
 #include "troupe/graph/tensor.hpp"
 
@@ -28,5 +28,18 @@ std::vector<Tensor> split(const Tensor& x, const std::vector<std::int64_t>& size
 Tensor slice(const Tensor& x, int dim, std::int64_t begin, std::int64_t end);
 
 Tensor concat(const std::vector<Tensor>& parts, int dim);
+
+/// Adds a dimension of size 1, which is dimension `dim` of the result.
+Tensor unsqueeze(const Tensor& x, int dim);
+
+/// Drops a dimension if it has size 1.
+Tensor squeeze(const Tensor& x, int dim);
+
+/// Joins tensors of one shape along a new dimension; and takes them apart again.
+Tensor stack(const std::vector<Tensor>& parts, int dim = 0);
+std::vector<Tensor> unbind(const Tensor& x, int dim = 0);
+
+/// Copies of x side by side, so many along each dimension. Further counts in front add dimensions.
+Tensor repeat(const Tensor& x, const Shape& counts);
 
 }  // namespace troupe

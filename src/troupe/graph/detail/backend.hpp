@@ -36,7 +36,8 @@ struct Addresses {
 /// An op made ready for its operands. Running it queues work on its back end and allocates nothing.
 struct Kernel {
   std::function<void(const Addresses&)> run;
-  std::size_t scratch = 0;  ///< Bytes that it needs while it runs.
+  std::size_t scratch = 0;     ///< Bytes that it needs while it runs.
+  std::string_view algorithm;  ///< The one that it uses, if its op lets users choose.
 };
 
 /// A point in a back end's queue.

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "troupe/core/error.hpp"
+#include "troupe/ops/elementwise.hpp"
 
 namespace troupe::detail {
 
@@ -37,5 +40,20 @@ Shape broadcast_shape(std::string_view op, const Shape& a, const Shape& b) {
   }
   return result;
 }
+
+Shape resolve_sizes(std::string_view op, std::string_view what, const Sizes& sizes, int dims, std::int64_t least) {
+  Shape all = sizes.values.size() == 1 ? Shape(dims, sizes.values.front()) : sizes.values;
+  if (std::ssize(all) != dims ||
+      std::ranges::any_of(all, [&](std::int64_t size) { return size < least || size > INT32_MAX; })) {
+    throw InputError(
+        fmt::format("{}: expected {} from {} to {}, one for all {} spatial dimensions or one for each, got {}", op,
+                    what, least, INT32_MAX, dims, to_string(sizes.values)));
+  }
+  return all;
+}
+
+Tensor widened(const Tensor& x) { return cast(x, is_floating(x.dtype()) ? DType::f32 : DType::i32); }
+
+DType float_dtype_of(const Tensor& x) { return is_floating(x.dtype()) ? x.dtype() : x.device().default_float; }
 
 }  // namespace troupe::detail

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "troupe/graph/tensor.hpp"
+#include "troupe/ops/sizes.hpp"
 
 namespace troupe::detail {
 
@@ -15,5 +16,14 @@ int resolve_dim(std::string_view op, int dim, int rank);
 
 /// The shape that both broadcast to.
 Shape broadcast_shape(std::string_view op, const Shape& a, const Shape& b);
+
+/// A size for each of so many spatial dimensions, none below `least`. `what` names the setting.
+Shape resolve_sizes(std::string_view op, std::string_view what, const Sizes& sizes, int dims, std::int64_t least);
+
+/// As f32 if it is floating-point, else as i32.
+Tensor widened(const Tensor& x);
+
+/// The dtype of a function of x that is not an integer.
+DType float_dtype_of(const Tensor& x);
 
 }  // namespace troupe::detail

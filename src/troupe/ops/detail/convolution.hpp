@@ -7,17 +7,32 @@
 
 namespace troupe::detail {
 
-/// Ties x[n, h, w, in], weight[out, h, w, in] and y[n, h, w, out] together. Given two of them (or their gradients), in
-/// that order, it computes the third.
+/// With a size for each of two or three spatial dimensions.
+struct ConvolutionSettings {
+  Shape stride;
+  Shape padding;
+  Shape dilation;
+  std::int64_t groups = 1;
+  std::optional<ConvolutionAlgorithm> algorithm;
+};
+
+/// Ties x[n, ..., in], weight[out, ..., in / groups] and y[n, ..., out] together. Given two of them (or their
+/// gradients), in that order, it computes the third. Its kernels name their algorithm.
 struct Convolution final : Op {
   enum class Result : std::uint8_t { x, weight, y };
 
   Result result;
-  ConvolutionOptions options;
+  ConvolutionSettings settings;
 
-  Convolution(Result result, const ConvolutionOptions& options) : result(result), options(options) {}
+  Convolution(Result result, ConvolutionSettings settings) : result(result), settings(std::move(settings)) {}
   std::string name() const override;
   std::vector<Tensor> gradient(const Backward& backward) const override;
+
+  /// An operand with its dimensions in the order in which the libraries describe it.
+  static View channels_second(const View& view);
+
+  /// Throws the InputError for an algorithm that was asked for and is not there.
+  [[noreturn]] void refuse_algorithm(std::string_view library, const View& x) const;
 
   /// x, weight and y, picked from a list of inputs and one of outputs.
   template <class List>

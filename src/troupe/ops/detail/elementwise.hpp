@@ -4,6 +4,10 @@
 
 #include "troupe/graph/detail/op.hpp"
 
+namespace troupe {
+struct TensorOrNumber;
+}
+
 namespace troupe::detail {
 
 enum class Function : std::uint8_t {
@@ -17,7 +21,7 @@ enum class Function : std::uint8_t {
 
 /// As functions.def describes them.
 enum class Form : std::uint8_t { leaf, unary, binary, comparison, inner2, inner3 };
-enum class Domain : std::uint8_t { numbers, floats };
+enum class Domain : std::uint8_t { numbers, floats, fractions };
 
 /// How many earlier terms a term refers to.
 constexpr int arity(Form form) {
@@ -57,6 +61,9 @@ struct Elementwise final : Op {
   bool writes(const View& /*view*/) const override { return true; }
   bool may_overwrite(int /*input*/, int /*output*/) const override { return true; }
 };
+
+/// An entry of functions.def on arguments that it broadcasts and promotes.
+Tensor apply_function(Function function, const std::vector<TensorOrNumber>& arguments);
 
 /// A scalar that is known without running anything.
 Tensor constant(double value, DType dtype, Device device);

@@ -4,8 +4,10 @@
 
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/convolution.hpp"
+#include "troupe/ops/detail/custom.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/embedding.hpp"
+#include "troupe/ops/detail/indexed.hpp"
 #include "troupe/ops/detail/loss.hpp"
 #include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/normalization.hpp"

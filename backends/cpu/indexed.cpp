@@ -1,0 +1,31 @@
+#include "backends/cpu/kernels.hpp"
+#include "troupe/ops/detail/bodies/all.hpp"
+
+namespace troupe::cpu {
+namespace {
+
+/// The arguments are copies, which no store of the body can alias.
+template <class Body>
+void call_each(Body body, Pointers at, Grid grid, Index begin, Index end) {
+  Index i = begin / grid.inner / grid.middle;
+  Index j = begin / grid.inner % grid.middle;
+  Index k = begin % grid.inner;
+  for (Index left = end - begin; left > 0; k = 0) {
+    const Index stop = std::min(grid.inner, k + left);
+    for (left -= stop - k; k < stop; ++k) body(at, i, j, k);
+    if (++j == grid.middle) j = 0, ++i;
+  }
+}
+
+}  // namespace
+
+Kernel indexed(const Indexed& op, const Operands& /*operands*/, Context& context) {
+  return AllBodies::visit(op, [&](const auto& body) {
+    return Kernel{[&context, body, grid = op.grid](const Addresses& at) {
+      context.parallel(grid.size(), grid.cost,
+                       [&](Index begin, Index end) { call_each(body, Pointers(at), grid, begin, end); });
+    }};
+  });
+}
+
+}  // namespace troupe::cpu

@@ -1,0 +1,56 @@
+#pragma once
+
+// Writes a kernel for each chain of elementwise terms. Sizes and strides are its arguments, so one kernel serves every
+// shape of the same rank and pattern. Nothing here needs CUDA.
+
+#include <algorithm>
+#include <numeric>
+
+#include "troupe/graph/detail/backend.hpp"
+#include "troupe/ops/detail/elementwise.hpp"
+
+namespace troupe::cuda {
+
+using namespace detail;
+
+/// How the operands are walked: each thread takes `width` neighbours along the last dimension.
+struct Walk {
+  static constexpr int threads = 256;  ///< In a block.
+
+  std::vector<View> views;  ///< Inputs, then outputs.
+  int width = 1;
+
+  explicit Walk(const Operands& operands) : views(operands.inputs) {
+    views.insert(views.end(), operands.outputs.begin(), operands.outputs.end());
+    coalesce(views);
+    const bool narrow = std::ranges::any_of(
+        views, [](const View& view) { return size_of(view.dtype) < 4 && view.strides.back() == 1; });
+    width = static_cast<int>(std::gcd(shape().back(), std::int64_t{narrow ? 8 : 4}));
+  }
+
+  const Shape& shape() const { return views.front().shape; }
+  int rank() const { return views.front().rank(); }
+  std::int64_t packs() const { return views.front().size() / width; }
+
+  /// Whether a thread's elements can be moved as one vector.
+  bool packed(const View& view) const {
+    return view.strides.back() == 1 && view.offset % width == 0 &&
+           std::all_of(view.strides.begin(), view.strides.end() - 1,
+                       [&](std::int64_t stride) { return stride % width == 0; });
+  }
+
+  /// The kernel's one argument: the operands' addresses, left open here, then `packs`, the sizes, and the strides.
+  std::vector<std::uint64_t> words() const {
+    std::vector<std::uint64_t> all(views.size());
+    all.push_back(packs());
+    all.insert(all.end(), shape().begin(), shape().end());
+    all.back() /= width;
+    for (const View& view : views) all.insert(all.end(), view.strides.begin(), view.strides.end());
+    return all;
+  }
+};
+
+/// The source of the kernel `elementwise`.
+std::string write_kernel(const Elementwise& op, const Walk& walk);
+
+}  // namespace troupe::cuda

@@ -1,0 +1,30 @@
+#include "backends/cuda/device.cuh"
+#include "troupe/ops/detail/bodies/all.hpp"
+
+namespace troupe::cuda {
+namespace {
+
+constexpr int threads = 128;
+
+template <class Body>
+__global__ void __launch_bounds__(threads) call_each(Body body, Pointers at, Grid grid) {
+  const Index index = thread_index();
+  if (index >= grid.size()) return;
+  const Index line = index / grid.inner;
+  body(at, line / grid.middle, line % grid.middle, index % grid.inner);
+}
+
+template <class Body>
+Kernel make(const Body& body, Grid grid, const Context& context) {
+  return {[=, &context](const Addresses& at) {
+    launch(context, call_each<Body>, divide_up(grid.size(), threads), threads, body, Pointers(at), grid);
+  }};
+}
+
+}  // namespace
+
+Kernel indexed(const Indexed& op, const Operands& /*operands*/, Context& context) {
+  return AllBodies::visit(op, [&](const auto& body) { return make(body, op.grid, context); });
+}
+
+}  // namespace troupe::cuda

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "troupe/ops/detail/bodies/ctc.hpp"
+#include "troupe/ops/detail/bodies/indexing.hpp"
+#include "troupe/ops/detail/bodies/polygamma.hpp"
+#include "troupe/ops/detail/bodies/sorting.hpp"
+
+namespace troupe::detail {
+
+template <class... Bodies>
+struct BodyList {
+  /// The kernel that `make` returns for the op's body, which it is given with its own type.
+  template <class Make>
+  static Kernel visit(const Indexed& op, const Make& make) {
+    Kernel kernel;
+    const auto take = [&](const auto* body) {
+      if (body != nullptr) kernel = make(*body);
+    };
+    (take(std::any_cast<Bodies>(&op.body)), ...);
+    ensure(kernel.run != nullptr, "every body is listed");
+    return kernel;
+  }
+};
+
+using AllBodies = BodyList<Gather<std::uint8_t>, Gather<std::uint16_t>, Gather<std::uint32_t>, Scatter<float>,
+                           Scatter<std::uint32_t>, Scan<float, double>, Scan<std::uint32_t, std::uint32_t>, Resample,
+                           SortRuns, MergeRuns, Polygamma, CtcPaths, CtcSlopes>;
+
+}  // namespace troupe::detail
