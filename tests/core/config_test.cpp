@@ -115,6 +115,12 @@ TEST(Config, APathStartsAtTheFileOrForAnOverrideAtTheCurrentFolder) {
   EXPECT_EQ(Config::parse(config.to_toml(), "/elsewhere/job.toml").path("a"), folder.path() / "link/data");
 }
 
+TEST(Config, QuotedNumbersAndPathsFromWindowsGetAdvice) {
+  const auto config = Config::parse("seed = '1'\na = \"data\\train.csv\"\nb = 'data\\x.csv'");
+  EXPECT_THAT(refusal([&] { config.get<int>("seed"); }), EndsWith("; leave out the quotes"));
+  for (const char* key : {"a", "b"}) EXPECT_THAT(refusal([&] { config.path(key); }), EndsWith("/ between its folders"));
+}
+
 TEST(Config, WritesTheJobInFull) {
   auto config = Config::parse("[train]\nbatch = 8\n[optimizer]\nlr = 1");
   config.get<std::int64_t>("seed", 0);

@@ -151,7 +151,12 @@ std::optional<T> Config::find(std::string_view key) const {
   if constexpr (std::is_same_v<T, std::string>) {
     if (!value) value = entry->typed;  // As in `--set data.path=2024`.
   }
-  if (!value) document_->refuse(key, detail::TomlCast<T>::expected());
+  if (!value) {
+    const auto* const text = std::get_if<std::string>(&entry->value.held);
+    const auto unquoted = text != nullptr ? detail::parse_toml_value(*text) : std::nullopt;
+    const bool fits = unquoted && detail::TomlCast<T>::from(*unquoted);
+    document_->refuse(key, fmt::format("{}{}", detail::TomlCast<T>::expected(), fits ? "; leave out the quotes" : ""));
+  }
   entry->value = detail::TomlCast<T>::to(*value);  // So that jobs that differ only as 1 and 1.0 have equal entries.
   return value;
 }
@@ -190,6 +195,10 @@ fs::path Config::path(std::string_view key) const {
   require(!text.empty() && text.find('\0') == std::string::npos, key, "a path");
   Document::Entry& entry = *document_->ask(key);
   fs::path path = resolve(text, entry.typed ? document_->current_folder : document_->file_folder);
+  // Between double quotes, the \t of a path from Windows has become a tab.
+  if (std::error_code fault; text.find_first_of("\\\b\t\n\f\r") != std::string::npos && !fs::exists(path, fault)) {
+    document_->refuse(key, "a path with / between its folders");
+  }
   require(path.is_absolute(), key, "an absolute path, since the current folder has been removed");
   require(detail::is_utf8(path.native()), key, "a path whose folders all have names in UTF-8");
   entry.value = {path.string()};

@@ -93,7 +93,8 @@ std::string_view advice(std::string_view line, std::string_view description) {
   const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
   if (has("“") || has("”") || has("‘") || has("’")) return "; use straight quotes";
   if (has("\u00A0")) return "; the line holds a no-break space";
-  if (has("\\")) return "; write a path with / or between single quotes";
+  if (has("\\")) return "; write a path with /, and other text with \\ between single quotes";
+  if (has("```")) return "; remove the lines with ```";
   if (!has("=")) return has("[") ? "" : "; expected key = value, [section] or # comment";
   if (has("True") || has("False") || has("TRUE") || has("FALSE")) return "; write true or false in lower case";
   if (has("\"") || has("'") || has("[")) return "";
