@@ -86,6 +86,8 @@ const std::vector<Form> forms = {
     {"HeaderInOtherCaseWithSpaces", with({{"size,town,y", " SIZE ,Town  , Y"}})},
     {"HeaderRepeated", with({{"\n20", "\n\xEF\xBB\xBFsize,town,y\n20"}})},
     {"CategoryInOtherCase", with({{"20,Köln", "20,KÖLN"}})},
+    {"CategoryWithAPeriod", with({{"20,Köln", "20,Köln."}})},
+    {"MarkdownFence", "```csv\n" + clean + "```\n"},
     {"SeparatorEndsEachRow", with({{"\n", ",\n"}})},
     {"SeparatorEndsEachRowButTheHeader", with({{"a\n", "a,\n"}, {"b\n", "b,\n"}})},
     {"OtherOrderOfColumns", "y,town,size\na,Köln,1234.5\nb,Le Mans,-0.25\nb,Köln,20\n"},
@@ -117,7 +119,7 @@ const std::vector<Form> faults = {
     {"BeyondFloats", with({{"20", "1e39"}}), "ignore = ['size']", R"(t.csv:4: column "size" holds "1e39")"},
     {"Currency", "x,y\n$5,a\n$6.50,b\n", "", R"(t.csv:2: column "x" holds "$5", expected a plain number)"},
     {"UnitInEachCell", "x,y\n5 kg,a\n6 kg,b\n", "categorical = ['x']", R"(t.csv:2: column "x" holds "5 kg")"},
-    {"RowOfUnits", with({{"y\n", "y\nkm2,,\n"}}), "", R"(t.csv:2: column "y" is empty)"},
+    {"RowOfUnits", with({{"y\n", "y\nkm2,name,kind\n"}}), "", R"(t.csv:2: column "size" holds "km2")"},
     {"LeadingZeros", with({{"20", "020"}}), "numeric = ['size']", R"(t.csv:4: column "size" holds "020")"},
     {"DayOrMonthFirst", "x,y\n01/02/2024,a\n03/02/2024,b\n", "categorical = ['x']",
      R"(t.csv:2: column "x" holds "01/02/2024", expected a date)"},
@@ -152,6 +154,7 @@ TEST_F(CsvFile, OtherNumbersTellWhatAMarkBeforeThreeDigitsMeans) {
   EXPECT_EQ(first_target("x;y\n1;1.125\n2;7,5\n"), 1125);
   EXPECT_EQ(first_target("x;y\n1;1,125\n2,5;7\n"), 1.125);
   EXPECT_EQ(first_target("x;y\n1;1,125\n0.125;7\n"), 1125);
+  EXPECT_EQ(rows("unused,x,y\n\"0,5\",1.000,a\n\"0,5\",3.000,b\n"), (Matrix{{-1, 0}, {1, 1}}));
 }
 
 TEST_F(CsvFile, BetweenTabsATextMayBeginWithAQuotation) {

@@ -159,6 +159,10 @@ TEST_F(Csv, ATextIsItsCommonWordsAndElseItsLetters) {
             (Matrix{{8, 1, 0, 0, 0, 0}, {1, 0, 0, 0, 0, 0}, {1, 1, 6, 0, 0, 0}}));
 }
 
+TEST_F(Csv, AColumnOfTextNeedsText) {
+  EXPECT_THAT(fault_of([&] { read("text,y\n,a\n,b\n", "text = 'text'", 5); }), HasSubstr("holds no text"));
+}
+
 TEST_F(Csv, TextsToPredictForMayStandOneToALine) {
   const data::Splits splits = read(texts, "text = 'text'", 2);
   const auto file = folder.write("new.txt", "the, text, cat\r\n\r\n\"cat\r\ntext\r\n");

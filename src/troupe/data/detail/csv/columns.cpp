@@ -84,24 +84,25 @@ void refuse_totals(const Table& table, std::string_view text) {
   table.refuse(last, column, "so this row seems to sum up the others; remove it, or move it up if it is data");
 }
 
-Numbers::Numbers(const Table& table, std::span<const std::size_t> columns, const Conventions& conventions,
-                 Source source)
-    : table_(table), conventions_(conventions), source_(source) {
-  std::set<char> marks;
-  for (const std::size_t column : columns) {
-    if (const auto mark = shown_mark(table, column, conventions)) marks.insert(shown_marks_[column] = *mark);
+std::optional<char> Numbers::common_mark() const {
+  if (!marks_) {
+    marks_.emplace();
+    for (std::size_t column = 0; column < table_.columns(); ++column) {
+      const auto mark = shown_mark(table_, column, conventions_);
+      if (mark && kind_of(table_, column, conventions_) == Kind::number) marks_->insert(*mark);
+    }
   }
-  if (marks.size() == 1) common_mark_ = *marks.begin();
+  return marks_->size() == 1 ? std::optional(*marks_->begin()) : std::nullopt;
 }
 
 char Numbers::decimal_mark(std::size_t column) const {
   if (conventions_.decimal && source_ == Source::job) return *conventions_.decimal;
-  if (const auto own = shown_marks_.find(column); own != shown_marks_.end()) return own->second;
-  if (common_mark_) return *common_mark_;
+  if (const auto own = shown_mark(table_, column, conventions_)) return *own;
   for (std::size_t row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     if (!has_mark(cell) || conventions_.is_missing(cell) || !parse_number(cell, '.') || !parse_number(cell, ','))
       continue;
+    if (const auto common = common_mark()) return *common;
     // Those who write decimal commas do not put commas between fields.
     if (table_.separator() == ',' && cell.find(',') == std::string_view::npos) continue;
     if (conventions_.decimal) return *conventions_.decimal;
@@ -151,7 +152,10 @@ void Numbers::refuse(std::size_t row, std::size_t column, Kind kind, char mark) 
 
 std::string loose_key(std::string_view name) {
   const auto number = name.size() <= 15 ? parse_any_number(name) : std::nullopt;  // Longer ones would be rounded.
-  return number ? fmt::format("{}", *number) : folded(name);
+  if (number) return fmt::format("{}", *number);
+  std::string key = folded(name);
+  if (key.size() > 1 && key.ends_with('.')) key.pop_back();
+  return key;
 }
 
 Names::Names(std::vector<std::string> names) : names_(std::move(names)) {

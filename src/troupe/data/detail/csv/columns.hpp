@@ -3,6 +3,7 @@
 // What a whole column means: numbers, dates or names.
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 
 #include "troupe/data/detail/csv/table.hpp"
@@ -34,23 +35,23 @@ void refuse_totals(const Table& table, std::string_view text);
 /// Reads columns of numbers or dates, in which NaN stands for a missing value.
 class Numbers {
  public:
-  /// `columns` are all that hold numbers: where one does not show its decimal mark, the others may.
-  Numbers(const Table& table, std::span<const std::size_t> columns, const Conventions& conventions, Source source);
+  Numbers(const Table& table, const Conventions& conventions, Source source)
+      : table_(table), conventions_(conventions), source_(source) {}
 
   std::vector<double> read(std::size_t column, Kind kind) const;
 
  private:
   char decimal_mark(std::size_t column) const;
+  std::optional<char> common_mark() const;
   [[noreturn]] void refuse(std::size_t row, std::size_t column, Kind kind, char mark) const;
 
   const Table& table_;
   const Conventions& conventions_;
   Source source_;
-  std::unordered_map<std::size_t, char> shown_marks_;
-  std::optional<char> common_mark_;
+  mutable std::optional<std::set<char>> marks_;  ///< Those that columns show, once one has been in doubt.
 };
 
-/// What two spellings of one category have in common, be they "Yes" and "YES", or "1" and "1.0".
+/// What two spellings of one category have in common, be they "Yes" and "YES.", or "1" and "1.0".
 std::string loose_key(std::string_view name);
 
 /// Numbered categories or classes.

@@ -167,12 +167,7 @@ data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) 
 
 std::shared_ptr<const data::Dataset> TablePreparation::samples(const Table& table, Source source,
                                                                bool with_label) const {
-  std::vector<std::size_t> numeric;
-  if (with_label && schema_.label.kind == Kind::number) numeric.push_back(table.column(schema_.label.name));
-  for (const Column& input : schema_.inputs) {
-    if (input.kind == Kind::number) numeric.push_back(table.column(input.name));
-  }
-  const Numbers numbers(table, numeric, schema_.conventions, source);
+  const Numbers numbers(table, schema_.conventions, source);
   auto targets = with_label ? read_targets(table, schema_, numbers) : std::vector<std::uint32_t>(table.rows());
   return std::make_shared<Rows>(
       signature_, schema_.text ? read_tokens(table, *schema_.text) : read_features(table, schema_, numbers),

@@ -69,17 +69,10 @@ class Learner {
 
   Schema learn() const {
     Schema schema{.conventions = conventions_};
-    const Kind label = label_kind();
-    const auto inputs = options_.text.empty() ? input_kinds() : std::map<std::size_t, Kind>();
-    std::vector<std::size_t> numeric;
-    if (label == Kind::number) numeric.push_back(label_);
-    for (const auto [column, kind] : inputs) {
-      if (kind == Kind::number) numeric.push_back(column);
-    }
-    const Numbers numbers(table_, numeric, conventions_, Source::job);
-    schema.label = learn_label(label, numbers);
+    const Numbers numbers(table_, conventions_, Source::job);
+    schema.label = learn_label(label_kind(), numbers);
     if (options_.text.empty()) {
-      schema.inputs = learn_inputs(inputs, numbers);
+      schema.inputs = learn_inputs(input_kinds(), numbers);
     } else {
       schema.text = learn_text();
     }
@@ -245,6 +238,9 @@ class Learner {
     std::vector<std::string_view> texts;
     texts.reserve(training_.size());
     for (const std::size_t row : training_) texts.push_back(table_.cell(row, column));
+    if (std::ranges::all_of(texts, &std::string_view::empty)) {
+      table_.refuse_header(fmt::format("column {} holds no text; name another in data.text", shown(options_.text)));
+    }
     return {.name = std::string(table_.name(column)),
             .context = options_.context,
             .words = Words::learn(texts, options_.vocabulary)};

@@ -165,7 +165,8 @@ void Table::read_rows(const Header& header) {
   Records records = header.below;
   for (Fields row; records.next(row);) {
     if (!records.fault.empty()) refuse_line(records.line, records.fault);
-    if (repeats(row, names_)) continue;  // As where files have been joined.
+    if (repeats(row, names_)) continue;                // As where files have been joined.
+    if (row.size() == 1 && row[0] == "```") continue;  // The end of a table that was copied from Markdown.
     if (row.size() < columns() || row.width() > columns()) refuse_count(records.line, row.size());
     if (row.size() > header.names.size() && first_longer == 0)
       std::tie(first_longer, longer) = std::pair(records.line, row.size());
