@@ -1,0 +1,250 @@
+#include <zlib.h>
+
+#include <cmath>
+
+#include "tests/core/fixtures.hpp"
+#include "tests/data/pictures.hpp"
+#include "tests/fuzz/targets.hpp"
+#include "troupe/core/detail/encoding.hpp"
+#include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/json.hpp"
+#include "troupe/data/detail/csv/samples.hpp"
+#include "troupe/data/detail/csv_keys.hpp"
+#include "troupe/data/detail/image_keys.hpp"
+#include "troupe/data/detail/image_transform.hpp"
+#include "troupe/data/idx.hpp"
+#include "troupe/data/tokenizer.hpp"
+#include "troupe/store/safetensors.hpp"
+#include "troupe/store/weights.hpp"
+
+namespace troupe::fuzz {
+namespace {
+
+using namespace std::string_literals;
+using detail::ensure;
+using detail::Json;
+
+const test::ScratchFolder& folder() {
+  static const test::ScratchFolder one;
+  return one;
+}
+
+std::filesystem::path write(const std::string& name, std::string_view content) {
+  std::filesystem::remove(folder().path() / name);  // ext4 waits for the disk when a file is written over.
+  return folder().write(name, content);
+}
+
+/// What a job and a later `predict` ask of any data.
+void use(const data::Splits& splits, decltype(detail::csv_preparation)& restore) {
+  for (const auto& samples : {splits.train, splits.valid}) {
+    if (!samples) continue;
+    samples->fingerprint();
+    for (const std::int64_t index : {std::int64_t{0}, samples->size() - 1}) {
+      const auto [input, target] = samples->sample(index);
+      ensure(input.type() == splits.preparation->signature().input, "a sample is as its signature says");
+      ensure(input.type().dtype != DType::f32 ||
+                 std::ranges::all_of(input.values<float>(), [](float x) { return std::isfinite(x); }),
+             "an input is finite");
+      const std::int64_t label = splits.classes > 0 ? target.values<std::int32_t>()[0] : -1;
+      ensure(splits.classes == 0 || (label >= 0 && label < splits.classes), "a target is one of the classes");
+    }
+  }
+  const std::string json = splits.preparation->to_json();
+  try {
+    ensure(restore(json, "saved")->to_json() == json, "a preparation is restored as it was saved");
+  } catch (const InputError& error) {
+    throw Error("a saved preparation is refused: "s + error.what());
+  }
+}
+
+void read_weights(const std::filesystem::path& file) {
+  const safetensors::Weights weights(file);
+  for (const auto& [name, entry] : weights.tensors()) {
+    if (entry.dtype.ends_with("F16") || entry.dtype == "F32") {
+      ensure(weights.read(name).type().shape == entry.shape, "a tensor has the shape that was listed");
+    }
+  }
+}
+
+void read_safetensors(std::string_view input) {
+  read_weights(write("model.safetensors", input));
+  try {
+    const NamedTensors tensors = safetensors::decode(bytes_of(input), "input");
+    ensure(safetensors::decode(safetensors::encode(tensors), "copy") == tensors,
+           "tensors are read as they were written");
+  } catch (const InputError&) {  // NOLINT(bugprone-empty-catch): it takes fewer dtypes than Weights does.
+  }
+}
+
+Seeds safetensors_seeds() {
+  const std::string header = R"({"__metadata__":{"format":"pt"},"h":{"dtype":"F16","shape":[2],"data_offsets":[0,4]},)"
+                             R"("n":{"dtype":"I64","shape":[],"data_offsets":[4,12]}})";
+  const HostTensor matrix(std::vector<float>{1, 2, 3, 4}, {2, 2});
+  return {text_of(safetensors::encode({{"a", matrix}, {"b", HostTensor(7)}, {"none", HostTensor()}})),
+          static_cast<char>(header.size()) + std::string(7, 0) + header + "0123456789ab"};
+}
+
+void read_shard_index(std::string_view input) {
+  static const auto shard = write("1.safetensors", safetensors_seeds()[0]);
+  read_weights(write("model.safetensors.index.json", input));
+}
+
+Seeds shard_index_seeds() {
+  return {R"({"metadata":{"total_size":20},"weight_map":{"a":"1.safetensors","b":"1.safetensors"}})"};
+}
+
+/// The first byte says how many of the rest are the file of labels.
+void read_idx(std::string_view input) {
+  if (input.empty()) return;
+  const std::string_view labels = input.substr(1, static_cast<unsigned char>(input[0]));
+  for (const std::string part : {"train", "t10k"}) {
+    write(part + "-labels-idx1-ubyte", labels);
+    write(part + "-images-idx3-ubyte", input.substr(1 + labels.size()));
+  }
+  use(data::idx(folder().path()), detail::idx_preparation);
+}
+
+Seeds idx_seeds() {
+  const std::string labels = "\x0A\0\0\x08\1\0\0\0\2\1\0"s;
+  const std::string images = "\0\0\x08\3\0\0\0\2\0\0\0\2\0\0\0\3"s + "twelve bytes";
+  const auto packed = folder().path() / "seed.gz";
+  gzFile file = gzopen(packed.c_str(), "wb");
+  gzwrite(file, images.data(), images.size());
+  gzclose(file);
+  return {labels + images, labels + detail::read_file(packed, 1024)};
+}
+
+/// The first byte chooses the options.
+void read_csv(std::string_view input) {
+  if (input.empty()) return;
+  data::CsvOptions options{.path = "input.csv", .label = "y"};
+  if ((input[0] & 1) != 0) options.valid = 0.25;
+  if ((input[0] & 2) != 0) options.text = "x", options.context = 8;
+  use(detail::csv::read_splits(detail::decode_text(input.substr(1), "input.csv"), options), detail::csv_preparation);
+}
+
+Seeds csv_seeds() {
+  return {"0x,c,d,y\n1.5,u,2024-01-31 09:30:00+01:00,a\n,\"v,\"\"w\",2024/02/01,b\n3e2,u,,a\n",
+          "0Title\n\nx;y\r\n1.234,5;0,5\r\n12%;7\r\n", "1\xEF\xBB\xBFx\ty\n1\t0.5\n2\t1.5\nNA\t2.5\n-4\t3.5\n",
+          "2x,y\n\"Caf\xE9,\nit's 42\",a\nb c,b\n", "0\xFF\xFEx\0,\0y\0\n\0u\0,\0u\0\n\0v\0,\0v\0\n\0"s};
+}
+
+void read_preparation(std::string_view input) {
+  const bool is_table = input.find("csv") != std::string_view::npos;
+  const auto preparation = (is_table ? detail::csv_preparation : detail::image_preparation)(input, "input");
+  static const auto table = write("new.csv", "x,c,d\n1,u,2024-01-01\n");
+  static const auto image = write("new.png", test::Picture::busy(5, 3).png());
+  if (preparation->signature().input.size() < 10000)
+    preparation->unlabelled(is_table ? table : image).samples->sample(0);
+}
+
+Seeds preparation_seeds() {
+  const std::string table = csv_seeds()[0].substr(1);
+  return {detail::csv::read_splits(table, {.label = "y"}).preparation->to_json(),
+          detail::csv::read_splits(table, {.label = "y", .text = "c", .context = 4}).preparation->to_json(),
+          R"({"kind":"images","format":1,"classes":["a","b"],"height":4,"width":6,"mean":[0.5,0.5,0],)"
+          R"("deviation":[1,1,0.25],"crop_ratio":0.9,"interpolation":"bicubic"})"};
+}
+
+/// With pre-tokenizers and added tokens of each kind that is read.
+Seeds tokenizer_seeds() {
+  return {R"({"added_tokens":[{"id":7,"content":"<|endoftext|>","lstrip":true,"rstrip":true,"normalized":false}],)"
+          R"("normalizer":null,"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true,"use_regex":true},)"
+          R"("decoder":{"type":"ByteLevel"},"model":{"type":"BPE","unk_token":"e","fuse_unk":true,)"
+          R"("vocab":{"e":0,"t":1,"r":2,"Ġ":3,"te":4,"Ġte":5,"er":6},"merges":["t e","Ġ te","e r"]}})",
+          R"({"added_tokens":[{"id":3,"content":"é 1","normalized":true}],"pre_tokenizer":{"type":"Sequence",)"
+          R"("pretokenizers":[{"type":"Digits","individual_digits":true},{"type":"ByteLevel"}]},)"
+          R"("model":{"type":"BPE","ignore_merges":true,"vocab":{"1":0,"e":1,"ee":2},"merges":[["e","e"]]}})"};
+}
+
+void read_tokenizer(std::string_view input) {
+  const auto tokenizer = data::Tokenizer::parse(std::string(input), "input");
+  const std::vector<std::int32_t> tokens = tokenizer.encode(input);
+  ensure(std::ranges::all_of(tokens, [&](std::int32_t id) { return id >= 0 && id < tokenizer.size(); }),
+         "a token lies within the vocabulary");
+  tokenizer.decode(tokens);
+}
+
+/// The tokenizer of bytes, with words cut apart, a few merges, and an added token.
+data::Tokenizer merging_tokenizer() {
+  Json json = Json::parse(data::Tokenizer().json());
+  Json& vocabulary = json["model"]["vocab"];
+  for (const std::string merge : {"e e", "t h", "th e", "Ġ the", "ee e", "Ã ©", "Ġ Ġ"}) {
+    const std::size_t id = vocabulary.size();
+    vocabulary[std::string(merge).erase(merge.find(' '), 1)] = id;
+    json["model"]["merges"].push_back(merge);
+  }
+  json["added_tokens"] = Json::array({{{"id", vocabulary.size()}, {"content", "<|end|>"}}});
+  json["pre_tokenizer"] = Json::parse(tokenizer_seeds()[1])["pre_tokenizer"];
+  return data::Tokenizer::parse(json.dump(), "merging");
+}
+
+void tokenize(std::string_view input) {
+  static const data::Tokenizer tokenizer = merging_tokenizer();
+  ensure(tokenizer.decode(tokenizer.encode(input)) == input, "tokens spell the text that they were made of");
+}
+
+Seeds text_seeds() { return {"It's the  café's 1024th\r\n\teeeee<|end|> 日本語 ½ \U0001F600 \xE2\x82"}; }
+
+void read_job(std::string_view input) {
+  const Config config = Config::parse(input);
+  config.get("seed", 0);
+  config.get("model.hidden", std::vector<std::int64_t>{1});
+  config.choice("model.kind", {"mlp", "cnn"}, "mlp");
+  config.find<double>("optimizer.lr");
+  config.find<std::string>("data.path");
+  config.reject_unknown_keys();
+  config.to_toml();
+}
+
+Seeds job_seeds() {
+  return {
+      "seed = 0x1_0 # a\r\ndata.path = \"a\\u00e9\"\noptimizer = {lr = 1e-3}\n[model]\nkind = '''cnn'''\nhidden = [1, "
+      "2]\n"};
+}
+
+Seeds exif_seeds() {
+  return {"MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"s,
+          "II*\0\x08\0\0\0\2\0\x0F\1\2\0\1\0\0\0\0\0\0\0\x12\1\4\0\1\0\0\0\3\0\0\0"s};
+}
+
+void read_exif(std::string_view input) { detail::exif_orientation(input); }
+
+void read_image(std::string_view input) {
+  const detail::PictureHeader header = detail::codec_of(input).header(input);
+  if (std::int64_t{header.width} * header.height > 100000) return;  // More only takes longer.
+  const detail::ImageTransform transform{.height = 5,
+                                         .width = 7,
+                                         .crop_ratio = 0.8,
+                                         .interpolation = static_cast<data::Interpolation>(input.size() % 2),
+                                         .min_area = 0.05,
+                                         .flip = true};
+  HostTensor sample(transform.input());
+  transform.apply(input, std::nullopt, sample.bytes());
+  transform.apply(input, input.size(), sample.bytes());
+}
+
+Seeds image_seeds() {
+  const auto picture = test::Picture::busy(35, 18);
+  const std::string exif = "Exif\0\0"s + exif_seeds()[0];
+  return {test::Picture::busy(6, 5).png(), picture.jpeg(true),
+          picture.jpeg().insert(2, "\xFF\xE1\0"s + static_cast<char>(exif.size() + 2) + exif)};
+}
+
+}  // namespace
+
+std::span<const Target> file_targets() {
+  static constexpr Target table[] = {{"safetensors", read_safetensors, safetensors_seeds},
+                                     {"shard_index", read_shard_index, shard_index_seeds},
+                                     {"idx", read_idx, idx_seeds},
+                                     {"csv", read_csv, csv_seeds},
+                                     {"preparation", read_preparation, preparation_seeds},
+                                     {"tokenizer", read_tokenizer, tokenizer_seeds},
+                                     {"text", tokenize, text_seeds},
+                                     {"job", read_job, job_seeds},
+                                     {"exif", read_exif, exif_seeds},
+                                     {"image", read_image, image_seeds}};
+  return table;
+}
+
+}  // namespace troupe::fuzz
