@@ -26,7 +26,7 @@ class Result:
 
 
 def make_photo(seed: int, file: Path) -> None:
-    """Of ImageNet's usual size and about its bytes, with a photo's spectrum: amplitudes fall as 1 / frequency."""
+    """Of ImageNet's usual size and some 120 kB, with a photo's spectrum: amplitudes fall as 1 / frequency."""
     random = np.random.default_rng(seed)
     shape = (500, 375) if seed % 4 == 0 else (375, 500)
     frequency = np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.rfftfreq(shape[1])) + 0.002
@@ -34,7 +34,7 @@ def make_photo(seed: int, file: Path) -> None:
     levels = 128 + planes / planes.std() * np.array([50, 12, 12])[:, None, None]
     pixels = levels.clip(0, 255).astype(np.uint8).transpose(1, 2, 0)
     photo = Image.frombytes("YCbCr", shape[::-1], pixels.tobytes())
-    photo.save(file, quality=92, subsampling="4:2:0" if seed % 2 else "4:4:4")
+    photo.save(file, quality=85, subsampling="4:2:0" if seed % 2 else "4:4:4")
 
 
 def make_folder(images: int, scratch: Path) -> Path:

@@ -13,7 +13,9 @@ MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 def open_folder(folder: str, training: bool, decoder: str) -> datasets.ImageFolder:
     kit = transforms if decoder == "pillow" else v2
-    crop = [kit.RandomResizedCrop(224), kit.RandomHorizontalFlip()] if training else [kit.Resize(256), kit.CenterCrop(224)]
+    crop = (
+        [kit.RandomResizedCrop(224), kit.RandomHorizontalFlip()] if training else [kit.Resize(256), kit.CenterCrop(224)]
+    )
     if decoder == "pillow":
         return datasets.ImageFolder(folder, kit.Compose([*crop, kit.ToTensor(), kit.Normalize(MEAN, DEVIATION)]))
     # What torchvision recommends for speed: its own decoder, and bytes until the end.
@@ -31,7 +33,10 @@ def main() -> None:
     loading = time.perf_counter()
     for index in range(len(samples)):
         samples[index]
-    print(json.dumps({"images": len(samples), "open": opened - opening, "load": time.perf_counter() - loading}), flush=True)
+    print(
+        json.dumps({"images": len(samples), "open": opened - opening, "load": time.perf_counter() - loading}),
+        flush=True,
+    )
     sys.stdin.read()  # The caller reads our peak memory meanwhile.
 
 

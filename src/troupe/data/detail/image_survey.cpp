@@ -25,10 +25,6 @@ bool is_named_as_image(const fs::path& file) {
                     ".jxl",  ".pbm", ".pgm", ".png",  ".ppm",  ".svg",  ".tga", ".tif", ".tiff", ".webp"});
 }
 
-std::string_view text_of(const MappedFile& file) {
-  return {reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size()};
-}
-
 struct Finding {
   std::int64_t pixels = 0;  ///< 0 for a file that is no image.
   bool ends_well = false;
@@ -42,7 +38,7 @@ void examine(const ImageFile& file, MappedFile::Access access, Finding& finding,
   try {
     const MappedFile mapped(file.path, access);
     subject = file.path + ": ";
-    look(text_of(mapped));
+    look(mapped.text());
   } catch (const InputError& error) {
     finding.fault = subject + error.what();
   }
@@ -87,9 +83,7 @@ void report_faults(std::span<const Finding> findings) {
 
 }  // namespace
 
-bool holds_picture(const fs::path& file) {
-  return is_picture(text_of(MappedFile(file, MappedFile::Access::scattered)));
-}
+bool holds_picture(const fs::path& file) { return is_picture(MappedFile(file, MappedFile::Access::scattered).text()); }
 
 std::vector<ImageFile> survey_images(std::vector<ImageFile> files, std::optional<bool> verify) {
   std::vector<Finding> findings(files.size());
