@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+
 from processes import Event, Program, peak_resident_bytes
 from steps import KEEP_MEMORY
 
