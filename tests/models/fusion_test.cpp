@@ -16,11 +16,14 @@ detail::Program training_step(const std::string& settings) {
   const Config config = Config::parse(job + settings);
   const auto model = models::builtin_language_model(config);
   const TensorType tokens{DType::i32, {model->options().context}};
+  std::map<std::string, detail::Rule> rules;
+  for (const auto& [name, parameter] : model->parameters()) rules[name] = {optim::sgd()};
   const detail::Recipe recipe{
       .variables = detail::ModuleAccess::variables(*model),
       .forward = [=](const Batch& batch) { return classification((*model)(batch.inputs), batch.targets); },
       .input = tokens,
-      .target = tokens};
+      .target = tokens,
+      .rules = rules};
   return detail::Tracer(std::make_shared<detail::Recipe>(recipe), Job::read(config), Device::cpu())
       .accumulate(4, false);
 }
