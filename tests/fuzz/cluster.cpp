@@ -71,7 +71,7 @@ Seeds message_seeds(std::index_sequence<Index...> /*all*/) {
   const std::vector<actors::Message> messages = {
       actors::Message(std::in_place_index<Index>)...,
       actors::Halted{.records = std::vector<actors::StepRecord>(2), .address = "address"},
-      actors::Tallied{.tally = {3, {{"accuracy", {2, 3}}}}}, actors::Assign{.deals = {{{{0, 2}, {2, 3}}}}}};
+      actors::Tallied{.tally = {3, {{"accuracy", {2, 3}}}}}, actors::Evaluate{.portions = {0, 2}}};
   Seeds seeds;
   for (const actors::Message& message : messages) seeds.push_back(text_of(actors::encode(message)));
   return seeds;

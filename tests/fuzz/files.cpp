@@ -8,6 +8,7 @@
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
+#include "troupe/data/detail/corpus.hpp"
 #include "troupe/data/detail/csv/samples.hpp"
 #include "troupe/data/detail/csv_keys.hpp"
 #include "troupe/data/detail/image_keys.hpp"
@@ -186,6 +187,18 @@ void tokenize(std::string_view input) {
 
 Seeds text_seeds() { return {"It's the  café's 1024th\r\n\teeeee<|end|> 日本語 ½ \U0001F600 \xE2\x82"}; }
 
+void read_json_lines(std::string_view input) {
+  const auto take = [](std::string_view piece, const std::filesystem::path& /*file*/) {
+    ensure(detail::is_utf8(piece), "a piece of a document is UTF-8");
+  };
+  detail::Corpus(write("input.jsonl", input), "text").read(take, [] {});
+}
+
+Seeds json_lines_seeds() {
+  return {"\xEF\xBB\xBF{\"text\":\"caf\\u00e9 \\ud83d\\ude00\"}\r\n\n{\"id\":[1],\"text\":\"\xC3\xA9\"}",
+          "{\"text\":\"caf\xE9\"}\n"};
+}
+
 void read_job(std::string_view input) {
   const Config config = Config::parse(input);
   config.get("seed", 0);
@@ -241,6 +254,7 @@ std::span<const Target> file_targets() {
                                      {"preparation", read_preparation, preparation_seeds},
                                      {"tokenizer", read_tokenizer, tokenizer_seeds},
                                      {"text", tokenize, text_seeds},
+                                     {"json_lines", read_json_lines, json_lines_seeds},
                                      {"job", read_job, job_seeds},
                                      {"exif", read_exif, exif_seeds},
                                      {"image", read_image, image_seeds}};
