@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <set>
 
 #include "troupe/graph/detail/passes/passes.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
@@ -106,15 +107,42 @@ bool reads_in_time(const Program& program, const Instruction& instruction, const
   return true;
 }
 
+/// For each value, the positions that touch its memory. What a slot holds before and after has one set between them.
+class Users {
+ public:
+  explicit Users(const Program& program) : program_(program) {
+    for (int position = 0; const Instruction& instruction : program.instructions) {
+      for (const Operand& input : instruction.inputs) of(input).insert(position);
+      for (const Operand& output : instruction.outputs) of(output).insert(position);
+      ++position;
+    }
+  }
+
+  std::set<int>& of(const Operand& operand) {
+    const Value& value = program_.values[operand.value];
+    return value.kind == Value::Kind::slot_before || value.kind == Value::Kind::slot_after ? of_slot_[value.slot]
+                                                                                           : of_value_[operand.value];
+  }
+
+ private:
+  const Program& program_;
+  std::map<int, std::set<int>> of_slot_;
+  std::map<int, std::set<int>> of_value_;
+};
+
 /// Has the source of the move at `position` computed in the move's destination, and drops the move.
-bool elide(Program& program, int position) {
+bool elide(Program& program, Users& users, int position) {
   auto& instructions = program.instructions;
   const Operand source = instructions[position].inputs.front();
   const Operand home = instructions[position].outputs.front();
   if (!program.whole(source)) return false;
 
+  // Not all instructions, of which an unrolled sequence has thousands, as it has of moves.
+  std::set<int> concerned = users.of(source);
+  if (program.values[home.value].kind == Value::Kind::slot_after)
+    concerned.insert(users.of(home).begin(), users.of(home).end());
   std::vector<std::pair<int, Instruction>> changes;
-  for (int p = 0; p < std::ssize(instructions); ++p) {
+  for (const int p : concerned) {
     const Instruction& instruction = instructions[p];
     if (p == position) continue;
     if (touches(instruction.inputs, source.value) || touches(instruction.outputs, source.value)) {
@@ -125,7 +153,10 @@ bool elide(Program& program, int position) {
       return false;
     }
   }
-  for (auto& [p, changed] : changes) instructions[p] = std::move(changed);
+  for (auto& [p, changed] : changes) {
+    instructions[p] = std::move(changed);
+    users.of(home).insert(p);
+  }
   instructions[position] = {};
   return true;
 }
@@ -148,9 +179,10 @@ void run_early(Program& program, int position) {
 void place(Program& program, bool elide_moves) {
   expand_into_moves(program);
   auto& instructions = program.instructions;
+  Users users(program);
   // Last to first, so that a concatenation has found its place before its parts look for theirs.
   for (int position = static_cast<int>(instructions.size()) - 1; elide_moves && position >= 0; --position) {
-    if (as<Store>(instructions[position].op) != nullptr) elide(program, position);
+    if (as<Store>(instructions[position].op) != nullptr) elide(program, users, position);
   }
   for (int position = 0; position < std::ssize(instructions); ++position) {
     Instruction& instruction = instructions[position];
