@@ -1,15 +1,17 @@
-"""Writes the reference values beside this file. Needs torch, torchvision, transformers and safetensors."""
+"""Writes the reference values beside this file: all, or those of the scripts that are named, as in `make.py ops`.
 
+Needs torch, torchvision, transformers and safetensors.
+"""
+
+import importlib
+import sys
 from pathlib import Path
 
-import models
-import ops
-import training
 from safetensors.torch import save_file
 
-for module in (ops, training, models):
+for script in sys.argv[1:] or ["ops", "functions", "layers", "training", "models", "pretrained"]:
     tensors = {
         name: (value.float() if value.is_floating_point() else value.int()).detach().contiguous().clone()
-        for name, value in module.references().items()
+        for name, value in importlib.import_module(script).references().items()
     }
-    save_file(tensors, Path(__file__).with_name(f"{module.__name__}.safetensors"))
+    save_file(tensors, Path(__file__).with_name(f"{script}.safetensors"))

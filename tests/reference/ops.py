@@ -143,16 +143,28 @@ def transformer_cases():
     yield "attention_padded", attention, [*noise(3, 3, 1, 6, 8), torch.tensor([6, 0, 2])]
 
 
-def references():
-    """`NAME.xI` are the inputs and `NAME.y` the value; `NAME.dI` is the gradient of `sum(y * NAME.g)`."""
-    torch.manual_seed(0)
+def evaluate(cases):
+    """`NAME.xI` are the inputs and `NAME.y` the value; `NAME.dI` is the gradient of `sum(y * NAME.g)`.
+
+    A case may end in a module, whose parameters are `NAME.w.PATH` and their gradients `NAME.e.PATH`.
+    """
     tensors = {}
-    for name, function, inputs in [*elementwise_cases(), *shaping_cases(), *layer_cases(), *transformer_cases()]:
+    for name, function, inputs, *modules in cases:
         inputs = [x.clone().requires_grad_(x.is_floating_point()) for x in inputs]
-        y = function(*inputs)
+        parameters = dict(modules[0].double().named_parameters()) if modules else {}
+        for parameter in parameters.values():
+            parameter.data = noise(*parameter.shape, scale=0.25, shift=0.5 if parameter.dim() == 1 else 0)
+        y = function(*modules, *inputs)
         tensors |= {f"{name}.x{i}": x for i, x in enumerate(inputs)} | {f"{name}.y": y}
         if y.requires_grad:
             tensors[f"{name}.g"] = noise(*y.shape)
             y.backward(tensors[f"{name}.g"])
             tensors |= {f"{name}.d{i}": x.grad for i, x in enumerate(inputs) if x.grad is not None}
+        for path, parameter in parameters.items():
+            tensors |= {f"{name}.w.{path}": parameter, f"{name}.e.{path}": parameter.grad}
     return tensors
+
+
+def references():
+    torch.manual_seed(0)
+    return evaluate([*elementwise_cases(), *shaping_cases(), *layer_cases(), *transformer_cases()])

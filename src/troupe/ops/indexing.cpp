@@ -81,6 +81,10 @@ Tensor pad_along(const Tensor& x, int dim, Index before, Index after, const PadO
     if (after > 0) parts.push_back(border(after));
     return concat(parts, dim);
   }
+  if (options.mode == PadMode::circular && std::min(before, after) < 0) {  // What is taken away does not wrap around.
+    const Tensor rest = pad_along(x, dim, std::min<Index>(before, 0), std::min<Index>(after, 0), options);
+    return pad_along(rest, dim, std::max<Index>(before, 0), std::max<Index>(after, 0), options);
+  }
   const Index widest = options.mode == PadMode::reflect    ? size - 1
                        : options.mode == PadMode::circular ? size
                                                            : INT32_MAX;

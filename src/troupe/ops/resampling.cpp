@@ -98,7 +98,8 @@ using detail::Window;
 Tensor avg_pool(const Tensor& x, const Sizes& window, const AveragePoolOptions& options) {
   const int dims = detail::expect_spatial("avg_pool", x);
   const Shape width = resolve_sizes("avg_pool", "a window", window, dims, 1);
-  const Shape stride = resolve_sizes("avg_pool", "a stride", options.stride.value_or(window), dims, 1);
+  const Shape stride =
+      resolve_sizes("avg_pool", "a stride", options.stride.values.empty() ? window : options.stride, dims, 1);
   const Shape padding = resolve_sizes("avg_pool", "padding", options.padding, dims, 0);
   Shape sizes(dims);
   for (int d = 0; d < dims; ++d) {

@@ -2,16 +2,14 @@
 
 // Ops that change the spatial size of floating-point x[batch, channels, ...], however many dimensions that has.
 
-#include <optional>
-
 #include "troupe/graph/tensor.hpp"
 #include "troupe/ops/sizes.hpp"
 
 namespace troupe {
 
 struct AveragePoolOptions {
-  std::optional<Sizes> stride;  ///< The window's size unless given.
-  Sizes padding = 0;            ///< At most half the window.
+  Sizes stride = Shape();  ///< The window's size unless given.
+  Sizes padding = 0;       ///< At most half the window.
   bool count_include_pad = true;
 };
 
