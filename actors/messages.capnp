@@ -27,21 +27,22 @@ struct Message {
     halt @11 :Halt;
     halted @12 :Halted;
     form @13 :Form;
-    broken @14 :Broken;
+    installed @14 :Installed;
+    broken @15 :Broken;
 
-    assign @15 :Assign;
-    reduced @16 :Reduced;
-    commit @17 :Commit;
-    committed @18 :Committed;
-    evaluate @19 :Evaluate;
-    tallied @20 :Tallied;
-    snapshot @21 :Snapshot;
-    snapped @22 :Snapped;
+    assign @16 :Assign;
+    reduced @17 :Reduced;
+    commit @18 :Commit;
+    committed @19 :Committed;
+    evaluate @20 :Evaluate;
+    tallied @21 :Tallied;
+    snapshot @22 :Snapshot;
+    snapped @23 :Snapped;
 
-    request @23 :Request;
-    offer @24 :Offer;
-    want @25 :Want;
-    chunk @26 :Chunk;
+    request @24 :Request;
+    offer @25 :Offer;
+    want @26 :Want;
+    chunk @27 :Chunk;
   }
 }
 
@@ -53,11 +54,19 @@ using Nanoseconds = Int64;
 struct Range { begin @0 :Int64; end @1 :Int64; }
 struct Generation { start @0 :Int64; count @1 :Int64; }
 struct Label { generation @0 :Generation; step @1 :Step; }
+struct Holding { whole @0 :Bool; slice @1 :Bool; slices @2 :Int32; voted @3 :Bool; }
 struct Deadlines { deadAfter @0 :Nanoseconds; stuckAfter @1 :Nanoseconds; patience @2 :Nanoseconds; }
-struct PhaseTimes { data @0 :Nanoseconds; compute @1 :Nanoseconds; reduce @2 :Nanoseconds; wait @3 :Nanoseconds; }
 struct StepResult { loss @0 :Float64; gradientNorm @1 :Float64; learningRate @2 :Float64; skipped @3 :Bool; }
 struct Culprit { microBatch @0 :Int64; slot @1 :Int32; }
 struct Deal { runs @0 :List(Range); }
+
+struct PhaseTimes {
+  data @0 :Nanoseconds;
+  compute @1 :Nanoseconds;
+  reduce @2 :Nanoseconds;
+  wait @3 :Nanoseconds;
+  vote @4 :Nanoseconds;
+}
 
 struct StepRecord {
   step @0 :Step;
@@ -104,6 +113,7 @@ struct Welcome {
   slot @4 :Int32;
   threads @5 :Int32;
   sharesGpu @6 :Bool;
+  minWorkers @7 :Int32;
 }
 
 struct Ready { admission @0 :Text; data @1 :UInt64; arithmetic @2 :Text; threads @3 :Int32; }
@@ -140,33 +150,36 @@ struct Halted {
   records @2 :List(StepRecord);
   address @3 :Text;
   rendezvous @4 :Data;
+  holding @5 :Holding;
 }
 
 struct Form {
-  enum Source { member @0; checkpoint @1; seed @2; }
+  enum Source { member @0; owners @1; checkpoint @2; seed @3; }
   generation @0 :Generation;
   rank @1 :Int32;
-  addresses @2 :List(Text);
-  rendezvous @3 :Data;
-  ticket @4 :Text;
-  step @5 :Step;
-  source @6 :Source;
-  root @7 :Int32;
-  holders @8 :List(Int32);
-  parcel @9 :Text;
+  size @2 :Int32;
+  parent @3 :Text;
+  rendezvous @4 :Data;
+  ticket @5 :Text;
+  step @6 :Step;
+  source @7 :Source;
+  root @8 :Int32;
+  holds @9 :Bool;
+  parcel @10 :Text;
 }
 
+struct Installed { generation @0 :Generation; }
 struct Broken { generation @0 :Generation; peer @1 :Int32; cause @2 :Text; }
 
 # Work
 
-struct Assign { generation @0 :Generation; last @1 :Step; deals @2 :List(Deal); }
-struct Reduced { generation @0 :Generation; record @1 :StepRecord; waited @2 :Nanoseconds; }
-struct Commit { generation @0 :Generation; step @1 :Step; reducing @2 :Nanoseconds; }
+struct Assign { generation @0 :Generation; last @1 :Step; }
+struct Reduced { generation @0 :Generation; record @1 :StepRecord; computed @2 :Nanoseconds; waited @3 :Nanoseconds; }
+struct Commit { generation @0 :Generation; step @1 :Step; reducing @2 :Nanoseconds; redeal @3 :Bool; deal @4 :Deal; }
 struct Committed { generation @0 :Generation; records @1 :List(StepRecord); }
 struct Evaluate { generation @0 :Generation; portions @1 :Range; }
 struct Tallied { generation @0 :Generation; portion @1 :Int64; tally @2 :Tally; }
-struct Snapshot { generation @0 :Generation; parcel @1 :Text; }
+struct Snapshot { generation @0 :Generation; parcel @1 :Text; together @2 :Bool; after @3 :Step; }
 struct Snapped { generation @0 :Generation; step @1 :Step; }
 
 # Parcels

@@ -31,6 +31,14 @@ struct Label {
   auto operator<=>(const Label&) const = default;
 };
 
+/// How much of its labelled state a worker has. Where there are owners, a state is in their slices.
+struct Holding {
+  bool whole = true;
+  bool slice = false;  ///< It has one of the slices,
+  int slices = 1;      ///< of which the label's generation made this many.
+  bool voted = false;  ///< It has kept the next step's gradient, and can still apply that to its slice.
+};
+
 /// A worker's number for people and for metrics, which its replacement takes over.
 struct Slot {
   int number = 0;
@@ -57,6 +65,7 @@ struct PhaseTimes {
   Duration compute{};
   Duration reduce{};
   Duration wait{};
+  Duration vote{};  ///< The part of `wait` between a vote and its commit.
 };
 
 /// A micro-batch whose gradient is not finite.
@@ -107,6 +116,7 @@ struct Welcome {
   Slot slot;
   int threads = 0;  ///< What an exact run has settled on, or 0.
   bool shares_gpu = false;
+  int min_workers = 1;
 };
 
 /// The worker has built its replica, so nobody will have to wait for it.
@@ -176,22 +186,29 @@ struct Halted {
   std::vector<StepRecord> records;  ///< Of its steps after `Halt::logged`, as far as it still has them.
   std::string address;
   std::string rendezvous;
+  Holding holding;
 };
 
-/// Join this group, and take on the state that it starts from.
+/// Join this group, and take on the state that it starts from. Its size does not grow with the group's.
 struct Form {
-  enum class Source : std::uint8_t { member, checkpoint, seed };
+  enum class Source : std::uint8_t { member, owners, checkpoint, seed };
 
   Generation generation;
   int rank = 0;
-  std::vector<std::string> addresses;
+  int size = 1;
+  std::string parent;  ///< The address of `collective::parent_of(rank)`.
   std::string rendezvous;
   std::string ticket;
   Step step;
   Source source = Source::member;
-  int root = 0;              ///< Has the state or gets it from the source, and broadcasts it unless all are holders.
-  std::vector<int> holders;  ///< The ranks that need no copy from the root.
-  std::string parcel;        ///< The checkpoint.
+  int root = -1;       ///< Has the state or gets it from the source, and broadcasts it; -1 if nobody has to.
+  bool holds = false;  ///< This worker has the state, or one of the owners' slices.
+  std::string parcel;  ///< The checkpoint.
+};
+
+/// Rank 0 has the state that the generation starts from.
+struct Installed {
+  Generation generation;
 };
 
 /// The worker's communicator has failed.
@@ -203,24 +220,26 @@ struct Broken {
 
 // Work
 
-/// Train on, through step `last`.
+/// Train on, through step `last`. Micro-batches are dealt evenly until a Commit says otherwise.
 struct Assign {
   Generation generation;
   Step last;
-  std::vector<Deal> deals;  ///< One for each number of micro-batches that a step can have.
 };
 
-/// A vote: this worker holds the step's whole gradient.
+/// A vote: this worker holds all that it needs of the step's summed gradient.
 struct Reduced {
   Generation generation;
   StepRecord record;
-  Duration waited{};  ///< From the end of its own computing.
+  Duration computed{};  ///< How long its micro-batches took,
+  Duration waited{};    ///< and how long it waited after them.
 };
 
 struct Commit {
   Generation generation;
   Step step;
   Duration reducing{};  ///< The shortest wait of any voter: what the others waited beyond it, they waited for a peer.
+  bool redeal = false;  ///< Later steps have another deal, which rank 0 broadcasts
+  Deal deal;            ///< and alone is sent.
 };
 
 /// The steps that a lone worker has committed by itself.
@@ -229,6 +248,7 @@ struct Committed {
   std::vector<StepRecord> records;
 };
 
+/// Portions beyond the calendar's are empty. They make every worker answer, which is an evaluation's vote.
 struct Evaluate {
   Generation generation;
   Range portions;
@@ -244,6 +264,8 @@ struct Tallied {
 struct Snapshot {
   Generation generation;
   std::string parcel;
+  bool together = false;  ///< All ranks have this order, and pass their slices to rank 0
+  Step after;             ///< once this step is done.
 };
 
 struct Snapped {
@@ -272,8 +294,8 @@ struct Chunk {
 };
 
 using Message = std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, Brief, Roll, Dismiss, Exited,
-                             Leaving, Halt, Halted, Form, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied,
-                             Snapshot, Snapped, Request, Offer, Want, Chunk>;
+                             Leaving, Halt, Halted, Form, Installed, Broken, Assign, Reduced, Commit, Committed,
+                             Evaluate, Tallied, Snapshot, Snapped, Request, Offer, Want, Chunk>;
 
 Bytes encode(const Message& message);
 

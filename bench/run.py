@@ -4,21 +4,26 @@ import argparse
 import json
 import signal
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from importlib.metadata import version
 from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import collectives
 import curves
+import images
 import kernels
 import machine
 import recovery
+import scaling
 import steps
 from processes import BenchError, Event
 from workloads import MODES, PRECISION, WORKLOADS
 
 Outcome = tuple[list[list[str]], list[Event]]  # A table for people, and all that was measured.
+Benchmark = Callable[[argparse.Namespace, Path], Outcome]
 
 
 def run_steps(args: argparse.Namespace, scratch: Path) -> Outcome:
@@ -49,7 +54,47 @@ def run_profile(args: argparse.Namespace, scratch: Path) -> Outcome:
     return rows, [{"workload": name, "kernels": lines} for name, lines in profiles.items()]
 
 
-BENCHMARKS = {"steps": run_steps, "curves": run_curves, "recovery": run_recovery, "profile": run_profile}
+def run_collectives(args: argparse.Namespace, scratch: Path) -> Outcome:
+    program = args.troupe.with_name("all_reduce_bench")
+    results = collectives.measure(program, args.workers or [2], args.rounds, args.peer != ["none"], scratch)
+    return collectives.table(results), [asdict(result) for result in results]
+
+
+def run_images(args: argparse.Namespace, scratch: Path) -> Outcome:
+    results = images.measure(args.troupe, args.peer != ["none"], args.rounds, scratch)
+    return images.table(results), [asdict(result) for result in results]
+
+
+def tabled(measure: Callable[[argparse.Namespace, Path], list[Event]]) -> Benchmark:
+    def run(args: argparse.Namespace, scratch: Path) -> Outcome:
+        results = measure(args, scratch)
+        return scaling.table(results), results
+
+    return run
+
+
+def run_scaling(args: argparse.Namespace, scratch: Path) -> list[Event]:
+    counts = args.workers or [min(8, machine.cores())]
+    return scaling.scaling(args.troupe, counts, args.rounds, args.peer != ["none"], scratch)
+
+
+BENCHMARKS: dict[str, Benchmark] = {
+    "steps": run_steps,
+    "curves": run_curves,
+    "recovery": run_recovery,
+    "profile": run_profile,
+    "collectives": run_collectives,
+    "images": run_images,
+    "strategies": tabled(lambda args, scratch: scaling.strategies(args.troupe, max(args.workers or [4]), scratch)),
+    "scaling": tabled(run_scaling),
+    "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),
+    "overheads": tabled(
+        lambda args, scratch: scaling.overheads(args.troupe, args.workers or [2, 3], args.rounds, scratch)
+    ),
+    "crowd": tabled(lambda args, scratch: scaling.crowd(args.troupe, max(args.workers or [64]), scratch)),
+    "simulated": tabled(lambda args, scratch: scaling.simulated(args.troupe.with_name("scale_bench"), scratch)),
+}
+USUAL = ["steps", "curves", "recovery"]
 
 
 def positive(text: str) -> int:
@@ -61,12 +106,12 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("benchmarks", nargs="*", metavar="BENCHMARK", help=f"{', '.join(BENCHMARKS)}; default: all but profile")
+    add("benchmarks", nargs="*", metavar="BENCHMARK", help=f"{', '.join(BENCHMARKS)}; default: {', '.join(USUAL)}")
     add("--troupe", type=Path, required=True, help="the program to measure")
     add("--device", choices=PRECISION, help="default: cuda where there is a GPU")
     add("--workload", nargs="+", choices=WORKLOADS, help="default: all that suit the device")
     add("--peer", nargs="+", choices=[*MODES, "none"], help="default: the modes that may be PyTorch's best")
-    add("--workers", nargs="+", type=positive, help="Troupe's; default: 1 and 2 on the CPU, 1 on a GPU")
+    add("--workers", nargs="+", type=positive, help="Troupe's; for steps, by default 1 and 2 on the CPU, 1 on a GPU")
     add("--rounds", type=positive, default=3, help="how often each takes its turn; default: 3")
     add("--kills", type=positive, default=5, help="for recovery; default: 5")
     add("--json", type=Path, help="default: runs/bench-DEVICE.json")
@@ -76,7 +121,7 @@ def parse_arguments() -> argparse.Namespace:
     suitable = [name for name, workload in WORKLOADS.items() if args.device in workload.timings]
     args.workload = args.workload or suitable
     args.json = args.json or Path(f"runs/bench-{args.device}.json")
-    args.benchmarks = args.benchmarks or [name for name in BENCHMARKS if name != "profile"]
+    args.benchmarks = args.benchmarks or USUAL
     if not set(args.benchmarks) <= set(BENCHMARKS):
         parser.error(f"the benchmarks are {', '.join(BENCHMARKS)}")
     if not args.troupe.is_file():

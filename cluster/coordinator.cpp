@@ -13,6 +13,7 @@ Coordinator::Coordinator(Environment& environment, Run run, const Options& optio
   membership_.start(environment.root(), run_,
                     Membership::Options{.build = options.build,
                                         .local = options.quorum.local,
+                                        .min_workers = options.quorum.min_workers,
                                         .listener = options.listener,
                                         .learner = learner_,
                                         .metrics = metrics_,

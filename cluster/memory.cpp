@@ -17,15 +17,18 @@ std::string amount(std::size_t bytes) {
 /// scratch memory of the libraries.
 std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const Room& room) {
   job.train.micro_batch = micro_batch;
-  const auto plan = plan_memory(workload, job);
+  const auto plan = plan_memory(workload, job, room.workers);
   const std::size_t reserve = std::size_t{room.device.kind == Device::Kind::cuda ? 1536U : 256U} << 20;
   return plan ? plan->total() + reserve : 0;
 }
 
 }  // namespace
 
-std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job) {
-  return workload.memory(job, actors::buffers_needed(Timeline(job, workload.outline().train_samples), job.train.exact));
+std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job, int workers) {
+  const Timeline timeline(job, workload.outline().train_samples);
+  auto plan = workload.memory(job, actors::buffers_needed(timeline, job.train.exact));
+  if (plan && job.train.strategy == Job::Strategy::sharded) plan->optimizer /= workers;
+  return plan;
 }
 
 std::string describe(const MemoryPlan& plan) {

@@ -4,8 +4,8 @@
 
 namespace troupe::cluster {
 
-/// What one worker of the job would allocate, if the workload can tell.
-std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job);
+/// The most that one of so many workers would allocate, if the workload can tell.
+std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job, int workers = 1);
 
 /// As in "12.1 GiB: parameters 712.0 MiB, gradients ...".
 std::string describe(const MemoryPlan& plan);
@@ -14,6 +14,7 @@ std::string describe(const MemoryPlan& plan);
 struct Room {
   Device device;
   std::size_t bytes = 0;
+  int workers = 1;  ///< In the job, which matters if they share out the optimizer.
 };
 
 /// The largest micro-batch up to the job's that fits, among those that cut the job's into equal parts as nearly as can

@@ -15,9 +15,10 @@ namespace {
 
 using Entries = std::map<std::string, std::string>;
 
-/// Whether a run may go on with another value. The data may move, since its fingerprint is checked.
+/// Whether a run may go on with another value. The data and the first weights may move, since their fingerprints are
+/// checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 11> prefixes{"train.gradient_checkpointing",
+  constexpr std::array<std::string_view, 12> prefixes{"train.gradient_checkpointing",
                                                       "train.exact",
                                                       "train.steps",
                                                       "train.epochs",
@@ -25,10 +26,13 @@ bool may_change(std::string_view key) {
                                                       "train.strategy",
                                                       "train.reduce_precision",
                                                       "data.path",
+                                                      "model.from",
                                                       "eval.",
                                                       "checkpoint.",
                                                       "cluster."};
-  return std::ranges::any_of(prefixes, [&](std::string_view prefix) { return key.starts_with(prefix); });
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) {
+    return prefix.ends_with('.') ? key.starts_with(prefix) : key == prefix;
+  });
 }
 
 /// As in "model.hidden is [64], not [128]", for each key.
@@ -128,6 +132,7 @@ Checkpoints::Policy retention_of(const Config& config, const Job& job, const Out
 std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) {
   Disk& disk = environment.disk();
   const RunFolder& folder = request.folder;
+  if (request.room) request.room->workers = request.workers;
   const Checkpoints::Policy retention = retention_of(request.config, request.job, request.workload->outline());
   const std::optional<RunRecord> before = RunRecord::read(disk, folder);
   if (!before) check_not_foreign(disk, folder);
@@ -167,8 +172,10 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
                     folder.root.string()));
   }
   if (request.room && !chosen_to_fit) expect_room(*request.workload, request.job, *request.room);
-  if (const auto plan = plan_memory(*request.workload, request.job)) {
-    environment.console().say("each worker plans " + describe(*plan));
+  if (const auto plan = plan_memory(*request.workload, request.job, request.workers)) {
+    const bool central = request.job.train.strategy == Job::Strategy::central;
+    environment.console().say(
+        fmt::format("each worker plans {}{}", describe(*plan), central ? "; only one has the optimizer" : ""));
   }
   if (resuming && request.job.train.exact && before->build != record.build) {
     environment.console().warn("another build began this run, so it may end with other bytes than either build alone");

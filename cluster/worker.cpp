@@ -1,5 +1,7 @@
 #include "cluster/worker.hpp"
 
+#include "cluster/memory.hpp"
+
 namespace troupe::cluster {
 
 using namespace actors;
@@ -18,13 +20,20 @@ Worker::Worker(Environment& environment, Options options)
   hello.pid = environment.pid();
   hello.gpu = options.device.identity;
 
+  const auto load = [load = std::move(options.load),
+                     room = Room{options.device.device, brief.memory}](const Welcome& welcome) {
+    LoadedJob loaded = load(welcome.job);
+    if (room.bytes > 0) expect_room(*loaded.workload, loaded.job, {room.device, room.bytes, welcome.min_workers});
+    return loaded;
+  };
+
   uplink_.start(environment.root(), Uplink::Options{.coordinator = coordinator,
                                                     .token = brief.token,
                                                     .hello = hello,
                                                     .heartbeat = [this] { return pulse_.take(); },
                                                     .watcher = aggregator_,
                                                     .deliver = [this](Message order) { deliver(std::move(order)); }});
-  worker_.start(environment.root(), DeviceWorker::Options{.load = std::move(options.load),
+  worker_.start(environment.root(), DeviceWorker::Options{.load = load,
                                                           .device = options.device.device,
                                                           .arithmetic = options.device.arithmetic,
                                                           .threads = brief.threads,

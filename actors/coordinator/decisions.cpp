@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "actors/calendar.hpp"
-
 namespace troupe::actors {
 namespace {
 
@@ -19,31 +17,64 @@ bool log_can_follow(const Halted& report, const History& history) {
 
 std::string_view kind_of(std::string_view device) { return device.substr(0, device.find(':')); }
 
+/// What the members have of one label's state.
+struct Candidate {
+  bool loggable = false;
+  std::vector<int> wholes;
+  std::vector<int> owners;
+  int slices = 0;
+
+  bool complete() const { return !wholes.empty() || std::ssize(owners) == slices; }
+};
+
+/// An owner that voted for a step counts for that step too: if any member has committed it, the others will.
+std::map<Label, Candidate> find_candidates(std::span<const Halted* const> reports, const History& history) {
+  std::map<Label, Candidate> candidates;
+  for (int member = 0; member < std::ssize(reports); ++member) {
+    const Halted& report = *reports[member];
+    const Holding& holding = report.holding;
+    Candidate& candidate = candidates[report.label];
+    candidate.loggable |= log_can_follow(report, history);
+    candidate.slices = holding.slices;
+    if (holding.whole) candidate.wholes.push_back(member);
+    if (holding.slice) candidate.owners.push_back(member);
+    if (holding.slice && holding.voted)
+      candidates[{report.label.generation, report.label.step + 1}].owners.push_back(member);
+  }
+  return candidates;
+}
+
 }  // namespace
 
-Decision<Deal> deal(std::int64_t micro_batches, int workers) {
-  Deal dealt;
-  for (int rank = 0; rank < workers; ++rank) dealt.runs.push_back(even_part(micro_batches, workers, rank));
-  std::string reason = fmt::format("{} micro-batch{} a step on {} worker{}", micro_batches,
-                                   micro_batches == 1 ? "" : "es", workers, workers == 1 ? "" : "s");
-  if (micro_batches < workers) reason += fmt::format(", which leaves {} idle", workers - micro_batches);
-  return {std::move(dealt), std::move(reason)};
+std::string describe(const Deal& deal) {
+  const std::int64_t count = deal.runs.back().end;
+  const std::int64_t workers = std::ssize(deal.runs);
+  const std::string text = fmt::format("{} micro-batch{} a step on {} worker{}", count, count == 1 ? "" : "es", workers,
+                                       workers == 1 ? "" : "s");
+  const auto idle = std::ranges::count(deal.runs, 0, &Range::size);
+  return idle > 0 ? fmt::format("{}, which leaves {} idle", text, idle) : text;
 }
 
 Decision<Origin> choose_origin(std::span<const Halted* const> reports, const History& history) {
-  std::optional<Label> best;
-  for (const Halted* const report : reports) {
-    if (report->label > best && log_can_follow(*report, history)) best = report->label;
+  Origin origin;
+  Step broken;  // The furthest of which a slice is missing.
+  for (const auto& [label, candidate] : find_candidates(reports, history)) {
+    if (!candidate.loggable) continue;
+    if (!candidate.complete()) {
+      broken = std::max(broken, label.step);
+    } else if (candidate.wholes.empty()) {
+      origin = {Form::Source::owners, label.step, candidate.owners, label.generation};
+    } else {
+      origin = {Form::Source::member, label.step, candidate.wholes, label.generation};
+    }
   }
-  if (history.checkpoint > best.value_or(Label()).step) {
-    return {{Form::Source::checkpoint, history.checkpoint}, "from its checkpoint"};
+  std::string reason = origin.step == Step() ? "from the seed" : "from the workers' memory";
+  if (history.checkpoint > origin.step) {
+    origin = {Form::Source::checkpoint, history.checkpoint};
+    reason = "from its checkpoint";
   }
-  Origin origin{best ? Form::Source::member : Form::Source::seed, best.value_or(Label()).step};
-  for (int member = 0; member < std::ssize(reports); ++member) {
-    if (reports[member]->label == best) origin.holders.push_back(member);
-  }
-  const bool fresh = origin.step == Step();
-  return {std::move(origin), fresh ? "from the seed" : "from the workers' memory"};
+  if (broken > origin.step) reason += ", since a part of the optimizer's state was lost with its owner";
+  return {std::move(origin), std::move(reason)};
 }
 
 Decision<int> choose_outcast(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,

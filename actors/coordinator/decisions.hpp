@@ -15,14 +15,15 @@ struct Decision {
   std::string reason;
 };
 
-/// Who gets which of a step's micro-batches.
-Decision<Deal> deal(std::int64_t micro_batches, int workers);
+/// As in "8 micro-batches a step on 3 workers".
+std::string describe(const Deal& deal);
 
 /// Where a generation's state comes from.
 struct Origin {
   Form::Source source = Form::Source::seed;
   Step step;
-  std::vector<int> holders;  ///< The members that have it already, in order.
+  std::vector<int> holders;  ///< The members that have it already, or else its slices; in order.
+  Generation generation;     ///< That of their label.
 };
 
 struct History {
@@ -31,7 +32,8 @@ struct History {
   Step checkpoint;  ///< The newest, or 0.
 };
 
-/// The highest label that the log can follow to, unless the checkpoint is further.
+/// The highest label that the log can follow to and of whose state nothing is missing, unless the checkpoint is
+/// further.
 Decision<Origin> choose_origin(std::span<const Halted* const> reports, const History& history);
 
 /// A failed link, between two ranks; `peer` is -1 where it is not known.

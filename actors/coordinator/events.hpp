@@ -81,7 +81,13 @@ struct Began {
   Step step;
   bool recovered = false;
   std::string origin;
-  std::string dealing;
+};
+
+/// How many of a step's micro-batches each worker gets from now on.
+struct Dealt {
+  std::vector<std::pair<Slot, std::int64_t>> shares;
+  std::string description;
+  bool by_speed = false;
 };
 
 struct Stepped {

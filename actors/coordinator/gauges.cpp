@@ -31,8 +31,10 @@ struct Gauges::Series {
   Counter& checkpoints = counters("troupe_checkpoints_total", "Checkpoints written.").Add({});
   Counter& failed_checkpoints = counters("troupe_checkpoint_failures_total", "Checkpoints that failed.").Add({});
   Family<Counter>& worker_seconds = counters("troupe_worker_seconds_total", "Each worker's time, by phase.");
+  Family<Counter>& vote_seconds = counters("troupe_vote_seconds_total", "Each worker's wait from votes to commits.");
   Gauge& step = gauges("troupe_step", "The last step in the log.").Add({});
   Gauge& workers = gauges("troupe_workers", "Workers in the job.").Add({});
+  Family<Gauge>& micro_batches = gauges("troupe_worker_micro_batches", "Each worker's share of a step.");
   Gauge& last_step_time = gauges("troupe_last_step_timestamp_seconds", "When the last step ended.").Add({});
   Family<Gauge>& loss = gauges("troupe_loss", "The mean loss of the last step, and of the last evaluation.");
   Histogram& step_duration = prometheus::BuildHistogram()
@@ -42,6 +44,7 @@ struct Gauges::Series {
                                  .Add({}, Histogram::BucketBoundaries{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05,
                                                                       0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60});
   Gauge* train_loss = nullptr;  ///< There is none before the first step.
+  std::map<Slot, Gauge*> shares;
 };
 
 Gauges::Gauges() : series_(std::make_unique<Series>()) {}
@@ -73,12 +76,24 @@ void Gauges::began(Step step, bool recovered) {
 
 void Gauges::workers(const Roster& roster) { series_->workers.Set(static_cast<double>(roster.workers.size())); }
 
+void Gauges::dealt(const Dealt& dealt) {
+  std::map<Slot, Gauge*> absent = std::exchange(series_->shares, {});
+  for (const auto& [slot, count] : dealt.shares) {
+    Gauge& share = series_->micro_batches.Add({{"slot", std::to_string(slot.number)}});
+    share.Set(static_cast<double>(count));
+    series_->shares[slot] = &share;
+    absent.erase(slot);
+  }
+  for (const auto& [slot, share] : absent) series_->micro_batches.Remove(share);
+}
+
 void Gauges::spent(const Spent& spent) {
-  const auto& [data, compute, reduce, wait] = spent.times;
+  const auto& [data, compute, reduce, wait, vote] = spent.times;
+  const std::string slot = std::to_string(spent.slot.number);
+  series_->vote_seconds.Add({{"slot", slot}}).Increment(to_seconds(vote));
   for (const auto& [phase, time] :
        {std::pair("data", data), {"compute", compute}, {"reduce", reduce}, {"wait", wait}}) {
-    series_->worker_seconds.Add({{"slot", std::to_string(spent.slot.number)}, {"phase", phase}})
-        .Increment(to_seconds(time));
+    series_->worker_seconds.Add({{"slot", slot}, {"phase", phase}}).Increment(to_seconds(time));
   }
 }
 

@@ -16,6 +16,7 @@ class Gauges {
   void evaluated(const Evaluation& evaluation);
   void began(Step step, bool recovered);
   void workers(const Roster& roster);
+  void dealt(const Dealt& dealt);
   void spent(const Spent& spent);
   void saved(bool succeeded);
 

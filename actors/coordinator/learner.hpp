@@ -6,10 +6,12 @@
 //   that it starts from.
 // - A group's step commits only when every member has voted for it.
 // - Start-up, a join, a leave, a loss, a broken link and a stop all take one path: `regroup`, then `decide`.
+// - What it sends to one worker does not grow with their number, but for a new deal, which goes to one alone.
 // - Whatever a worker says of an earlier generation is dropped.
 
 #include <map>
 
+#include "actors/coordinator/balancer.hpp"
 #include "actors/coordinator/decisions.hpp"
 #include "actors/coordinator/saves.hpp"
 #include "actors/runtime/actor.hpp"
@@ -28,7 +30,7 @@ class Learner : public Actor {
   struct Options {
     Quorum quorum;
     Address<Expel, Release, Proven> membership;
-    Address<StateChanged, Began, Stepped, Tallies> metrics;
+    Address<StateChanged, Began, Dealt, Stepped, Tallies> metrics;
     Address<Publish> log;
     Address<Expect, Abandon, Load> checkpointer;
   };
@@ -63,7 +65,9 @@ class Learner : public Actor {
     std::vector<MemberId> ranks;  ///< Those who are departing come last.
     std::size_t reports = 0;
     bool formed = false;
+    bool handing_over = false;  ///< It has formed only to give rank 0 the whole state.
     std::vector<int> holders;
+    std::optional<Balancer> balancer;
     Step assigned;
     bool has_committed = false;
     bool proven = false;
@@ -72,19 +76,25 @@ class Learner : public Actor {
     std::vector<Complaint> complaints;
   };
 
-  // Changes of members
+  // Changes of members, in learner_generations.cpp
   void regroup();
+  void close_ranks(int gap, bool reported);
   void hear(Member& member, Halted halted);
   void decide();
   Decision<Origin> find_origin();
+  bool needs_handover(const Origin& origin, bool pausing);
   bool rescue(const Origin& origin, bool pausing);
   void form(const Decision<Origin>& origin, const std::string& parcel);
+  void send_form(const Origin& origin, const std::string& parcel);
+  void hear(const Member& member, const Installed& installed);
   void end_early(const Origin& origin);
 
   // Steps
   void proceed();
   void assign();
   void hear(const Member& member, Reduced vote);
+  bool balance(Step step, std::span<const Duration> times);
+  void announce_deal(bool by_speed);
   void hear(const Member& alone, Committed committed);
   void commit(std::vector<StepRecord> records);
   void log(std::vector<StepRecord> records);
@@ -103,7 +113,10 @@ class Learner : public Actor {
 
   Member& at_rank(int rank) { return members_.at(group_.ranks.at(rank)); }
   int size() const { return static_cast<int>(group_.ranks.size()); }
+  std::int64_t portions() const { return std::max<std::int64_t>(run_.calendar.portions(), size()); }
   int staying() const;
+  bool has_owners() const { return run_.job.train.strategy != Job::Strategy::allreduce; }
+  bool awaits_reports() const { return group_.reports < group_.ranks.size(); }
   bool awaits_first_workers() const;
   bool owes_evaluation() const;
   bool at_end() const { return step_ == run_.calendar.last_step() || early_stopping_.ends_at(step_); }

@@ -76,8 +76,8 @@ void Learner::remove(MemberId id) {
 }
 
 bool Learner::awaits_workers() const {
-  const bool busy = group_.formed && (group_.assigned > step_ || group_.tallies);
-  return busy || group_.reports < group_.ranks.size() || saves_.awaits_snapshot();
+  const bool busy = group_.formed && (group_.assigned > step_ || group_.tallies || group_.handing_over);
+  return busy || awaits_reports() || saves_.awaits_snapshot();
 }
 
 }  // namespace troupe::actors

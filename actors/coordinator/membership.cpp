@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "actors/coordinator/decisions.hpp"
+#include "collective/nccl/environment.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -91,7 +92,15 @@ void Membership::greet(Peer& peer, const WorkerHello& hello) {
   const LinkedWorker worker{hello, peers_.assign_slot(hello), environment().secret()};
   peer.role = worker;
   peer.link->send(encode(Welcome{run_.deadlines(), record_.id, run_.job_text, worker.admission, worker.slot,
-                                 record_.threads, shares_gpu}));
+                                 record_.threads, shares_gpu, options_.min_workers}));
+  if (!hello.gpu.empty() && hello.place == 0) compare_nccl_settings(hello);
+}
+
+void Membership::compare_nccl_settings(const WorkerHello& hello) {
+  if (!first_on_gpu_) first_on_gpu_ = hello;
+  const std::string differences =
+      collective::nccl::compare_settings({hello.host, hello.nccl}, {first_on_gpu_->host, first_on_gpu_->nccl});
+  if (!differences.empty()) environment().console().warn(differences);
 }
 
 /// Sends off one who is too late or has another build. Only those with a `name` are warned of.

@@ -18,6 +18,7 @@ class Membership : public Actor {
   struct Options {
     std::string build;
     bool local = false;  ///< The only agent is in this process, and will itself say why a worker was refused.
+    int min_workers = 1;
     Listener* listener = nullptr;
     Address<Joined, Left, Departing, Vacated, FromWorker> learner;
     Address<Roster, MembersChanged, Spent> metrics;
@@ -47,6 +48,7 @@ class Membership : public Actor {
   void greet(Peer& peer, const AgentHello& hello);
   void greet(Peer& peer, const WorkerHello& hello);
   bool turn_away(Peer& peer, std::string_view build, std::string_view name);
+  void compare_nccl_settings(const WorkerHello& hello);
   void admit(Peer& peer, const Ready& ready);
   void let_leave(LinkedAgent& agent);
   void note_exit(const LinkedAgent& agent, const Exited& exited);
@@ -65,6 +67,7 @@ class Membership : public Actor {
   RunRecord record_;
   Peers peers_;
   std::list<Missing> missing_;
+  std::optional<WorkerHello> first_on_gpu_;  ///< Whose NCCL settings the others are compared with.
   std::optional<Outcome> outcome_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {
@@ -67,11 +69,23 @@ void MetricProcessor::on(const Began& began) {
   } else if (!begun_ && began.step > Step()) {
     console().say(fmt::format("resuming at step {}, {}", began.step.number, began.origin));
   }
-  if (std::exchange(dealing_, began.dealing) != began.dealing) console().say(began.dealing);
   begun_ = true;
   status_.step = began.step;
   options_.gauges->began(began.step, began.recovered);
   on(StateChanged{State::training});
+}
+
+void MetricProcessor::on(const Dealt& dealt) {
+  options_.gauges->dealt(dealt);
+  if (!dealt.by_speed) {
+    if (std::exchange(dealing_, dealt.description) != dealt.description) console().say(dealt.description);
+  } else if (now() >= next_word_on_speed_) {
+    const auto [fewest, most] = std::ranges::minmax(dealt.shares, {}, [](const auto& share) { return share.second; });
+    console().say(fmt::format("step {}: {}, dealt by speed: from {} for worker {} to {} for worker {}",
+                              status_.step.number, dealt.description, fewest.second, fewest.first.number, most.second,
+                              most.first.number));
+    next_word_on_speed_ = now() + 1min;
+  }
 }
 
 void MetricProcessor::on(const Stepped& stepped) {
@@ -105,7 +119,11 @@ void MetricProcessor::on(const Tallies& tallies) {
 void MetricProcessor::on(const Roster& roster) {
   options_.gauges->workers(roster);
   status_.workers = roster.workers;
-  write_status();
+  if (std::exchange(status_due_, true)) return;
+  later([this] {  // Once for all who come or go together.
+    status_due_ = false;
+    write_status();
+  });
 }
 
 void MetricProcessor::on(const MembersChanged& changed) {

@@ -23,6 +23,7 @@ class MetricProcessor : public Actor {
 
   void on(const StateChanged& changed);
   void on(const Began& began);
+  void on(const Dealt& dealt);
   void on(const Stepped& stepped);
   void on(const Tallies& tallies);
   void on(const Roster& roster);
@@ -47,6 +48,8 @@ class MetricProcessor : public Actor {
   Progress progress_;
   bool begun_ = false;
   std::string dealing_;
+  bool status_due_ = false;
+  Time next_word_on_speed_;
   Time next_disk_warning_;
 };
 

@@ -3,23 +3,13 @@
 #include <algorithm>
 
 #include "actors/parcel.hpp"
-#include "troupe/core/error.hpp"
 
 namespace troupe::actors {
-namespace {
-
-/// More than a lone worker is ever assigned beyond the learner's last step, with room for a log that lags behind.
-constexpr std::size_t records_kept = 16384;
-
-/// A small model takes thousands of steps a second, too many to report one by one.
-constexpr std::chrono::milliseconds report_period{20};
-
-}  // namespace
 
 // Joining
 
 void DeviceWorker::on(const Welcome& welcome) {
-  if (!replica_) prepare(welcome);
+  if (!custody_) prepare(welcome);
   if (!welcome_.run.empty() && (welcome.run != welcome_.run || welcome.job != welcome_.job)) {
     return finish({Outcome::Code::outdated, "the coordinator has come back with another job"});
   }
@@ -29,18 +19,17 @@ void DeviceWorker::on(const Welcome& welcome) {
 }
 
 void DeviceWorker::prepare(const Welcome& welcome) {
-  loaded_ = options_.load(welcome.job);
+  loaded_ = options_.load(welcome);
   calendar_.emplace(loaded_.job, loaded_.workload->outline());
   const int usual_threads = loaded_.job.train.exact ? std::max(welcome.threads, 1) : options_.fair_threads;
   threads_ = options_.threads > 0 ? options_.threads : usual_threads;
-  make_replica();
-  lap();
-}
-
-void DeviceWorker::make_replica() {
-  replica_.reset();  // Two may not fit.
   const int buffers = buffers_needed(calendar_->timeline(), loaded_.job.train.exact);
-  replica_ = loaded_.workload->make_replica(loaded_.job, {options_.device, threads_, buffers});
+  custody_.emplace(*loaded_.workload, loaded_.job,
+                   ReplicaOptions{.device = options_.device,
+                                  .threads = threads_,
+                                  .buffers = buffers,
+                                  .data_threads = options_.threads > 0 ? options_.threads : options_.fair_threads});
+  lap();
 }
 
 void DeviceWorker::on(const Disconnected& /*disconnected*/) {
@@ -55,64 +44,108 @@ void DeviceWorker::on(const Halting& halting) {
   on(Disconnected{});
   orders_.emplace().generation = halting.halt.generation;
   const auto unlogged = std::ranges::upper_bound(records_, halting.halt.logged, {}, &StepRecord::step);
-  options_.learner.send(
-      Halted{halting.halt.generation, label_, {unlogged, records_.end()}, halting.address, halting.rendezvous});
+  options_.learner.send(Halted{halting.halt.generation,
+                               custody_->label(),
+                               {unlogged, records_.end()},
+                               halting.address,
+                               halting.rendezvous,
+                               custody_->holding()});
 }
 
 void DeviceWorker::on(const Form& form) {
   if (!in(form.generation)) return;
   orders_->form = form;
   orders_->stage = Stage::installing;
-  orders_->steps.emplace(
-      calendar_->timeline(), options_.reducer,
-      ShareOfSteps::Options{form.generation, form.step, form.rank, alone(), loaded_.job.train.exact});
 }
 
 void DeviceWorker::on(const Cleared& cleared) {
   if (!in(cleared.generation)) return;
   const Form& form = orders_->form;
+  rule_on_vote();
   if (form.source == Form::Source::seed) {
-    work([&] { make_replica(); });
+    work([&] { custody_->start_afresh(form); });
     installed();
-  } else if (form.rank != form.root) {
-    share([] { return Bytes(); });
-  } else if (form.source == Form::Source::member) {
-    share([&] { return pack(replica_->snapshot()); });
-  } else {
+  } else if (form.source == Form::Source::owners) {
+    gather_slices();
+  } else if (form.source == Form::Source::checkpoint && form.rank == form.root) {
     options_.courier.send(Fetch{form.generation, form.parcel, size_check(), welcome_.deadlines});
+  } else {
+    copy_from_root([&] { return form.rank == form.root ? pack(*custody_->whole_state()) : Bytes(); });
   }
+}
+
+/// An owner applies the step that it voted for if the generation starts after it.
+void DeviceWorker::rule_on_vote() {
+  if (const auto vote = custody_->vote(); vote && orders_->form.holds && orders_->form.step == vote->step) {
+    work([&] { custody_->update(vote->step, vote->result.skipped); });
+    remember(*vote);
+  }
+  custody_->set_vote({});
+}
+
+void DeviceWorker::gather_slices() {
+  const Form& form = orders_->form;
+  const auto contribution = [&] { return form.holds ? custody_->shard() : Bytes(); };
+  share({0, form.size}, contribution, true, [this, &form](const Parcels& shards) {
+    work([&] { custody_->take(form, custody_->assemble(shards)); });
+    installed();
+  });
 }
 
 void DeviceWorker::on(const Fetched& fetched) {
   if (!in(fetched.generation)) return;
-  overwrite(*fetched.parcel);
-  share([&] { return std::move(*fetched.parcel); });
+  work([&] { custody_->take(orders_->form, std::make_shared<ReplicaState>(unpack(*fetched.parcel))); });
+  records_.clear();  // Now, since the label has changed already.
+  copy_from_root([&] { return std::move(*fetched.parcel); });
 }
 
 /// Takes part in the broadcast, if anybody needs one.
-void DeviceWorker::share(const std::function<Bytes()>& contribution) {
+void DeviceWorker::copy_from_root(const std::function<Bytes()>& contribution) {
   const Form& form = orders_->form;
-  if (form.holders.size() == form.addresses.size()) return installed();
+  const bool needs_copy = !form.holds && form.rank != form.root;
+  const auto install = [this, &form, needs_copy](const Parcels& parcels) {
+    work([&] {
+      if (form.holds) custody_->carry_on(form);
+      if (needs_copy) custody_->take(form, std::make_shared<ReplicaState>(unpack(parcels.front())));
+    });
+    installed();
+  };
+  if (form.root < 0 || alone()) return install({});
+  share({form.root, form.root + 1}, contribution, true, install);
+}
+
+void DeviceWorker::installed() {
+  const Form& form = orders_->form;
+  const Job::Train& train = loaded_.job.train;
+  if (!form.holds) records_.clear();
+  while (!records_.empty() && records_.back().step > form.step) records_.pop_back();
+  work([&] { replica().clear(0); });  // An abort may have left garbage in its padding.
+  orders_->steps.emplace(calendar_->timeline(), options_.reducer,
+                         ShareOfSteps::Options{.generation = form.generation,
+                                               .start = form.step,
+                                               .rank = form.rank,
+                                               .size = form.size,
+                                               .exact = train.exact,
+                                               .rounds = train.reduce_precision == DType::bf16,
+                                               .scatter = train.exact ? nullptr : custody_->slices()});
+  if (form.rank == 0) options_.learner.send(Installed{form.generation});
+  orders_->stage = Stage::between_steps;
+  wake();
+}
+
+void DeviceWorker::share(Range roots, const std::function<Bytes()>& contribution, bool keep,
+                         std::function<void(const Parcels&)> next) {
+  orders_->stage = Stage::sharing;
+  orders_->after_sharing = std::move(next);
   work([&] {
-    options_.sharer.send(Share{form.generation, form.root, std::make_shared<Bytes>(contribution()), size_check()});
+    options_.sharer.send(
+        Share{orders_->generation, roots, std::make_shared<Bytes>(contribution()), keep, size_check()});
   });
 }
 
 void DeviceWorker::on(const Shared& shared) {
   if (!in(shared.generation)) return;
-  if (!std::ranges::binary_search(orders_->form.holders, orders_->form.rank)) overwrite(*shared.parcel);
-  installed();
-}
-
-void DeviceWorker::overwrite(ByteView parcel) {
-  work([&] { replica_->restore(unpack(parcel)); });
-  label_ = {orders_->generation, orders_->form.step};
-  records_.clear();
-}
-
-void DeviceWorker::installed() {
-  label_ = {orders_->generation, orders_->form.step};
-  while (!records_.empty() && records_.back().step > label_.step) records_.pop_back();
+  std::exchange(orders_->after_sharing, {})(*shared.parcels);
   orders_->stage = Stage::between_steps;
   wake();
 }
@@ -125,7 +158,7 @@ std::function<void(std::uint64_t)> DeviceWorker::size_check() const {
 
 void DeviceWorker::on(const Assign& assign) {
   if (!in(assign.generation)) return;
-  orders_->steps.value().add(assign);
+  orders_->last = assign.last;
   wake();
 }
 
@@ -137,7 +170,7 @@ void DeviceWorker::on(const Evaluate& evaluate) {
 
 void DeviceWorker::on(const Snapshot& snapshot) {
   if (!in(snapshot.generation)) return;
-  orders_->snapshot = snapshot.parcel;
+  orders_->snapshot = snapshot;
   wake();
 }
 
@@ -153,11 +186,13 @@ void DeviceWorker::wake() {
 bool DeviceWorker::advance() {
   const Stage stage = orders_->stage;
   const bool free = stage == Stage::between_steps;
-  if (orders_->snapshot && (free || stage == Stage::halted)) {
+  if (free && orders_->redeal) {
+    redeal();
+  } else if (orders_->snapshot && orders_->snapshot->after <= done() && (free || stage == Stage::halted)) {
     take_snapshot();
   } else if (free && orders_->portions.size() > 0) {
     evaluate();
-  } else if (stage == Stage::computing || (free && orders_->steps->covers(label_.step + 1))) {
+  } else if (stage == Stage::computing || (free && done() < orders_->last)) {
     compute();
   } else {
     report();
@@ -166,114 +201,37 @@ bool DeviceWorker::advance() {
   return true;
 }
 
+void DeviceWorker::redeal() {
+  const auto contribution = [&] { return encode(*std::exchange(orders_->redeal, {})); };
+  share({0, 1}, contribution, true, [this](const Parcels& parcels) {
+    orders_->steps->redeal(std::get<Commit>(decode(parcels.front()).value()).deal, done());
+  });
+}
+
 void DeviceWorker::take_snapshot() {
   report();
-  work([&] {
-    auto state = std::make_shared<const ReplicaState>(replica_->snapshot());
-    options_.courier.send(Deliver{*std::exchange(orders_->snapshot, {}), std::move(state), welcome_.deadlines});
+  if (!orders_->snapshot->together) return deliver([&] { return custody_->whole_state(); });
+  const bool gathers = orders_->form.rank == 0;
+  const auto contribution = [&] { return custody_->shard(); };
+  share({0, orders_->form.size}, contribution, gathers, [this, gathers](const Parcels& shards) {
+    gathers ? deliver([&] { return custody_->assemble(shards); }) : orders_->snapshot.reset();
   });
-  options_.learner.send(Snapped{orders_->generation, label_.step});
+}
+
+void DeviceWorker::deliver(const std::function<Custody::State()>& state) {
+  work([&] { options_.courier.send(Deliver{orders_->snapshot->parcel, state(), welcome_.deadlines}); });
+  orders_->snapshot.reset();
+  options_.learner.send(Snapped{orders_->generation, done()});
 }
 
 void DeviceWorker::evaluate() {
-  const std::vector<Range> micro_batches = calendar_->micro_batches_of(orders_->portions.begin);
-  work([&] { orders_->tally += replica_->evaluate(micro_batches.at(orders_->tallied)); });
-  if (++orders_->tallied < micro_batches.size()) return;
+  if (orders_->portions.begin < calendar_->portions()) {
+    const std::vector<Range> micro_batches = calendar_->micro_batches_of(orders_->portions.begin);
+    work([&] { orders_->tally += replica().evaluate(micro_batches.at(orders_->tallied)); });
+    if (++orders_->tallied < micro_batches.size()) return;
+  }
   orders_->tallied = 0;
   options_.learner.send(Tallied{orders_->generation, orders_->portions.begin++, std::exchange(orders_->tally, {})});
-}
-
-// A step: compute, reduce, vote, commit. A lone worker commits at once, and looks at the result a few steps later so
-// that its device never runs dry.
-
-void DeviceWorker::compute() {
-  const Step step = label_.step + 1;
-  if (std::exchange(orders_->stage, Stage::computing) != Stage::computing && unmeasured_.empty()) step_began_ = now();
-  work([&] {
-    if (!orders_->steps->compute_next(*replica_, step)) return;
-    if (!alone()) {
-      replica_->synchronize();  // So that what follows is not counted as computing.
-      orders_->stage = Stage::reducing;
-      return;
-    }
-    replica_->measure(step);
-    update(step);
-    unmeasured_.push_back(step);
-    collect_results(options_.device.kind == Device::Kind::cpu ? 0 : Replica::steps_in_flight - 1);
-  });
-  if (now() >= next_report_) send_unreported();
-}
-
-void DeviceWorker::on(const Summed& summed) {
-  if (!in(summed.generation)) return;
-  Reduced& vote = orders_->vote = {.generation = summed.generation, .waited = lap()};
-  work([&] {
-    replica_->measure(label_.step + 1);
-    vote.record = record_of(label_.step + 1);
-    blame(vote.record);
-  });
-  orders_->stage = Stage::voting;
-  options_.learner.send(vote);
-}
-
-void DeviceWorker::on(const Commit& commit) {
-  if (!in(commit.generation)) return;
-  const Reduced& vote = orders_->vote;
-  detail::ensure(orders_->stage == Stage::voting && commit.step == vote.record.step, "a step commits after its vote");
-  options_.pulse->spend(&PhaseTimes::reduce, commit.reducing);
-  options_.pulse->spend(&PhaseTimes::wait, vote.waited - commit.reducing);
-  work([&] { update(commit.step, vote.record.result.skipped); });
-  remember(vote.record);
-  wake();
-}
-
-void DeviceWorker::update(Step step, bool skipped) {
-  if (!skipped) replica_->update(step, {0, std::ssize(replica_->buffer(0))});
-  label_.step = step;
-  orders_->stage = Stage::between_steps;
-}
-
-/// Waits for the results of all but the last `leave` steps.
-void DeviceWorker::collect_results(std::size_t leave) {
-  const std::size_t first = unreported_.size();
-  for (; unmeasured_.size() > leave; unmeasured_.pop_front()) {
-    const StepRecord& record = unreported_.emplace_back(record_of(unmeasured_.front()));
-    if (record.result.skipped) leave = 0;  // Looking for its culprit would overwrite the later results.
-  }
-  for (StepRecord& record : std::span(unreported_).subspan(first)) {
-    blame(record);
-    remember(record);
-  }
-}
-
-StepRecord DeviceWorker::record_of(Step step) {
-  const StepResult result = replica_->result(step);
-  const Time began = std::exchange(step_began_, now());
-  return {step, result, environment().unix_time(), step_began_ - began,
-          static_cast<int>(orders_->form.addresses.size())};
-}
-
-void DeviceWorker::blame(StepRecord& record) {
-  if (!record.result.skipped) return;
-  if (const auto index = orders_->steps->find_culprit(*replica_, record.step)) {
-    record.culprits.push_back({*index, welcome_.slot});
-  }
-}
-
-void DeviceWorker::remember(const StepRecord& record) {
-  records_.push_back(record);
-  if (records_.size() > records_kept) records_.pop_front();
-}
-
-void DeviceWorker::report() {
-  if (!unmeasured_.empty()) work([&] { collect_results(0); });
-  send_unreported();
-}
-
-void DeviceWorker::send_unreported() {
-  if (unreported_.empty()) return;
-  options_.learner.send(Committed{orders_->generation, std::exchange(unreported_, {})});
-  next_report_ = now() + report_period;
 }
 
 // Accounting
@@ -282,10 +240,10 @@ void DeviceWorker::work(const std::function<void()>& job) {
   Pulse& pulse = *options_.pulse;
   pulse.spend(&PhaseTimes::wait, lap());
   pulse.set_working(true);
-  const Duration data_before = replica_->time_waiting_for_data();
+  const Duration data_before = replica().time_waiting_for_data();
   job();
   const Duration total = lap();
-  const Duration data = std::clamp(replica_->time_waiting_for_data() - data_before, Duration(), total);
+  const Duration data = std::clamp(replica().time_waiting_for_data() - data_before, Duration(), total);
   pulse.spend(&PhaseTimes::data, data);
   pulse.spend(&PhaseTimes::compute, total - data);
   pulse.set_working(false);

@@ -1,13 +1,14 @@
 #pragma once
 
-// - The replica's state changes only by a committed step or by a whole copy, and `label_` changes with it.
 // - Work is done one micro-batch at a time, with a look at the mailbox in between, so a Halt never waits for a step.
+// - After a commit, all ranks take collectives in one order: the parameters, a new deal, a snapshot, the next step.
 // - Orders and news of any generation but the one last halted for are dropped.
 
 #include <deque>
 
 #include "actors/calendar.hpp"
 #include "actors/uplink.hpp"
+#include "actors/worker/custody.hpp"
 #include "actors/worker/pulse.hpp"
 #include "actors/worker/share_of_steps.hpp"
 
@@ -23,7 +24,7 @@ struct LoadedJob {
 class DeviceWorker : public Actor {
  public:
   struct Options {
-    std::function<LoadedJob(const std::string& job)> load;
+    std::function<LoadedJob(const Welcome&)> load;
     Device device;
     std::string arithmetic;
     int threads = 0;  ///< As in a Brief.
@@ -31,7 +32,7 @@ class DeviceWorker : public Actor {
     Pulse* pulse = nullptr;
     ToCoordinator learner;
     Address<Reduce> reducer;
-    Address<Share> sharer;
+    Address<Distribute, Share> sharer;
     Address<Deliver, Fetch> courier;
   };
 
@@ -49,11 +50,22 @@ class DeviceWorker : public Actor {
   void on(const Assign& assign);
   void on(const Summed& summed);
   void on(const Commit& commit);
+  void on(const Spread& spread);
   void on(const Evaluate& evaluate);
   void on(const Snapshot& snapshot);
 
  private:
-  enum class Stage : std::uint8_t { halted, installing, between_steps, computing, reducing, voting };
+  enum class Stage : std::uint8_t {
+    halted,
+    installing,
+    between_steps,
+    computing,
+    reducing,
+    measuring,
+    voting,
+    sharing
+  };
+  using Parcels = std::vector<Bytes>;
 
   /// All that ends with a generation.
   struct Orders {
@@ -61,29 +73,39 @@ class DeviceWorker : public Actor {
     Stage stage = Stage::halted;
     Form form;
     std::optional<ShareOfSteps> steps;
+    Step last;  ///< That has been assigned.
     Range portions;
     Tally tally;              ///< Of the first portion, so far,
     std::size_t tallied = 0;  ///< and of how many micro-batches.
-    std::optional<std::string> snapshot;
+    std::optional<Snapshot> snapshot;
     Reduced vote;
+    std::optional<Commit> redeal;
+    std::function<void(const Parcels&)> after_sharing;
   };
 
   bool in(Generation generation) const { return orders_ && orders_->generation == generation; }
-  bool alone() const { return orders_->form.addresses.size() == 1; }
+  bool alone() const { return orders_->form.size == 1; }
+  Replica& replica() const { return custody_->replica(); }
+  Step done() const { return custody_->label().step; }
   void prepare(const Welcome& welcome);
-  void make_replica();
-  void share(const std::function<Bytes()>& contribution);
-  void overwrite(ByteView parcel);
+  void rule_on_vote();
+  void gather_slices();
+  void copy_from_root(const std::function<Bytes()>& contribution);
   void installed();
+  void share(Range roots, const std::function<Bytes()>& contribution, bool keep,
+             std::function<void(const Parcels&)> next);
   std::function<void(std::uint64_t)> size_check() const;
 
   void wake();
   bool advance();
-  void compute();
-  void evaluate();
+  void redeal();
   void take_snapshot();
+  void deliver(const std::function<Custody::State()>& state);
+  void evaluate();
 
-  void update(Step step, bool skipped = false);
+  // Steps, in device_worker_steps.cpp
+  void compute();
+  void vote();
   void collect_results(std::size_t leave);
   StepRecord record_of(Step step);
   void blame(StepRecord& record);
@@ -100,8 +122,7 @@ class DeviceWorker : public Actor {
   LoadedJob loaded_;
   std::optional<Calendar> calendar_;
   int threads_ = 0;
-  std::unique_ptr<Replica> replica_;
-  Label label_;
+  std::optional<Custody> custody_;
   std::optional<Orders> orders_;
   bool awake_ = false;
 

@@ -8,7 +8,10 @@
 
 namespace troupe::actors {
 
-using ToCoordinator = Address<Ready, Halted, Broken, Reduced, Committed, Tallied, Snapped>;
+/// Each rank's slice of the trained parameters, which may be empty.
+using Slices = std::shared_ptr<const std::vector<Range>>;
+
+using ToCoordinator = Address<Ready, Halted, Installed, Broken, Reduced, Committed, Tallied, Snapped>;
 
 // From the GradientAggregator to the DeviceWorker
 
@@ -24,15 +27,20 @@ struct Cleared {
   Generation generation;
 };
 
-/// Buffer 0 holds the sum over all workers.
+/// The last Reduce is done.
 struct Summed {
   Generation generation;
 };
 
-/// The root's state, from the broadcast.
+/// Buffer 0 holds every owner's parameters.
+struct Spread {
+  Generation generation;
+};
+
+/// What each root has broadcast.
 struct Shared {
   Generation generation;
-  std::shared_ptr<const Bytes> parcel;
+  std::shared_ptr<const std::vector<Bytes>> parcels;
 };
 
 // From the DeviceWorker to the GradientAggregator
@@ -41,16 +49,26 @@ struct Shared {
 struct Reduce {
   Generation generation;
   Fence complete;
-  std::vector<std::span<float>> slices;  ///< The bucket in each buffer.
-  std::shared_ptr<const Deal> tree;      ///< Set if the sum must follow the fixed tree.
+  std::vector<std::span<float>> buffers;  ///< The bucket in each.
+  std::shared_ptr<const Deal> tree;       ///< Set if the sum must follow the fixed tree.
+  std::vector<Range> parts;               ///< If set, each rank needs only its part, and what lies behind them all.
+  std::int64_t roundable = 0;             ///< How many floats at its start may travel as bf16.
   bool last = false;
 };
 
-/// Take part in the broadcast of a state, which only the root has.
+/// Pass each owner's slice of these parameters to all.
+struct Distribute {
+  Generation generation;
+  std::span<float> parameters;
+  Slices slices;
+};
+
+/// Take part in a broadcast from each of these ranks.
 struct Share {
   Generation generation;
-  int root = 0;
-  std::shared_ptr<Bytes> parcel;
+  Range roots;
+  std::shared_ptr<Bytes> parcel;  ///< Ours, if we are among them.
+  bool keep = true;               ///< If not, theirs only pass through.
   std::function<void(std::uint64_t)> check_size;
 };
 

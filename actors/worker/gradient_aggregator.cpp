@@ -1,5 +1,8 @@
 #include "actors/worker/gradient_aggregator.hpp"
 
+#include <algorithm>
+
+#include "collective/parts.hpp"
 #include "collective/sum_tree.hpp"
 
 namespace troupe::actors {
@@ -29,9 +32,14 @@ void GradientAggregator::on(const Halt& halt) {
 
 void GradientAggregator::on(const Form& form) {
   group_ = std::make_unique<Group>(form.generation);
-  if (form.addresses.size() > 1) {
+  if (form.size > 1) {
     const auto deadline = std::chrono::ceil<std::chrono::milliseconds>(allowance());
-    group_->communicator = transport_->connect({form.rank, form.addresses, form.rendezvous, form.ticket, deadline});
+    group_->communicator = transport_->connect({.rank = form.rank,
+                                                .size = form.size,
+                                                .parent = form.parent,
+                                                .rendezvous = form.rendezvous,
+                                                .ticket = form.ticket,
+                                                .deadline = deadline});
     then([] {});
   }
   clear_when_quiet();
@@ -41,24 +49,54 @@ void GradientAggregator::on(const Reduce& reduce) {
   if (!in(reduce.generation)) return;
   collective::Communicator& communicator = *group_->communicator;
   communicator.await(reduce.complete);
+  const std::span<float> data = reduce.buffers.front();
   if (reduce.tree) {
-    collective::finish_tree(communicator, reduce.tree->runs, reduce.slices);
+    collective::finish_tree(communicator, reduce.tree->runs, reduce.buffers);
+  } else if (reduce.parts.empty()) {
+    collective::all_reduce(communicator, data, reduce.roundable);
   } else {
-    communicator.all_reduce(reduce.slices.front());
+    const std::int64_t owned = reduce.parts.back().end;
+    if (owned > 0) collective::reduce_scatter(communicator, data.first(owned), reduce.parts, reduce.roundable);
+    if (owned < std::ssize(data)) communicator.all_reduce(data.subspan(owned));
   }
   if (reduce.last) then([this] { options_.worker.send(Summed{group_->generation}); });
 }
 
+void GradientAggregator::on(const Distribute& distribute) {
+  if (!in(distribute.generation)) return;
+  group_->communicator->all_gather(distribute.parameters, *distribute.slices);
+  then([this] { options_.worker.send(Spread{group_->generation}); });
+}
+
+// Unlike other collectives, a broadcast never ends well with garbage, so what it brings needs no vote.
 void GradientAggregator::on(const Share& share) {
   if (!in(share.generation)) return;
-  group_->parcel = share.parcel;
-  group_->parcel_size = share.parcel->size();
-  group_->communicator->broadcast(std::as_writable_bytes(std::span(&group_->parcel_size, 1)), share.root);
-  then([this, root = share.root, check_size = share.check_size] {
-    check_size(group_->parcel_size);
-    group_->parcel->resize(group_->parcel_size);
-    group_->communicator->broadcast(*group_->parcel, root);
-    then([this] { options_.worker.send(Shared{group_->generation, std::move(group_->parcel)}); });
+  group_->sizes.assign(share.roots.size(), share.parcel->size());
+  for (auto root = static_cast<int>(share.roots.begin); std::uint64_t& size : group_->sizes) {
+    group_->communicator->broadcast(std::as_writable_bytes(std::span(&size, 1)), root++);
+  }
+  then([this, share] { broadcast_parcels(share); });
+}
+
+void GradientAggregator::broadcast_parcels(const Share& share) {
+  Group& group = *group_;
+  for (std::uint64_t total = 0; const std::uint64_t size : group.sizes) {
+    share.check_size(size);
+    share.check_size(total += size);
+  }
+  group.parcels.assign(group.sizes.size(), {});
+  if (!share.keep) group.passing.resize(std::ranges::max(group.sizes));
+  for (std::size_t i = 0; i < group.sizes.size(); ++i) {
+    const int root = static_cast<int>(share.roots.begin) + static_cast<int>(i);
+    const bool ours = root == group.communicator->rank();
+    if (ours) group.parcels[i] = std::move(*share.parcel);
+    if (share.keep) group.parcels[i].resize(group.sizes[i]);
+    const std::span place = std::span(ours || share.keep ? group.parcels[i] : group.passing).first(group.sizes[i]);
+    if (!place.empty()) group.communicator->broadcast(place, root);
+  }
+  then([this] {
+    group_->passing = Bytes();
+    options_.worker.send(Shared{group_->generation, std::make_shared<std::vector<Bytes>>(std::move(group_->parcels))});
   });
 }
 

@@ -17,7 +17,7 @@ class GradientAggregator : public Actor {
   struct Options {
     TransportFactory make_transport;
     collective::TransportOptions transport;  ///< But for `local_host`, which the link to the coordinator tells.
-    Address<Welcome, Disconnected, Halting, Cleared, Summed, Shared> worker;
+    Address<Welcome, Disconnected, Halting, Cleared, Summed, Spread, Shared> worker;
     ToCoordinator learner;
   };
 
@@ -29,18 +29,21 @@ class GradientAggregator : public Actor {
   void on(const Halt& halt);
   void on(const Form& form);
   void on(const Reduce& reduce);
+  void on(const Distribute& distribute);
   void on(const Share& share);
 
  private:
   struct Group {
     Generation generation;
     bool broken = false;
-    std::uint64_t parcel_size = 0;  ///< This and the parcel must last as long as the communicator may write to them.
-    std::shared_ptr<Bytes> parcel;
+    std::vector<std::uint64_t> sizes;  ///< These three must last as long as the communicator may write to them.
+    std::vector<Bytes> parcels;
+    Bytes passing;
     std::unique_ptr<collective::Communicator> communicator;  ///< None for a lone worker.
   };
 
   bool in(Generation generation) const { return group_ && group_->generation == generation; }
+  void broadcast_parcels(const Share& share);
   Duration allowance() const;
   void then(std::function<void()> next);
   void abort();

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "troupe/core/error.hpp"
+#include "actors/dealing.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -11,17 +11,20 @@ constexpr int prefetch_depth = 4;
 
 }  // namespace
 
-ShareOfSteps::ShareOfSteps(const Timeline& timeline, Address<Reduce> aggregator, const Options& options)
-    : timeline_(timeline), aggregator_(std::move(aggregator)), options_(options), hinting_(options.start + 1) {}
-
-void ShareOfSteps::add(const Assign& assign) {
-  Assigned& assigned = assigned_.emplace_back(assign.last);
-  for (const Deal& deal : assign.deals) assigned.deals.push_back(std::make_shared<const Deal>(deal));
+ShareOfSteps::ShareOfSteps(const Timeline& timeline, Address<Reduce> aggregator, Options options)
+    : timeline_(timeline), aggregator_(std::move(aggregator)), options_(std::move(options)) {
+  redeal(deal_evenly(timeline.micro_batches(Step{1}), options_.size), options_.start);
 }
 
-bool ShareOfSteps::compute_next(Replica& replica, Step step) {
-  while (assigned_.front().last < step - Replica::steps_in_flight) assigned_.pop_front();
-  prefetch(replica);
+void ShareOfSteps::redeal(Deal deal, Step done) {
+  at_end_of_epoch_ = std::make_shared<Deal>(shrink(deal, timeline_.micro_batches(Step{timeline_.steps_per_epoch()})));
+  usual_ = std::make_shared<Deal>(std::move(deal));
+  hinting_ = done + 1;
+  hinted_ = hints_ahead_ = 0;
+}
+
+bool ShareOfSteps::compute_next(Replica& replica, Step step, Step last_assigned) {
+  prefetch(replica, last_assigned);
 
   const Range run = run_of(step);
   if (run.size() == 0) {
@@ -33,7 +36,8 @@ bool ShareOfSteps::compute_next(Replica& replica, Step step) {
   if (options_.exact && done_ == 0) folds_ = collective::plan_folds(run, timeline_.micro_batches(step));
   const bool last = done_ + 1 == run.size();
   Replica::BucketListener listener;
-  if (last && !options_.alone) listener = [&](int bucket, Fence complete) { reduce(replica, step, bucket, complete); };
+  if (last && options_.size > 1)
+    listener = [&](int bucket, Fence complete) { reduce(replica, step, bucket, complete); };
   replica.accumulate({step, run.begin + done_},
                      {.buffer = options_.exact ? folds_[done_].buffer : 0, .add = !options_.exact && done_ > 0},
                      listener);
@@ -56,17 +60,12 @@ std::optional<std::int64_t> ShareOfSteps::find_culprit(Replica& replica, Step st
 }
 
 const std::shared_ptr<const Deal>& ShareOfSteps::deal_of(Step step) const {
-  const auto assigned = std::ranges::lower_bound(assigned_, step, {}, &Assigned::last);
-  detail::ensure(assigned != assigned_.end(), "a step is assigned before it runs");
-  const auto deal = std::ranges::find(assigned->deals, timeline_.micro_batches(step),
-                                      [](const auto& candidate) { return candidate->runs.back().end; });
-  detail::ensure(deal != assigned->deals.end(), "there is a deal for every size of step");
-  return *deal;
+  return step.number % timeline_.steps_per_epoch() == 0 ? at_end_of_epoch_ : usual_;
 }
 
-void ShareOfSteps::prefetch(Replica& replica) {
+void ShareOfSteps::prefetch(Replica& replica, Step last_assigned) {
   // Bounded in steps too, for a worker that is dealt nothing.
-  for (int steps = 0; steps <= prefetch_depth && covers(hinting_); ++steps, ++hinting_, hinted_ = 0) {
+  for (int steps = 0; steps <= prefetch_depth && hinting_ <= last_assigned; ++steps, ++hinting_, hinted_ = 0) {
     for (const Range run = run_of(hinting_); hinted_ < run.size(); ++hinted_, ++hints_ahead_) {
       if (hints_ahead_ > prefetch_depth) return;
       replica.prefetch({hinting_, run.begin + hinted_});
@@ -81,7 +80,12 @@ void ShareOfSteps::reduce(Replica& replica, Step step, int bucket, Fence complet
                .last = bucket + 1 == std::ssize(replica.buckets())};
   const Range range = replica.buckets()[bucket];
   for (int buffer = 0; buffer < buffers_needed(timeline_, options_.exact); ++buffer) {
-    order.slices.push_back(replica.buffer(buffer).subspan(range.begin, range.size()));
+    order.buffers.push_back(replica.buffer(buffer).subspan(range.begin, range.size()));
+  }
+  const auto within = [&](std::int64_t place) { return std::clamp(place, range.begin, range.end) - range.begin; };
+  if (options_.rounds) order.roundable = within(replica.trained_size());
+  if (options_.scatter) {
+    for (const Range slice : *options_.scatter) order.parts.push_back({within(slice.begin), within(slice.end)});
   }
   aggregator_.send(std::move(order));
 }

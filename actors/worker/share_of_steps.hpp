@@ -1,7 +1,5 @@
 #pragma once
 
-#include <deque>
-
 #include "actors/worker/events.hpp"
 #include "collective/sum_tree.hpp"
 
@@ -15,37 +13,37 @@ class ShareOfSteps {
     Generation generation;
     Step start;  ///< The last step that is done.
     int rank = 0;
-    bool alone = true;
+    int size = 1;
     bool exact = false;
+    bool rounds = false;  ///< Gradients travel as bf16.
+    Slices scatter;       ///< If set, each rank gets only the sum of its slice.
   };
 
-  ShareOfSteps(const Timeline& timeline, Address<Reduce> aggregator, const Options& options);
+  ShareOfSteps(const Timeline& timeline, Address<Reduce> aggregator, Options options);
 
-  void add(const Assign& assign);
-  bool covers(Step step) const { return !assigned_.empty() && step <= assigned_.back().last; }
+  bool scatters() const { return options_.scatter != nullptr; }
+
+  /// For the steps after `done`.
+  void redeal(Deal deal, Step done);
 
   /// Runs the step's next micro-batch, and says whether it was the last. The gradient is then in buffer 0 if this
   /// worker is alone, and else on its way to the aggregator, bucket by bucket.
-  bool compute_next(Replica& replica, Step step);
+  bool compute_next(Replica& replica, Step step, Step last_assigned);
 
   /// Runs the step's micro-batches again one by one, to find the first of ours that is not finite.
   std::optional<std::int64_t> find_culprit(Replica& replica, Step step) const;
 
  private:
-  struct Assigned {
-    Step last;
-    std::vector<std::shared_ptr<const Deal>> deals;
-  };
-
   const std::shared_ptr<const Deal>& deal_of(Step step) const;
   Range run_of(Step step) const { return deal_of(step)->runs.at(options_.rank); }
-  void prefetch(Replica& replica);
+  void prefetch(Replica& replica, Step last_assigned);
   void reduce(Replica& replica, Step step, int bucket, Fence complete) const;
 
   const Timeline& timeline_;
   Address<Reduce> aggregator_;
   Options options_;
-  std::deque<Assigned> assigned_;
+  std::shared_ptr<const Deal> usual_;
+  std::shared_ptr<const Deal> at_end_of_epoch_;
   std::int64_t done_ = 0;  ///< Micro-batches of the open step.
   std::vector<collective::Fold> folds_;
   Step hinting_;             ///< The step that prefetching has got to,

@@ -4,5 +4,8 @@ add_library(actors_test_support OBJECT ${support_sources})
 target_link_libraries(actors_test_support PUBLIC troupe_actors)
 
 # No graph and no back end, so that it builds quickly under each sanitizer.
-troupe_test(actors SOURCES *_test.cpp
-  LINKS troupe_base troupe_collective troupe_actors troupe_simulated troupe_cluster actors_test_support)
+set(parts troupe_base troupe_collective troupe_actors troupe_simulated troupe_cluster actors_test_support)
+troupe_test(actors SOURCES *_test.cpp LINKS ${parts})
+
+add_executable(scale_bench EXCLUDE_FROM_ALL scale_bench.cpp)
+target_link_libraries(scale_bench PRIVATE ${parts})

@@ -200,10 +200,20 @@ TEST_F(Members, AJoinerThatDiffersIsToldHowAndHarmsNobody) {
   EXPECT_EQ(sim.events("members").size(), 1);
 }
 
+TEST_F(Members, AMachineWithOtherNcclSettingsJoinsWithAWarning) {
+  sim.device = Device::cuda();
+  start(2);
+  EXPECT_THAT(sim.transcript(), Not(HasSubstr("NCCL")));
+  sim.nccl = {{"NCCL_PROTO", "Simple"}};
+  sim.start_agent("odd");
+  expect_right_result();
+  EXPECT_THAT(sim.transcript(), testing::ContainsRegex("settings on odd differ from those on node-.: NCCL_PROTO is"));
+}
+
 TEST_F(Members, OneScrapeTellsTheSlowWorkerFromThoseWhoWaitForIt) {
   sim.micro_batch_time = 0ms;
   sim.min_workers = 2;
-  sim.settings = {"train.steps=1000"};
+  sim.settings = {"train.steps=1000", "cluster.balance=false"};
   sim.on_accumulate = [](Process& process, MicroBatch) { process.spend(process.host() == "node-1" ? 50ms : 0ms); };
   start(2);
   reach(50);

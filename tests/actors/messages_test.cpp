@@ -53,7 +53,7 @@ TEST(Messages, KeepNestedValuesAndAnyBytes) {
   EXPECT_EQ(round_trip(Tallied{.tally = tally}).tally.sums, tally.sums);
   EXPECT_EQ(round_trip(Form{.source = Form::Source::seed}).source, Form::Source::seed);
   EXPECT_EQ(round_trip(Ready{.data = ~std::uint64_t{0}}).data, ~std::uint64_t{0});
-  EXPECT_EQ(round_trip(Assign{.deals = {{{{0, 2}, {2, 3}}}}}).deals.at(0).runs.at(1), (Range{2, 3}));
+  EXPECT_EQ(round_trip(Commit{.deal = {{{0, 2}, {2, 3}}}}).deal.runs.at(1), (Range{2, 3}));
 }
 
 TEST(Messages, ADamagedFrameIsRefusedOrGivesAMessageOfBoundedSize) {

@@ -17,10 +17,26 @@ Job with(const std::vector<std::string>& overrides) {
 }
 
 TEST(Job, ReadsEveryKey) {
-  const Job job = with({"seed=7", "train.epochs=2", "train.steps=30", "train.micro_batch=4", "train.precision=bf16",
-                        "train.strategy=allreduce", "train.exact=true", "train.clip=1", "train.max_skipped=3",
-                        "eval.every=5", "checkpoint.every=6", "checkpoint.keep=4", "checkpoint.best=accuracy",
-                        "cluster.dead_after=250ms", "cluster.stuck_after=1.5 min", "cluster.patience=2h"});
+  const Job job = with({"seed=7",
+                        "train.epochs=2",
+                        "train.steps=30",
+                        "train.micro_batch=4",
+                        "train.precision=bf16",
+                        "train.strategy=sharded",
+                        "cluster.balance=false",
+                        "eval.stop_on=accuracy",
+                        "eval.patience=9",
+                        "eval.min_delta=0.5",
+                        "train.exact=true",
+                        "train.clip=1",
+                        "train.max_skipped=3",
+                        "eval.every=5",
+                        "checkpoint.every=6",
+                        "checkpoint.keep=4",
+                        "checkpoint.best=accuracy",
+                        "cluster.dead_after=250ms",
+                        "cluster.stuck_after=1.5 min",
+                        "cluster.patience=2h"});
   EXPECT_EQ(job.seed, 7);
   EXPECT_EQ(job.train.epochs, 2);
   EXPECT_EQ(job.train.steps, 30);
@@ -30,7 +46,12 @@ TEST(Job, ReadsEveryKey) {
   EXPECT_TRUE(job.train.exact);
   EXPECT_EQ(job.train.clip, 1.0);
   EXPECT_EQ(job.train.max_skipped, 3);
+  EXPECT_EQ(job.train.strategy, Job::Strategy::sharded);
+  EXPECT_EQ(with({"train.reduce_precision=bf16"}).train.reduce_precision, DType::bf16);
   EXPECT_EQ(job.eval.every, 5);
+  EXPECT_EQ(job.eval.stopping.value().patience, 9);
+  EXPECT_EQ(job.eval.stopping.value().min_delta, 0.5);
+  EXPECT_FALSE(job.cluster.balance);
   EXPECT_EQ(std::get<std::int64_t>(job.checkpoint.every), 6);
   EXPECT_EQ(job.checkpoint.keep, 4);
   EXPECT_EQ(job.checkpoint.best, "accuracy");
@@ -48,6 +69,8 @@ TEST(Job, ItsDefaultsAreWrittenOutAndReadBack) {
                                                    {"train.exact", "false"},
                                                    {"train.max_skipped", "10"},
                                                    {"train.precision", R"("f32")"},
+                                                   {"train.reduce_precision", R"("f32")"},
+                                                   {"cluster.balance", "true"},
                                                    {"train.strategy", R"("allreduce")"},
                                                    {"eval.every", R"("epoch")"},
                                                    {"checkpoint.every", R"("5min")"},
@@ -71,7 +94,8 @@ TEST(Job, AValueOutOfRangeIsRefusedByItsKey) {
                                 "train.micro_batch=0",
                                 "train.micro_batch=9",
                                 "train.precision=f16",
-                                "train.strategy=sharded",
+                                "train.strategy=zero",
+                                "eval.patience=2",
                                 "train.clip=0",
                                 "train.max_skipped=0",
                                 "eval.every=0",
@@ -93,6 +117,11 @@ TEST(Job, AValueOutOfRangeIsRefusedByItsKey) {
 
 TEST(Job, ExactNeedsAMicroBatch) {
   EXPECT_THAT(refusal([] { with({"train.exact=true"}); }), HasSubstr("train.exact needs it"));
+}
+
+TEST(Job, ExactSumsAreNeverRounded) {
+  EXPECT_THAT(refusal([] { with({"train.exact=true", "train.micro_batch=2", "train.reduce_precision=bf16"}); }),
+              HasSubstr("never rounded"));
 }
 
 }  // namespace

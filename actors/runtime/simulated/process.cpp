@@ -92,6 +92,10 @@ class Process::End final : public Link, public std::enable_shared_from_this<End>
 
   void send(Bytes frame) override {
     if (closed_ || (process_.world_.tamper && !process_.world_.tamper(frame, *far_))) return;
+    for (Process* const end : {&process_, &far_->process_}) {
+      ++end->usage_.frames;
+      end->usage_.bytes += std::ssize(frame);
+    }
     out_->carry([self = shared_from_this(), far = far_, frame = std::move(frame)] {
       if (self->closed_ && self->process_.world_.schedule().one_in(4)) self->dropping_ = true;
       if (!far->closed_ && !self->dropping_) far->owner_.send(LinkReceived{far, frame});
@@ -176,6 +180,7 @@ void Process::after(Duration delay, std::function<void()> work) {
 void Process::run(std::function<void()> work) {
   if (!alive_) return;
   if (frozen_) return put_off_.push_back(std::move(work));
+  const auto began = std::chrono::steady_clock::now();
   try {
     work();
   } catch (const Killed&) {
@@ -183,6 +188,7 @@ void Process::run(std::function<void()> work) {
   } catch (const Hung&) {
     spent_ = {};
   }
+  usage_.cpu += std::chrono::steady_clock::now() - began;
 }
 
 void Process::end(std::optional<Outcome> outcome) {

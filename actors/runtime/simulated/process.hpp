@@ -15,6 +15,14 @@ class Process final : public Environment, private Console {
   /// Unset while it lives, and if it was killed.
   const std::optional<Outcome>& outcome() const { return outcome_; }
 
+  /// What it has cost so far.
+  struct Usage {
+    std::int64_t frames = 0;  ///< Sent and received, as are the bytes.
+    std::int64_t bytes = 0;
+    Duration cpu{};  ///< By the real clock, so nothing that is simulated may depend on it.
+  };
+  const Usage& usage() const { return usage_; }
+
   void boot(World::Program program);
 
   /// As SIGKILL: its links close and its children die. Not from within one of its own handlers.
@@ -67,6 +75,7 @@ class Process final : public Environment, private Console {
   std::vector<std::function<void()>> put_off_;  ///< What came due while it was frozen.
   std::vector<std::function<void()>> at_end_;
   Duration spent_{};
+  Usage usage_;
 };
 
 }  // namespace troupe::actors::simulated

@@ -29,13 +29,13 @@ class Fabric::Member final : public collective::Communicator {
  public:
   Member(Process& process, collective::Group group, std::shared_ptr<std::vector<Seat>> seats)
       : process_(process), group_(std::move(group)), seats_(std::move(seats)) {
-    (*seats_)[rank()].member = this;
-    Exchange greeting;
-    for (int peer = 0; peer < size(); ++peer) {
-      channels_.push_back(std::make_shared<Channel>(process.world(), process.host(), group_.addresses[peer]));
-      if (peer != rank()) greeting.sends.push_back({peer}), greeting.receives.push_back({peer});
-    }
-    greeting.finish = [this] { formed_ = true; };
+    Seat& seat = (*seats_)[rank()];
+    seat.member = this;
+    seat.host = process.host();
+    for (auto& [from, message] : std::exchange(seat.early, {})) post(from, rank(), std::move(message));
+    if (is_large()) sum_along_tree({});
+    Exchange greeting{.finish = [this] { formed_ = true; }};
+    for (const int peer : neighbours()) greeting.sends.push_back({peer}), greeting.receives.push_back({peer});
     queue(std::move(greeting));
     soon(group_.deadline, [this] {
       if (!formed_ && !failure_) fail({"the group did not form in time", first_silent_peer()});
@@ -48,10 +48,11 @@ class Fabric::Member final : public collective::Communicator {
   }
 
   int rank() const override { return group_.rank; }
-  int size() const override { return static_cast<int>(group_.addresses.size()); }
+  int size() const override { return group_.size; }
   void await(Fence /*fence*/) override {}
 
   void all_reduce(std::span<float> data) override {
+    if (is_large()) return sum_along_tree(data);
     reduce_scatter(data, std::vector(size(), Range{0, std::ssize(data)}));
   }
 
@@ -139,6 +140,41 @@ class Fabric::Member final : public collective::Communicator {
   Schedule& schedule() const { return process_.world().schedule(); }
   Inbox& inbox(int peer) const { return (*seats_)[rank()].from[peer]; }
 
+  /// In a large group, all talking to all would take the simulator too long.
+  bool is_large() const { return size() > 8; }
+
+  std::vector<int> neighbours() const {
+    std::vector<int> peers;
+    for (int peer = 0; peer < size() && !is_large(); ++peer) {
+      if (peer != rank()) peers.push_back(peer);
+    }
+    if (!is_large()) return peers;
+    peers = children();
+    if (rank() > 0) peers.push_back(parent());
+    return peers;
+  }
+
+  int parent() const { return (rank() - 1) / 2; }
+
+  std::vector<int> children() const {
+    std::vector ranks{(2 * rank()) + 1, (2 * rank()) + 2};
+    std::erase_if(ranks, [&](int child) { return child >= size(); });
+    return ranks;
+  }
+
+  void sum_along_tree(std::span<float> data) {
+    const auto bytes = std::as_writable_bytes(data);
+    Exchange down{.memory = bytes};
+    for (const int child : children()) {
+      const auto term = std::make_shared<std::vector<float>>(data.size());
+      queue(
+          {.receives = {{child, std::as_writable_bytes(std::span(*term))}}, .finish = [=] { add_into(data, *term); }});
+      down.sends.push_back({child, bytes});
+    }
+    if (rank() > 0) queue({.sends = {{parent(), bytes}}, .receives = {{parent(), bytes}}});
+    queue(std::move(down));
+  }
+
   void soon(Duration delay, std::function<void()> work) {
     process_.after(delay, [seats = seats_, rank = rank(), work = std::move(work)] {
       if ((*seats)[rank].member != nullptr) work();
@@ -163,7 +199,8 @@ class Fabric::Member final : public collective::Communicator {
 
   /// Says whether the exchange is done.
   bool advance(Exchange& exchange) {
-    for (const auto& [peer, bytes] : std::exchange(exchange.sends, {})) post(peer, Bytes(bytes.begin(), bytes.end()));
+    for (const auto& [peer, bytes] : std::exchange(exchange.sends, {}))
+      post(rank(), peer, Bytes(bytes.begin(), bytes.end()));
     for (; !exchange.receives.empty(); exchange.receives.pop_front()) {
       const auto& [peer, bytes] = exchange.receives.front();
       auto& [messages, closed] = inbox(peer);
@@ -185,8 +222,13 @@ class Fabric::Member final : public collective::Communicator {
   }
 
   /// Nothing closes the link.
-  void post(int peer, std::optional<Bytes> message) {
-    channels_[peer]->carry([seats = seats_, from = rank(), peer, message = std::move(message)]() mutable {
+  void post(int from, int peer, std::optional<Bytes> message) {
+    Seat& sender = (*seats_)[from];
+    Seat& receiver = (*seats_)[peer];
+    if (receiver.host.empty()) return receiver.early.push_back({from, std::move(message)});
+    std::shared_ptr<Channel>& channel = sender.to[peer];
+    if (!channel) channel = std::make_shared<Channel>(process_.world(), sender.host, receiver.host);
+    channel->carry([seats = seats_, from, peer, message = std::move(message)]() mutable {
       Seat& seat = (*seats)[peer];
       seat.from[from].closed = !message;
       if (message) seat.from[from].messages.push_back(std::move(*message));
@@ -195,8 +237,8 @@ class Fabric::Member final : public collective::Communicator {
   }
 
   void hang_up() {
-    for (int peer = 0; peer < size() && !hung_up_; ++peer) post(peer, std::nullopt);
-    hung_up_ = true;
+    if (std::exchange(hung_up_, true)) return;
+    for (const int peer : neighbours()) post(rank(), peer, std::nullopt);
   }
 
   void fail(Failure failure) {
@@ -204,12 +246,14 @@ class Fabric::Member final : public collective::Communicator {
     wake();
   }
 
-  int first_silent_peer() const { return exchanges_.front().receives.front().peer; }
+  std::optional<int> first_silent_peer() const {
+    const std::deque<Piece>& awaited = exchanges_.front().receives;
+    return awaited.empty() ? std::nullopt : std::optional(awaited.front().peer);
+  }
 
   Process& process_;
   collective::Group group_;
   std::shared_ptr<std::vector<Seat>> seats_;
-  std::vector<std::shared_ptr<Channel>> channels_;
   std::deque<Exchange> exchanges_;
   std::deque<std::vector<float>> scratch_;
   std::optional<Failure> failure_;
@@ -229,7 +273,7 @@ class Fabric::Port final : public collective::Transport {
   std::unique_ptr<collective::Communicator> connect(collective::Group group) override {
     detail::ensure(!group.rendezvous.empty(), "rank 0 has opened a rendezvous");
     auto seats = fabric_.groups_[group.ticket].lock();
-    if (!seats) fabric_.groups_[group.ticket] = seats = std::make_shared<std::vector<Seat>>(group.addresses.size());
+    if (!seats) fabric_.groups_[group.ticket] = seats = std::make_shared<std::vector<Seat>>(group.size);
     return std::make_unique<Member>(process_, std::move(group), std::move(seats));
   }
 

@@ -24,7 +24,10 @@ class Fabric {
 
   struct Seat {
     Member* member = nullptr;
+    std::string host;  ///< Empty until its rank has come.
     std::map<int, Inbox> from;
+    std::map<int, std::shared_ptr<Channel>> to;
+    std::vector<std::pair<int, std::optional<Bytes>>> early;  ///< What was sent to it before then, and by whom.
   };
 
   std::map<std::string, std::weak_ptr<std::vector<Seat>>> groups_;  ///< By ticket.

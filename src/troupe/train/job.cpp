@@ -74,10 +74,15 @@ Job::Train read_train(const Config& config) {
   config.require(train.micro_batch.value_or(1) <= train.batch, "train.micro_batch",
                  fmt::format("at most train.batch, which is {}", train.batch));
   train.precision = read_precision(config, "train.precision");
-  config.choice("train.strategy", {"allreduce"}, "allreduce");
+  const std::string strategy = config.choice("train.strategy", {"allreduce", "sharded", "central"}, "allreduce");
+  if (strategy == "sharded") train.strategy = Job::Strategy::sharded;
+  if (strategy == "central") train.strategy = Job::Strategy::central;
   train.exact = config.get("train.exact", train.exact);
   config.require(!train.exact || train.micro_batch, "train.micro_batch",
                  "a number of samples: train.exact needs it, since it fixes the order of the sums");
+  train.reduce_precision = read_precision(config, "train.reduce_precision");
+  config.require(!train.exact || train.reduce_precision == DType::f32, "train.reduce_precision",
+                 R"("f32" under train.exact, whose sums are never rounded)");
   train.clip = config.find<double>("train.clip");
   config.require(train.clip.value_or(1) > 0, "train.clip", "more than 0; leave it out for no clipping");
   train.max_skipped = static_cast<int>(read_count(config, "train.max_skipped", largest_int, train.max_skipped));
@@ -134,7 +139,8 @@ Job::Cluster read_cluster(const Config& config) {
                  R"(at least "100ms", or healthy members are dropped)");
   return {.dead_after = dead_after,
           .stuck_after = read_duration(config, "cluster.stuck_after", defaults.stuck_after),
-          .patience = read_duration(config, "cluster.patience", defaults.patience)};
+          .patience = read_duration(config, "cluster.patience", defaults.patience),
+          .balance = config.get("cluster.balance", defaults.balance)};
 }
 
 }  // namespace

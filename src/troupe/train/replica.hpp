@@ -11,6 +11,8 @@
 
 namespace troupe {
 
+class Ownership;
+
 /// A point in a device's queue that other queues can wait for: a cudaEvent_t, or null if it has been reached already.
 struct Fence {
   void* event = nullptr;
@@ -61,6 +63,13 @@ class Replica {
 
   /// The last place up to this one where a range given to `update` may begin or end. Each bucket begins at such a cut.
   virtual std::int64_t cut_before(std::int64_t place) const { return place - (place % block); }
+
+  /// How many floats at the start of a buffer are gradients of parameters, which may be rounded on their way or shared
+  /// out among owners. It is a cut.
+  virtual std::int64_t trained_size() const { return 0; }
+
+  /// Null if this kind of replica can only follow the strategy `allreduce`.
+  virtual Ownership* ownership() { return nullptr; }
 
   /// Buffer number k, in the device's memory. It never moves.
   virtual std::span<float> buffer(int k) = 0;

@@ -29,6 +29,8 @@ struct ReplicaOptions {
   int threads = 1;       ///< For a CPU's kernels.
   int buffers = 1;       ///< How many gradient buffers.
   bool training = true;  ///< If not, it only evaluates, and its state is the model alone.
+  bool sliced = false;   ///< It has no optimizer state until `Ownership::own` gives it a slice.
+  int data_threads = 1;  ///< For making samples.
 };
 
 /// The bytes that a replica takes on its device, by kind.

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "actors/calendar.hpp"
+#include "actors/coordinator/balancer.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -24,9 +25,52 @@ Origin origin(const std::vector<Halted>& reports, const History& history) {
 }
 
 TEST(Dealing, GivesEachWorkerOneRunAndSaysWhoIsIdle) {
-  EXPECT_THAT(deal(8, 3).value.runs, ElementsAre(Range{0, 3}, Range{3, 6}, Range{6, 8}));
-  EXPECT_THAT(deal(1, 3).value.runs, ElementsAre(Range{0, 1}, Range{1, 1}, Range{1, 1}));
-  EXPECT_THAT(deal(1, 3).reason, HasSubstr("2 idle"));
+  EXPECT_THAT(deal_evenly(8, 3).runs, ElementsAre(Range{0, 3}, Range{3, 6}, Range{6, 8}));
+  EXPECT_THAT(deal_evenly(1, 3).runs, ElementsAre(Range{0, 1}, Range{1, 1}, Range{1, 1}));
+  EXPECT_THAT(describe(deal_evenly(1, 3)), HasSubstr("2 idle"));
+  EXPECT_THAT(shrink(deal_evenly(8, 2), 3).runs, ElementsAre(Range{0, 2}, Range{2, 3}));
+}
+
+std::vector<std::int64_t> shares(const Deal& deal) {
+  std::vector<std::int64_t> counts;
+  for (const Range run : deal.runs) counts.push_back(run.size());
+  return counts;
+}
+
+TEST(Dealing, ByPaceLetsTheSlowestFinishSoonest) {
+  // Nothing ends within 9 units of time: that holds 9 + 9 + 3 + 9 micro-batches.
+  EXPECT_THAT(shares(deal_by_pace(32, std::vector{1.0, 1.0, 3.0, 1.0})), ElementsAre(10, 10, 3, 9));
+  EXPECT_THAT(shares(deal_by_pace(4, std::vector{1.0, 5.0})), ElementsAre(4, 0));
+  EXPECT_THAT(shares(deal_by_pace(6, std::vector{0.1, 0.1, 0.1})), ElementsAre(2, 2, 2));
+}
+
+TEST(Dealing, ChangesOnlyForAClearGainThatLasts) {
+  const Deal even = deal_evenly(64, 2);
+  const std::vector alike{1.0, 1.0};
+  const std::vector close{1.0, 1.15};
+  const std::vector apart{1.0, 3.0};
+  EXPECT_FALSE(rebalance(even, close, close)) << "34.5 in place of 36.8 is less than a tenth";
+  EXPECT_FALSE(rebalance(even, alike, apart));
+  EXPECT_FALSE(rebalance(even, apart, alike));
+  const Deal uneven = rebalance(even, apart, apart).value();
+  EXPECT_THAT(shares(uneven), ElementsAre(48, 16));
+  EXPECT_THAT(shares(rebalance(uneven, alike, alike).value()), ElementsAre(32, 32));
+}
+
+TEST(TheBalancer, TriesAnIdleWorkerAgainButSeldom) {
+  Balancer balancer(2, 2);
+  const auto steps_with_work = [&](int pace_of_second) {
+    int steps = 0;
+    for (int step = 0; step < 1000; ++step) {
+      const std::vector<std::int64_t> counts = shares(balancer.deal());
+      steps += counts[1] > 0 ? 1 : 0;
+      balancer.note(
+          std::vector<Duration>{std::chrono::seconds(counts[0]), std::chrono::seconds(counts[1] * pace_of_second)});
+    }
+    return steps;
+  };
+  EXPECT_LT(steps_with_work(10), 50);
+  EXPECT_GT(steps_with_work(1), 700);
 }
 
 TEST(ChoosingTheOrigin, PrefersTheHighestGenerationAndThenTheHighestStep) {
@@ -38,6 +82,21 @@ TEST(ChoosingTheOrigin, PrefersTheHighestGenerationAndThenTheHighestStep) {
 TEST(ChoosingTheOrigin, TakesTheCheckpointOnlyIfItIsFurther) {
   EXPECT_EQ(origin({report(3, 29), Halted()}, {{50}, {60}, {30}}).source, Source::checkpoint);
   EXPECT_EQ(origin({report(3, 30), Halted()}, {{50}, {60}, {30}}).source, Source::member);
+}
+
+TEST(ChoosingTheOrigin, NeedsEverySliceAndCountsAnOwnerThatVotedForTheStep) {
+  const auto owner = [](std::int64_t step, bool voted = false) {
+    Halted halted = report(3, step);
+    halted.holding = {.whole = false, .slice = true, .slices = 2, .voted = voted};
+    return halted;
+  };
+  const History history{{50}, {60}, {30}};
+  const Origin ruled = origin({owner(40, true), owner(41)}, history);
+  EXPECT_EQ(std::pair(ruled.source, ruled.step), std::pair(Source::owners, Step{41}));
+  EXPECT_THAT(ruled.holders, ElementsAre(0, 1));
+  EXPECT_EQ(origin({owner(40, true), owner(40, true)}, history).step, Step{40}) << "nobody has committed it";
+  EXPECT_EQ(origin({owner(40), owner(41)}, history).source, Source::checkpoint);
+  EXPECT_EQ(origin({owner(41)}, history).source, Source::checkpoint);
 }
 
 TEST(ChoosingTheOrigin, LeavesNoHoleInTheLog) {

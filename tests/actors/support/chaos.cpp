@@ -22,6 +22,8 @@ class Chaos {
         any({"checkpoint.every=1", "checkpoint.every=4", "checkpoint.every=200ms", "checkpoint.every=1h"}),
         any({"checkpoint.keep=1", "checkpoint.keep=2", "checkpoint.best=loss"}),
         any({"eval.every=epoch", "eval.every=3", "eval.every=1000"}),
+        any({"train.strategy=allreduce", "train.strategy=allreduce", "train.strategy=sharded", "train.strategy=sharded",
+             "train.strategy=central"}),
     };
     if (dice_.one_in(4)) {
       simulation_.settings.insert(simulation_.settings.end(), {"eval.stop_on=loss", "eval.patience=2"});
@@ -94,8 +96,8 @@ class Chaos {
   /// follows the last misfortune so closely as to fall into the recovery from it.
   void await_a_bad_moment() {
     const Step goal = simulation_.furthest() + static_cast<std::int64_t>(dice_.pick(5));
-    awaited_ = any<Message>({Halt(), Halted(), Form(), Reduced(), Commit(), Committed(), Tallied(), Snapshot(),
-                             Snapped(), Offer(), Request(), Chunk()})
+    awaited_ = any<Message>({Halt(), Halted(), Form(), Installed(), Reduced(), Commit(), Committed(), Tallied(),
+                             Snapshot(), Snapped(), Offer(), Request(), Chunk()})
                    .index();
     if (dice_.one_in(4)) awaited_.reset();
     dice_.run_until([&] { return !awaited_ || simulation_.furthest() > goal; }, 3s);

@@ -56,7 +56,7 @@ Simulation::Process& Simulation::start_coordinator() {
 
 Simulation::Process& Simulation::start_agent(const std::string& machine, int workers) {
   machines_[machine] = {build, toy};
-  const Brief brief{.hello = {.device = to_string(device)}, .threads = threads};
+  const Brief brief{.hello = {.device = to_string(device), .nccl = nccl}, .threads = threads};
   return world_.start(machine, [this, options = cluster::Agent::Options{
                                           build, head(), token, std::vector(workers, brief)}](Process& process) {
     const auto agent = std::make_shared<Spawned<cluster::Agent>>(process, "agent");
@@ -74,16 +74,18 @@ simulated::World::Program Simulation::worker_program(const Bytes& brief) {
       process.spend(world_.schedule().up_to(2 * micro_batch_time));
       on_accumulate(process, micro_batch);
     };
-    its_toy.on_update = [&](Step step, const std::vector<float>& weights) {
+    its_toy.on_update = [&](Step step, const std::vector<float>& weights, Range owned) {
       if (step < furthest_) ++replayed_;
       furthest_ = std::max(furthest_, step);
-      check_weights(step, weights, fmt::format("pid {}", process.pid()));
+      check_weights(step, weights, owned, fmt::format("pid {}", process.pid()));
     };
+    DeviceInfo info{.device = Device::parse(brief.hello.device), .arithmetic = "toy"};
+    if (info.device.kind == Device::Kind::cuda) info.identity = process.host();
     return std::make_shared<cluster::Worker>(
         process, cluster::Worker::Options{
                      .brief = brief,
                      .build = its_build,
-                     .device = {.device = Device::parse(brief.hello.device), .arithmetic = "toy"},
+                     .device = info,
                      .load = [its_toy](const std::string& job) { return load(Config::parse(job), its_toy); },
                      .make_transport = [&](const auto&) { return fabric_.make_transport(process); }});
   };
@@ -143,7 +145,8 @@ std::string Simulation::verdict() {
   if (!disk().size(folder_.model())) return "there is no model";
   const auto [job, workload] = load(config(), toy);
   const Calendar calendar(job, workload->outline());
-  check_weights(course().model, weights_of(safetensors::decode(disk().read_all(folder_.model()), "")), "the model");
+  const std::vector<float> model = weights_of(safetensors::decode(disk().read_all(folder_.model()), ""));
+  check_weights(course().model, model, {0, std::ssize(model)}, "the model");
 
   const std::vector<Event> steps = events("step");
   const std::vector<Event> evaluations = events("eval");
@@ -152,8 +155,9 @@ std::string Simulation::verdict() {
   for (int step = 1; step <= std::ssize(steps); ++step) {
     const auto& logged = steps[step - 1].numbers;
     if (logged.at("step") != step) return fmt::format("step {} is logged in the place of {}", logged.at("step"), step);
-    if (!agree(static_cast<float>(logged.at("loss")), course().results[step].loss)) {
-      return fmt::format("step {} has the wrong loss", step);
+    if (!agree(static_cast<float>(logged.at("loss")), course().results[step].loss) ||
+        !agree(static_cast<float>(logged.at("grad_norm")), course().results[step].gradient_norm)) {
+      return fmt::format("step {} has the wrong loss or norm", step);
     }
     if (!calendar.evaluates_at(Step{step})) continue;
     if (evaluation == evaluations.end() || evaluation->numbers.at("step") != step ||
@@ -180,9 +184,10 @@ bool Simulation::agree(double value, double expected) {
   return std::isnan(expected) ? std::isnan(value) : std::abs(value - expected) <= (exact_ ? 0 : 1e-5);
 }
 
-void Simulation::check_weights(Step step, const std::vector<float>& weights, std::string_view whose) {
+void Simulation::check_weights(Step step, const std::vector<float>& weights, Range which, std::string_view whose) {
   const std::vector<float>& expected = course().weights.at(step.number);
-  if (first_fault_.empty() && !std::ranges::equal(weights, expected, [&](float a, float b) { return agree(a, b); })) {
+  for (std::int64_t i = which.begin; i < which.end && first_fault_.empty(); ++i) {
+    if (agree(weights[i], expected[i])) continue;
     first_fault_ = fmt::format("{} has the wrong weights after step {}", whose, step.number);
   }
 }

@@ -29,6 +29,7 @@ class Simulation {
   int min_workers = 1;
   int threads = 0;
   Device device;
+  std::map<std::string, std::string> nccl;  ///< Settings.
   actors::Duration micro_batch_time = std::chrono::milliseconds(10);
 
   /// Called in a worker for each micro-batch; it may throw, or spend time.
@@ -72,7 +73,7 @@ class Simulation {
   Config config() const;
   const Course& course();
   bool agree(double value, double expected);
-  void check_weights(Step step, const std::vector<float>& weights, std::string_view whose);
+  void check_weights(Step step, const std::vector<float>& weights, Range which, std::string_view whose);
   actors::simulated::World::Program worker_program(const actors::Bytes& brief);
 
   actors::RunFolder folder_{"/run"};

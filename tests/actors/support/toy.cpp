@@ -5,13 +5,15 @@
 
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/train/ownership.hpp"
 
 namespace troupe::toy {
 namespace {
 
 constexpr std::int64_t width = 12;
-constexpr std::int64_t buffer_size = 3 * Replica::block;
-constexpr std::int64_t stride = buffer_size / width;  ///< Between two weights' gradients.
+constexpr std::int64_t trained = 3 * Replica::block;
+constexpr std::int64_t buffer_size = trained + 2;
+constexpr std::int64_t stride = trained / width;  ///< Between two weights' gradients.
 constexpr std::int64_t loss_at = buffer_size - 2;
 constexpr std::int64_t count_at = buffer_size - 1;
 constexpr std::int64_t first_valid_sample = 1'000'000;
@@ -20,15 +22,19 @@ float feature(std::int64_t sample, std::int64_t index) {
   return detail::unit_interval(detail::derive(sample, index)) - 0.5F;
 }
 
-class ToyReplica final : public Replica {
+class ToyReplica final : public Replica, private Ownership {
  public:
-  ToyReplica(const Job& job, Options options, float rate, int buffers)
+  ToyReplica(const Job& job, Options options, float rate, const ReplicaOptions& replica)
       : timeline_(job, options.train_samples),
         options_(std::move(options)),
         rate_(rate),
-        buffers_(buffers, std::vector<float>(buffer_size)) {}
+        buffers_(replica.buffers, std::vector<float>(buffer_size)) {
+    ToyReplica::own({0, replica.sliced ? 0 : trained});
+  }
 
   std::span<const Range> buckets() const override { return buckets_; }
+  std::int64_t trained_size() const override { return trained; }
+  Ownership* ownership() override { return this; }
   std::span<float> buffer(int k) override { return buffers_.at(k); }
   void prefetch(MicroBatch micro_batch) override { timeline_.places(micro_batch); }
 
@@ -56,14 +62,7 @@ class ToyReplica final : public Replica {
     std::ranges::transform(buffer(into), buffer(from), buffer(into).begin(), std::plus());
   }
 
-  void measure(Step step) override {
-    const std::span<const float> sums = buffer(0);
-    double squares = 0;
-    for (std::int64_t i = 0; i < width; ++i) squares += std::pow(sums[i * stride] / sums[count_at], 2);
-    skipping_ = !std::isfinite(squares);
-    results_[step.number % steps_in_flight] = {step,
-                                               {sums[loss_at] / sums[count_at], std::sqrt(squares), rate_, skipping_}};
-  }
+  void measure(Step step) override { measure_with(step, squares_of({0, width})); }
 
   StepResult result(Step step) override {
     const auto& [measured, result] = results_[step.number % steps_in_flight];
@@ -71,12 +70,12 @@ class ToyReplica final : public Replica {
     return result;
   }
 
-  void update(Step step, Range /*range*/) override {
-    for (std::int64_t i = 0; i < width && !skipping_; ++i) {
+  void update(Step step, Range range) override {
+    for (std::int64_t i = range.begin / stride; i < range.end / stride && !skipping_; ++i) {
       momentum_[i] = (0.5F * momentum_[i]) + (buffer(0)[i * stride] / buffer(0)[count_at]);
       weights_[i] -= rate_ * momentum_[i];
     }
-    options_.on_update(step, weights_);
+    if (range.end == buffer_size) options_.on_update(step, weights_, owned_);
   }
 
   Tally evaluate(Range samples) override {
@@ -87,19 +86,79 @@ class ToyReplica final : public Replica {
     return {samples.size(), {{"loss", {loss}}}};
   }
 
-  ReplicaState snapshot() override {
-    return {{{"weights", HostTensor(weights_, {width})}}, {{"momentum", HostTensor(momentum_, {width})}}};
-  }
+  ReplicaState snapshot() override { return state_of(weights_, momentum_); }
 
   void restore(const ReplicaState& state) override {
     weights_ = weights_of(state.model);
-    std::ranges::copy(state.optimizer.at("momentum").values<float>(), momentum_.begin());
+    for (std::int64_t i = owned_.begin; i < owned_.end; ++i)
+      momentum_[i] = state.optimizer.at("momentum").values<float>()[i];
   }
 
   void synchronize() override {}
   std::chrono::nanoseconds time_waiting_for_data() const override { return {}; }
 
  private:
+  void own(Range slice) override {
+    owned_ = {slice.begin / stride, slice.end / stride};
+    for (std::int64_t i = 0; i < width; ++i) momentum_[i] = owns(i) ? 0 : std::nanf("");
+  }
+
+  std::span<float> square_slice() override {
+    squares_ = squares_of(owned_);
+    return {&squares_, 1};
+  }
+
+  void measure_from_squares(Step step) override { measure_with(step, squares_); }
+
+  void publish() override {
+    for (std::int64_t i = owned_.begin; i < owned_.end; ++i) buffer(0)[i * stride] = weights_[i];
+  }
+
+  void adopt() override {
+    for (std::int64_t i = 0; i < width; ++i) {
+      if (!owns(i)) weights_[i] = buffer(0)[i * stride];
+    }
+  }
+
+  NamedTensors shard() override {
+    NamedTensors shard;
+    for (std::int64_t i = owned_.begin; i < owned_.end; ++i)
+      shard[std::to_string(i)] = {std::vector{weights_[i], momentum_[i]}, {2}};
+    return shard;
+  }
+
+  ReplicaState assemble(std::span<const NamedTensors> shards) const override {
+    NamedTensors all;
+    for (const NamedTensors& shard : shards) all.insert(shard.begin(), shard.end());
+    std::vector<float> weights;
+    std::vector<float> momentum;
+    for (std::int64_t i = 0; i < width; ++i) {
+      const std::span<const float> both = all.at(std::to_string(i)).values<float>();
+      weights.push_back(both[0]);
+      momentum.push_back(both[1]);
+    }
+    return state_of(weights, momentum);
+  }
+
+  static ReplicaState state_of(const std::vector<float>& weights, const std::vector<float>& momentum) {
+    return {{{"weights", HostTensor(weights, {width})}}, {{"momentum", HostTensor(momentum, {width})}}};
+  }
+
+  bool owns(std::int64_t weight) const { return weight >= owned_.begin && weight < owned_.end; }
+
+  float squares_of(Range weights) {
+    float squares = 0;
+    for (std::int64_t i = weights.begin; i < weights.end; ++i) squares += buffer(0)[i * stride] * buffer(0)[i * stride];
+    return squares;
+  }
+
+  void measure_with(Step step, float squares) {
+    const float count = buffer(0)[count_at];
+    skipping_ = !std::isfinite(squares);
+    results_[step.number % steps_in_flight] = {
+        step, {buffer(0)[loss_at] / count, std::sqrt(squares) / count, rate_, skipping_}};
+  }
+
   /// The truth has all weights equal.
   float error_of(std::int64_t sample, float truth = 1) const {
     float error = 0;
@@ -115,6 +174,8 @@ class ToyReplica final : public Replica {
   std::vector<float> weights_ = std::vector<float>(width);
   std::vector<float> momentum_ = std::vector<float>(width);
   std::array<std::pair<Step, StepResult>, steps_in_flight> results_;
+  Range owned_;  ///< Of the weights.
+  float squares_ = 0;
   bool skipping_ = false;
 };
 
@@ -133,12 +194,12 @@ class ToyWorkload final : public Workload {
   const Outline& outline() const override { return outline_; }
 
   std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const override {
-    return std::make_unique<ToyReplica>(job, options_, rate_, options.buffers);
+    return std::make_unique<ToyReplica>(job, options_, rate_, options);
   }
 
-  /// As if each sample took a GiB.
+  /// As if each sample took a GiB, and the optimizer 12 MiB.
   std::optional<MemoryPlan> memory(const Job& job, int /*buffers*/) const override {
-    return MemoryPlan{.activations = static_cast<std::size_t>(*job.train.micro_batch) << 30};
+    return MemoryPlan{.optimizer = 12U << 20, .activations = static_cast<std::size_t>(*job.train.micro_batch) << 30};
   }
 
   std::map<std::string, double> report(const Tally& tally) const override {

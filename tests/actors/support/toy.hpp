@@ -17,7 +17,7 @@ struct Options {
   std::set<std::int64_t> poisoned_samples;  ///< Their gradient is NaN.
 
   std::function<void(MicroBatch)> on_accumulate = [](MicroBatch) {};
-  std::function<void(Step, const std::vector<float>& weights)> on_update = [](Step, const std::vector<float>&) {};
+  std::function<void(Step, const std::vector<float>& weights, Range owned)> on_update = [](Step, auto&, Range) {};
 };
 
 /// Reads the key toy.rate too.

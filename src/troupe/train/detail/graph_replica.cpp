@@ -8,6 +8,7 @@
 #include "troupe/train/detail/feeder.hpp"
 #include "troupe/train/detail/state_transfer.hpp"
 #include "troupe/train/detail/tracer.hpp"
+#include "troupe/train/ownership.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -39,17 +40,17 @@ struct SlotSizes {
         gradient(tracer.layout().gradient_size * sizeof(float)) {}
 };
 
-class GraphReplica final : public Replica {
+class GraphReplica final : public Replica, private Ownership {
  public:
   GraphReplica(std::shared_ptr<const Recipe> recipe, const Job& job, const ReplicaOptions& options)
       : recipe_(std::move(recipe)),
         timeline_(job, recipe_->data.train->size()),
         backend_(make_backend(options.device, {.threads = options.threads, .deterministic = job.train.exact})),
         tracer_(recipe_, job, options.device),
-        feeder_(recipe_, job, *backend_) {
+        feeder_(recipe_, job, *backend_, options.data_threads) {
     add_slot(slot::state, SlotSizes(tracer_).state);
     add_slot(slot::mirror, SlotSizes(tracer_).mirror);
-    if (options.training) prepare_training(options.buffers, job.train.exact);
+    if (options.training) prepare_training(options, job.train.exact);
     run_once(tracer_.initialize());
     upload_stored(*backend_, slots_, layout());
     if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
@@ -58,6 +59,10 @@ class GraphReplica final : public Replica {
   std::span<const Range> buckets() const override { return layout().buckets; }
 
   std::int64_t cut_before(std::int64_t place) const override { return layout().cut_before(place); }
+
+  std::int64_t trained_size() const override { return layout().trained_size; }
+
+  Ownership* ownership() override { return this; }
 
   std::span<float> buffer(int k) override {
     return {reinterpret_cast<float*>(buffers_.at(k).get()), static_cast<std::size_t>(layout().gradient_size)};
@@ -93,12 +98,7 @@ class GraphReplica final : public Replica {
     add_->run(slots, add_->whole());
   }
 
-  void measure(Step step) override {
-    Measured& measured = measured_[step.number % steps_in_flight];
-    measured.step = step;
-    measure_->replay(slots_, measure_->whole());
-    measured.scalars->fetch(slots_[slot::scalars]);
-  }
+  void measure(Step step) override { measure_by(*measure_, step); }
 
   StepResult result(Step step) override {
     const Measured& measured = measured_[step.number % steps_in_flight];
@@ -139,7 +139,7 @@ class GraphReplica final : public Replica {
   ReplicaState snapshot() override { return download_state(*backend_, slots_, layout()); }
 
   void restore(const ReplicaState& state) override {
-    upload_state(state, *backend_, slots_, layout());
+    upload_state(state, *backend_, slots_, layout(), slice_.range);
     if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
   }
 
@@ -166,6 +166,59 @@ class GraphReplica final : public Replica {
     std::unique_ptr<Staging> scalars;
   };
 
+  /// All that depends on which parameters this replica updates.
+  struct Slice {
+    Range range;
+    Memory moments;
+    std::map<std::pair<std::int64_t, std::int64_t>, std::unique_ptr<Plan>> updates;
+    std::unique_ptr<Plan> square;
+    std::unique_ptr<Plan> publish;
+    std::unique_ptr<Plan> adopt;
+  };
+
+  void own(Range slice) override {
+    backend_->synchronize();
+    slice_ = {slice};
+    slice_.moments = zeroed(layout().moment_columns * slice.size() * sizeof(float));
+    slots_[slot::moments] = slice_.moments.get();
+  }
+
+  std::span<float> square_slice() override {
+    replay_for_slice(slice_.square, &Tracer::square);
+    return {&static_cast<Scalars*>(slots_[slot::scalars])->squares, 1};
+  }
+
+  void measure_from_squares(Step step) override {
+    if (!measure_from_squares_) measure_from_squares_ = plan(tracer_.measure_from_squares());
+    measure_by(*measure_from_squares_, step);
+  }
+
+  void publish() override {
+    if (slice_.range.size() > 0) replay_for_slice(slice_.publish, &Tracer::publish);
+  }
+
+  void adopt() override {
+    if (slice_.range.size() < trained_size()) replay_for_slice(slice_.adopt, &Tracer::adopt);
+  }
+
+  NamedTensors shard() override { return download_shard(*backend_, slots_, layout(), slice_.range); }
+
+  ReplicaState assemble(std::span<const NamedTensors> shards) const override {
+    return assemble_state(shards, layout());
+  }
+
+  void replay_for_slice(std::unique_ptr<Plan>& made, Program (Tracer::*trace)(Range) const) {
+    if (!made) made = plan((tracer_.*trace)(slice_.range));
+    made->replay(slots_, made->whole());
+  }
+
+  void measure_by(Plan& plan, Step step) {
+    Measured& measured = measured_[step.number % steps_in_flight];
+    measured.step = step;
+    plan.replay(slots_, plan.whole());
+    measured.scalars->fetch(slots_[slot::scalars]);
+  }
+
   const Layout& layout() const { return tracer_.layout(); }
   double learning_rate(Step step) const { return recipe_->schedule(step, timeline_.last_step()); }
 
@@ -188,11 +241,10 @@ class GraphReplica final : public Replica {
 
   void add_slot(int slot, std::size_t bytes) { slots_[slot] = owned_.emplace_back(zeroed(bytes)).get(); }
 
-  void prepare_training(int buffers, bool exact) {
-    const SlotSizes sizes(tracer_);
-    add_slot(slot::moments, sizes.moments);
+  void prepare_training(const ReplicaOptions& options, bool exact) {
+    own({0, options.sliced ? 0 : trained_size()});
     add_slot(slot::scalars, sizeof(Scalars));
-    for (int k = 0; k < buffers; ++k) buffers_.push_back(zeroed(sizes.gradient));
+    for (int k = 0; k < options.buffers; ++k) buffers_.push_back(zeroed(SlotSizes(tracer_).gradient));
     slots_[slot::gradient] = buffers_.front().get();
     for (std::size_t i = 0; i <= layout().buckets.size(); ++i) events_.push_back(backend_->make_event());
     for (Measured& measured : measured_) measured.scalars = backend_->make_staging(sizeof(Scalars));
@@ -201,7 +253,7 @@ class GraphReplica final : public Replica {
     training_plan(samples, false);
     if (timeline_.micro_batches(Step{1}) > 1 && !exact) training_plan(samples, true);
     measure_ = plan(tracer_.measure());
-    update_plan({0, layout().gradient_size});
+    if (!options.sliced) update_plan({0, layout().gradient_size});
   }
 
   /// All plans share one arena, which grows to the largest.
@@ -234,8 +286,8 @@ class GraphReplica final : public Replica {
 
   Plan& update_plan(Range range) {
     ensure(cut_before(range.begin) == range.begin && cut_before(range.end) == range.end, "an update ends at cuts");
-    auto& made = updates_[{range.begin, range.end}];
-    if (!made) made = plan(tracer_.update(range));
+    auto& made = slice_.updates[{range.begin, range.end}];
+    if (!made) made = plan(tracer_.update(range, slice_.range));
     return *made;
   }
 
@@ -264,9 +316,10 @@ class GraphReplica final : public Replica {
   std::array<Measured, steps_in_flight> measured_;
 
   std::map<std::pair<std::int64_t, bool>, Training> training_;
-  std::map<std::pair<std::int64_t, std::int64_t>, std::unique_ptr<Plan>> updates_;
+  Slice slice_;
   std::map<std::int64_t, Evaluation> evaluations_;
   std::unique_ptr<Plan> measure_;
+  std::unique_ptr<Plan> measure_from_squares_;
   std::unique_ptr<Plan> add_;
 };
 

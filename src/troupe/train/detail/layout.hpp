@@ -4,7 +4,8 @@
 //
 //   state    | trained parameters | running statistics | everything else of the model |
 //   gradient | their gradients    | weighted sums      | loss, count, weight |
-//   moments  | one copy of the first column for each tensor that the optimizer keeps |
+//   moments  | one copy of the first column, or of the replica's slice of it, for each tensor that the optimizer keeps
+//   |
 //
 // Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
 // matrix that is updated whole begins a block. Padding in the state and the gradient is zero, and stays so.
@@ -26,6 +27,7 @@ struct Scalars {
   float scale = 0;
   float finite = 0;
   std::int32_t updates = 0;
+  float squares = 0;  ///< Of the gradient, where owners add them up.
 };
 
 /// The slot `batch`: RandomCounters, then the targets, then the inputs. Offsets count bytes.

@@ -141,8 +141,9 @@ Program Tracer::initialize() const {
 }
 
 Program Tracer::refresh_mirror() const {
-  const Tensor rounded = cast(floats(slot::state, 0, {layout_.state_size}), DType::bf16);
-  return optimize(std::array{Assignment{placeholder(slot::mirror, 0, rounded.type(), device_), rounded}});
+  std::vector<Assignment> assignments;
+  add_mirroring(assignments, 0, floats(slot::state, 0, {layout_.state_size}));
+  return optimize(assignments);
 }
 
 Program Tracer::accumulate(std::int64_t samples, bool add) const {
@@ -176,10 +177,20 @@ Program Tracer::add_gradients() const {
   return optimize(std::array{Assignment{sum, sum + floats(slot::other_gradient, 0, sum.shape())}});
 }
 
-Program Tracer::measure() const {
-  // Squares are added in fixed blocks, so the norm does not depend on who holds which of them.
-  const Tensor blocks = floats(slot::gradient, 0, {layout_.trained_size / Replica::block, Replica::block});
-  const Tensor squares = sum(sum_of_squares(blocks, 1));
+Tensor Tracer::squares_of(Range range) const {
+  if (range.size() == 0) return zeros({}, {device_, DType::f32});
+  return sum(sum_of_squares(floats(slot::gradient, range.begin, {range.size() / Replica::block, Replica::block}), 1));
+}
+
+Program Tracer::measure() const { return measure_with(squares_of({0, layout_.trained_size})); }
+
+Program Tracer::square(Range slice) const {
+  return optimize(std::array{Assignment{scalar(offsetof(Scalars, squares)), squares_of(slice)}});
+}
+
+Program Tracer::measure_from_squares() const { return measure_with(scalar(offsetof(Scalars, squares))); }
+
+Program Tracer::measure_with(const Tensor& squares) const {
   const Tensor tail = sum(floats(slot::gradient, layout_.trained_size, {layout_.gradient_size - layout_.trained_size}));
 
   const Tensor count = floats(slot::gradient, layout_.totals + 1, {});
@@ -194,7 +205,7 @@ Program Tracer::measure() const {
   }});
 }
 
-Program Tracer::update(Range range) const {
+Program Tracer::update(Range range, Range slice) const {
   const Tensor finite = scalar(offsetof(Scalars, finite)) != 0;
   const Tensor updates = scalar(offsetof(Scalars, updates), DType::i32);
   const Tensor rate = scalar(offsetof(Scalars, learning_rate));
@@ -204,8 +215,7 @@ Program Tracer::update(Range range) const {
     return assignments.emplace_back(old, where(finite, value, old)).value;
   };
   const auto replace_state = [&](std::int64_t offset, const Tensor& old, const Tensor& value) {
-    const Tensor rounded = cast(replace(old, value), DType::bf16);
-    if (has_mirror()) assignments.push_back({placeholder(slot::mirror, offset, rounded.type(), device_), rounded});
+    add_mirroring(assignments, offset, replace(old, value));
   };
   const bool last = range.end == layout_.gradient_size;
   if (last) replace(updates, updates + 1);
@@ -213,7 +223,7 @@ Program Tracer::update(Range range) const {
   for (const auto& [rule, offset, shape] : layout_.stretches(range)) {
     std::vector<Tensor> old_moments;
     for (std::int64_t k = 0; k < std::ssize(rule.optimizer->state_names()); ++k) {
-      old_moments.push_back(floats(slot::moments, (k * layout_.trained_size) + offset, shape));
+      old_moments.push_back(floats(slot::moments, (k * slice.size()) + offset - slice.begin, shape));
     }
     std::vector<Tensor> moments = old_moments;
     const Tensor parameters = floats(slot::state, offset, shape);
@@ -235,6 +245,30 @@ Program Tracer::update(Range range) const {
     replace_state(layout_.trained_size, old, old + (Tensor(momenta, shape, device_) * (observed - old)));
   }
   return optimize(assignments);
+}
+
+Program Tracer::publish(Range slice) const {
+  const Shape shape{slice.size()};
+  return optimize(
+      std::array{Assignment{floats(slot::gradient, slice.begin, shape), floats(slot::state, slice.begin, shape)}});
+}
+
+Program Tracer::adopt(Range slice) const {
+  std::vector<Assignment> assignments;
+  for (const Range other : {Range{0, slice.begin}, Range{slice.end, layout_.trained_size}}) {
+    if (other.size() == 0) continue;
+    const Tensor values = floats(slot::gradient, other.begin, {other.size()});
+    assignments.push_back({floats(slot::state, other.begin, values.shape()), values});
+    add_mirroring(assignments, other.begin, values);
+  }
+  return optimize(assignments);
+}
+
+/// Has the mirror, if there is one, follow new values of the state.
+void Tracer::add_mirroring(std::vector<Assignment>& assignments, std::int64_t offset, const Tensor& values) const {
+  if (!has_mirror()) return;
+  const Tensor rounded = cast(values, DType::bf16);
+  assignments.push_back({placeholder(slot::mirror, offset, rounded.type(), device_), rounded});
 }
 
 Tracer::Evaluation Tracer::evaluate(std::int64_t samples) const {

@@ -31,7 +31,16 @@ class Tracer {
   /// Fills in the scalars from the gradient buffer.
   Program measure() const;
 
-  Program update(Range range) const;
+  /// The same in two halves, between which the scalar `squares` is added over all slices.
+  Program square(Range slice) const;
+  Program measure_from_squares() const;
+
+  /// For a replica that has the moments of `slice`.
+  Program update(Range range, Range slice) const;
+
+  /// Copies a slice of the parameters to the gradient buffer, or all the others from there.
+  Program publish(Range slice) const;
+  Program adopt(Range slice) const;
 
   struct Evaluation {
     Program program;
@@ -42,6 +51,9 @@ class Tracer {
  private:
   Layout discover_layout() const;
   Program finish(std::span<const Assignment> assignments) const;
+  Tensor squares_of(Range range) const;
+  Program measure_with(const Tensor& squares) const;
+  void add_mirroring(std::vector<Assignment>& assignments, std::int64_t offset, const Tensor& values) const;
   Tensor floats(int slot, std::int64_t offset, Shape shape) const;
   Tensor scalar(std::size_t byte_offset, DType dtype = DType::f32) const;
 

@@ -1,0 +1,82 @@
+// Who keeps the optimizer's state changes no result, through any change of members.
+
+#include "tests/system/harness/fixture.hpp"
+
+namespace troupe::test {
+namespace {
+
+class Strategies : public DeviceTest {
+ protected:
+  /// Two buckets, and slices that begin within tensors.
+  Strategies() { job_["model.hidden"] = "[64, 4096]"; }
+
+  void use(const std::string& strategy) { job_["train.strategy"] = "'" + strategy + "'"; }
+  static std::string bytes_in(const RunFolder& run, const std::string& file) { return read_file(run.path / file); }
+};
+TROUPE_ON_EACH_DEVICE(Strategies);
+
+TEST_P(Strategies, AllSaveTheSameBytesUnderExact) {
+  job_["train.steps"] = "8";
+  for (const char* optimizer : {"'adamw'", "'muon'"}) {
+    job_["optimizer.kind"] = optimizer;
+    use("allreduce");
+    const RunFolder reference = trained(1);
+    for (const auto& [strategy, workers] : {std::pair("sharded", 3), {"central", 2}}) {
+      SCOPED_TRACE(std::string(strategy) + " with " + optimizer);
+      use(strategy);
+      const RunFolder run = trained(workers);
+      EXPECT_EQ(run.last_step().grad_norm, reference.last_step().grad_norm);
+      for (const std::string file : {"model.safetensors", "checkpoints/step-8/optimizer.safetensors"}) {
+        EXPECT_FALSE(bytes_in(run, file).empty());
+        EXPECT_TRUE(bytes_in(run, file) == bytes_in(reference, file)) << file << " differs";
+      }
+    }
+  }
+}
+
+TEST_P(Strategies, WithoutExactOwnersGetOnlyTheirSumsAndStillLogTheSameNorm) {
+  job_["train.steps"] = "3";
+  job_["train.exact"] = "false";
+  const std::vector<Event> expected = trained(1).events("step");
+  for (const auto& [strategy, wire, tolerance] : {std::tuple("sharded", "'f32'", 1e-4),
+                                                  {"central", "'f32'", 1e-4},
+                                                  {"sharded", "'bf16'", 2e-2},
+                                                  {"allreduce", "'bf16'", 2e-2}}) {
+    SCOPED_TRACE(std::string(strategy) + " in " + wire);
+    use(strategy);
+    job_["train.reduce_precision"] = wire;
+    const std::vector<Event> steps = trained(3).events("step");
+    EXPECT_NEAR(steps.at(0).loss, expected[0].loss, 1e-6) << "a loss is never rounded";
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      EXPECT_NEAR(steps.at(i).loss, expected[i].loss, tolerance);
+      EXPECT_NEAR(steps.at(i).grad_norm, expected[i].grad_norm, tolerance * expected[i].grad_norm);
+    }
+  }
+}
+
+TEST_P(Strategies, SlicesMoveWithJoinsAndLeavesAndALostOneComesFromTheCheckpoint) {
+  for (const char* strategy : {"sharded", "central"}) {
+    SCOPED_TRACE(strategy);
+    run_ = new_run();
+    use(strategy);
+    job_["train.steps"] = "1000000000";
+    job_["checkpoint.every"] = "10";
+    Process& job = coordinator();
+    Process& first = agent(1);
+    await_training(job, 1);
+    agent(2);
+    await_training(job, 3);
+    first.signal_group(SIGTERM);
+    EXPECT_EQ(first.wait(), exit_finished);
+    const std::vector<pid_t> owners = await_training(job, 2);
+    EXPECT_THAT(job.output(), testing::Not(testing::HasSubstr("going back")));
+
+    kill(owners[0], SIGKILL);
+    await_training(job, 2);
+    use("allreduce");
+    finish_and_expect_undisturbed(job);
+  }
+}
+
+}  // namespace
+}  // namespace troupe::test
