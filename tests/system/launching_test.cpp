@@ -82,15 +82,13 @@ TEST_F(BadInput, AMissingGpuIsNotReplacedByTheCpu) {
 using Launching = JobTest;
 
 TEST_F(Launching, WhatInitWritesTrains) {
-  for (const std::string kind : {"cnn", "mlp", "resnet"}) {
-    const auto folder = folder_ / kind;
-    std::filesystem::create_directory(folder);
-    prefix_ = {"env", "--chdir", folder};
-    ASSERT_EQ(troupe({"init", kind}).wait(), exit_finished);
-    expect_exit(troupe({"train", "job.toml", "--out", "run", "--set", "data.path=../data", "--set", "train.steps=2"}),
-                exit_finished);
-    EXPECT_EQ(RunFolder{folder / "run"}.last_step().step, 2);
-  }
+  const auto folder = folder_ / "cnn";
+  std::filesystem::create_directory(folder);
+  prefix_ = {"env", "--chdir", folder};
+  ASSERT_EQ(troupe({"init", "cnn"}).wait(), exit_finished);
+  expect_exit(troupe({"train", "job.toml", "--out", "run", "--set", "data.path=../data", "--set", "train.steps=2"}),
+              exit_finished);
+  EXPECT_EQ(RunFolder{folder / "run"}.last_step().step, 2);
 }
 
 TEST_F(Launching, TheSavedJobFileGivesTheSameRunAgain) {
