@@ -60,8 +60,8 @@ void Worker::deliver(Message message) const {
                                    worker_.send(form);  // First, so that it comes before the aggregator's Cleared.
                                    aggregator_.send(std::move(form));
                                  },
-                                 [&](Assign assign) { worker_.send(std::move(assign)); },
-                                 [&](Commit commit) { worker_.send(commit); },
+                                 [&](Assign assign) { worker_.send(assign); },
+                                 [&](Commit commit) { worker_.send(std::move(commit)); },
                                  [&](Evaluate evaluate) { worker_.send(evaluate); },
                                  [&](Snapshot snapshot) { worker_.send(std::move(snapshot)); },
                              });
