@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <system_error>
@@ -30,6 +31,9 @@ std::string read_file(const std::filesystem::path& file, std::size_t limit) {
   const Descriptor in = open_file(file, O_RDONLY);
   if (!in.is_open()) cannot_read(file, errno);
   std::string content;
+  if (struct stat status{}; ::fstat(in.number(), &status) == 0) {
+    content.reserve(std::min<std::size_t>(status.st_size, limit));
+  }
   std::array<char, 16384> block{};
   while (const ssize_t count = ::read(in.number(), block.data(), block.size())) {
     if (count < 0 && errno != EINTR) cannot_read(file, errno);

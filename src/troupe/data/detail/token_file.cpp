@@ -190,6 +190,7 @@ std::shared_ptr<const TokenFile> TokenFile::of(const Corpus& corpus, const data:
   }
   if (!can_write(folder)) {
     Draft draft(fs::temp_directory_path() / file.filename());
+    fs::permissions(draft.path(), fs::perms::owner_read | fs::perms::owner_write);
     tokenize(draft);
     return std::make_shared<TokenFile>(draft.path());  // The mapping outlives the name.
   }

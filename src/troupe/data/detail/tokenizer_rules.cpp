@@ -72,7 +72,8 @@ void check_kind(const Json& root) {
   if (flag(model, "byte_fallback")) unsupported("SentencePiece's BPE (byte_fallback)");
   for (const char* const option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = member(model, option);
-    if (!value.is_null() && value != "" && value != 0) unsupported(fmt::format("BPE with {}", option));
+    const bool is_set = value.is_string() ? !text_of(value).empty() : !value.is_null() && value != 0;
+    if (is_set) unsupported(fmt::format("BPE with {}", option));
   }
   if (const Json& part = member(root, "normalizer"); !part.is_null() && member(part, "normalizers") != Json::array()) {
     unsupported(fmt::format("the normalizer {:?}", type_of(part)));
