@@ -136,7 +136,7 @@ std::array<Schedule, 3> plan_roll_call(int rank, int size, std::span<std::byte> 
 Schedule plan_all_reduce(Seat seat, std::span<float> data, bool rounded) {
   if (data.size_bytes() <= small_data) return Butterfly(seat, data).plan();
   // A ring's turns are too many for small parts. But deputies move all the data twice more.
-  const std::size_t smallest_part = std::has_single_bit(seat.ring.size()) ? largest_message : largest_message / 8;
+  const std::size_t smallest_part = std::has_single_bit(seat.ring.size()) ? 256 << 10 : 32 << 10;
   if (data.size_bytes() < seat.size() * smallest_part) return with_rounding(Butterfly(seat, data).plan(), rounded);
 
   constexpr std::int64_t cache_line = 64 / sizeof(float);

@@ -15,7 +15,7 @@ namespace troupe::collective::tcp {
 
 /// Data travels in pieces of at most this many bytes, so that a rank passes one on while the next arrives, and adds it
 /// while it is still in the cache.
-constexpr std::size_t largest_message = 256 << 10;
+constexpr std::size_t largest_message = 512 << 10;
 
 /// Up to here, fewer exchanges count for more than fewer bytes.
 constexpr std::size_t small_data = 64 << 10;

@@ -2,6 +2,7 @@
 #include <capnp/serialize.h>
 #include <frames.capnp.h>
 #include <gmock/gmock.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -353,6 +354,7 @@ TEST(SharedMemory, IsClosedToOtherUsers) {
     if (seteuid(65534) != 0) return;  // A user namespace may know no other.
     EXPECT_FALSE(tcp::open_shared_memory(memory->offer, 2));
     ASSERT_EQ(seteuid(0), 0);
+    prctl(PR_SET_DUMPABLE, 1);  // As it was, or else LeakSanitizer may not inspect this process.
   });
 }
 
