@@ -94,16 +94,6 @@ struct Group {
   std::string rendezvous;              ///< Rank 0's `Transport::open_rendezvous`.
   std::string ticket;                  ///< A fresh secret of up to 512 bytes, without which no TCP link is admitted.
   std::chrono::milliseconds deadline;  ///< For the group to form.
-  std::vector<std::string> addresses;  ///< Only from a ListedGroup.
-};
-
-/// A Group as given by a caller that knows every rank's address.
-struct ListedGroup {
-  int rank = 0;
-  std::vector<std::string> addresses;
-  std::string rendezvous;
-  std::string ticket;
-  std::chrono::milliseconds deadline;
 };
 
 /// A worker's way to its peers, which makes one communicator after another and outlives them.
@@ -119,12 +109,6 @@ class Transport {
 
   /// Returns at once; the group forms in the background, and `then` tells how that went.
   virtual std::unique_ptr<Communicator> connect(Group group) = 0;
-
-  std::unique_ptr<Communicator> connect(const ListedGroup& group) {
-    return connect(Group{group.rank, static_cast<int>(group.addresses.size()),
-                         group.rank > 0 ? group.addresses[parent_of(group.rank)] : "", group.rendezvous, group.ticket,
-                         group.deadline, group.addresses});
-  }
 };
 
 struct TransportOptions {
