@@ -102,7 +102,7 @@ TEST(Pinning, AllCpusAreSharedOutOnceOrNoneIsPinned) {
     for (int workers = 1; workers <= 25; ++workers) {
       for (int threads = 1; threads <= 13; ++threads) {
         const Shares shares = share_cpus(cpus, workers, threads);
-        ASSERT_EQ(shares.size(), workers > 1 && workers * threads <= std::ssize(cpus) ? workers : 0);
+        ASSERT_EQ(shares.size(), workers > 1 && std::int64_t{workers} * threads <= std::ssize(cpus) ? workers : 0);
         std::vector<int> owners(cpus.size());
         for (const std::vector<int>& share : shares) {
           EXPECT_GE(share.size(), threads);
