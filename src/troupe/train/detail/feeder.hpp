@@ -19,7 +19,7 @@ class Feeder {
   static constexpr int stagings = 4;
 
   /// The back end must outlive the feeder. Up to `threads` make the samples of a micro-batch.
-  Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend, int threads = allowed_cores());
+  Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend, int threads);
 
   void announce(MicroBatch micro_batch) { place(micro_batch); }
 
