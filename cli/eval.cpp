@@ -30,8 +30,15 @@ Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
   const TrainedRun run(options.run, make_task);
   if (!options.overrides.empty()) throw InputError("--set is for a job file; a run's model is evaluated as it is");
   Subject subject{.job = Job::read(run.config()), .step = run.step(), .state = ReplicaState{run.weights()}};
-  subject.workload =
-      options.data.empty() ? run.task().workload(run.config()) : workload_on(options.data, run.parts(), run.config());
+  if (!options.data.empty()) {
+    subject.workload = workload_on(options.data, run.parts(), run.config());
+    return subject;
+  }
+  try {
+    subject.workload = run.task().workload(run.config());
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("{}; to score the run without its job's files, name data with --data", error.what()));
+  }
   return subject;
 }
 
@@ -42,6 +49,7 @@ Subject untrained(const EvalOptions& options, const TaskFactory& make_task) {
   const Task task = make_task(config);
   subject.workload = task.workload(config);
   config.reject_unknown_keys();
+  for (const std::string& remark : detail::remarks_on(task, config)) fmt::println(stderr, "{}", remark);
   if (!options.data.empty()) {
     const detail::TracedTask* const traced = detail::TracedTask::of(task);
     subject.workload = workload_on(options.data, traced != nullptr ? *traced : detail::TracedTask(), config);

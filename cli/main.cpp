@@ -144,6 +144,7 @@ void add_using_commands(CLI::App& app, Invocation& call) {
   CLI::App& eval = *app.add_subcommand("eval", "Score a run's model, or the one that a job starts from");
   add_run(eval, call.evaluation.run, "The run folder, or a job file");
   eval.add_option("--data", call.evaluation.data, "Labelled data (default: the job's validation data)")
+      ->check([](const std::string& path) { return path.empty() ? "expected a path" : ""; })
       ->type_name("PATH");
   add_overrides(eval, call.evaluation.overrides);
   add_staffing(eval, call.evaluation.staffing);
@@ -207,6 +208,10 @@ int main(int argc, char** argv, const TaskFactory& make_task) {
   add_other_commands(app, call);
   try {
     app.parse(argc, argv);
+    for (const char* const answering : {"eval", "predict", "generate", "status", "devices"}) {
+      const bool is_lost = app.got_subcommand(answering) && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0);
+      if (is_lost) throw Error("cannot write the output");
+    }
     if (!app.get_subcommands().empty()) return report(call.outcome);
     std::fputs(app.help().c_str(), stderr);
     return report({Outcome::Code::bad_input, "expected a command"});

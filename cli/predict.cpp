@@ -93,7 +93,7 @@ void predict(const PredictOptions& options, const TaskFactory& make_task) {
       options.format == "csv" ? print_csv(row, next == 1) : fmt::print("{}", actors::to_text(row));
     }
   }
-  if (std::fflush(stdout) != 0) throw Error("cannot write the predictions");
+  
 }
 
 }  // namespace troupe::cli

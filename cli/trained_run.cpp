@@ -20,23 +20,26 @@ using actors::real_disk;
 using actors::RunFolder;
 using actors::Status;
 
-/// Without `model.from`: the saved job has all that it has said of the model, and the weights are the run's own.
-Config saved_job(const RunFolder& folder) {
+/// The saved job has all that `model.from` has said of the model, and the weights are the run's own.
+Config job_of_trained(const RunFolder& folder) {
   if (!real_disk().size(folder.record())) throw InputError(fmt::format("{} is not a run folder", folder.root.string()));
-  return Config::load(folder.job(), {R"(model.from="")"});
+  Config config = Config::load(folder.job());
+  const bool is_prepared = real_disk().size(folder.preparation()).has_value();
+  config.set(detail::trained_key, is_prepared ? absolute(folder.preparation()).string() : "");
+  return config;
 }
 
 }  // namespace
 
 TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
-    : folder_{choice.folder}, make_task_(make_task), config_(saved_job(folder_)) {
+    : folder_{choice.folder}, make_task_(make_task), config_(job_of_trained(folder_)) {
   if (real_disk().size(folder_.preparation())) {
     preparation_ = detail::read_file(folder_.preparation(), detail::largest_preparation);
   }
   // A run that has been extended still has the model of its earlier end, which its checkpoints have overtaken.
   const Step newest = Checkpoints(real_disk(), folder_, {}).inventory().newest;
   const Status status = Status::read(real_disk(), folder_).value_or(Status());
-  if (choice.best) {
+  if (choice.best || (Job::read(config_).eval.stopping && best_step() > Step())) {
     load_checkpoint(best_step());
   } else if (real_disk().size(folder_.model()) && (status.state == Status::State::finished || newest == Step())) {
     step_ = status.step;
@@ -73,8 +76,10 @@ Task TrainedRun::task_of(const Config& config) const {
   const detail::TracedTask* const traced = detail::TracedTask::of(task);
   const bool has_read_data = traced != nullptr && traced->data.train && traced->data.preparation;
   if (has_read_data && traced->data.preparation->to_json() != preparation_) {
-    throw InputError(fmt::format("the training data is no longer what {} describes, so the model would misread it",
-                                 folder_.preparation().string()));
+    const std::string file = folder_.preparation().string();
+    throw InputError(preparation_.empty()
+                         ? fmt::format("{} is missing", file)
+                         : fmt::format("the training data is no longer what {} describes", file));
   }
   return task;
 }
@@ -82,9 +87,7 @@ Task TrainedRun::task_of(const Config& config) const {
 Task TrainedRun::task() const { return task_of(Config::load(folder_.job())); }
 
 detail::TracedTask TrainedRun::parts() const {
-  Config config = saved_job(folder_);
-  if (!preparation_.empty()) config.set(detail::preparation_key, absolute(folder_.preparation()).string());
-  const Task task = task_of(config);
+  const Task task = task_of(config_);
   const detail::TracedTask* const traced = detail::TracedTask::of(task);
   if (traced == nullptr) throw InputError("this command needs a task that is made of Troupe's own modules");
   return *traced;

@@ -18,7 +18,7 @@ using Entries = std::map<std::string, std::string>;
 /// Whether a run may go on with another value. The data and the first weights may move, since their fingerprints are
 /// checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 12> prefixes{"train.gradient_checkpointing",
+  constexpr std::array<std::string_view, 14> prefixes{"train.gradient_checkpointing",
                                                       "train.exact",
                                                       "train.steps",
                                                       "train.epochs",
@@ -26,6 +26,8 @@ bool may_change(std::string_view key) {
                                                       "train.strategy",
                                                       "train.reduce_precision",
                                                       "data.path",
+                                                      "data.valid",
+                                                      "data.tokenizer",
                                                       "model.from",
                                                       "eval.",
                                                       "checkpoint.",

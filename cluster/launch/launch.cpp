@@ -16,6 +16,7 @@
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/topology.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/train/detail/traced_task.hpp"
 
 namespace troupe::cluster {
 
@@ -94,11 +95,13 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
     agent.start(end_job_on_failure, Agent::Options{build, listener->endpoint(), token, std::move(workers), true});
   }
 
-  std::shared_ptr<const Workload> workload = make_task(config).workload(config);
+  const Task task = make_task(config);
+  std::shared_ptr<const Workload> workload = task.workload(config);
   config.reject_unknown_keys();
   lock.emplace(folder);
   auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, room});
   if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};
+  for (const std::string& remark : detail::remarks_on(task, config)) environment->console().say(remark);
   if (!quorum.local) quorum.expected = std::max(quorum.expected, opened->survivors);
 
   const std::string metrics_url = fmt::format("http://{}/metrics", to_string(web->endpoint()));
@@ -121,9 +124,7 @@ LoadedJob load_job(const std::string& text, const Brief& brief, const TaskFactor
   std::vector<std::string> overrides;
   if (!brief.data_path.empty()) overrides.push_back("data.path=" + brief.data_path);
   const Config config = Config::parse(text, "job.toml", overrides);
-  LoadedJob loaded{Job::read(config), make_task(config).workload(config)};
-  if (brief.memory > 0) expect_room(*loaded.workload, loaded.job, {Device::parse(brief.hello.device), brief.memory});
-  return loaded;
+  return {Job::read(config), make_task(config).workload(config)};
 }
 
 }  // namespace

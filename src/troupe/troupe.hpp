@@ -57,6 +57,7 @@
 #include "troupe/store/weights.hpp"
 #include "troupe/train/job.hpp"
 #include "troupe/train/main.hpp"
+#include "troupe/train/ownership.hpp"
 #include "troupe/train/replica.hpp"
 #include "troupe/train/tally.hpp"
 #include "troupe/train/task.hpp"

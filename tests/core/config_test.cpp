@@ -92,7 +92,8 @@ TEST(Config, AnOverrideIsTomlOrElseText) {
   EXPECT_EQ(Config::parse("a.b = 1", "job.toml", {"a.b=2", "a.b = 3"}).get<int>("a.b"), 3);
   EXPECT_THAT(with("a=[1, 2]").get<std::vector<std::int64_t>>("a"), ElementsAre(1, 2));
   EXPECT_EQ(with("a='q'").get<std::string>("a"), "q");
-  for (const std::string text : {"5min", "x=y", "2024", "1e3", "true", "2024-01-02", "1\nb = 2", "{b = 1}", ""}) {
+  EXPECT_EQ(with("a={b = 1, c.d = 2}").get<int>("a.c.d"), 2);
+  for (const std::string text : {"5min", "x=y", "2024", "1e3", "true", "2024-01-02", "1\nb = 2", ""}) {
     EXPECT_EQ(with("a=" + text).get<std::string>("a"), text);
   }
   EXPECT_EQ(refusal([] { with("a=many").get<double>("a"); }), R"(--set: a is "many", expected a finite number)");

@@ -34,6 +34,11 @@ TEST(Encoding, WhatIsNotUtf8IsWindows1252) {
   EXPECT_EQ(decode_text("\xEF\xBB\xBF€ 🙂", "f"), "€ 🙂");
 }
 
+TEST(Encoding, AnotherScriptsCodePageIsNotTakenForWindows1252) {
+  const std::string_view cyrillic = "id\n\xEA\xE0\xF0\xF2\xE0 \xEF\xEE\xF2\xE5\xF0\xFF\xED\xE0";
+  EXPECT_THAT(refusal([&] { decode_text(cyrillic, "f"); }), StartsWith("f:2: this is neither UTF-8 nor Windows-1252"));
+}
+
 TEST(Encoding, EveryKindOfLineEndBecomesOneLineFeed) {
   EXPECT_EQ(decode_text("a\r\n\r\nb\rc\n\nd", "f"), "a\n\nb\nc\n\nd");
   EXPECT_EQ(decode_text("", "f"), "");

@@ -144,6 +144,36 @@ TEST_F(Csv, NewRowsAreMatchedByNameAndAnUnseenCategoryIsNoneOfTheKnown) {
       R"(new.csv:3: column "y" holds "mabye", which is not a class of the training data; did you mean "maybe"?)");
 }
 
+TEST_F(Csv, NumbersInDisguiseAreNeverTakenForCategories) {
+  for (const char* const cell : {"44.2kg", "44.2m²", "EUR 44.2", "'44"}) {
+    EXPECT_THAT(fault(fmt::format("w,y\n{0},p\n{0},q\n", cell)), HasSubstr("expected a plain number")) << cell;
+  }
+  EXPECT_THAT(fault("w,y\n?,p\n-,q\nn/a,p\nunknown,q\n2.5,p\n"), HasSubstr("data.missing"));
+  EXPECT_EQ(rows("w;y\n15,10,100;p\n1510102;q\n"), (Matrix{{-1, 0}, {1, 1}}));
+  EXPECT_EQ(rows("seat,y\n12C,p\nv1.2,q\n"), (Matrix{{1, 0, 0}, {0, 1, 1}}));
+}
+
+TEST_F(Csv, NoRowIsLostAboveTheHeaderOrBetweenStrayQuotes) {
+  EXPECT_THAT(fault("1,p\nx,y\n2,q\n3,p\n"), StartsWith("t.csv:2: this is the header, but a row above it looks"));
+  EXPECT_THAT(fault("u,p\nx,y\nv,q\nw,p\n"), HasSubstr("looks like data"));
+  EXPECT_EQ(rows("Made by,Ann\nx,y\n2,p\n4,q\n"), (Matrix{{-1, 0}, {1, 1}}));
+  EXPECT_THAT(fault("x\ty\n\"a\tp\nb\tq\n5\"\tp\nc\tq\n"), StartsWith("t.csv:2: a quotation mark here seems to join 3"));
+}
+
+TEST_F(Csv, WhatWouldBeLearntOrAnsweredWronglyIsRefused) {
+  EXPECT_THAT(fault(with_labels({"0", "1", "NA"}), "task = 'classification'"), HasSubstr("each row needs a label"));
+  EXPECT_THAT(fault(with_labels({"1700000000.5", "1700000003.5"})), HasSubstr("32-bit floats"));
+  const data::Splits splits = read("x,y\n30.129,p\n\"29,5\",q\n", "decimal = ','");
+  EXPECT_THAT(fault_of([&] { answers(splits, "x,z\n30.129,a\n"); }), HasSubstr("30129 with a decimal comma"));
+  EXPECT_THAT(fault_of([&] { answers(splits, "{\"x\": 1}\n", "new.jsonl"); }), HasSubstr("is JSON"));
+}
+
+TEST_F(Csv, TheSummaryTellsWhatEachColumnHasBecome) {
+  EXPECT_EQ(read("age,city,same,y\n20,Rome,1,no\n40,Oslo,1,yes\n").preparation->summary(),
+            R"(predicting "y" as one of 2 classes; numbers: "age"; categories: "city"; )"
+            R"(left out, since they are constant or never recur: "same")");
+}
+
 TEST_F(Csv, CodesAreFoundAfterASpreadsheetHasRespeltThem) {
   const data::Splits splits = read("zip,y\n01234,p\n20095,q\n", "categorical = ['zip']");
   EXPECT_EQ(answers(splits, "zip\n1234\n20095.0\n"), (Matrix{{1, 0, 0}, {0, 1, 0}}));

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include <cmath>
 #include <fstream>
 
 #include "tests/library/fixtures.hpp"
@@ -51,6 +52,23 @@ TEST_F(Published, WeightsAreFoundWithoutTheBodysPrefixAndUnderEitherTiedName) {
   bare.erase("wte.weight");
   save(bare);
   EXPECT_EQ(loaded(), state_);
+  bare["body.wte.weight"] = bare["lm_head.weight"];
+  save(bare);
+  EXPECT_EQ(loaded("model.rename = 'body.=transformer.'"), state_);
+}
+
+TEST_F(Published, WhatWouldSilentlyBeAnotherModelIsRefused) {
+  EXPECT_THAT(loading("model.heads = 4"), refuses("model.heads is 4, expected 2"));
+  EXPECT_THAT(loading("model.context = 8"), refuses("data.context"));
+  EXPECT_THAT([&] { models::builtin_task(Config::parse(job("data.kind = 'text'"))); }, refuses("data.tokenizer"));
+  NamedTensors tensors = state_;
+  tensors["lm_head.weight"] = HostTensor(state_.at("transformer.wte.weight").type());
+  save(tensors);
+  EXPECT_THAT(loading(), refuses(R"(holds "lm_head.weight")"));
+  tensors = state_;
+  tensors["transformer.ln_f.bias"] = HostTensor(std::vector<float>(16, NAN), {16});
+  save(tensors);
+  EXPECT_THAT(loading(), refuses(R"("transformer.ln_f.bias" holds a value that is not finite)"));
 }
 
 TEST_F(Published, AMissingMisshapenOrSpareTensorIsNamedAndCanBeAllowedFor) {
@@ -64,7 +82,9 @@ TEST_F(Published, AMissingMisshapenOrSpareTensorIsNamedAndCanBeAllowedFor) {
             HostTensor({DType::f32, {16}}));
 
   save(state_);
-  EXPECT_THAT(loading("model.context = 8"), refuses(R"("transformer.wpe.weight" has the shape [16, 16])"));
+  EXPECT_THAT(loading("model.vocab = 8"), refuses(R"("transformer.wte.weight" has the shape [37, 16])"));
+  EXPECT_THAT(loading("model.ignore = 'nothing'"), refuses("matches none"));
+  EXPECT_THAT(loading("model.rename = 'nothing.='"), refuses("model.rename"));
   EXPECT_THAT(loading("model.fingerprint = '0123'"), refuses("model.fingerprint"));
 }
 

@@ -22,7 +22,8 @@ class Using : public JobTest {
   }
 
   json evaluated(const fs::path& what, const Words& flags = {}) {
-    return json::parse(answer(Words{"eval", what, "--json", "--device", "cpu"} + flags));
+    const std::string output = answer(Words{"eval", what, "--json", "--device", "cpu"} + flags);
+    return json::parse(output.substr(output.find('{')));
   }
 
   /// A plant costs 1000 for each unit of height, and 5000 more if it is red. Those that cost over 7000 are dear.
@@ -75,6 +76,31 @@ TEST_F(Using, ARunNamesTheClassesOfNewRowsWithoutItsTrainingData) {
 
   write_file(folder_ / "plants.csv", read_file(folder_ / "moved.csv") + "70,red,75000,=dear\n70,red,75000,=dear\n");
   expect_exit(troupe({"eval", run.path}), exit_bad_input, {"no longer"});
+}
+
+TEST_F(Using, AnExportedModelReadsAnotherTableAsItReadItsOwn) {
+  use_plants("verdict", "price");
+  const RunFolder run = trained(1);
+  answer({"export", run.path, "--to", folder_ / "model"});
+  const double loss = evaluated(run.path, {"--data", folder_ / "plants.csv"})["loss"];
+  write_file(folder_ / "more.csv", "height,colour,price,verdict\n50,blue,0,=dear\n70,red,0,=dear\n0,amber,0,cheap\n");
+  job_.erase("data.valid");
+  job_.insert_or_assign("data.path", "'more.csv'");
+  job_.insert_or_assign("model.from", "'model'");
+  EXPECT_NEAR(evaluated(job_file(), {"--data", folder_ / "plants.csv"})["loss"], loss, 1e-5);
+}
+
+TEST_F(Using, ARunThatStoppedEarlyIsUsedAtItsBestStep) {
+  job_.insert({{"eval.stop_on", "'loss'"}, {"eval.patience", "2"}});
+  job_["eval.every"] = "2";
+  job_["optimizer.lr"] = "0.5";
+  const RunFolder run = trained(1);
+  const Event best = std::ranges::min(run.events("eval"), {}, &Event::loss);
+  ASSERT_LT(best.step, run.last_step().step);
+  fs::remove(run.path / "status.json");
+  const json scores = evaluated(run.path);
+  EXPECT_EQ(scores["step"], best.step);
+  EXPECT_NEAR(scores["loss"], best.loss, 1e-5);
 }
 
 TEST_F(Using, ARegressionAnswersAndIsScoredInTheLabelsOwnUnit) {

@@ -118,7 +118,13 @@ struct Config::Document {
       throw InputError(fmt::format("--set: got \"{:.200}\", expected section.key=value", assignment));
     }
     const std::string text = trimmed(assignment.substr(equals + 1));
-    entries[key] = {.value = detail::parse_toml_value(text).value_or(TomlValue{text}), .typed = text};
+    if (!text.starts_with('{')) {
+      entries[key] = {.value = detail::parse_toml_value(text).value_or(TomlValue{text}), .typed = text};
+      return;
+    }
+    for (const auto& [inner, entry] : detail::parse_toml(key + " = " + text, "--set")) {
+      entries[inner] = {.value = entry.value, .typed = detail::spell(entry.value)};
+    }
   }
 };
 

@@ -38,6 +38,9 @@ class Preparation {
   /// Data to predict for. It need not have targets.
   virtual Questions unlabelled(const std::filesystem::path& path) const = 0;
 
+  /// What a person should know of how the data was read, in a line; perhaps nothing.
+  virtual std::string summary() const { return {}; }
+
   /// One JSON object with a "kind" and a "format" number. It holds no path, and is the same for the same data.
   virtual std::string to_json() const = 0;
 };

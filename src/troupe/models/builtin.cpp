@@ -46,29 +46,29 @@ Task regressor(const Mlp& model, const data::Splits& data) {
 const Shape fashion_mnist{1, 28, 28};
 
 Task mlp_task(const Config& config, const StartingPoint& start) {
-  const data::Splits data = detail::read_samples(config, {"csv", "images", "idx", "random"}, {.shape = fashion_mnist});
+  const data::Splits data = detail::read_samples(config, start, {"csv", "images", "idx", "random"}, {.shape = fashion_mnist});
   const Mlp model({.inputs = signature_of(data).input.size(),
                    .hidden = read_sizes(config, "model.hidden", {128}),
                    .outputs = std::max<std::int64_t>(data.classes, 1),
                    .dropout = read_fraction(config, "model.dropout", 0)});
-  start.apply(model, {.head = "head"});
+  start.apply(model, {.head = "head", .classes = signature_of(data).classes});
   return data.classes > 0 ? classifier(model, data) : regressor(model, data);
 }
 
 Task cnn_task(const Config& config, const StartingPoint& start) {
-  const data::Splits data = detail::read_samples(config, {"images", "idx", "random"}, {.shape = fashion_mnist});
+  const data::Splits data = detail::read_samples(config, start, {"images", "idx", "random"}, {.shape = fashion_mnist});
   const Cnn model({.image = signature_of(data).input.shape,
                    .channels = read_sizes(config, "model.channels", {32, 64}),
                    .hidden = read_sizes(config, "model.hidden", {128}),
                    .classes = data.classes,
                    .dropout = read_fraction(config, "model.dropout", 0)});
-  start.apply(model, {.head = "head"});
+  start.apply(model, {.head = "head", .classes = signature_of(data).classes});
   return classifier(model, data);
 }
 
 Task resnet_task(const Config& config, const StartingPoint& start) {
   const data::Splits data =
-      detail::read_samples(config, {"images", "idx", "random"}, {.shape = {3, 224, 224}, .classes = 1000, .pool = 256});
+      detail::read_samples(config, start, {"images", "idx", "random"}, {.shape = {3, 224, 224}, .classes = 1000, .pool = 256});
   const int depth = config.get("model.depth", 50);
   config.require(std::ranges::count(std::array{18, 34, 50, 101, 152}, depth) == 1, "model.depth",
                  "18, 34, 50, 101 or 152");
@@ -76,13 +76,14 @@ Task resnet_task(const Config& config, const StartingPoint& start) {
                       .channels = signature_of(data).input.shape[0],
                       .classes = data.classes,
                       .checkpoint_blocks = read_checkpointing(config)});
-  start.apply(model, {.head = "fc"});
+  start.apply(model, {.head = "fc", .classes = signature_of(data).classes});
   return classifier(model, data);
 }
 
 Task text_task(const Config& config, const StartingPoint& start) {
-  Task task = detail::text_classifier_task(config, detail::read_labelled_texts(config));
-  start.apply(detail::TracedTask::of(task)->model, {.head = "head"});
+  const data::Splits data = detail::read_labelled_texts(config, start);
+  Task task = detail::text_classifier_task(config, data);
+  start.apply(detail::TracedTask::of(task)->model, {.head = "head", .classes = signature_of(data).classes});
   return task;
 }
 
@@ -137,7 +138,7 @@ Task language_task(const Config& config, const StartingPoint& start) {
   const std::int64_t context = read_size(config, "data.context", longest);
   config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));
   const std::int64_t vocabulary = config.find<std::int64_t>("model.vocab") ? read_size(config, "model.vocab", 0) : 256;
-  const data::Splits data = detail::read_running_text(config, context, vocabulary, start.tokenizer());
+  const data::Splits data = detail::read_running_text(config, start, context, vocabulary);
   const std::int64_t tokens = data.preparation ? data.preparation->signature().vocabulary : vocabulary;
   config.require(read_size(config, "model.vocab", tokens) >= tokens, "model.vocab",
                  fmt::format("at least {}, which is how many tokens the tokenizer has", tokens));

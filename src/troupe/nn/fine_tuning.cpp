@@ -44,6 +44,12 @@ void expect_fit(const std::string& name, const Weights::Entry& entry, const Shap
   }
 }
 
+HostTensor read_finite(const Weights& weights, const std::string& name) {
+  HostTensor tensor = weights.read(name);
+  if (std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); })) return tensor;
+  throw InputError(fmt::format(R"({}: "{}" holds a value that is not finite)", weights.tensors().at(name).file.string(), name));
+}
+
 /// "x.lora_A.weight" for "x.weight".
 std::string adapter_name(const std::string& matrix, char letter) {
   const std::string_view stem(matrix.data(), matrix.ends_with(".weight") ? matrix.rfind('.') : matrix.size());
@@ -79,7 +85,7 @@ void load_weights(const Module& module, const Weights& weights, const LoadOption
 
   for (const auto& [name, variable] : variables) {
     variable->give({});
-    variable->stored = [weights, theirs = offered.at(name)] { return weights.read(theirs); };
+    variable->stored = [weights, theirs = offered.at(name)] { return read_finite(weights, theirs); };
   }
 }
 

@@ -78,11 +78,23 @@ class TracedWorkload final : public Workload {
 
 }  // namespace
 
+std::vector<std::string> remarks_on(const Task& task, const Config& config) {
+  std::vector<std::string> remarks;
+  const TracedTask* const traced = TracedTask::of(task);
+  if (traced != nullptr && traced->data.preparation) remarks.push_back(traced->data.preparation->summary());
+  if (const auto keys = config.entries(); keys.contains("model.new")) {
+    remarks.push_back("not loaded from model.from, but drawn anew: " + keys.at("model.new"));
+  }
+  std::erase(remarks, "");
+  return remarks;
+}
+
 std::unique_ptr<Workload> TracedTask::workload(const Config& config) const {
   const auto parameters = model.parameters();
-  for (const std::string& name : read_matches(config, "model.freeze", names_in(parameters))) {
-    parameters.at(name).freeze();
-  }
+  const std::vector<std::string> frozen = read_matches(config, "model.freeze", names_in(parameters));
+  config.require(frozen.empty() || frozen.size() < parameters.size(), "model.freeze",
+                 "patterns that leave something to train; LoRA freezes all but its adapters by itself");
+  for (const std::string& name : frozen) parameters.at(name).freeze();
   Recipe recipe{.variables = ModuleAccess::variables(model),
                 .forward = forward,
                 .data = data,

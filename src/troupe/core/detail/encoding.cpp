@@ -170,6 +170,20 @@ std::size_t skip_ascii(std::string_view bytes, std::size_t at) {
   return at;
 }
 
+/// In the languages of Windows-1252, letters beyond ASCII seldom stand three in a row. In Cyrillic, Greek, Arabic or
+/// Chinese code pages most do.
+bool is_another_script(std::string_view bytes) {
+  std::size_t high = 0;
+  std::size_t in_runs = 0;
+  std::size_t run = 0;
+  for (const char letter : bytes) {
+    run = static_cast<unsigned char>(letter) >= 0xA1 ? run + 1 : 0;
+    high += run > 0 ? 1 : 0;
+    in_runs += run >= 3 ? 1 : 0;
+  }
+  return in_runs >= 8 && 4 * in_runs > high;
+}
+
 void from_narrow(std::string_view bytes, std::string_view origin, Pieces& text) {
   if (const std::size_t zero = bytes.find('\0'); zero != std::string_view::npos) {
     refuse(origin, last_line(bytes.substr(0, zero)), zero_byte);
@@ -188,6 +202,9 @@ void from_narrow(std::string_view bytes, std::string_view origin, Pieces& text) 
   } else if (signs * 50 > strays || bytes.starts_with(byte_order_mark)) {
     refuse(origin, last_line(bytes.substr(0, *first_stray)),
            "this is not UTF-8, but other parts are; save the file as UTF-8");
+  } else if (is_another_script(bytes)) {
+    refuse(origin, last_line(bytes.substr(0, *first_stray)),
+           "this is neither UTF-8 nor Windows-1252, but seems to be in another script's code page; save it as UTF-8");
   } else {
     from_windows_1252(bytes, text);
   }

@@ -48,10 +48,13 @@ std::vector<std::string> select_names(std::span<const std::string> patterns, std
   return chosen;
 }
 
+std::vector<std::string> read_words(const Config& config, std::string_view key) {
+  using Words = std::vector<std::string>;
+  return config.holds<std::string>(key) ? Words{config.get<std::string>(key)} : config.find<Words>(key).value_or(Words());
+}
+
 std::vector<std::string> read_patterns(const Config& config, std::string_view key, std::span<const std::string> names) {
-  using Patterns = std::vector<std::string>;
-  Patterns patterns = config.holds<std::string>(key) ? Patterns{config.get<std::string>(key)}
-                                                     : config.find<Patterns>(key).value_or(Patterns());
+  std::vector<std::string> patterns = read_words(config, key);
   const auto expected = objection(patterns, names);
   config.require(!expected, key, expected.value_or(""));
   return patterns;

@@ -16,7 +16,10 @@ bool matches(std::span<const std::string> patterns, const std::string& name);
 std::vector<std::string> select_names(std::span<const std::string> patterns, std::span<const std::string> names,
                                       std::string_view origin);
 
-/// The patterns of a key: a list, or just one. Each of them must cover one of `names`.
+/// The value of a key that takes a list of strings or just one; none if it is left out.
+std::vector<std::string> read_words(const Config& config, std::string_view key);
+
+/// The patterns of such a key. Each of them must cover one of `names`.
 std::vector<std::string> read_patterns(const Config& config, std::string_view key, std::span<const std::string> names);
 
 /// The names that match the patterns of a key; none if it is left out.

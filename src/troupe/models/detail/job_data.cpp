@@ -10,16 +10,32 @@
 #include "troupe/data/detail/text_keys.hpp"
 #include "troupe/data/hold_out.hpp"
 #include "troupe/data/idx.hpp"
+#include "troupe/models/detail/starting_point.hpp"
 #include "troupe/models/detail/text_classifier_keys.hpp"
 
 namespace troupe::detail {
 namespace {
 
 std::optional<data::Splits> prepared_only(const Config& config) {
-  if (!config.entries().contains(std::string(preparation_key))) return {};
-  const auto preparation = load_preparation(config.path(preparation_key));
+  if (!config.entries().contains(std::string(trained_key)) || config.get<std::string>(trained_key).empty()) return {};
+  const auto preparation = load_preparation(config.path(trained_key));
   const data::Signature& signature = preparation->signature();
   return data::Splits{.classes = std::ssize(signature.classes), .preparation = preparation};
+}
+
+/// A model that has learnt from a table knows its inputs only by their place, so it goes on with that table's columns,
+/// statistics, words and classes, and not with those that `own` has drawn from the new one.
+data::Splits as_first_learnt(const data::Splits& own, const Config& config, const StartingPoint& start) {
+  const auto& first = start.preparation();
+  if (!first) return own;
+  const Json label = member(member(parse_json(first->to_json(), "model.from"), "label"), "name");
+  config.require(label == member(member(parse_json(own.preparation->to_json(), "data"), "label"), "name"), "data.label",
+                 fmt::format("{}, which is what model.from has learnt to predict", label.dump()));
+  data::Splits splits{.train = first->labelled(config.path("data.path")),
+                      .classes = std::ssize(first->signature().classes),
+                      .preparation = first};
+  if (config.holds<std::string>("data.valid")) splits.valid = first->labelled(config.path("data.valid"));
+  return config.holds<double>("data.valid") ? data::hold_out(splits, config.get<double>("data.valid")) : splits;
 }
 
 std::uint64_t read_seed(const Config& config) { return config.get<std::int64_t>("seed", 0); }
@@ -41,10 +57,10 @@ std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem:
   throw InputError(fmt::format("{}: is for a kind of data that this version does not read", file.string()));
 }
 
-data::Splits read_samples(const Config& config, const std::vector<std::string>& kinds, data::RandomOptions noise) {
+data::Splits read_samples(const Config& config, const StartingPoint& start, const std::vector<std::string>& kinds, data::RandomOptions noise) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   const std::string kind = config.choice("data.kind", kinds);
-  if (kind == "csv") return read_csv(config);
+  if (kind == "csv") return as_first_learnt(read_csv(config), config, start);
   if (kind == "images") return read_images(config);
   noise.seed = read_seed(config);
   const data::Splits splits = kind == "random" ? data::random(noise) : data::idx(config.path("data.path"));
@@ -53,15 +69,14 @@ data::Splits read_samples(const Config& config, const std::vector<std::string>& 
   return fraction ? data::hold_out(splits, *fraction) : splits;
 }
 
-data::Splits read_labelled_texts(const Config& config) {
+data::Splits read_labelled_texts(const Config& config, const StartingPoint& start) {
   if (const auto prepared = prepared_only(config)) return *prepared;
-  return read_texts(config);
+  return as_first_learnt(read_texts(config), config, start);
 }
 
-data::Splits read_running_text(const Config& config, std::int64_t context, std::int64_t vocabulary,
-                               const std::optional<std::filesystem::path>& tokenizer) {
+data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context, std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
-  if (config.choice("data.kind", {"text", "random"}) == "text") return read_text(config, context, tokenizer);
+  if (config.choice("data.kind", {"text", "random"}) == "text") return read_text(config, context, start.tokenizer());
   return data::random_tokens({.context = context, .vocabulary = vocabulary, .seed = read_seed(config)});
 }
 

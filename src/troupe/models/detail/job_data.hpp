@@ -8,9 +8,11 @@
 
 namespace troupe::detail {
 
-/// A command that only uses a trained model names the run's preparation.json in this key. The functions below then read
-/// no data, and return splits with nothing but that preparation.
-constexpr std::string_view preparation_key = "run.preparation";
+class StartingPoint;
+
+/// A command that only uses a trained model sets this key, to the run's preparation.json or else to "". A built-in task
+/// then passes over `model.from`; and given a preparation, it reads no data and has splits with nothing else.
+constexpr std::string_view trained_key = "run.trained";
 
 constexpr std::size_t largest_preparation = std::size_t{1} << 29;  ///< In bytes.
 
@@ -18,13 +20,11 @@ constexpr std::size_t largest_preparation = std::size_t{1} << 29;  ///< In bytes
 std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem::path& file);
 
 /// Samples of one of these kinds. `noise` is what the kind `random` stands for.
-data::Splits read_samples(const Config& config, const std::vector<std::string>& kinds, data::RandomOptions noise);
+data::Splits read_samples(const Config& config, const StartingPoint& start, const std::vector<std::string>& kinds, data::RandomOptions noise);
 
-data::Splits read_labelled_texts(const Config& config);
+data::Splits read_labelled_texts(const Config& config, const StartingPoint& start);
 
-/// `tokenizer` is the default for `data.tokenizer`.
-data::Splits read_running_text(const Config& config, std::int64_t context, std::int64_t vocabulary,
-                               const std::optional<std::filesystem::path>& tokenizer);
+data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context, std::int64_t vocabulary);
 
 /// Also for data without a preparation, whose classes have no names.
 data::Signature signature_of(const data::Splits& data);

@@ -94,6 +94,11 @@ void adopt(const Config& config, const Json& json, std::span<const Field> fields
     } else {
       refuse(file, pointer, value, fmt::format("a value for {}", key));
     }
+    // The shapes of the weights show no fault in these.
+    if (std::ranges::count(std::array<std::string_view, 2>{"model.heads", "model.kv_heads"}, key) > 0) {
+      config.require(value == config.get<std::int64_t>(key), key,
+                     fmt::format("{}, as in {}", value.dump(), file.string()));
+    }
   }
 }
 
@@ -151,6 +156,10 @@ void adopt_published_config(const Config& config, const std::filesystem::path& f
   }
   adopt_kind(config, std::string(family->kind));
   adopt(config, json, family->fields, file);
+  if (const Json positions = at(json, "/n_positions"); positions.is_number()) {
+    config.require(positions == config.get<std::int64_t>("model.context"), "model.context",
+                   fmt::format("{}, as model.from has; for shorter samples, set data.context", positions.dump()));
+  }
 }
 
 std::map<std::string, std::string> published_files(const Config& config, const data::Signature& signature,

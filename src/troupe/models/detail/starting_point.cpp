@@ -11,6 +11,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/hub/detail/hub.hpp"
+#include "troupe/models/detail/job_data.hpp"
 #include "troupe/models/detail/published_config.hpp"
 #include "troupe/nn/detail/variable.hpp"
 
@@ -55,25 +56,57 @@ std::string fingerprint_of(const safetensors::Weights& weights) {
   return fmt::format("{:016x}", key);
 }
 
-std::vector<std::pair<std::string, std::string>> read_renaming(const Config& config) {
-  std::vector<std::pair<std::string, std::string>> pairs;
-  for (const std::string& rule : config.find<Words>("model.rename").value_or(Words())) {
+/// The file's name for each tensor, by the name that `model.rename` gives it.
+std::map<std::string, std::string> read_renaming(const Config& config, const safetensors::Weights& weights) {
+  constexpr std::string_view key = "model.rename";
+  const Words names = names_in(weights.tensors());
+  std::map<std::string, std::string> sources;
+  std::set<std::string> renamed;
+  const auto add = [&](const std::string& ours, const std::string& theirs) {
+    if (!renamed.insert(theirs).second) return;
+    const auto [entry, is_new] = sources.emplace(ours, theirs);
+    config.require(is_new, key, fmt::format(R"(one name each for "{}" and "{}")", entry->second, theirs));
+  };
+  for (const std::string& rule : read_words(config, key)) {
     const std::size_t equals = rule.find('=');
-    config.require(equals != std::string::npos, "model.rename",
-                   R"(how names begin in the file and in the model, as in ["backbone.=", "classifier.=fc."])");
-    pairs.emplace_back(rule.substr(0, equals), rule.substr(equals + 1));
+    const auto fits = [&](const std::string& name) { return name.starts_with(rule.substr(0, equals)); };
+    config.require(equals != std::string::npos && std::ranges::any_of(names, fits), key,
+                   fmt::format(R"(how names such as "{}" begin in the file and in the model, as in ["backbone.=", )"
+                               R"("classifier.=fc."])",
+                               names.back()));
+    for (const std::string& name : names) {
+      if (fits(name)) add(rule.substr(equals + 1) + name.substr(equals), name);
+    }
   }
-  return pairs;
+  for (const std::string& name : names) add(name, name);
+  return sources;
+}
+
+/// Programs save a language model with or without its head, and a tied tensor under the one name, the other, or both.
+void normalize_names(std::map<std::string, std::string>& sources, const safetensors::Weights& weights,
+                     const StartingPoint::Anatomy& anatomy, const Words& wanted) {
+  for (const std::string& name : wanted) {
+    if (!name.starts_with(anatomy.body) || sources.contains(name)) continue;
+    if (auto bare = sources.extract(name.substr(anatomy.body.size()))) sources[name] = bare.mapped();
+  }
+  const auto head = sources.find("lm_head.weight");
+  if (anatomy.tied_embedding.empty() || head == sources.end()) return;
+  const auto [embedding, is_only_name] = sources.emplace(anatomy.tied_embedding, head->second);
+  if (is_only_name || weights.read(embedding->second) == weights.read(head->second)) sources.erase(head);
 }
 
 }  // namespace
 
 StartingPoint::StartingPoint(const Config& config) : config_(config) {
   const std::string name = config.find<std::string>("model.from").value_or("");
-  if (name.empty()) return;
+  if (name.empty() || config.entries().contains(std::string(trained_key))) return;
   path_ = locate(config, name);
-  if (is_there(path_ / "config.json")) adopt_published_config(config, path_ / "config.json");
   weights_.emplace(path_);
+  config.require(!weights_->tensors().empty(), "model.from", "weights, and these files hold no tensor");
+  if (is_there(path_ / "config.json")) adopt_published_config(config, path_ / "config.json");
+  config.require(config.holds<std::string>("model.kind"), "model.kind",
+                 "the kind of model, and its sizes beside it, since model.from is not a folder with a config.json");
+  if (is_there(path_ / "preparation.json")) preparation_ = load_preparation(path_ / "preparation.json");
   // As a key it goes to each worker and stays with the run, so other weights under the same name are noticed.
   const std::string fingerprint = fingerprint_of(*weights_);
   config.require(config.get("model.fingerprint", fingerprint) == fingerprint, "model.fingerprint",
@@ -81,36 +114,37 @@ StartingPoint::StartingPoint(const Config& config) : config_(config) {
 }
 
 std::optional<fs::path> StartingPoint::tokenizer() const {
-  if (!weights_ || !is_there(path_ / "tokenizer.json")) return {};
-  return path_ / "tokenizer.json";
+  if (!weights_) return {};
+  if (is_there(path_ / "tokenizer.json")) return path_ / "tokenizer.json";
+  config_.require(config_.holds<std::string>("data.tokenizer"), "data.tokenizer",
+                  fmt::format(R"(the path of the model's tokenizer.json, or "bytes": {} has none, and vocab.json, )"
+                              "merges.txt and tokenizer.model are not read",
+                              path_.string()));
+  return {};
 }
 
 /// Returns the patterns of what is not loaded.
 Words StartingPoint::load(const nn::Module& model, const Anatomy& anatomy) const {
-  const auto& offered = weights_->tensors();
   const auto variables = ModuleAccess::variables(model);
-  nn::LoadOptions options{.rename = read_renaming(config_), .ignore = anatomy.ignore};
-  for (const std::string& pattern : config_.find<Words>("model.ignore").value_or(Words())) {
-    options.ignore.push_back(pattern);
-  }
+  std::map<std::string, std::string> sources = read_renaming(config_, *weights_);
+  const Words ignored = read_patterns(config_, "model.ignore", names_in(sources));
+  std::erase_if(sources, [&](const auto& source) { return matches(ignored, source.first); });
+  normalize_names(sources, *weights_, anatomy, names_in(variables));
 
-  const auto in_body = [&](const auto& tensor) { return tensor.first.starts_with(anatomy.body); };
-  if (std::ranges::none_of(offered, in_body)) {
-    options.rename.insert(options.rename.end(), {{"lm_head.", "lm_head."}, {"", anatomy.body}});
+  if (const auto head = sources.find(anatomy.head + ".weight");
+      head != sources.end() && !config_.holds<std::string>("model.new")) {
+    const bool other_classes = preparation_ && preparation_->signature().classes != anatomy.classes;
+    if (other_classes || weights_->tensors().at(head->second).shape != variables.at(head->first)->shape) {
+      config_.get("model.new", Words{anatomy.head});
+    }
   }
-  if (const std::string& tied = anatomy.tied_embedding; !tied.empty()) {
-    // Some programs keep the one name of a tied tensor, some the other, and some both.
-    const bool has_embedding = offered.contains(tied) || offered.contains(tied.substr(anatomy.body.size()));
-    if (!has_embedding) options.rename.emplace(options.rename.begin(), "lm_head.weight", tied);
-    options.ignore.emplace_back("lm_head.weight");
-  }
-
-  const auto head = offered.find(anatomy.head + ".weight");
-  if (head != offered.end() && head->second.shape != variables.at(head->first)->shape &&
-      !config_.holds<std::string>("model.new")) {
-    config_.get("model.new", Words{anatomy.head});
-  }
-  options.fresh = read_patterns(config_, "model.new", names_in(variables));
+  nn::LoadOptions options{.fresh = read_patterns(config_, "model.new", names_in(variables)), .ignore = anatomy.ignore};
+  // Whole names, the longer first. What has no name left is set aside under one that is ignored.
+  std::map<std::string, std::string, std::greater<>> names;
+  for (const auto& [theirs, entry] : weights_->tensors()) names[theirs] = "unused." + theirs;
+  for (const auto& [ours, theirs] : sources) names[theirs] = ours;
+  options.rename.assign(names.begin(), names.end());
+  options.ignore.emplace_back("unused");
   nn::load_weights(model, *weights_, options);
   return options.fresh;
 }

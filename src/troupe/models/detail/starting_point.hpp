@@ -1,6 +1,7 @@
 #pragma once
 
 #include "troupe/core/config.hpp"
+#include "troupe/data/preparation.hpp"
 #include "troupe/nn/fine_tuning.hpp"
 
 namespace troupe::detail {
@@ -10,7 +11,8 @@ class StartingPoint {
  public:
   /// What loading and adapting have to know of a kind of model.
   struct Anatomy {
-    std::string head;            ///< The last layer, which is made anew if the classes are more or fewer.
+    std::string head;            ///< The last layer, which is made anew for other classes.
+    std::vector<std::string> classes;  ///< The job's.
     std::string body;            ///< What begins all names, in a file that was saved with the head.
     std::string tied_embedding;  ///< What "lm_head.weight" is another name for.
     std::vector<std::string> ignore;
@@ -21,7 +23,10 @@ class StartingPoint {
   /// other reading of the sections `model` and `data`.
   explicit StartingPoint(const Config& config);
 
-  /// The tokenizer.json that came with the weights.
+  /// How the weights' own data was read, if Troupe has exported them; else null.
+  const std::shared_ptr<const data::Preparation>& preparation() const { return preparation_; }
+
+  /// The tokenizer.json that came with the weights. If there are weights but none, the job must name one.
   std::optional<std::filesystem::path> tokenizer() const;
 
   void apply(const nn::Module& model, const Anatomy& anatomy) const;
@@ -32,6 +37,7 @@ class StartingPoint {
   Config config_;
   std::filesystem::path path_;
   std::optional<safetensors::Weights> weights_;
+  std::shared_ptr<const data::Preparation> preparation_;
 };
 
 }  // namespace troupe::detail

@@ -19,6 +19,12 @@ bool is_no_number(std::string_view cell) {
   return word == "na" || word == "nan" || word == "null";
 }
 
+/// What people write where they have no value.
+bool is_placeholder(std::string_view cell) {
+  const std::set<std::string_view> words = {"n/a", "#n/a", "n.a.", "none", "nil", "missing", "unknown"};
+  return cell.find_first_not_of("?-._/*") == std::string_view::npos || words.contains(folded(cell));
+}
+
 bool has_mark(std::string_view cell) {
   return std::ranges::any_of(cell, [](char letter) { return letter == '.' || letter == ','; });
 }
@@ -57,7 +63,7 @@ std::optional<Kind> kind_of(const Table& table, std::size_t column, const Conven
       ++dates;
     } else if (resembles_number(cell)) {
       ++near_numbers;
-    } else if (words.size() < 3) {
+    } else if (words.size() < 3 && !is_placeholder(cell)) {
       words.insert(cell);
     }
     ++filled;
@@ -104,8 +110,9 @@ char Numbers::decimal_mark(std::size_t column) const {
       continue;
     if (const auto common = common_mark()) return *common;
     // Those who write decimal commas do not put commas between fields.
-    if (table_.separator() == ',' && cell.find(',') == std::string_view::npos) continue;
-    if (conventions_.decimal) return *conventions_.decimal;
+    const bool suggests_point = table_.separator() == ',' && cell.find(',') == std::string_view::npos;
+    if (suggests_point && conventions_.decimal != ',') continue;
+    if (!suggests_point && conventions_.decimal) return *conventions_.decimal;
     table_.refuse(
         row, column,
         fmt::format("which is {} with a decimal point and {} with a decimal comma, and no other number tells which; {}",

@@ -9,9 +9,11 @@
 
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/spelling.hpp"
+#include "troupe/core/error.hpp"
 #include "troupe/data/detail/csv/values.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/in_place.hpp"
+#include "troupe/data/detail/listing.hpp"
 
 namespace troupe::detail::csv {
 namespace {
@@ -134,6 +136,15 @@ bool is_table(std::string_view text, const std::filesystem::path& path, const Sc
   return header.rows_above == 0 && below.next(row) && row.size() == header.names.size();
 }
 
+std::string listed(std::string_view heading, const std::vector<std::string>& names) {
+  constexpr std::size_t most = 12;
+  std::string list;
+  for (std::size_t i = 0; i < std::min(names.size(), most); ++i) {
+    list += (i == 0 ? fmt::format("; {}: ", heading) : ", ") + shown(names[i]);
+  }
+  return names.size() > most ? fmt::format("{} and {} more", list, names.size() - most) : list;
+}
+
 }  // namespace
 
 TablePreparation::TablePreparation(Schema schema)
@@ -155,7 +166,21 @@ std::shared_ptr<const data::Dataset> TablePreparation::labelled(const std::files
   return samples(table, source, true);
 }
 
+std::string TablePreparation::summary() const {
+  const std::size_t classes = signature_.classes.size();
+  std::string line = fmt::format("predicting {} as {}", shown(schema_.label.name),
+                                 classes == 0 ? "a number" : fmt::format("one of {} classes", classes));
+  std::map<Kind, std::vector<std::string>> inputs;
+  for (const Column& input : schema_.inputs) inputs[input.kind].push_back(input.name);
+  return line + listed("numbers", inputs[Kind::number]) + listed("dates", inputs[Kind::date]) +
+         listed("categories", inputs[Kind::category]) +
+         listed("left out, since they are constant or never recur", schema_.unused);
+}
+
 data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) const {
+  if (is_one_of(path.extension().string(), {".json", ".jsonl", ".ndjson"})) {
+    throw InputError(fmt::format("{}: is JSON, expected a table{}", path.string(), schema_.text ? " or a text a line" : ""));
+  }
   const std::string text = read_text(path);
   const Table table = schema_.text && !is_table(text, path, schema_)
                           ? Table::of_lines(text, path.string(), schema_.text->name)

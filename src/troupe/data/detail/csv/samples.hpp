@@ -13,6 +13,7 @@ class TablePreparation final : public data::Preparation {
   const data::Signature& signature() const override { return signature_; }
   std::shared_ptr<const data::Dataset> labelled(const std::filesystem::path& path) const override;
   data::Questions unlabelled(const std::filesystem::path& path) const override;
+  std::string summary() const override;
   std::string to_json() const override { return csv::to_json(schema_); }
 
   std::shared_ptr<const data::Dataset> labelled(const std::filesystem::path& path, Source source) const;

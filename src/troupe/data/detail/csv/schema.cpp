@@ -73,6 +73,7 @@ class Learner {
     schema.label = learn_label(label_kind(), numbers);
     if (options_.text.empty()) {
       schema.inputs = learn_inputs(input_kinds(), numbers);
+      schema.unused = unused_beside(schema.names(true));
     } else {
       schema.text = learn_text();
     }
@@ -100,9 +101,7 @@ class Learner {
   }
 
   Kind label_kind() const {
-    if (options_.task != CsvTask::automatic)
-      return options_.task == CsvTask::regression ? Kind::number : Kind::category;
-    return said_or_seen_kind(label_) == Kind::number ? Kind::number : Kind::category;
+    return options_.task == CsvTask::regression || said_or_seen_kind(label_) == Kind::number ? Kind::number : Kind::category;
   }
 
   std::map<std::size_t, Kind> input_kinds() const {
@@ -118,6 +117,16 @@ class Learner {
       kinds[table_.column(table_.name(column))] = *kind;
     }
     return kinds;
+  }
+
+  std::vector<std::string> unused_beside(const std::vector<std::string>& names) const {
+    const std::set<std::string_view> used(names.begin(), names.end());
+    std::vector<std::string> unused;
+    for (std::size_t column = 0; column < table_.columns(); ++column) {
+      const std::string_view name = table_.name(column);
+      if (!name.empty() && roles_[column] != Role::ignored && !used.contains(name)) unused.emplace_back(name);
+    }
+    return unused;
   }
 
   void refuse_codes(std::size_t column) const {
@@ -136,8 +145,9 @@ class Learner {
     Column label{.name = std::string(table_.name(label_)), .kind = kind};
     if (kind == Kind::number) {
       const std::vector<double> values = numbers.read(label_, kind);
-      const bool is_said = options_.task == CsvTask::regression || roles_[label_] == Role::numeric;
-      const std::optional<bool> classes = is_said ? std::optional(false) : are_classes(values);
+      const bool is_said = options_.task != CsvTask::automatic || roles_[label_] == Role::numeric;
+      const std::optional<bool> classes =
+          is_said ? std::optional(options_.task == CsvTask::classification) : are_classes(values);
       if (!classes) {
         table_.refuse_header(fmt::format(
             R"(column {} holds whole numbers, which may be classes or amounts; set data.task to "classification" or "regression")",
@@ -146,6 +156,11 @@ class Learner {
       if (!*classes) {
         measure(label, values, training_);
         if (label.deviation == 0) label.deviation = 1;
+        if (std::abs(label.mean) > 1e5 * label.deviation) {
+          table_.refuse_header(fmt::format("column {} varies by only {:.3g} around {:.0f}, which 32-bit floats cannot "
+                                           "follow; subtract that from it",
+                                           shown(label.name), label.deviation, label.mean));
+        }
         return label;
       }
       const auto gap = std::ranges::find_if(values, [](double value) { return std::isnan(value); });

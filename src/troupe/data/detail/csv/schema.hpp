@@ -34,6 +34,7 @@ struct Schema {
   Column label;
   std::vector<Column> inputs;
   std::optional<TextColumn> text;
+  std::vector<std::string> unused;  ///< The columns that tell nothing. They are not saved.
 
   /// How many values an input has.
   std::int64_t width() const;

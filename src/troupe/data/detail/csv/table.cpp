@@ -51,6 +51,19 @@ bool repeats(const Fields& row, const Fields& names) {
   return true;
 }
 
+/// Whether a field's tabs and line breaks cut it into rows that have numbers where its own row has them.
+bool holds_rows(const Fields& row, std::size_t field, std::size_t columns) {
+  std::string_view rest = row[field];
+  for (std::size_t column = field;; column = (column + 1) % columns) {
+    const std::size_t end = rest.find_first_of("\t\n");
+    if (end == std::string_view::npos) return column == field;
+    const bool is_alike =
+        column == field || parse_any_number(rest.substr(0, end)).has_value() == parse_any_number(row[column]).has_value();
+    if (!is_alike || (rest[end] == '\n') != (column + 1 == columns)) return false;
+    rest.remove_prefix(end + 1);
+  }
+}
+
 std::string_view name_of(char separator) {
   return separator == ',' ? "a comma" : separator == ';' ? "a semicolon" : separator == '|' ? "a bar" : "a tab";
 }
@@ -110,9 +123,9 @@ Table::Table(std::string_view text, std::string origin, std::span<const std::str
   header_line_ = header.below.line;
   for (std::size_t i = 0; i < header.names.width(); ++i) add_column(header.names[i]);
   for (const std::string& name : wanted) column(name);
-  refuse_rows_above(text, header);
   read_rows(header);
   if (rows() == 0) refuse_header("there are no rows below this header");
+  refuse_rows_above(text, header);
 }
 
 Table Table::of_lines(std::string_view text, std::string origin, std::string_view name) {
@@ -140,15 +153,46 @@ void Table::add_column(std::string_view name) {
   names_.push_back(composed(name));
 }
 
+/// It has numbers where the first row has them, and either some of those, or a value that a row has too.
+bool Table::resembles_data(const Fields& row) const {
+  if (row.width() != columns()) return false;
+  bool telling = false;
+  for (std::size_t column = 0; column < columns(); ++column) {
+    if (row[column].empty() || cell(0, column).empty()) continue;
+    const bool is_number = parse_any_number(row[column]).has_value();
+    if (is_number != parse_any_number(cell(0, column)).has_value()) return false;
+    telling = telling || is_number;
+    for (std::size_t other = 0; !telling && other < std::min<std::size_t>(rows(), 1000); ++other) {
+      telling = cell(other, column) == row[column];
+    }
+  }
+  return telling;
+}
+
 /// Sorting a table can move its header down among the rows, which must not pass for a title.
 void Table::refuse_rows_above(std::string_view text, const Header& header) const {
   Records records{.rest = text, .separator = separator_};
   Fields row;
   std::size_t full = 0;
-  for (std::size_t i = 0; i < header.rows_above && records.next(row); ++i) full += row.width() == columns() ? 1 : 0;
-  if (full > 5)
-    refuse_header(fmt::format(
-        "this is the header, but {} rows above it look like data; move it to the top, or remove them", full));
+  std::size_t alike = 0;
+  for (std::size_t i = 0; i < header.rows_above && records.next(row); ++i) {
+    full += row.width() == columns() ? 1 : 0;
+    alike += resembles_data(row) ? 1 : 0;
+  }
+  if (full <= 5 && alike == 0) return;
+  refuse_header(fmt::format("this is the header, but {} like data; move it to the top, or remove what is above",
+                            full == 1 ? "a row above it looks" : fmt::format("{} rows above it look", full)));
+}
+
+/// Where nothing is quoted, a text that begins with a quotation mark and a later one that ends with one pass for a single
+/// field, which then holds the separators of all rows between. Among commas that could as well be prose.
+void Table::refuse_swallowed_rows(const Fields& row, std::uint32_t line) const {
+  for (std::size_t i = 0; separator_ == '\t' && columns() > 1 && i < columns(); ++i) {
+    if (row[i].find('\n') == std::string_view::npos || !holds_rows(row, i, columns())) continue;
+    refuse_line(line, fmt::format(R"(a quotation mark here seems to join {} rows into one; put a text that begins with )"
+                                  R"(one into quotes, and write " in it as "")",
+                                  std::ranges::count(row[i], '\n') + 1));
+  }
 }
 
 void Table::read_rows(const Header& header) {
@@ -172,6 +216,7 @@ void Table::read_rows(const Header& header) {
       std::tie(first_longer, longer) = std::pair(records.line, row.size());
     if (first_longer != 0 && (row.size() != longer || (rows() > 0 && lines_[0] != first_longer)))
       refuse_count(first_longer, longer);
+    refuse_swallowed_rows(row, records.line);
     for (std::size_t i = 0; i < columns(); ++i) cells_.push_back(row[i]);
     lines_.push_back(records.line);
   }

@@ -58,6 +58,8 @@ class Table {
 
   void add_column(std::string_view name);
   void refuse_rows_above(std::string_view text, const Header& header) const;
+  bool resembles_data(const Fields& row) const;
+  void refuse_swallowed_rows(const Fields& row, std::uint32_t line) const;
   void read_rows(const Header& header);
 
   std::string origin_;

@@ -74,13 +74,14 @@ std::string normalised(std::string_view text, unsigned options) {
   return result;
 }
 
-/// Appends the digits before the decimal mark. False if they are set apart in other groups than thousands.
+/// Appends the digits before the decimal mark. False if they are set apart in other groups than thousands or lakhs.
 bool take_whole_part(std::string_view& text, char decimal, std::string& plain) {
   const std::string_view first = take_while(text, is_digit);
   plain += first;
   while (skip(text, {decimal == '.' ? "," : ".", " ", "'", "’", "\u00A0", "\u2009", "\u202F"})) {
     const std::string_view group = take_while(text, is_digit);
-    if (first.empty() || first.size() > 3 || first[0] == '0' || group.size() != 3) return false;
+    const bool is_indian = group.size() == 2 && first.size() <= 2 && decimal == '.' && text.starts_with(',');
+    if (first.empty() || first.size() > 3 || first[0] == '0' || (group.size() != 3 && !is_indian)) return false;
     plain += group;
   }
   return true;
@@ -201,7 +202,17 @@ std::optional<double> parse_date(std::string_view text) {
 }
 
 bool resembles_number(std::string_view text) {
-  const Spellings signs = {"$", "€", "£", "¥", "₹", "(", ")", "-", "°", " ", "\u00A0"};
+  const Spellings signs = {"$", "€", "£", "¥", "₹", "(", ")", "-", "°", " ", "\u00A0", "'"};
+  // A fraction with a short unit or currency. Whole numbers with letters, such as 12C, are more often codes.
+  if (const std::size_t first = text.find_first_of("0123456789"); first <= 4) {
+    const std::size_t end = text.find_last_of("0123456789") + 1;
+    const std::string_view figure = text.substr(first, end - first);
+    const bool is_apart = first == 0 || text[first - 1] == ' ';
+    if (is_apart && text.size() - end <= 5 && figure.find_first_of(".,") != std::string_view::npos &&
+        parse_any_number(figure)) {
+      return true;
+    }
+  }
   if (const std::size_t space = text.rfind(' ');
       space != std::string_view::npos && text.size() - space <= 4 && !is_digit(text.back())) {
     text = text.substr(0, space);
