@@ -29,6 +29,10 @@ if(TROUPE_SANITIZE)
   target_link_options(troupe_settings INTERFACE -fsanitize=${TROUPE_SANITIZE})
 endif()
 
+if(CMAKE_UNITY_BUILD)
+  target_compile_options(troupe_settings INTERFACE -Wno-subobject-linkage) # GCC takes an included source for a header.
+endif()
+
 # troupe_part(NAME SOURCES glob... [LINKS target...]): an object library, troupe_NAME, that goes into libtroupe.
 function(troupe_part name)
   cmake_parse_arguments(PARSE_ARGV 1 part "" "" "SOURCES;LINKS")

@@ -29,7 +29,9 @@ run_tests() {
   for sanitizer in "${sanitizers[@]}"; do
     say "Testing ${sanitized_tests[*]} with -fsanitize=$sanitizer"
     folder=$root/build-${sanitizer%%,*}
-    configure "$folder" "-DTROUPE_SANITIZE=$sanitizer" -DTROUPE_CUDA=OFF
+    # Each part as one source file, which takes a third of the time.
+    configure "$folder" "-DTROUPE_SANITIZE=$sanitizer" -DTROUPE_CUDA=OFF -DCMAKE_UNITY_BUILD=ON \
+      -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
     build "$folder" "${sanitized_tests[@]/%/_test}"
     run_ctest "$folder" --label-regex "$labels" "$@" || failed+=("${folder##*/}")
     logs+=("$folder/Testing/Temporary/LastTest.log")

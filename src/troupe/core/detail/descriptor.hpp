@@ -1,6 +1,9 @@
 #pragma once
 
+#include <fcntl.h>
 #include <unistd.h>
+
+#include <filesystem>
 
 #include <utility>
 
@@ -23,5 +26,9 @@ class Descriptor {
  private:
   int number_;
 };
+
+inline Descriptor open_file(const std::filesystem::path& file, int flags) {
+  return Descriptor(::open(file.c_str(), flags | O_CLOEXEC, 0666));
+}
 
 }  // namespace troupe::detail

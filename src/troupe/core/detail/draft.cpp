@@ -14,10 +14,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-Descriptor open_file(const fs::path& file, int flags) {
-  return Descriptor(::open(file.c_str(), flags | O_CLOEXEC, 0666));
-}
-
 /// Whether the lock is now ours.
 bool wait_for(const Descriptor& lock, const fs::path& draft, std::chrono::milliseconds patience) {
   using Clock = std::chrono::steady_clock;

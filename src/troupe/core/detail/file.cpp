@@ -17,10 +17,6 @@
 namespace troupe::detail {
 namespace {
 
-Descriptor open_file(const std::filesystem::path& file, int flags) {
-  return Descriptor(::open(file.c_str(), flags | O_CLOEXEC));
-}
-
 [[noreturn]] void cannot_read(const std::filesystem::path& file, int cause) {
   throw InputError(fmt::format("{}: cannot be read: {}", file.string(), std::generic_category().message(cause)));
 }
