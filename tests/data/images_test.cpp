@@ -88,6 +88,24 @@ TEST_F(Images, AreFoundByContentAtAnyDepthAndClutterIsNot) {
               ElementsAre(Pair(0, 30), Pair(1, 10), Pair(1, 11), Pair(1, 12), Pair(1, 13), Pair(2, 20), Pair(2, 10)));
 }
 
+TEST_F(Images, InTheFolderOfARunAreNotData) {
+  for (const std::string run : {"out/", "cat/out/"}) {
+    folder.write(run + "run.json", "{}");
+    folder.write(run + "plot.png", Picture::plain(99).png());
+  }
+  EXPECT_THAT(contents(*read().train), ElementsAre(Pair(0, 10), Pair(1, 20)));
+}
+
+TEST_F(Images, HaveOneClassHoweverItsAccentsAreStored) {
+  folder.write("cafe\u0301/1.png", Picture::plain(30).png());
+  folder.write("caff/1.png", Picture::plain(40).png());
+  const data::Splits apart = read();
+  EXPECT_THAT(apart.preparation->signature().classes, ElementsAre("caff", "caf\u00E9", "cat", "dog"));
+  fs::rename(folder.path() / "cafe\u0301", folder.path() / "caf\u00E9");
+  EXPECT_EQ(apart.preparation->labelled(folder.path())->fingerprint(), apart.train->fingerprint());
+  EXPECT_EQ(read().train->fingerprint(), apart.train->fingerprint());
+}
+
 TEST_F(Images, InOtherFormatsAreNamed) {
   EXPECT_THAT(fault_with("cat/x.jpg", "RIFF1234WEBPVP8 "), HasSubstr("cat/x.jpg: is in the format WebP; convert"));
   EXPECT_THAT(fault_with("cat/x", "\0\0\0\x18"s + "ftypheic"), HasSubstr("cat/x: is in the format HEIC"));

@@ -7,6 +7,7 @@
 
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/csv/values.hpp"
 #include "troupe/data/detail/listing.hpp"
 
 namespace troupe::detail {
@@ -39,13 +40,16 @@ std::vector<std::string> class_folders(const fs::path& folder) {
 
 std::vector<std::string> list_classes(const fs::path& folder) {
   std::vector<std::string> classes = class_folders(folder);
+  for (std::string& name : classes) {
+    if (!is_utf8(name)) throw InputError(fmt::format("{}: the name is not UTF-8; rename it", (folder / name).string()));
+    name = csv::composed(name);  // A Mac stores accents apart from their letters.
+  }
+  std::ranges::sort(classes);
+  classes.erase(std::unique(classes.begin(), classes.end()), classes.end());
   if (classes.size() < 2) {
     throw InputError(fmt::format("{}: holds {}, expected a folder of images for each of two or more classes",
                                  folder.string(),
                                  classes.empty() ? "no folder" : "only the folder " + classes.front()));
-  }
-  for (const std::string& name : classes) {
-    if (!is_utf8(name)) throw InputError(fmt::format("{}: the name is not UTF-8; rename it", (folder / name).string()));
   }
   return classes;
 }
@@ -62,12 +66,14 @@ std::vector<ImageFile> list_labelled_files(const fs::path& folder, std::span<con
   std::map<std::string_view, std::int32_t> labels;
   for (std::int32_t label = 0; const std::string& name : classes) labels.emplace(name, label++);
   for (const std::string& name : class_folders(folder)) {
-    if (!labels.contains(name)) {
+    const auto label = labels.find(is_utf8(name) ? csv::composed(name) : name);
+    if (label == labels.end()) {
       throw InputError(fmt::format("{}: is not one of the {} classes of the training data, such as {}",
                                    (folder / name).string(), classes.size(), classes.front()));
     }
-    for (const fs::path& file : files_under(folder / name)) files.push_back({file, labels[name]});
+    for (const fs::path& file : files_under(folder / name)) files.push_back({file, label->second});
   }
+  std::ranges::stable_sort(files, {}, &ImageFile::label);
   return files;
 }
 

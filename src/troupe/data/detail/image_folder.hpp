@@ -17,7 +17,7 @@ struct ImageFile {
   std::uint64_t digest = 0;  ///< Of its size and its two ends.
 };
 
-/// The names of the folders in a folder to train on.
+/// The names of the folders in a folder to train on, composed (Unicode's NFC).
 std::vector<std::string> list_classes(const std::filesystem::path& folder);
 
 /// The files that may be images, at any depth in a folder, or the one file that `path` is.

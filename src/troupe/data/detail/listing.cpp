@@ -52,6 +52,7 @@ Listing list_folder(const fs::path& folder) try {
     if (is_clutter(name)) continue;
     std::error_code fault;
     if (entry.is_directory(fault)) {
+      if (std::error_code absent; fs::exists(entry.path() / "run.json", absent)) continue;
       if (!entry.is_symlink() || !leads_back(entry.path())) listing.folders.push_back(std::move(name));
     } else if (entry.is_regular_file(fault)) {
       listing.files.push_back(std::move(name));

@@ -1,7 +1,8 @@
 #pragma once
 
 // What is in a user's folder, in the order of the names' bytes. Left out are hidden files and folders, what operating
-// systems, archivers and editors leave unasked, and links that lead in a circle. A fault is an InputError.
+// systems, archivers and editors leave unasked, the folders of runs, and links that lead in a circle. A fault is an
+// InputError.
 
 #include <filesystem>
 #include <initializer_list>
