@@ -1,4 +1,5 @@
-// Troupe's side of `./dev bench images`: one thread makes every sample of a folder, and one line of JSON tells the cost.
+// Troupe's side of `./dev bench images`: one thread makes every sample of a folder, and one line of JSON tells the
+// cost.
 
 #include <fmt/format.h>
 

@@ -93,7 +93,6 @@ void predict(const PredictOptions& options, const TaskFactory& make_task) {
       options.format == "csv" ? print_csv(row, next == 1) : fmt::print("{}", actors::to_text(row));
     }
   }
-  
 }
 
 }  // namespace troupe::cli

@@ -77,9 +77,8 @@ Task TrainedRun::task_of(const Config& config) const {
   const bool has_read_data = traced != nullptr && traced->data.train && traced->data.preparation;
   if (has_read_data && traced->data.preparation->to_json() != preparation_) {
     const std::string file = folder_.preparation().string();
-    throw InputError(preparation_.empty()
-                         ? fmt::format("{} is missing", file)
-                         : fmt::format("the training data is no longer what {} describes", file));
+    throw InputError(preparation_.empty() ? fmt::format("{} is missing", file)
+                                          : fmt::format("the training data is no longer what {} describes", file));
   }
   return task;
 }

@@ -177,11 +177,12 @@ struct RandomTable {
     const std::string separator = pick({",", ";", "\t", "|"});
     const std::string decimal = pick({".", ","});
     const std::string end = pick({"\n", "\r\n", "\r"});
+    const std::string empty_row = separator + end;
     const auto add_row = [&](const std::string& amount, const std::string& label) {
       for (const std::string* field : {&amount, &label}) {
         const bool quoted = random() % 4 == 0 || field->find_first_of(separator + "\"\n") != std::string::npos;
         bytes += pick({"", "", " "}) + (quoted ? '"' + changed(*field, {{"\"", "\"\""}, {"\n", end}}) + '"' : *field);
-        bytes += field == &amount ? separator : end + pick({"", "", "", end, separator + end});
+        bytes += field == &amount ? separator : end + pick({"", "", "", end, empty_row});
       }
     };
     bytes = pick({"", "\xEF\xBB\xBF"}) + pick({"", "y" + end, "A title; x, and more" + end + end});

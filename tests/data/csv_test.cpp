@@ -157,7 +157,8 @@ TEST_F(Csv, NoRowIsLostAboveTheHeaderOrBetweenStrayQuotes) {
   EXPECT_THAT(fault("1,p\nx,y\n2,q\n3,p\n"), StartsWith("t.csv:2: this is the header, but a row above it looks"));
   EXPECT_THAT(fault("u,p\nx,y\nv,q\nw,p\n"), HasSubstr("looks like data"));
   EXPECT_EQ(rows("Made by,Ann\nx,y\n2,p\n4,q\n"), (Matrix{{-1, 0}, {1, 1}}));
-  EXPECT_THAT(fault("x\ty\n\"a\tp\nb\tq\n5\"\tp\nc\tq\n"), StartsWith("t.csv:2: a quotation mark here seems to join 3"));
+  EXPECT_THAT(fault("x\ty\n\"a\tp\nb\tq\n5\"\tp\nc\tq\n"),
+              StartsWith("t.csv:2: a quotation mark here seems to join 3"));
 }
 
 TEST_F(Csv, WhatWouldBeLearntOrAnsweredWronglyIsRefused) {

@@ -50,7 +50,7 @@ TEST_F(ImageFiles, OfEveryFormAreWhatTorchvisionMakesOfThemToRounding) {
 
 TEST_F(ImageFiles, AreAugmentedAlikeHoweverABatchIsCutAndAnewInEachStepButNotInEvaluation) {
   struct Net : nn::Module {
-    nn::Linear head{*this, "head", 3 * 8 * 8, 2};
+    nn::Linear head{*this, "head", std::int64_t{3} * 8 * 8, 2};
   };
   const auto run = [&](int micro_batch, bool augment) {
     const data::Splits data = data::images(

@@ -42,7 +42,7 @@ Tensor in_one_row(const nn::RecurrentResult& result) {
 
 template <class Layer, class Call>
 Case layer_case(const Layer& layer, const Call& call) {
-  return {[=](const Inputs& x) { return call(layer, x); }, layer};
+  return {[=](const Inputs& x) { return call(layer, x); }, static_cast<const nn::Module&>(layer)};
 }
 
 #define LAYER(name, value, Type, ...) \

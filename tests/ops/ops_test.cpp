@@ -219,7 +219,7 @@ TEST(OpTable, ListsEveryOpBesideItsHeader) {
     const std::string header = line.substr(3, line.find(']') - 3);
     std::istringstream cells(line.substr(0, line.find('|', line.find('|', 1) + 1)));
     for (std::string name; std::getline(std::getline(cells, name, '`'), name, '`');)
-      listed.insert(header + ": " + name);
+      listed.insert(std::string(header).append(": ").append(name));
   });
   EXPECT_GT(declared.size(), 100);
   EXPECT_THAT(listed, ::testing::ContainerEq(declared));

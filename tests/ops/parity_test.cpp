@@ -63,6 +63,7 @@ class Parity : public OnDevice {
 
     if (expected.contains("g")) {
       std::vector<std::string> names;
+      names.reserve(names.size() + inputs.size());
       for (std::size_t i = 0; i < inputs.size(); ++i) names.push_back("d" + std::to_string(i));
       for (const auto& [path, parameter] : one.model.parameters()) {
         names.push_back("e." + path);

@@ -122,7 +122,7 @@ struct Config::Document {
       entries[key] = {.value = detail::parse_toml_value(text).value_or(TomlValue{text}), .typed = text};
       return;
     }
-    for (const auto& [inner, entry] : detail::parse_toml(key + " = " + text, "--set")) {
+    for (const auto& [inner, entry] : detail::parse_toml(fmt::format("{} = {}", key, text), "--set")) {
       entries[inner] = {.value = entry.value, .typed = detail::spell(entry.value)};
     }
   }

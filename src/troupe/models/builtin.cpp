@@ -46,7 +46,8 @@ Task regressor(const Mlp& model, const data::Splits& data) {
 const Shape fashion_mnist{1, 28, 28};
 
 Task mlp_task(const Config& config, const StartingPoint& start) {
-  const data::Splits data = detail::read_samples(config, start, {"csv", "images", "idx", "random"}, {.shape = fashion_mnist});
+  const data::Splits data =
+      detail::read_samples(config, start, {"csv", "images", "idx", "random"}, {.shape = fashion_mnist});
   const Mlp model({.inputs = signature_of(data).input.size(),
                    .hidden = read_sizes(config, "model.hidden", {128}),
                    .outputs = std::max<std::int64_t>(data.classes, 1),
@@ -67,8 +68,8 @@ Task cnn_task(const Config& config, const StartingPoint& start) {
 }
 
 Task resnet_task(const Config& config, const StartingPoint& start) {
-  const data::Splits data =
-      detail::read_samples(config, start, {"images", "idx", "random"}, {.shape = {3, 224, 224}, .classes = 1000, .pool = 256});
+  const data::Splits data = detail::read_samples(config, start, {"images", "idx", "random"},
+                                                 {.shape = {3, 224, 224}, .classes = 1000, .pool = 256});
   const int depth = config.get("model.depth", 50);
   config.require(std::ranges::count(std::array{18, 34, 50, 101, 152}, depth) == 1, "model.depth",
                  "18, 34, 50, 101 or 152");

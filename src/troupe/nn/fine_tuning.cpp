@@ -47,7 +47,8 @@ void expect_fit(const std::string& name, const Weights::Entry& entry, const Shap
 HostTensor read_finite(const Weights& weights, const std::string& name) {
   HostTensor tensor = weights.read(name);
   if (std::ranges::all_of(tensor.values<float>(), [](float value) { return std::isfinite(value); })) return tensor;
-  throw InputError(fmt::format(R"({}: "{}" holds a value that is not finite)", weights.tensors().at(name).file.string(), name));
+  throw InputError(
+      fmt::format(R"({}: "{}" holds a value that is not finite)", weights.tensors().at(name).file.string(), name));
 }
 
 /// "x.lora_A.weight" for "x.weight".

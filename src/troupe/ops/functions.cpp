@@ -38,7 +38,7 @@ TensorOrNumber no_bound(const Tensor& x, const TensorOrNumber& other, bool upper
 /// In f32, with the largest along a dimension at 0.
 Tensor shifted(std::string_view op, const Tensor& x, int dim) {
   expect(is_floating(x.dtype()), op, "a floating-point tensor", {x});
-  const Tensor wide = cast(x, DType::f32);
+  Tensor wide = cast(x, DType::f32);
   if (x.shape()[detail::resolve_dim(op, dim, x.rank())] == 0) return wide;
   return wide - detail::without_gradient(amax(x, {dim}, true));
 }

@@ -33,6 +33,7 @@ TEST(Dealing, GivesEachWorkerOneRunAndSaysWhoIsIdle) {
 
 std::vector<std::int64_t> shares(const Deal& deal) {
   std::vector<std::int64_t> counts;
+  counts.reserve(deal.runs.size());
   for (const Range run : deal.runs) counts.push_back(run.size());
   return counts;
 }

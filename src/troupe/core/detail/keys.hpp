@@ -41,6 +41,7 @@ template <class Table>
 const auto& read_row(const Config& config, std::string_view key, const Table& table,
                      const std::optional<std::string>& fallback = {}) {
   std::vector<std::string> names;
+  names.reserve(std::size(table));
   for (const auto& row : table) names.emplace_back(row.name);
   return table[std::ranges::find(names, config.choice(key, names, fallback)) - names.begin()];
 }

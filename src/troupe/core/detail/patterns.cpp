@@ -50,7 +50,8 @@ std::vector<std::string> select_names(std::span<const std::string> patterns, std
 
 std::vector<std::string> read_words(const Config& config, std::string_view key) {
   using Words = std::vector<std::string>;
-  return config.holds<std::string>(key) ? Words{config.get<std::string>(key)} : config.find<Words>(key).value_or(Words());
+  return config.holds<std::string>(key) ? Words{config.get<std::string>(key)}
+                                        : config.find<Words>(key).value_or(Words());
 }
 
 std::vector<std::string> read_patterns(const Config& config, std::string_view key, std::span<const std::string> names) {

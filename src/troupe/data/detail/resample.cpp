@@ -73,7 +73,7 @@ void Taps::plan(const Scaling& scaling, const Filter& filter, int extent, bool r
   const double blur = std::max(step, 1.0);
   const double reach = filter.reach * blur;
   const auto centre_of = [&](int pixel) { return (static_cast<double>(scaling.skipped + pixel) + 0.5) * step; };
-  const auto edge = [&](double place) { return std::clamp(static_cast<int>(place + 0.5), 0, scaling.length); };
+  const auto edge = [&](double place) { return std::clamp(static_cast<int>(std::lround(place)), 0, scaling.length); };
   const int low = edge(centre_of(0) - reach);
   const int high = edge(centre_of(scaling.kept - 1) + reach);
   begin_ = reversed ? extent - scaling.begin - high : scaling.begin + low;

@@ -57,7 +57,8 @@ std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem:
   throw InputError(fmt::format("{}: is for a kind of data that this version does not read", file.string()));
 }
 
-data::Splits read_samples(const Config& config, const StartingPoint& start, const std::vector<std::string>& kinds, data::RandomOptions noise) {
+data::Splits read_samples(const Config& config, const StartingPoint& start, const std::vector<std::string>& kinds,
+                          data::RandomOptions noise) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   const std::string kind = config.choice("data.kind", kinds);
   if (kind == "csv") return as_first_learnt(read_csv(config), config, start);
@@ -74,7 +75,8 @@ data::Splits read_labelled_texts(const Config& config, const StartingPoint& star
   return as_first_learnt(read_texts(config), config, start);
 }
 
-data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context, std::int64_t vocabulary) {
+data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
+                               std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   if (config.choice("data.kind", {"text", "random"}) == "text") return read_text(config, context, start.tokenizer());
   return data::random_tokens({.context = context, .vocabulary = vocabulary, .seed = read_seed(config)});

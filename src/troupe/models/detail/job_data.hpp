@@ -20,11 +20,13 @@ constexpr std::size_t largest_preparation = std::size_t{1} << 29;  ///< In bytes
 std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem::path& file);
 
 /// Samples of one of these kinds. `noise` is what the kind `random` stands for.
-data::Splits read_samples(const Config& config, const StartingPoint& start, const std::vector<std::string>& kinds, data::RandomOptions noise);
+data::Splits read_samples(const Config& config, const StartingPoint& start, const std::vector<std::string>& kinds,
+                          data::RandomOptions noise);
 
 data::Splits read_labelled_texts(const Config& config, const StartingPoint& start);
 
-data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context, std::int64_t vocabulary);
+data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
+                               std::int64_t vocabulary);
 
 /// Also for data without a preparation, whose classes have no names.
 data::Signature signature_of(const data::Splits& data);

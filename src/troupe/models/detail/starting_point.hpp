@@ -11,10 +11,10 @@ class StartingPoint {
  public:
   /// What loading and adapting have to know of a kind of model.
   struct Anatomy {
-    std::string head;            ///< The last layer, which is made anew for other classes.
+    std::string head;                  ///< The last layer, which is made anew for other classes.
     std::vector<std::string> classes;  ///< The job's.
-    std::string body;            ///< What begins all names, in a file that was saved with the head.
-    std::string tied_embedding;  ///< What "lm_head.weight" is another name for.
+    std::string body;                  ///< What begins all names, in a file that was saved with the head.
+    std::string tied_embedding;        ///< What "lm_head.weight" is another name for.
     std::vector<std::string> ignore;
     nn::LoraOptions lora;
   };

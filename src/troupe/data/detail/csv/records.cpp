@@ -36,7 +36,7 @@ std::size_t read_record(std::string_view text, char separator, Fields& fields, s
     const std::size_t plain_end = field_end(text, at, separator);
     const std::string_view plain = trimmed(text.substr(at, plain_end - at));
     at = plain_end;
-    if (!plain.starts_with('"')) {
+    if (!plain.starts_with('"')) {  // NOLINT(bugprone-branch-clone): the other case is known only after unquoting.
       fields.push_back(plain);
     } else if (const std::size_t after = unquote(text, plain.data() - text.data(), content); after == none) {
       fault = "a quotation mark opens a field in this row, and none closes it";

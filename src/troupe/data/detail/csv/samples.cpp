@@ -179,7 +179,8 @@ std::string TablePreparation::summary() const {
 
 data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) const {
   if (is_one_of(path.extension().string(), {".json", ".jsonl", ".ndjson"})) {
-    throw InputError(fmt::format("{}: is JSON, expected a table{}", path.string(), schema_.text ? " or a text a line" : ""));
+    throw InputError(
+        fmt::format("{}: is JSON, expected a table{}", path.string(), schema_.text ? " or a text a line" : ""));
   }
   const std::string text = read_text(path);
   const Table table = schema_.text && !is_table(text, path, schema_)

@@ -101,7 +101,8 @@ class Learner {
   }
 
   Kind label_kind() const {
-    return options_.task == CsvTask::regression || said_or_seen_kind(label_) == Kind::number ? Kind::number : Kind::category;
+    return options_.task == CsvTask::regression || said_or_seen_kind(label_) == Kind::number ? Kind::number
+                                                                                             : Kind::category;
   }
 
   std::map<std::size_t, Kind> input_kinds() const {
@@ -157,9 +158,10 @@ class Learner {
         measure(label, values, training_);
         if (label.deviation == 0) label.deviation = 1;
         if (std::abs(label.mean) > 1e5 * label.deviation) {
-          table_.refuse_header(fmt::format("column {} varies by only {:.3g} around {:.0f}, which 32-bit floats cannot "
-                                           "follow; subtract that from it",
-                                           shown(label.name), label.deviation, label.mean));
+          table_.refuse_header(
+              fmt::format("column {} varies by only {:.3g} around {:.0f}, which 32-bit floats cannot "
+                          "follow; subtract that from it",
+                          shown(label.name), label.deviation, label.mean));
         }
         return label;
       }
@@ -209,7 +211,8 @@ class Learner {
       }
       if (input.width() == 0 || (input.deviation == 0 && !input.flags_missing)) continue;
       if (input.deviation == 0) input.deviation = 1;
-      if ((width += input.width()) > most_inputs) {
+      width += input.width();
+      if (width > most_inputs) {
         table_.refuse_header(
             fmt::format("the columns up to {} make more than the limit of {} inputs; list some in data.ignore",
                         shown(input.name), most_inputs));

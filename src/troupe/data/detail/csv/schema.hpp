@@ -47,6 +47,6 @@ struct Schema {
 Schema learn_schema(const Table& table, std::span<const std::size_t> training, const data::CsvOptions& options);
 
 std::string to_json(const Schema& schema);
-Schema parse_schema(std::string_view json, std::string_view origin);
+Schema parse_schema(std::string_view text, std::string_view origin);
 
 }  // namespace troupe::detail::csv

@@ -57,8 +57,8 @@ bool holds_rows(const Fields& row, std::size_t field, std::size_t columns) {
   for (std::size_t column = field;; column = (column + 1) % columns) {
     const std::size_t end = rest.find_first_of("\t\n");
     if (end == std::string_view::npos) return column == field;
-    const bool is_alike =
-        column == field || parse_any_number(rest.substr(0, end)).has_value() == parse_any_number(row[column]).has_value();
+    const bool is_alike = column == field || parse_any_number(rest.substr(0, end)).has_value() ==
+                                                 parse_any_number(row[column]).has_value();
     if (!is_alike || (rest[end] == '\n') != (column + 1 == columns)) return false;
     rest.remove_prefix(end + 1);
   }
@@ -184,14 +184,15 @@ void Table::refuse_rows_above(std::string_view text, const Header& header) const
                             full == 1 ? "a row above it looks" : fmt::format("{} rows above it look", full)));
 }
 
-/// Where nothing is quoted, a text that begins with a quotation mark and a later one that ends with one pass for a single
-/// field, which then holds the separators of all rows between. Among commas that could as well be prose.
+/// Where nothing is quoted, a text that begins with a quotation mark and a later one that ends with one pass for a
+/// single field, which then holds the separators of all rows between. Among commas that could as well be prose.
 void Table::refuse_swallowed_rows(const Fields& row, std::uint32_t line) const {
   for (std::size_t i = 0; separator_ == '\t' && columns() > 1 && i < columns(); ++i) {
     if (row[i].find('\n') == std::string_view::npos || !holds_rows(row, i, columns())) continue;
-    refuse_line(line, fmt::format(R"(a quotation mark here seems to join {} rows into one; put a text that begins with )"
-                                  R"(one into quotes, and write " in it as "")",
-                                  std::ranges::count(row[i], '\n') + 1));
+    refuse_line(line,
+                fmt::format(R"(a quotation mark here seems to join {} rows into one; put a text that begins with )"
+                            R"(one into quotes, and write " in it as "")",
+                            std::ranges::count(row[i], '\n') + 1));
   }
 }
 
