@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 
 import collectives
 import curves
+import growth
 import images
 import kernels
 import machine
@@ -85,6 +86,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "profile": run_profile,
     "collectives": run_collectives,
     "images": run_images,
+    "growth": tabled(lambda args, scratch: growth.measure(args.troupe, args.rounds, scratch)),
     "strategies": tabled(lambda args, scratch: scaling.strategies(args.troupe, max(args.workers or [4]), scratch)),
     "scaling": tabled(run_scaling),
     "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),
