@@ -11,11 +11,13 @@ dependencies:
   - asio=1.36
   - capnproto=1.5
   - cli11
+  - ftxui
   - gtest
   - libcurl
   - libhwy
   - libjpeg-turbo
   - libpng
+  - libsndfile # For examples/speech only.
   - libutf8proc=2.11
   - nlohmann_json
   - onednn=3.13
