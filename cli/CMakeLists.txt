@@ -1,9 +1,9 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-troupe_part(cli
-  SOURCES eval.cpp export.cpp generate.cpp init.cpp inspect.cpp main.cpp predict.cpp trained_run.cpp
-  LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
+file(GLOB commands CONFIGURE_DEPENDS *.cpp)
+list(FILTER commands EXCLUDE REGEX "/troupe.cpp$")
+troupe_part(cli SOURCES ${commands} LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0) # CLI11 takes long to optimise, for nothing.
 
