@@ -15,4 +15,7 @@ struct Tally {
   Tally& operator+=(const Tally& other);
 };
 
+/// A metric that is no one number: rows of counts, such as a confusion matrix.
+using CountTable = std::vector<std::vector<std::int64_t>>;
+
 }  // namespace troupe

@@ -59,6 +59,9 @@ class Workload {
 
   /// The value of each of the outline's metrics.
   virtual std::map<std::string, double> report(const Tally& tally) const = 0;
+
+  /// The metrics that are tables, which the outline does not list.
+  virtual std::map<std::string, CountTable> tables(const Tally& /*tally*/) const { return {}; }
 };
 
 }  // namespace troupe
