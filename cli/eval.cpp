@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <future>
 
@@ -94,7 +94,8 @@ void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
       is_directory(options.run.folder, absent) ? trained(options, make_task) : untrained(options, make_task);
   const Outline& outline = subject.workload->outline();
   if (outline.valid_samples == 0) throw InputError("this job has no validation data; name some with --data");
-  const auto scores = subject.workload->report(tally_of(subject, workers));
+  const Tally tally = tally_of(subject, workers);
+  const auto scores = subject.workload->report(tally);
 
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   actors::Json event{
@@ -103,6 +104,11 @@ void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
   for (const Outline::Metric& metric : outline.metrics) {
     event[metric.name] = scores.at(metric.name);
     line += fmt::format("  {} {:.6g}", metric.name, scores.at(metric.name));
+  }
+  for (const auto& [name, rows] : subject.workload->tables(tally)) {
+    event[name] = rows;
+    line += "\n" + name;
+    for (const auto& row : rows) line += fmt::format("\n{:6}", fmt::join(row, " "));
   }
   fmt::print("{}", options.json ? actors::to_text(event) : line + "\n");
 }

@@ -52,7 +52,7 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
 Step TrainedRun::best_step() const {
   const Job job = Job::read(config_);
   if (!job.checkpoint.best) throw InputError("--best needs a run that was trained with checkpoint.best");
-  const detail::Metric* const ours = detail::find_metric(*job.checkpoint.best);
+  const auto* const ours = detail::find_metric(*job.checkpoint.best);
   const Checkpoints::Policy policy =
       ours != nullptr ? Checkpoints::Policy{.best = Outline::Metric{*job.checkpoint.best, ours->higher_is_better}}
                       : cluster::retention_of(config_, job, task().workload(config_)->outline());

@@ -1,6 +1,8 @@
 // The logits of a large vocabulary are the largest tensor of a language model's step. Since their gradient is known as
 // soon as they are, both passes of the head can run on one chunk of rows after another, and the whole never exists.
 
+#include "troupe/ops/detail/output_head.hpp"
+
 #include <bit>
 
 #include "troupe/graph/detail/plan.hpp"
@@ -54,39 +56,47 @@ std::optional<Head> head_behind(const Tensor& logits) {
   return Head{factors[0], weight, widens ? node_of(weight).inputs[0] : weight};
 }
 
-Tensor in_chunks(const Head& head, const Tensor& targets, std::int64_t chunk) {
-  // Matrix products are several times faster when the vocabulary is a round number.
-  const std::int64_t classes = head.weight.size(0);
-  const Tensor padding = zeros({-classes & 63, head.weight.size(1)}, {head.weight.device(), head.weight.dtype()});
-  const Tensor weight = padding.size() == 0 ? head.weight : concat({head.weight, padding}, 0);
-
+Tensor in_chunks(const LargeHead& head, const Tensor& targets) {
   std::vector<Tensor> losses;
   std::vector<Tensor> d_rows;
   Tensor d_weight;
-  for (std::int64_t begin = 0; begin < targets.size(); begin += chunk) {
-    const std::int64_t end = std::min(begin + chunk, targets.size());
+  for (std::int64_t begin = 0; begin < targets.size(); begin += head.chunk) {
+    const std::int64_t end = std::min(begin + head.chunk, targets.size());
     const Tensor rows = slice(head.rows, 0, begin, end);
-    const auto [loss, d_logits] = classify(linear(rows, weight), slice(targets, 0, begin, end), classes);
+    const auto [loss, d_logits] = classify(linear(rows, head.weight), slice(targets, 0, begin, end), head.classes);
     losses.push_back(loss);
-    d_rows.push_back(matmul(d_logits, weight));
+    d_rows.push_back(matmul(d_logits, head.weight));
     const Tensor term = cast(matmul(transpose(d_logits, 0, 1), rows), DType::f32);
     d_weight = d_weight.defined() ? d_weight + term : term;
   }
   return apply(KnownGradients(),
-               {sum(concat(losses, 0)), head.rows, concat(d_rows, 0), head.master, slice(d_weight, 0, 0, classes)},
+               {sum(concat(losses, 0)), head.rows, concat(d_rows, 0), head.master, slice(d_weight, 0, 0, head.classes)},
                {DType::f32, {}});
 }
 
 }  // namespace
 
-Tensor summed_cross_entropy(const Tensor& logits, const Tensor& targets) {
-  Tensor plain = sum(cross_entropy(logits, targets));
+std::optional<LargeHead> large_head_behind(const Tensor& logits) {
   const std::int64_t most = plan_options().most_logits;
   const bool worthwhile = Trace::current() != nullptr && plan_options().passes && logits.size() > most / 8;
   const std::optional<Head> head = worthwhile ? head_behind(logits) : std::nullopt;
-  if (!head) return plain;
-  const auto chunk = std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(1, most / logits.size(-1))));
-  return in_chunks(*head, cast(flatten(targets), DType::i32), static_cast<std::int64_t>(chunk));
+  if (!head) return std::nullopt;
+
+  // Matrix products are several times faster when the vocabulary is a round number.
+  const std::int64_t classes = head->weight.size(0);
+  const Tensor padding = zeros({-classes & 63, head->weight.size(1)}, {head->weight.device(), head->weight.dtype()});
+  const auto chunk = std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(1, most / classes)));
+  return LargeHead{.rows = head->rows,
+                   .weight = padding.size() == 0 ? head->weight : concat({head->weight, padding}, 0),
+                   .master = head->master,
+                   .classes = classes,
+                   .chunk = static_cast<std::int64_t>(chunk)};
+}
+
+Tensor summed_cross_entropy(const Tensor& logits, const Tensor& targets) {
+  const Tensor plain = sum(cross_entropy(logits, targets));
+  const std::optional<LargeHead> head = large_head_behind(logits);
+  return head ? in_chunks(*head, cast(flatten(targets), DType::i32)) : plain;
 }
 
 }  // namespace troupe::detail
