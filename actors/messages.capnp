@@ -43,6 +43,9 @@ struct Message {
     offer @25 :Offer;
     want @26 :Want;
     chunk @27 :Chunk;
+
+    inquire @28 :Inquire;
+    census @29 :Census;
   }
 }
 
@@ -139,6 +142,8 @@ struct Roll { present @0 :List(Int32); proven @1 :List(Int32); }
 struct Dismiss { pid @0 :Int32; reason @1 :Text; }
 struct Exited { pid @0 :Int32; fate @1 :Text; replaced @2 :Bool; }
 struct Leaving {}
+struct Inquire {}
+struct Census { data @0 :UInt64; addresses @1 :List(WorkerHello.Setting); }
 
 # Generations
 

@@ -171,6 +171,14 @@ struct Exited {
 /// Asks for the agent's workers to be let go, once nothing would be lost with them.
 struct Leaving {};
 
+/// `troupe doctor` joins as an agent without workers, and asks this. A Census answers.
+struct Inquire {};
+
+struct Census {
+  std::uint64_t data = 0;                        ///< The fingerprint.
+  std::map<std::string, std::string> addresses;  ///< By the names of the workers that have been in a generation.
+};
+
 // Generations
 
 /// Drop the open step and the communicator, and report.
@@ -295,7 +303,7 @@ struct Chunk {
 
 using Message = std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, Brief, Roll, Dismiss, Exited,
                              Leaving, Halt, Halted, Form, Installed, Broken, Assign, Reduced, Commit, Committed,
-                             Evaluate, Tallied, Snapshot, Snapped, Request, Offer, Want, Chunk>;
+                             Evaluate, Tallied, Snapshot, Snapped, Request, Offer, Want, Chunk, Inquire, Census>;
 
 Bytes encode(const Message& message);
 

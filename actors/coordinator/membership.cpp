@@ -43,7 +43,8 @@ void Membership::on(const LinkReceived& received) {
     options_.checkpointer.send(FromCourier{peer->link, std::move(*message)});
   } else if (auto* const agent = peer->as<LinkedAgent>()) {
     handle(std::move(*message),
-           Match{[&](const Leaving&) { let_leave(*agent); }, [&](const Exited& exited) { note_exit(*agent, exited); }});
+           Match{[&](const Leaving&) { let_leave(*agent); }, [&](const Exited& exited) { note_exit(*agent, exited); },
+                 [&](const Inquire&) { peer->link->send(encode(census())); }});
   } else if (!handle(std::move(*message), Match{[&](const AgentHello& hello) { greet(*peer, hello); },
                                                 [&](const WorkerHello& hello) { greet(*peer, hello); }})) {
     drop(*peer);
@@ -51,10 +52,11 @@ void Membership::on(const LinkReceived& received) {
 }
 
 void Membership::hear_worker(Peer& peer, Message message) {
-  const LinkedWorker& worker = *peer.as<LinkedWorker>();
+  LinkedWorker& worker = *peer.as<LinkedWorker>();
   if (const auto* const ready = std::get_if<Ready>(&message)) return admit(peer, *ready);
   if (!worker.ready) return;
   if (const auto* const beat = std::get_if<Heartbeat>(&message)) options_.metrics.send(Spent{worker.slot, beat->spent});
+  if (const auto* const halted = std::get_if<Halted>(&message)) worker.address = halted->address;
   options_.learner.send(FromWorker{peer.id, std::move(message)});
 }
 
@@ -149,6 +151,15 @@ void Membership::on(const Proven& proven) {
     if (worker != nullptr && !std::exchange(worker->proven, true)) news = true;
   }
   if (news) call_roll();
+}
+
+Census Membership::census() {
+  Census census{.data = record_.data};
+  for (Peer* const peer : peers_.workers()) {
+    const LinkedWorker& worker = *peer->as<LinkedWorker>();
+    if (!worker.address.empty()) census.addresses[worker.name()] = worker.address;
+  }
+  return census;
 }
 
 // Going

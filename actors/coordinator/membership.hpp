@@ -50,6 +50,7 @@ class Membership : public Actor {
   bool turn_away(Peer& peer, std::string_view build, std::string_view name);
   void compare_nccl_settings(const WorkerHello& hello);
   void admit(Peer& peer, const Ready& ready);
+  Census census();
   void let_leave(LinkedAgent& agent);
   void note_exit(const LinkedAgent& agent, const Exited& exited);
 

@@ -18,6 +18,7 @@ struct LinkedWorker {
   bool ready = false;
   bool proven = false;
   Duration preparing_for{};
+  std::string address;  ///< Where its peers reach it, once it has told.
 
   /// As in "worker 1 (pid 4242 on node-a)".
   std::string name() const;

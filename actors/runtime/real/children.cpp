@@ -44,6 +44,7 @@ void close_from(int first, long limit) {
   // Ctrl-C and batch systems signal the whole process group; the workers stay until their state has been saved.
   std::signal(SIGINT, SIG_IGN);
   std::signal(SIGTERM, SIG_IGN);
+  std::signal(SIGUSR1, SIG_IGN);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() == parent && dup2(socket, shared_socket) >= 0 && fcntl(shared_socket, F_SETFD, 0) == 0) {
     close_from(shared_socket + 1, descriptor_limit);

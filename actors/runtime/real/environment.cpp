@@ -121,7 +121,7 @@ class AsioEnvironment final : public RealEnvironment {
   }
 
   void on_interrupt(std::function<void(int)> handler) override {
-    watch(signals_.emplace_back(shared_, SIGINT, SIGTERM), std::move(handler));
+    watch(signals_.emplace_back(shared_, SIGINT, SIGTERM, SIGUSR1), std::move(handler));
   }
 
   Outcome run() override {

@@ -29,7 +29,7 @@ class RealEnvironment : public Environment {
   /// Throws an InputError if the port cannot be had.
   virtual std::unique_ptr<WebServer> listen_for_http(const Endpoint& endpoint) = 0;
 
-  /// From now on SIGINT and SIGTERM call `handler` with their number, on the shared thread, once that runs.
+  /// From now on SIGINT, SIGTERM and SIGUSR1 call `handler` with their number, on the shared thread, once that runs.
   virtual void on_interrupt(std::function<void(int signal)> handler) = 0;
 
   /// Starts the threads and lends the caller's as the shared one, until the root gets an outcome.
