@@ -104,7 +104,7 @@ void MetricProcessor::on(const Tallies& tallies) {
   Tally all;
   for (const Tally& portion : tallies.portions) all += portion;
   const Evaluation evaluation{tallies.step, run_.workload->report(all)};
-  log_.add_evaluation(evaluation, all.samples, environment().unix_time());
+  log_.add_evaluation(evaluation, all.samples, environment().unix_time(), run_.workload->tables(all));
   flush_log();
   options_.learner.send(evaluation);
   options_.gauges->evaluated(evaluation);

@@ -82,10 +82,12 @@ void Log::add_step(const StepRecord& record, const Timeline& timeline) {
   unwritten_ += "}\n";
 }
 
-void Log::add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time) {
+void Log::add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,
+                         const std::map<std::string, CountTable>& tables) {
   Json event{{"event", "eval"}, {"step", evaluation.step.number}, {"time", time}, {"samples", samples}};
   if (const auto loss = evaluation.scores.find("loss"); loss != evaluation.scores.end()) event["loss"] = loss->second;
   for (const auto& [metric, score] : evaluation.scores) event.emplace(metric, score);
+  for (const auto& [metric, rows] : tables) event.emplace(metric, rows);
   unwritten_ += to_text(event);
 }
 

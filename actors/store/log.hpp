@@ -31,7 +31,8 @@ class Log {
   std::vector<Evaluation> evaluations() const;
 
   void add_step(const StepRecord& record, const Timeline& timeline);
-  void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time);
+  void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,
+                      const std::map<std::string, CountTable>& tables = {});
   void add_members(Step step, double time, int workers, std::string_view reason);
 
   /// Drops the steps after `step`, and the evaluations from it on.
