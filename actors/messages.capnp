@@ -46,6 +46,7 @@ struct Message {
 
     inquire @28 :Inquire;
     census @29 :Census;
+    account @30 :Account;
   }
 }
 
@@ -70,6 +71,35 @@ struct PhaseTimes {
   wait @3 :Nanoseconds;
   vote @4 :Nanoseconds;
 }
+
+struct Span {
+  enum Activity {
+    microBatch @0; data @1; reduce @2; measure @3; vote @4; update @5; gather @6; evaluate @7; state @8; bucket @9;
+  }
+  activity @0 :Activity;
+  step @1 :Step;
+  index @2 :Int64;
+  begin @3 :Nanoseconds;
+  length @4 :Nanoseconds;
+}
+
+struct Account {
+  spent @0 :PhaseTimes;
+  microBatches @1 :Int64;
+  microBatchTime @2 :Nanoseconds;
+  reducedBytes @3 :UInt64;
+  spans @4 :List(Span);
+}
+
+struct GpuReading {
+  utilization @0 :Float64;
+  memoryUsed @1 :Float64;
+  memoryTotal @2 :Float64;
+  temperature @3 :Float64;
+  power @4 :Float64;
+}
+
+struct Vitals { memory @0 :UInt64; mail @1 :UInt64; gpus @2 :List(GpuReading); }
 
 struct StepRecord {
   step @0 :Step;
@@ -121,7 +151,7 @@ struct Welcome {
 
 struct Ready { admission @0 :Text; data @1 :UInt64; arithmetic @2 :Text; threads @3 :Int32; }
 
-struct Heartbeat { working @0 :Bool; progress @1 :Int64; spent @2 :PhaseTimes; }
+struct Heartbeat { working @0 :Bool; progress @1 :Int64; account @2 :Account; vitals @3 :Vitals; }
 
 # Agents
 
@@ -178,7 +208,7 @@ struct Broken { generation @0 :Generation; peer @1 :Int32; cause @2 :Text; }
 
 # Work
 
-struct Assign { generation @0 :Generation; last @1 :Step; }
+struct Assign { generation @0 :Generation; last @1 :Step; traced @2 :Range; }
 struct Reduced { generation @0 :Generation; record @1 :StepRecord; computed @2 :Nanoseconds; waited @3 :Nanoseconds; }
 struct Commit { generation @0 :Generation; step @1 :Step; reducing @2 :Nanoseconds; redeal @3 :Bool; deal @4 :Deal; }
 struct Committed { generation @0 :Generation; records @1 :List(StepRecord); }

@@ -68,6 +68,46 @@ struct PhaseTimes {
   Duration vote{};  ///< The part of `wait` between a vote and its commit.
 };
 
+/// A stretch of a worker's time, for a trace.
+struct Span {
+  /// All but the last take turns on the device's thread, where `data` lies within another.
+  enum class Activity : std::uint8_t {
+    micro_batch,
+    data,
+    reduce,
+    measure,
+    vote,
+    update,
+    gather,
+    evaluate,
+    state,
+    bucket,
+  };
+
+  Activity activity = Activity::state;
+  Step step;
+  std::int64_t index = -1;  ///< Of the micro-batch or the bucket.
+  Duration begin{};         ///< Since 1970.
+  Duration length{};
+};
+
+/// What a worker has done since it last gave account. One comes with each heartbeat, and by itself if the job may end
+/// before the next.
+struct Account {
+  PhaseTimes spent;
+  std::int64_t micro_batches = 0;  ///< That it has trained on,
+  Duration micro_batch_time{};     ///< and how long they took, with their data.
+  std::uint64_t reduced_bytes = 0;
+  std::vector<Span> spans;
+};
+
+/// How a worker's process is now.
+struct Vitals {
+  std::uint64_t memory = 0;
+  std::uint64_t mail = 0;        ///< Messages that wait for its actors.
+  std::vector<GpuReading> gpus;  ///< Its own, if it has one and that answers.
+};
+
 /// A micro-batch whose gradient is not finite.
 struct Culprit {
   std::int64_t micro_batch = 0;
@@ -130,7 +170,8 @@ struct Ready {
 struct Heartbeat {
   bool working = false;       ///< On its own device, as against waiting for others.
   std::int64_t progress = 0;  ///< Rises with each piece of work.
-  PhaseTimes spent;           ///< Since the last heartbeat.
+  Account account;
+  Vitals vitals;
 };
 
 // Agents
@@ -232,6 +273,7 @@ struct Broken {
 struct Assign {
   Generation generation;
   Step last;
+  Range traced;  ///< The steps of which spans are wanted.
 };
 
 /// A vote: this worker holds all that it needs of the step's summed gradient.
@@ -301,9 +343,10 @@ struct Chunk {
   Bytes bytes;
 };
 
-using Message = std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, Brief, Roll, Dismiss, Exited,
-                             Leaving, Halt, Halted, Form, Installed, Broken, Assign, Reduced, Commit, Committed,
-                             Evaluate, Tallied, Snapshot, Snapped, Request, Offer, Want, Chunk, Inquire, Census>;
+using Message =
+    std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, Brief, Roll, Dismiss, Exited, Leaving,
+                 Halt, Halted, Form, Installed, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied, Snapshot,
+                 Snapped, Request, Offer, Want, Chunk, Inquire, Census, Account>;
 
 Bytes encode(const Message& message);
 

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "actors/watch/trace.hpp"
 #include "cli/commands.hpp"
 #include "cli/using.hpp"
 #include "cluster/launch/launch.hpp"
@@ -63,7 +64,16 @@ void add_job(CLI::App& command, cluster::JobOptions& job) {
       ->type_name("DIR")
       ->check([](const std::string& folder) { return folder.empty() ? "expected a folder" : ""; });
   add_overrides(command, job.overrides);
-  add_endpoint(command, "--metrics", job.metrics, "Where to serve /metrics (default: a free loopback port)");
+  add_endpoint(command, "--metrics", job.metrics,
+               "Where to serve the job's page and /metrics (default: a free loopback port)");
+  command.add_flag_callback(
+      "--trace", [&job] { job.trace = job.trace.value_or(Range()); },
+      "Write a time line of the first 20 steps to trace.json, for Perfetto");
+  command
+      .add_option_function<std::string>(
+          "--trace-steps", [&job](const std::string& text) { job.trace = actors::parse_traced_steps(text); },
+          "The same for other steps")
+      ->type_name("FIRST-LAST");
 }
 
 void add_staffing(CLI::App& command, cluster::Staffing& staffing) {

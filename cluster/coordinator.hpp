@@ -4,11 +4,13 @@
 #include "actors/coordinator/learner.hpp"
 #include "actors/coordinator/membership.hpp"
 #include "actors/coordinator/metric_processor.hpp"
+#include "actors/runtime/page.hpp"
+#include "actors/watch/reporter.hpp"
 
 namespace troupe::cluster {
 
 /// The actors of a coordinator. Each is supervised by the next that has something to do at the job's end, so a failure
-/// anywhere takes the same way out as success: Checkpointer, Learner, MetricProcessor (which writes it down),
+/// anywhere takes the same way out as success: Checkpointer, Learner, MetricProcessor (which writes it down), Reporter,
 /// Membership (which tells the members), the process.
 class Coordinator {
  public:
@@ -17,6 +19,7 @@ class Coordinator {
     actors::Quorum quorum;
     actors::Listener* listener = nullptr;
     std::string metrics_url;
+    std::optional<Range> trace;  ///< The steps to trace; if empty, the first few.
   };
 
   Coordinator(actors::Environment& environment, actors::Run run, const Options& options);
@@ -24,12 +27,17 @@ class Coordinator {
   /// Takes a request to save and stop, or an outcome to end the job with.
   actors::Address<actors::Stop, actors::Outcome> address() const { return learner_; }
 
-  std::string scrape() const { return gauges_.scrape(); }
+  /// What the metrics port serves at this path. Any thread may call these two, and holds up no actor.
+  std::optional<actors::Page> page(std::string_view path) const;
+  std::string scrape() const;
 
  private:
+  actors::Environment& environment_;
   actors::Run run_;
-  actors::Gauges gauges_;
+  actors::Noticeboard board_;
+  std::atomic<actors::Time> last_tick_;
   actors::Spawned<actors::Membership> membership_;
+  actors::Spawned<actors::Reporter> reporter_;
   actors::Spawned<actors::MetricProcessor> metrics_;
   actors::Spawned<actors::Learner> learner_;
   actors::Spawned<actors::Checkpointer> checkpointer_;

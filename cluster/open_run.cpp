@@ -71,7 +71,8 @@ void check_same_run(const RunFolder& folder, const RunRecord& now, const RunReco
 }
 
 void check_not_foreign(Disk& disk, const RunFolder& folder) {
-  for (const auto& file : {folder.job(), folder.log(), folder.status(), folder.model(), folder.preparation()}) {
+  for (const auto& file : {folder.job(), folder.log(), folder.status(), folder.model(), folder.preparation(),
+                           folder.report(), folder.trace()}) {
     if (!disk.size(file)) continue;
     throw InputError(fmt::format("{} is not a run folder, and a run would overwrite {}; give --out a folder of its own",
                                  folder.root.string(), file.string()));

@@ -7,7 +7,8 @@ namespace troupe::cluster {
 using namespace actors;
 
 Worker::Worker(Environment& environment, Options options)
-    : uplink_(environment, "worker's uplink"),
+    : pulse_(environment),
+      uplink_(environment, "worker's uplink"),
       worker_(environment, "device worker", Thread::own),
       courier_(environment, "courier", Thread::own),
       aggregator_(environment, "gradient aggregator") {
@@ -27,12 +28,13 @@ Worker::Worker(Environment& environment, Options options)
     return loaded;
   };
 
-  uplink_.start(environment.root(), Uplink::Options{.coordinator = coordinator,
-                                                    .token = brief.token,
-                                                    .hello = hello,
-                                                    .heartbeat = [this] { return pulse_.take(); },
-                                                    .watcher = aggregator_,
-                                                    .deliver = [this](Message order) { deliver(std::move(order)); }});
+  uplink_.start(environment.root(),
+                Uplink::Options{.coordinator = coordinator,
+                                .token = brief.token,
+                                .hello = hello,
+                                .heartbeat = [this, &environment] { return heartbeat(environment); },
+                                .watcher = aggregator_,
+                                .deliver = [this](Message order) { deliver(std::move(order)); }});
   worker_.start(environment.root(), DeviceWorker::Options{.load = load,
                                                           .device = options.device.device,
                                                           .arithmetic = options.device.arithmetic,
@@ -48,8 +50,22 @@ Worker::Worker(Environment& environment, Options options)
                                                                     .transport = {.device = options.device.device,
                                                                                   .advertised_host = brief.advertise,
                                                                                   .shares_gpu = brief.shares_gpu},
+                                                                    .pulse = &pulse_,
                                                                     .worker = worker_,
                                                                     .learner = learner});
+  if (GpuMeter meter = environment.gpu_meter(options.device.identity)) {
+    gpu_watch_.emplace(environment, "GPU watch", Thread::own).start(environment.root(), std::move(meter), pulse_);
+  }
+}
+
+Heartbeat Worker::heartbeat(const Environment& environment) {
+  Heartbeat beat = pulse_.take();
+  beat.vitals.memory = environment.memory();
+  for (const Mailbox* const mailbox :
+       {&uplink_.mailbox(), &worker_.mailbox(), &courier_.mailbox(), &aggregator_.mailbox()}) {
+    beat.vitals.mail += mailbox->waiting();
+  }
+  return beat;
 }
 
 void Worker::deliver(Message message) const {

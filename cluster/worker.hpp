@@ -2,6 +2,7 @@
 
 #include "actors/worker/courier.hpp"
 #include "actors/worker/device_worker.hpp"
+#include "actors/worker/gpu_watch.hpp"
 #include "actors/worker/gradient_aggregator.hpp"
 
 namespace troupe::cluster {
@@ -21,12 +22,14 @@ class Worker {
 
  private:
   void deliver(actors::Message message) const;
+  actors::Heartbeat heartbeat(const actors::Environment& environment);
 
   actors::Pulse pulse_;
   actors::Spawned<actors::Uplink> uplink_;
   actors::Spawned<actors::DeviceWorker> worker_;
   actors::Spawned<actors::Courier> courier_;
   actors::Spawned<actors::GradientAggregator> aggregator_;  ///< Goes before the replica, whose memory it uses.
+  std::optional<actors::Spawned<actors::GpuWatch>> gpu_watch_;
 };
 
 }  // namespace troupe::cluster

@@ -105,15 +105,26 @@ struct Roster {
 };
 
 struct MembersChanged {
+  enum class Change : std::uint8_t { joined, left, lost };
+
   std::string reason;
   int workers = 0;
   double time = 0;
-  bool loss = false;
+  Change change = Change::joined;
+  Status::Worker newcomer;
 };
 
 struct Spent {
   Slot slot;
-  PhaseTimes times;
+  Account account;
+  std::optional<Vitals> vitals;
+};
+
+// To the Reporter
+
+struct Traced {
+  Slot slot;
+  std::vector<Span> spans;
 };
 
 // To the Checkpointer

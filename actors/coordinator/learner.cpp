@@ -13,6 +13,8 @@ namespace {
 /// How far ahead steps are assigned: a second's work for the fastest lone worker.
 constexpr std::int64_t lead = 4096;
 
+constexpr std::int64_t usually_traced = 20;
+
 /// Whether two workers seem to hold the same gradient. Devices of different kinds round its norm differently.
 bool agree(const StepResult& one, const StepResult& other) {
   if (one.skipped || other.skipped) return one.skipped == other.skipped;
@@ -136,7 +138,10 @@ void Learner::assign() {
   const Step last = std::min(run_.calendar.next_pause(step_), step_ + lead);
   if (last == group_.assigned || group_.assigned - step_ > lead / 2) return;
   group_.assigned = last;
-  for (const MemberId id : group_.ranks) members_.at(id).address.send(Assign{generation_, last});
+  std::optional<Range>& trace = options_.trace;
+  if (trace == Range()) trace = {step_.number + 1, step_.number + 1 + usually_traced};
+  const Assign order{generation_, last, trace.value_or(Range())};
+  for (const MemberId id : group_.ranks) members_.at(id).address.send(order);
 }
 
 void Learner::hear(const Member& member, Reduced vote) {

@@ -29,6 +29,7 @@ class Learner : public Actor {
  public:
   struct Options {
     Quorum quorum;
+    std::optional<Range> trace;  ///< The steps to trace; if empty, the first few that this coordinator assigns.
     Address<Expel, Release, Proven> membership;
     Address<StateChanged, Began, Dealt, Stepped, Tallies> metrics;
     Address<Publish> log;

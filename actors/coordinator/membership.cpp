@@ -55,7 +55,12 @@ void Membership::hear_worker(Peer& peer, Message message) {
   LinkedWorker& worker = *peer.as<LinkedWorker>();
   if (const auto* const ready = std::get_if<Ready>(&message)) return admit(peer, *ready);
   if (!worker.ready) return;
-  if (const auto* const beat = std::get_if<Heartbeat>(&message)) options_.metrics.send(Spent{worker.slot, beat->spent});
+  if (auto* const account = std::get_if<Account>(&message)) {
+    return options_.metrics.send(Spent{worker.slot, std::move(*account)});
+  }
+  if (auto* const beat = std::get_if<Heartbeat>(&message)) {
+    options_.metrics.send(Spent{worker.slot, std::exchange(beat->account, {}), std::exchange(beat->vitals, {})});
+  }
   if (const auto* const halted = std::get_if<Halted>(&message)) worker.address = halted->address;
   options_.learner.send(FromWorker{peer.id, std::move(message)});
 }
@@ -136,9 +141,9 @@ void Membership::admit(Peer& peer, const Ready& ready) {
     options_.checkpointer.send(record_);
   }
   worker.ready = true;
-  options_.metrics.send(Spent{worker.slot});  // So that its series are there from the start.
   MembersChanged change = announce_roster();
   change.reason = fmt::format("{} {}", worker.name(), verdict.reason);
+  change.newcomer = {worker.slot.number, worker.hello.host, worker.hello.pid, worker.hello.device};
   options_.metrics.send(std::move(change));
   options_.learner.send(Joined{peer.id, worker.slot, remote<ToWorker>(peer.link)});
 }
@@ -177,7 +182,7 @@ void Membership::on(const Release& release) {
   Peer* const peer = peers_.find(release.id);
   if (peer == nullptr) return;
   if (auto change = strike_off(*peer, "left")) {
-    change->loss = false;
+    change->change = MembersChanged::Change::left;
     options_.metrics.send(std::move(*change));
   }
   send_off(*peer, released());
@@ -226,6 +231,7 @@ void Membership::on(const Outcome& outcome) {
 void Membership::tick() {
   const Deadlines deadlines = run_.deadlines();
   const Duration time_to_prepare = std::max(deadlines.stuck_after, deadlines.patience);
+  const Bytes heartbeat = encode(Heartbeat{});
   for (Peer* const peer : peers_.all()) {
     auto* const worker = peer->as<LinkedWorker>();
     peer->silent_for += deadlines.tick();
@@ -235,10 +241,11 @@ void Membership::tick() {
     } else if (worker != nullptr && worker->preparing_for > time_to_prepare) {
       dismiss(*peer, fmt::format("was not ready after {:g} s", to_seconds(time_to_prepare)));
     } else if (worker != nullptr) {
-      peer->link->send(encode(Heartbeat{}));
+      peer->link->send(heartbeat);
     }
   }
   call_roll();
+  options_.on_tick();
 }
 
 void Membership::call_roll() {
@@ -286,7 +293,7 @@ std::optional<MembersChanged> Membership::strike_off(Peer& peer, std::string_vie
   options_.learner.send(Left{peer.id});
   MembersChanged change = announce_roster();
   change.reason = std::move(reason);
-  change.loss = true;
+  change.change = MembersChanged::Change::lost;
   return change;
 }
 

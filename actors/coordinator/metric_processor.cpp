@@ -15,6 +15,11 @@ using State = Status::State;
 /// About two million steps.
 constexpr std::size_t max_unwritten_log = std::size_t{256} << 20;
 
+/// Some 60 MB of trace, and fewer than the reporter's mailbox holds.
+constexpr std::size_t max_spans = 500'000;
+
+constexpr std::array<std::string_view, 3> change_names{"joined", "left", "lost"};
+
 std::string describe_skip(const StepRecord& record) {
   std::string where = "the sum of its micro-batches";
   if (!record.culprits.empty()) {
@@ -37,7 +42,15 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
               .coordinator = options_.coordinator,
               .metrics = options_.metrics},
       progress_(run.calendar.last_step()) {
-  options_.gauges->began(status_.step, false);
+  {
+    const auto start = board();
+    start->name = run.folder.name();
+    start->starts = run.record.starts;
+    start->began = start->saved_at = environment().unix_time();
+    start->saved = run.checkpoints.newest;
+    if (run.log.evaluation) start->evaluated(run.log.evaluation->scores, run.workload->outline());
+  }
+  mark("started", run.record.starts == 1 ? "the job started" : "the job was started again");
   flush_log();
   write_status();
   every(1s, [this] {
@@ -45,7 +58,10 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
     write_status();
   });
   every(100ms, [this] {
-    if (const auto line = progress_.line()) console().progress(*line);
+    if (const auto line = progress_.line()) {
+      board()->speed = progress_.speed();
+      console().progress(*line);
+    }
     tolerate([&] {
       if (environment().disk().size(run_.folder.stop_request())) options_.learner.send(Stop{"stopped on request"});
     });
@@ -55,14 +71,19 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
 void MetricProcessor::on(const StateChanged& changed) {
   if (std::exchange(status_.state, changed.state) == changed.state) return;
   if (changed.state == State::waiting) console().say(fmt::format("step {}: waiting for workers", status_.step.number));
+  if (changed.state == State::stopping) console().say(fmt::format("step {}: stopping", status_.step.number));
   write_status();
 }
 
 void MetricProcessor::on(const Began& began) {
   if (began.step < status_.step) {
-    console().warn(
-        fmt::format("going back from step {} to step {}, {}", status_.step.number, began.step.number, began.origin));
+    const std::string line =
+        fmt::format("going back from step {} to step {}, {}", status_.step.number, began.step.number, began.origin);
+    console().warn(line);
     log_.rewind(began.step);
+    board()->log = log_.extent();  // Before the file changes under the reporter.
+    status_.step = began.step;
+    mark("rewound", line);
     flush_log();
   } else if (began.step > status_.step) {
     console().warn(fmt::format("the log lacks steps {} to {}", status_.step.number + 1, began.step.number));
@@ -71,12 +92,12 @@ void MetricProcessor::on(const Began& began) {
   }
   begun_ = true;
   status_.step = began.step;
-  options_.gauges->began(began.step, began.recovered);
+  board()->began_at(began.step, began.recovered);
   on(StateChanged{State::training});
 }
 
 void MetricProcessor::on(const Dealt& dealt) {
-  options_.gauges->dealt(dealt);
+  board()->dealt(dealt.shares);
   if (!dealt.by_speed) {
     if (std::exchange(dealing_, dealt.description) != dealt.description) console().say(dealt.description);
   } else if (now() >= next_word_on_speed_) {
@@ -92,7 +113,7 @@ void MetricProcessor::on(const Stepped& stepped) {
   const Timeline& timeline = run_.calendar.timeline();
   for (const StepRecord& record : stepped.records) {
     log_.add_step(record, timeline);
-    options_.gauges->stepped(record, timeline.samples(record.step));
+    board()->stepped(record, timeline.samples(record.step));
     progress_.stepped(record, timeline.samples(record.step));
     status_.step = record.step;
     if (record.result.skipped) console().warn(describe_skip(record));
@@ -107,7 +128,7 @@ void MetricProcessor::on(const Tallies& tallies) {
   log_.add_evaluation(evaluation, all.samples, environment().unix_time(), run_.workload->tables(all));
   flush_log();
   options_.learner.send(evaluation);
-  options_.gauges->evaluated(evaluation);
+  board()->evaluated(evaluation.scores, run_.workload->outline());
 
   std::string line = fmt::format("step {}: on {} held-out samples", tallies.step.number, all.samples);
   for (const Outline::Metric& metric : run_.workload->outline().metrics) {
@@ -117,7 +138,6 @@ void MetricProcessor::on(const Tallies& tallies) {
 }
 
 void MetricProcessor::on(const Roster& roster) {
-  options_.gauges->workers(roster);
   status_.workers = roster.workers;
   if (std::exchange(status_due_, true)) return;
   later([this] {  // Once for all who come or go together.
@@ -127,10 +147,22 @@ void MetricProcessor::on(const Roster& roster) {
 }
 
 void MetricProcessor::on(const MembersChanged& changed) {
-  log_.add_members(status_.step, changed.time, changed.workers, changed.reason);
+  log_.add_members(status_.step, changed.time, changed.workers, changed.reason,
+                   change_names.at(static_cast<std::size_t>(changed.change)));
+  if (changed.change == MembersChanged::Change::joined) board()->joined(changed.newcomer);
   flush_log();
   const std::string line = fmt::format("step {}: {}", status_.step.number, changed.reason);
-  changed.loss ? console().warn(line) : console().say(line);
+  changed.change == MembersChanged::Change::lost ? console().warn(line) : console().say(line);
+}
+
+void MetricProcessor::on(Spent spent) {
+  board()->spent(spent.slot, spent.account, std::move(spent.vitals));
+  std::vector<Span>& spans = spent.account.spans;
+  if (spans.empty() || spans_ > max_spans) return;
+  spans_ += spans.size();
+  if (spans_ > max_spans)
+    console().warn(fmt::format("the trace is full, and ends at step {}", spans.back().step.number));
+  options_.reporter.send(Traced{spent.slot, std::move(spans)});
 }
 
 void MetricProcessor::on(Publish publish) {
@@ -143,10 +175,11 @@ void MetricProcessor::on(Publish publish) {
 }
 
 void MetricProcessor::on(const SaveEnded& ended) {
-  options_.gauges->saved(ended.fault.empty());
-  if (!ended.fault.empty()) {
-    console().warn(fmt::format("step {}: a checkpoint could not be saved: {}", status_.step.number, ended.fault));
-  }
+  if (ended.fault.empty()) return board()->checkpointed(ended.inventory.newest, environment().unix_time());
+  ++board()->failed_checkpoints;
+  const std::string line = "a checkpoint could not be saved: " + ended.fault;
+  console().warn(fmt::format("step {}: {}", status_.step.number, line));
+  mark("unsaved", line);
 }
 
 void MetricProcessor::on(Outcome outcome) {
@@ -159,16 +192,23 @@ void MetricProcessor::on(Outcome outcome) {
   status_.message = outcome.message;
   status_.workers.clear();
   tolerate([&] { log_.sync(); });
+  board()->log = log_.extent();
   write_status(Disk::Survives::machine);
   finish(std::move(outcome));
+}
+
+void MetricProcessor::mark(std::string kind, std::string text) {
+  add_mark(board()->marks, {std::move(kind), status_.step, environment().unix_time(), std::move(text)});
 }
 
 void MetricProcessor::flush_log() {
   if (log_.unwritten_bytes() > max_unwritten_log) return log_.flush();
   tolerate([&] { log_.flush(); });
+  board()->log = log_.extent();
 }
 
 void MetricProcessor::write_status(Disk::Survives survives) {
+  board()->status = status_;
   tolerate([&] { environment().disk().replace(run_.folder.status(), bytes_of(status_.to_json()), survives); });
 }
 

@@ -1,22 +1,23 @@
 #pragma once
 
-#include "actors/coordinator/gauges.hpp"
+#include "actors/coordinator/events.hpp"
 #include "actors/coordinator/progress.hpp"
 #include "actors/coordinator/run.hpp"
 #include "actors/runtime/actor.hpp"
 
 namespace troupe::actors {
 
-/// Tells what goes on: in the log, status.json, the Prometheus metrics and on the console. It has a thread of its own,
-/// and a disk that fails costs only a warning.
+/// Tells what goes on: in the log, status.json, on the noticeboard and on the console. It has a thread of its own, and
+/// a disk that fails costs only a warning.
 class MetricProcessor : public Actor {
  public:
   struct Options {
     std::string coordinator;  ///< The addresses for status.json.
     std::string metrics;
-    Gauges* gauges = nullptr;
+    Noticeboard* board = nullptr;
     Address<Evaluation, Stop> learner;
     Address<Publish> checkpointer;
+    Address<Traced> reporter;
   };
 
   MetricProcessor(Mailbox& mailbox, const Run& run, Options options);
@@ -28,7 +29,7 @@ class MetricProcessor : public Actor {
   void on(const Tallies& tallies);
   void on(const Roster& roster);
   void on(const MembersChanged& changed);
-  void on(const Spent& spent) { options_.gauges->spent(spent); }
+  void on(Spent spent);
   void on(Publish publish);
   void on(const SaveEnded& ended);
 
@@ -37,6 +38,8 @@ class MetricProcessor : public Actor {
 
  private:
   Console& console() const { return environment().console(); }
+  Noticeboard::Access board() const { return options_.board->access(); }
+  void mark(std::string kind, std::string text);
   void flush_log();
   void write_status(Disk::Survives survives = Disk::Survives::process);
   void tolerate(const std::function<void()>& writing);
@@ -48,6 +51,7 @@ class MetricProcessor : public Actor {
   Progress progress_;
   bool begun_ = false;
   std::string dealing_;
+  std::size_t spans_ = 0;
   bool status_due_ = false;
   Time next_word_on_speed_;
   Time next_disk_warning_;

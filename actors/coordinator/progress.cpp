@@ -2,19 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
+#include "actors/watch/wording.hpp"
 
 namespace troupe::actors {
 namespace {
 
 constexpr std::size_t lines_averaged = 50;
-
-std::string spell(double seconds) {
-  const auto whole = std::llround(seconds);
-  if (whole < 100) return fmt::format("{} s", whole);
-  if (whole < 3600) return fmt::format("{} min {} s", whole / 60, whole % 60);
-  return fmt::format("{} h {} min", whole / 3600, whole % 3600 / 60);
-}
 
 }  // namespace
 
@@ -36,10 +29,11 @@ std::optional<std::string> Progress::line() {
 
   const double seconds = std::max(totals_.seconds - before.seconds, 1e-9);
   const double seconds_a_step = seconds / static_cast<double>(totals_.steps - before.steps);
-  return fmt::format(
-      "step {}/{}  loss {:.4f}  {:.0f} samples/s  {} worker{}  {} left", latest_.step.number, last_step_.number,
-      latest_.result.loss, static_cast<double>(totals_.samples - before.samples) / seconds, latest_.workers,
-      latest_.workers == 1 ? "" : "s", spell(seconds_a_step * static_cast<double>(last_step_ - latest_.step)));
+  speed_ = {.samples_a_second = static_cast<double>(totals_.samples - before.samples) / seconds,
+            .seconds_left = seconds_a_step * static_cast<double>(last_step_ - latest_.step)};
+  return fmt::format("step {}/{}  loss {:.4f}  {:.0f} samples/s  {}  {} left", latest_.step.number, last_step_.number,
+                     latest_.result.loss, speed_.samples_a_second, count_of(latest_.workers, "worker"),
+                     spell_time(speed_.seconds_left));
 }
 
 }  // namespace troupe::actors

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "actors/messages.hpp"
+#include "actors/watch/board.hpp"
 
 namespace troupe::actors {
 
@@ -16,6 +16,9 @@ class Progress {
   /// As in "step 212/938  loss 0.4312  5120 samples/s  2 workers  18 s left". Nothing if no step is new.
   std::optional<std::string> line();
 
+  /// As of the last line.
+  const Speed& speed() const { return speed_; }
+
  private:
   struct Totals {
     std::int64_t steps = 0;
@@ -25,6 +28,7 @@ class Progress {
 
   Step last_step_;
   StepRecord latest_;
+  Speed speed_;
   Totals totals_;
   std::deque<Totals> shown_{Totals()};  ///< At the last few lines.
 };

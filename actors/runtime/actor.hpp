@@ -23,6 +23,8 @@ class Mailbox : public std::enable_shared_from_this<Mailbox> {
   Mailbox(Environment& environment, std::string name, Thread thread, std::size_t capacity = default_capacity);
 
   Environment& environment() const { return environment_; }
+  const std::string& name() const { return name_; }
+  std::size_t waiting() const { return waiting_; }
   void supervise_by(Address<Outcome> supervisor) { supervisor_ = std::move(supervisor); }
 
   void post(std::function<void()> work);
@@ -94,6 +96,8 @@ class Spawned {
     mailbox_->supervise_by(std::move(supervisor));
     actor_ = std::make_unique<A>(*mailbox_, std::forward<Arguments>(arguments)...);
   }
+
+  const Mailbox& mailbox() const { return *mailbox_; }
 
   template <class Message>
   void send(Message message) const {

@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <functional>
+#include <limits>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "actors/runtime/address.hpp"
@@ -97,9 +99,34 @@ class Console {
   virtual void say(std::string_view line) = 0;
   virtual void warn(std::string_view line) = 0;
 
-  /// A line that makes the last such line obsolete, so that it may be overwritten or left out.
+  /// A line that makes the last such line obsolete, so that it may be left out. It is, while there is a `screen`.
   virtual void progress(std::string_view line) = 0;
+
+  struct Screen {
+    int columns = 0;
+    int rows = 0;
+  };
+
+  /// The room for a live view, if somebody is looking at a terminal that can show one.
+  virtual std::optional<Screen> screen() = 0;
+
+  /// Keeps these rows, which must fit the screen, below the lines until the next call. An empty view erases the last.
+  virtual void show(std::string_view view) = 0;
 };
+
+/// What a GPU's driver says of it; NaN for what that cannot tell.
+struct GpuReading {
+  static constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
+
+  double utilization = unknown;  ///< The share of time in which a kernel ran.
+  double memory_used = unknown;  ///< These two are in bytes.
+  double memory_total = unknown;
+  double temperature = unknown;  ///< In degrees Celsius.
+  double power = unknown;        ///< In watts.
+};
+
+/// Asks the driver, which may block. Nothing if that does not know the GPU.
+using GpuMeter = std::function<std::optional<GpuReading>()>;
 
 /// All that the actors of one process know of the world, so that a simulator can stand in for it. Any thread may call
 /// it, but only the shared one may listen and spawn.
@@ -111,6 +138,12 @@ class Environment {
   virtual double unix_time() const = 0;
   virtual std::string host() const = 0;
   virtual int pid() const = 0;
+
+  /// The bytes of this process that are in the machine's memory.
+  virtual std::uint64_t memory() const = 0;
+
+  /// For the device with this identity. Empty if there is no GPU to read.
+  virtual GpuMeter gpu_meter(const std::string& identity) = 0;
 
   /// 128 bits that nobody can guess, in hexadecimal.
   virtual std::string secret() = 0;

@@ -33,7 +33,46 @@ std::vector<std::string_view> lines_of(std::string_view text) {
 
 std::string json_number(double value) { return std::isfinite(value) ? fmt::format("{:.9g}", value) : "null"; }
 
+/// The number behind the next `key`, or `absent`. It drops what it has read from `rest`.
+template <class Number>
+Number take_number(std::string_view& rest, std::string_view key, Number absent) {
+  const std::size_t place = rest.find(key);
+  if (place == std::string_view::npos) return absent;
+  rest.remove_prefix(place + key.size());
+  std::from_chars(rest.data(), rest.data() + rest.size(), absent);
+  return absent;
+}
+
+// By hand, since there may be millions.
+LogEntry parse_step(Step step, std::string_view rest) {
+  const double time = take_number(rest, R"("time":)", 0.0);
+  LogEntry::Stepped stepped;
+  stepped.result.loss = take_number(rest, R"("loss":)", std::nan(""));
+  stepped.result.learning_rate = take_number(rest, R"("lr":)", std::nan(""));
+  stepped.result.gradient_norm = take_number(rest, R"("grad_norm":)", std::nan(""));
+  stepped.samples = take_number(rest, R"("samples":)", std::int64_t{0});
+  stepped.workers = take_number(rest, R"("workers":)", 0);
+  stepped.result.skipped = rest.find(R"("skipped":true)") != std::string_view::npos;
+  return {step, time, stepped};
+}
+
 }  // namespace
+
+std::optional<LogEntry> LogEntry::parse(std::string_view line) try {
+  if (const auto step = step_of(line, step_event)) return parse_step(*step, line);
+  const Json json = Json::parse(line);
+  const Step step{json.at("step")};
+  if (json.at("event") == "members") {
+    return LogEntry{step, json.at("time"),
+                    Members{json.at("workers"), json.value("change", "changed"), json.at("reason")}};
+  }
+  if (json.at("event") != "eval") return std::nullopt;
+  Scores scores = numbers_of(json);
+  for (const char* const key : {"step", "time", "samples"}) scores.erase(key);
+  return LogEntry{step, json.at("time"), std::move(scores)};
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
 
 Log::Log(Disk& disk, std::filesystem::path file)
     : disk_(disk), file_(std::move(file)), written_(disk.size(file_).value_or(0)) {
@@ -91,15 +130,20 @@ void Log::add_evaluation(const Evaluation& evaluation, std::int64_t samples, dou
   unwritten_ += to_text(event);
 }
 
-void Log::add_members(Step step, double time, int workers, std::string_view reason) {
-  unwritten_ +=
-      to_text({{"event", "members"}, {"step", step.number}, {"time", time}, {"workers", workers}, {"reason", reason}});
+void Log::add_members(Step step, double time, int workers, std::string_view reason, std::string_view change) {
+  unwritten_ += to_text({{"event", "members"},
+                         {"step", step.number},
+                         {"time", time},
+                         {"workers", workers},
+                         {"reason", reason},
+                         {"change", change}});
 }
 
 void Log::rewind(Step step) {
   const Tail tail = tail_after(step);
   const std::string rest = tail.text + std::exchange(unwritten_, {});
   written_ = tail.offset;
+  ++rewinds_;
   for (const std::string_view line : lines_of(rest)) {
     const bool undone = step_of(line, step_event) > step || step_of(line, eval_event) >= step;
     if (!undone && line.starts_with(any_event)) unwritten_ += line;

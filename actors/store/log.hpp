@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <variant>
 
 #include "actors/messages.hpp"
 
@@ -13,12 +14,40 @@ struct Evaluation {
   Scores scores;
 };
 
+/// A line of the log, read back.
+struct LogEntry {
+  struct Stepped {
+    StepResult result;
+    std::int64_t samples = 0;
+    int workers = 0;
+  };
+
+  struct Members {
+    int workers = 0;
+    std::string change;
+    std::string reason;
+  };
+
+  Step step;
+  double time = 0;
+  std::variant<Stepped, Scores, Members> event;
+
+  /// Nothing if the line is no event that we know.
+  static std::optional<LogEntry> parse(std::string_view line);
+};
+
 /// log.jsonl. Lines wait in memory until a `flush` succeeds, so a disk that is full for a while loses none.
 class Log {
  public:
   struct End {
     Step step;
     std::optional<Evaluation> evaluation;  ///< Of that step.
+  };
+
+  /// How much of the file another thread may read. Within an edition, the file only grows.
+  struct Extent {
+    std::int64_t edition = 0;
+    std::uint64_t bytes = 0;
   };
 
   /// Reads only the file's end. A last line that was cut off is dropped by the first `flush`.
@@ -33,7 +62,7 @@ class Log {
   void add_step(const StepRecord& record, const Timeline& timeline);
   void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,
                       const std::map<std::string, CountTable>& tables = {});
-  void add_members(Step step, double time, int workers, std::string_view reason);
+  void add_members(Step step, double time, int workers, std::string_view reason, std::string_view change);
 
   /// Drops the steps after `step`, and the evaluations from it on.
   void rewind(Step step);
@@ -43,6 +72,7 @@ class Log {
   void sync();
 
   std::size_t unwritten_bytes() const { return unwritten_.size(); }
+  Extent extent() const { return {rewinds_, written_}; }
 
  private:
   struct Tail {
@@ -57,6 +87,7 @@ class Log {
   std::filesystem::path file_;
   std::uint64_t written_ = 0;  ///< The log is this many bytes of the file, and then `unwritten_`.
   std::string unwritten_;
+  std::int64_t rewinds_ = 0;
   End end_;
 };
 

@@ -14,6 +14,9 @@ namespace troupe::actors {
 struct RunFolder {
   std::filesystem::path root;
 
+  /// What people call the run.
+  std::string name() const { return (root.has_filename() ? root : root.parent_path()).filename(); }
+
   std::filesystem::path job() const { return root / "job.toml"; }
   std::filesystem::path record() const { return root / "run.json"; }
   std::filesystem::path log() const { return root / "log.jsonl"; }
@@ -21,6 +24,9 @@ struct RunFolder {
   std::filesystem::path checkpoints() const { return root / "checkpoints"; }
   std::filesystem::path model() const { return root / "model.safetensors"; }
   std::filesystem::path preparation() const { return root / "preparation.json"; }
+  std::filesystem::path report() const { return root / "report.html"; }
+  std::filesystem::path tensorboard() const { return root / "tensorboard"; }
+  std::filesystem::path trace() const { return root / "trace.json"; }
   std::filesystem::path lock() const { return root / ".lock"; }
   std::filesystem::path stop_request() const { return root / ".stop"; }
 };

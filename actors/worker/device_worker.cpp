@@ -44,6 +44,7 @@ void DeviceWorker::on(const Halting& halting) {
   on(Disconnected{});
   orders_.emplace().generation = halting.halt.generation;
   const auto unlogged = std::ranges::upper_bound(records_, halting.halt.logged, {}, &StepRecord::step);
+  options_.learner.send(options_.pulse->take_account());
   options_.learner.send(Halted{halting.halt.generation,
                                custody_->label(),
                                {unlogged, records_.end()},
@@ -159,6 +160,7 @@ std::function<void(std::uint64_t)> DeviceWorker::size_check() const {
 void DeviceWorker::on(const Assign& assign) {
   if (!in(assign.generation)) return;
   orders_->last = assign.last;
+  options_.pulse->trace_steps(assign.traced);
   wake();
 }
 
@@ -186,6 +188,9 @@ void DeviceWorker::wake() {
 bool DeviceWorker::advance() {
   const Stage stage = orders_->stage;
   const bool free = stage == Stage::between_steps;
+  if (free && done() == calendar_->last_step() && !std::exchange(orders_->has_given_last_account, true)) {
+    options_.learner.send(options_.pulse->take_account());
+  }
   if (free && orders_->redeal) {
     redeal();
   } else if (orders_->snapshot && orders_->snapshot->after <= done() && (free || stage == Stage::halted)) {
@@ -227,7 +232,8 @@ void DeviceWorker::deliver(const std::function<Custody::State()>& state) {
 void DeviceWorker::evaluate() {
   if (orders_->portions.begin < calendar_->portions()) {
     const std::vector<Range> micro_batches = calendar_->micro_batches_of(orders_->portions.begin);
-    work([&] { orders_->tally += replica().evaluate(micro_batches.at(orders_->tallied)); });
+    work({Activity::evaluate, done()},
+         [&] { orders_->tally += replica().evaluate(micro_batches.at(orders_->tallied)); });
     if (++orders_->tallied < micro_batches.size()) return;
   }
   orders_->tallied = 0;
@@ -236,17 +242,29 @@ void DeviceWorker::evaluate() {
 
 // Accounting
 
-void DeviceWorker::work(const std::function<void()>& job) {
+void DeviceWorker::work(const Span& what, const std::function<void()>& job) {
   Pulse& pulse = *options_.pulse;
   pulse.spend(&PhaseTimes::wait, lap());
   pulse.set_working(true);
   const Duration data_before = replica().time_waiting_for_data();
+  const Time began = lap_began_;
+  const bool traced = pulse.traces(what.step);
   job();
+  if (traced) replica().synchronize();  // Or else the span would be the time to queue the work.
   const Duration total = lap();
   const Duration data = std::clamp(replica().time_waiting_for_data() - data_before, Duration(), total);
   pulse.spend(&PhaseTimes::data, data);
   pulse.spend(&PhaseTimes::compute, total - data);
   pulse.set_working(false);
+  if (!traced) return;
+  pulse.trace(what, began, lap_began_);
+  if (data > Duration()) pulse.trace({Activity::data, what.step}, began, began + data);
+}
+
+Duration DeviceWorker::lap_of_waiting(const Span& what) {
+  const Duration time = lap();
+  options_.pulse->trace(what, lap_began_ - time, lap_began_);
+  return time;
 }
 
 Duration DeviceWorker::lap() {

@@ -65,6 +65,7 @@ class DeviceWorker : public Actor {
     voting,
     sharing
   };
+  using Activity = Span::Activity;
   using Parcels = std::vector<Bytes>;
 
   /// All that ends with a generation.
@@ -78,6 +79,7 @@ class DeviceWorker : public Actor {
     Tally tally;              ///< Of the first portion, so far,
     std::size_t tallied = 0;  ///< and of how many micro-batches.
     std::optional<Snapshot> snapshot;
+    bool has_given_last_account = false;
     Reduced vote;
     std::optional<Commit> redeal;
     std::function<void(const Parcels&)> after_sharing;
@@ -105,6 +107,7 @@ class DeviceWorker : public Actor {
 
   // Steps, in device_worker_steps.cpp
   void compute();
+  void commit_alone(Step step);
   void vote();
   void collect_results(std::size_t leave);
   StepRecord record_of(Step step);
@@ -114,7 +117,9 @@ class DeviceWorker : public Actor {
   void send_unreported();
 
   /// Runs `job` on the replica, and accounts for the time before it and in it.
-  void work(const std::function<void()>& job);
+  void work(const Span& what, const std::function<void()>& job);
+  void work(const std::function<void()>& job) { work({Activity::state, done()}, job); }
+  Duration lap_of_waiting(const Span& what);
   Duration lap();
 
   Options options_;

@@ -18,29 +18,37 @@ constexpr std::chrono::milliseconds report_period{20};
 void DeviceWorker::compute() {
   const Step step = done() + 1;
   if (std::exchange(orders_->stage, Stage::computing) != Stage::computing && unmeasured_.empty()) step_began_ = now();
-  work([&] {
-    if (!orders_->steps->compute_next(replica(), step, orders_->last)) return;
-    if (!alone()) {
-      replica().synchronize();  // So that what follows is not counted as computing.
-      orders_->vote = {.generation = orders_->generation, .computed = now() - step_began_};
-      orders_->stage = Stage::reducing;
-      return;
-    }
-    replica().measure(step);
-    custody_->update(step, false);
-    orders_->stage = Stage::between_steps;
-    unmeasured_.push_back(step);
-    collect_results(options_.device.kind == Device::Kind::cpu ? 0 : Replica::steps_in_flight - 1);
+  const Time began = now();
+  const std::optional<std::int64_t> index = orders_->steps->next(step);
+  bool last = false;
+  work({Activity::micro_batch, step, index.value_or(-1)}, [&] {
+    last = orders_->steps->compute_next(replica(), step, orders_->last);
+    if (last && !alone()) replica().synchronize();  // So that what follows is not counted as computing.
   });
+  if (last && alone()) {
+    work({Activity::update, step}, [&] { commit_alone(step); });
+  } else if (last) {
+    orders_->vote = {.generation = orders_->generation, .computed = now() - step_began_};
+    orders_->stage = Stage::reducing;
+  }
+  if (index) options_.pulse->note_micro_batch(lap_began_ - began);
   if (now() >= next_report_) send_unreported();
+}
+
+void DeviceWorker::commit_alone(Step step) {
+  replica().measure(step);
+  custody_->update(step, false);
+  orders_->stage = Stage::between_steps;
+  unmeasured_.push_back(step);
+  collect_results(options_.device.kind == Device::Kind::cpu ? 0 : Replica::steps_in_flight - 1);
 }
 
 void DeviceWorker::on(const Summed& summed) {
   if (!in(summed.generation)) return;
-  orders_->vote.waited += lap();
+  orders_->vote.waited += lap_of_waiting({Activity::reduce, done() + 1});
   if (orders_->stage == Stage::measuring || !orders_->steps->scatters()) return vote();
   orders_->stage = Stage::measuring;
-  work([&] {
+  work({Activity::measure, done() + 1}, [&] {
     const std::span<float> squares = custody_->ownership().square_slice();
     replica().synchronize();
     options_.reducer.send(Reduce{.generation = orders_->generation, .buffers = {squares}, .last = true});
@@ -50,7 +58,7 @@ void DeviceWorker::on(const Summed& summed) {
 void DeviceWorker::vote() {
   const Step step = done() + 1;
   StepRecord& record = orders_->vote.record;
-  work([&] {
+  work({Activity::measure, step}, [&] {
     orders_->steps->scatters() ? custody_->ownership().measure_from_squares(step) : replica().measure(step);
     record = record_of(step);
     blame(record);
@@ -66,9 +74,11 @@ void DeviceWorker::on(const Commit& commit) {
   detail::ensure(orders_->stage == Stage::voting && commit.step == vote.record.step, "a step commits after its vote");
   options_.pulse->spend(&PhaseTimes::reduce, commit.reducing);
   options_.pulse->spend(&PhaseTimes::wait, vote.waited - commit.reducing);
-  options_.pulse->spend(&PhaseTimes::vote, now() - lap_began_);
+  const Duration voting = lap_of_waiting({Activity::vote, commit.step});
+  options_.pulse->spend(&PhaseTimes::wait, voting);
+  options_.pulse->spend(&PhaseTimes::vote, voting);
   const bool distributes = custody_->slices() && !vote.record.result.skipped;
-  work([&] {
+  work({Activity::update, commit.step}, [&] {
     custody_->update(commit.step, vote.record.result.skipped);
     if (!distributes) return;
     custody_->ownership().publish();
@@ -84,8 +94,8 @@ void DeviceWorker::on(const Commit& commit) {
 
 void DeviceWorker::on(const Spread& spread) {
   if (!in(spread.generation)) return;
-  options_.pulse->spend(&PhaseTimes::reduce, lap());
-  work([&] { custody_->ownership().adopt(); });
+  options_.pulse->spend(&PhaseTimes::reduce, lap_of_waiting({Activity::gather, done()}));
+  work({Activity::update, done()}, [&] { custody_->ownership().adopt(); });
   orders_->stage = Stage::between_steps;
   wake();
 }
@@ -122,7 +132,7 @@ void DeviceWorker::remember(const StepRecord& record) {
 }
 
 void DeviceWorker::report() {
-  if (!unmeasured_.empty()) work([&] { collect_results(0); });
+  if (!unmeasured_.empty()) work({Activity::measure, done()}, [&] { collect_results(0); });
   send_unreported();
 }
 

@@ -11,7 +11,7 @@ namespace troupe::actors {
 /// Each rank's slice of the trained parameters, which may be empty.
 using Slices = std::shared_ptr<const std::vector<Range>>;
 
-using ToCoordinator = Address<Ready, Halted, Installed, Broken, Reduced, Committed, Tallied, Snapped>;
+using ToCoordinator = Address<Ready, Halted, Installed, Broken, Reduced, Committed, Tallied, Snapped, Account>;
 
 // From the GradientAggregator to the DeviceWorker
 
@@ -48,6 +48,8 @@ struct Shared {
 /// Sum one bucket over all workers, once the device has reached the fence.
 struct Reduce {
   Generation generation;
+  Step step;
+  int bucket = 0;
   Fence complete;
   std::vector<std::span<float>> buffers;  ///< The bucket in each.
   std::shared_ptr<const Deal> tree;       ///< Set if the sum must follow the fixed tree.

@@ -4,6 +4,7 @@
 
 #include "actors/uplink.hpp"
 #include "actors/worker/events.hpp"
+#include "actors/worker/pulse.hpp"
 #include "collective/communicator.hpp"
 
 namespace troupe::actors {
@@ -17,6 +18,7 @@ class GradientAggregator : public Actor {
   struct Options {
     TransportFactory make_transport;
     collective::TransportOptions transport;  ///< But for `local_host`, which the link to the coordinator tells.
+    Pulse* pulse = nullptr;
     Address<Welcome, Disconnected, Halting, Cleared, Summed, Spread, Shared> worker;
     ToCoordinator learner;
   };
@@ -43,6 +45,7 @@ class GradientAggregator : public Actor {
   };
 
   bool in(Generation generation) const { return group_ && group_->generation == generation; }
+  void trace(const Reduce& reduce, Time asked);
   void broadcast_parcels(const Share& share);
   Duration allowance() const;
   void then(std::function<void()> next);
@@ -54,6 +57,7 @@ class GradientAggregator : public Actor {
   std::unique_ptr<collective::Transport> transport_;
   std::unique_ptr<Group> group_;
   std::map<Generation, std::unique_ptr<Group>> aborting_;
+  Time last_bucket_done_;  ///< Of those that were traced.
 };
 
 }  // namespace troupe::actors

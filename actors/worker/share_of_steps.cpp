@@ -23,6 +23,11 @@ void ShareOfSteps::redeal(Deal deal, Step done) {
   hinted_ = hints_ahead_ = 0;
 }
 
+std::optional<std::int64_t> ShareOfSteps::next(Step step) const {
+  const Range run = run_of(step);
+  return run.size() > 0 ? std::optional(run.begin + done_) : std::nullopt;
+}
+
 bool ShareOfSteps::compute_next(Replica& replica, Step step, Step last_assigned) {
   prefetch(replica, last_assigned);
 
@@ -75,6 +80,8 @@ void ShareOfSteps::prefetch(Replica& replica, Step last_assigned) {
 
 void ShareOfSteps::reduce(Replica& replica, Step step, int bucket, Fence complete) const {
   Reduce order{.generation = options_.generation,
+               .step = step,
+               .bucket = bucket,
                .complete = complete,
                .tree = options_.exact ? deal_of(step) : nullptr,
                .last = bucket + 1 == std::ssize(replica.buckets())};

@@ -26,6 +26,9 @@ class ShareOfSteps {
   /// For the steps after `done`.
   void redeal(Deal deal, Step done);
 
+  /// The step's next micro-batch, unless this worker was dealt none.
+  std::optional<std::int64_t> next(Step step) const;
+
   /// Runs the step's next micro-batch, and says whether it was the last. The gradient is then in buffer 0 if this
   /// worker is alone, and else on its way to the aggregator, bucket by bucket.
   bool compute_next(Replica& replica, Step step, Step last_assigned);

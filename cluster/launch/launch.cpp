@@ -106,17 +106,15 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
 
   const std::string metrics_url = fmt::format("http://{}/metrics", to_string(web->endpoint()));
   coordinator.emplace(*environment, std::move(opened->run),
-                      Coordinator::Options{build, quorum, listener.get(), metrics_url});
-  web->serve([&](std::string_view path) -> std::optional<Page> {
-    if (path != "/metrics") return std::nullopt;
-    return Page{"text/plain; version=0.0.4; charset=utf-8", coordinator->scrape()};
-  });
+                      Coordinator::Options{build, quorum, listener.get(), metrics_url, options.trace});
+  web->serve([&](std::string_view path) { return coordinator->page(path); });
   if (!quorum.local) {
     const Endpoint bound = listener->endpoint();  // Many systems resolve their own name to 127.0.1.1.
     environment->console().say(fmt::format("listening on {}{}", to_string(bound),
                                            is_loopback(bound.host) ? ", which only this machine can reach" : ""));
   }
-  environment->console().say(fmt::format("metrics are at {}", metrics_url));
+  environment->console().say(
+      fmt::format("watch it at http://{}/, or scrape {}", to_string(web->endpoint()), metrics_url));
   return run_to_the_end(*environment);
 }
 

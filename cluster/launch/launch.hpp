@@ -12,6 +12,7 @@ struct JobOptions {
   std::vector<std::string> overrides;
   std::filesystem::path out;
   actors::Endpoint metrics;
+  std::optional<Range> trace;  ///< The steps to trace; if empty, the first few.
 };
 
 /// How the members of a cluster find and know each other.

@@ -7,5 +7,10 @@ target_link_libraries(actors_test_support PUBLIC troupe_actors)
 set(parts troupe_base troupe_collective troupe_actors troupe_simulated troupe_cluster actors_test_support)
 troupe_test(actors SOURCES *_test.cpp LINKS ${parts})
 
+add_library(mock_nvml SHARED mock_nvml.cpp)
+set_target_properties(mock_nvml PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/mock)
+add_dependencies(actors_test mock_nvml)
+
 add_executable(scale_bench EXCLUDE_FROM_ALL scale_bench.cpp)
 target_link_libraries(scale_bench PRIVATE ${parts})

@@ -1,12 +1,198 @@
 // What a running job tells people and Prometheus.
 
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <termios.h>
+
+#include <cmath>
+#include <thread>
+
 #include "tests/system/harness/fixture.hpp"
+#include "tests/system/harness/prometheus.hpp"
 #include "tests/system/harness/scrape.hpp"
 
 namespace troupe::test {
 namespace {
 
-using Watching = JobTest;
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+class Watching : public JobTest {
+ protected:
+  /// HOST:PORT of the job in `run_`.
+  std::string target() const {
+    const std::string url = run_.status().metrics;
+    return url.substr(url.find("//") + 2, url.rfind('/') - url.find("//") - 2);
+  }
+
+  std::string get(const std::string& path) const { return http_get("http://" + target() + path); }
+};
+
+/// A pseudo-terminal, which becomes the controlling one of a process that is started behind `prefix`.
+class Terminal {
+ public:
+  Terminal() {
+    if (grantpt(master_) != 0 || unlockpt(master_) != 0) throw std::runtime_error("there is no pseudo-terminal");
+  }
+  Terminal(const Terminal&) = delete;
+  ~Terminal() { close(master_); }
+
+  Words prefix() const { return {"sh", "-c", R"(TERM=xterm exec "$@" <>"$0" >&0 2>&0)", ptsname(master_)}; }
+  void type(char key) const { ASSERT_EQ(write(master_, &key, 1), 1); }
+
+  tcflag_t modes() const {
+    termios settings{};
+    tcgetattr(master_, &settings);
+    return settings.c_lflag;
+  }
+
+  /// All so far.
+  const std::string& output() {
+    for (char letter = 0; read(master_, &letter, 1) == 1;) output_ += letter;
+    return output_;
+  }
+
+  bool has_shown(std::string_view text) { return output().find(text) != std::string::npos; }
+
+ private:
+  int master_ = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK | O_CLOEXEC);
+  std::string output_;
+};
+
+void expect_data_for_each_panel(const Prometheus& prometheus, const std::string& target) {
+  const Words queries = dashboard_queries(target);
+  EXPECT_GT(queries.size(), 20);
+  for (const std::string& query : queries) {
+    await(query, [&] {
+      const auto samples = prometheus.query(query);
+      return !samples.empty() && std::isfinite(samples.front().value);
+    });
+  }
+}
+
+/// Lets the worker of this slot run only now and then, until the alert and a scrape both name it.
+void expect_straggler_to_show(const Prometheus& prometheus, const RunFolder& run, int slot) {
+  const std::jthread brake([pid = run.status().pids.at(slot)](const std::stop_token& done) {
+    for (; !done.stop_requested(); std::this_thread::sleep_for(1ms)) {
+      kill(pid, SIGSTOP);
+      std::this_thread::sleep_for(20ms);
+      kill(pid, SIGCONT);
+    }
+  });
+  await("the straggler to show", [&] {
+    const Scrape scrape(run);
+    const auto pace = [&](int which) {
+      return scrape.value("troupe_worker_micro_batch_seconds", {fmt::format("slot=\"{}\"", which % 3)});
+    };
+    const auto alerts = prometheus.query(R"(ALERTS{alertname="TroupeStraggler"})");
+    return pace(slot) > 2 * std::max(pace(slot + 1), pace(slot + 2)) && alerts.size() == 1 &&
+           alerts.front().labels.at("slot") == std::to_string(slot);
+  });
+}
+
+TEST_F(Watching, TheAlertRulesPassTheirTests) {
+  if (start({"promtool", "--version"}).wait() != 0) GTEST_SKIP() << "promtool is not installed";
+  expect_exit(start({"promtool", "test", "rules", prometheus_files() / "alerts_test.yml"}), 0);
+}
+
+TEST_F(Watching, ARealPrometheusFillsTheDashboardFindsAStragglerAndSeesNoTraceOfThirtyReplacements) {
+  if (start({"prometheus", "--version"}).wait() != 0) GTEST_SKIP() << "prometheus is not installed";
+  prefix_ = {"env", "LD_LIBRARY_PATH=" + (program_folder() / "../lib/mock").string(),
+             "TROUPE_WATCH_GPU=GPU-00112233-4455-6677-8899-aabbccddeeff"};
+  Process& job = train(run_, 3);
+  await_training(job, 3);
+  Prometheus prometheus(folder_ / "prometheus", target());
+  prometheus.await_scrape();
+  expect_data_for_each_panel(prometheus, target());
+  const auto is = [&](const std::string& claim) { return !prometheus.query(claim).empty(); };
+  job.await("all GPUs", [&] { return is("count(troupe_gpu_power_watts == 512.5) == 3"); });
+  EXPECT_TRUE(is("min(troupe_reduced_bytes_total) * min(troupe_worker_memory_bytes) > 0"));
+  expect_straggler_to_show(prometheus, run_, 1);
+
+  const std::string all = R"({__name__=~"troupe_.*"})";
+  const std::size_t series = prometheus.query(all).size();
+  for (int kills = 0; kills < 30; ++kills) kill(await_training(job, 3)[kills % 3], SIGKILL);
+  job.await("all replacements", [&] { return is("sum(troupe_worker_restarts_total) == 30"); });
+  job.await("as many series as before", [&] { return prometheus.query(all).size() == series; });
+  EXPECT_TRUE(is(fmt::format("count(last_over_time({}[1h])) == {}", all, series))) << "none came and went";
+  for (const auto& counter : prometheus.query(R"(group by (__name__) ({__name__=~"troupe_.*_(total|count|sum|bucket)"
+}))")) {
+    EXPECT_TRUE(is(fmt::format("max(resets({}[1h])) == 0", counter.labels.at("__name__")))) << counter.labels.at("__name__");
+}
+EXPECT_THAT(prometheus.query(R"(ALERTS{alertname="TroupeRestartLoop"})"), Not(IsEmpty()));
+}
+
+TEST_F(Watching, ThePortServesHealthStatusAndThePageBeforeAnyWorkerAndASilentVisitorHoldsUpNothing) {
+  Process& job = coordinator();
+  job.await_output("/metrics");
+  EXPECT_EQ(get("/healthz"), "ok\n");
+  EXPECT_EQ(Status::parse(get("/status")).state, "starting");
+  EXPECT_THAT(get("/"),
+              testing::AllOf(HasSubstr("<!doctype html>"), HasSubstr(R"("live":true)"), Not(HasSubstr("src="))));
+
+  const Socket silent = Socket::connect(std::stoi(target().substr(target().find(':') + 1)));
+  silent.offer("GET /metrics HTTP/1.1\r\n");
+  agent(2);
+  await_training(job, 2);
+  EXPECT_THAT(get("/report.json"), HasSubstr(R"("state":"training")"));
+}
+
+TEST_F(Watching, AShortJobLeavesItsReportEventsAndTrace) {
+  job_["train.steps"] = "7";
+  expect_exit(train(run_, 2, {"--trace-steps", "7-3"}), exit_bad_input, {"7-3"});
+  expect_exit(train(run_, 2, {"--trace"}), exit_finished, {"7 steps in", "% compute", "report.html", "trace.json"});
+  EXPECT_THAT(read_file(run_.path / "report.html"), HasSubstr(R"("live":false)"));
+  EXPECT_THAT(read_file(run_.path / "tensorboard/events.out.tfevents.troupe.000001"), HasSubstr("valid/accuracy"));
+  for (const char* const name : {"worker 0 (cpu", "worker 1 (cpu", "step 1\"", "step 7\"", "reduce bucket"}) {
+    EXPECT_THAT(read_file(run_.path / "trace.json"), HasSubstr(name));
+  }
+}
+
+TEST_F(Watching, ATerminalGetsALiveViewThatHoldsUpNothingAndIsGoneAfterCtrlC) {
+  Terminal terminal;
+  const tcflag_t modes = terminal.modes();
+  prefix_ = terminal.prefix();
+  Process& job = train(run_, 2);
+  const std::vector<pid_t> workers = await_training(job, 2);
+  job.await("a row for each worker", [&] { return terminal.has_shown(fmt::format(" {}  ", workers[1])); });
+
+  terminal.type(CSTOP);
+  kill(workers[1], SIGKILL);
+  await_training(job, 2);
+  const std::size_t evaluations = run_.events("eval").size();
+  job.await("more evaluations", [&] { return run_.events("eval").size() > evaluations + 1; });
+  terminal.type(CSTART);
+  job.await("the warning", [&] { return terminal.has_shown("was killed by SIGKILL\r\n"); });
+
+  terminal.type(CINTR);
+  await("the end", [&] { return terminal.output(), job.has_ended(); });
+  EXPECT_EQ(job.wait(), exit_stopped);
+  const std::string& output = terminal.output();
+  EXPECT_THAT(output.substr(output.rfind('\x1b')),
+              testing::AllOf(testing::StartsWith("\x1b[J"), HasSubstr("report.html")));
+  EXPECT_THAT(output, Not(HasSubstr("\x1b[?"))) << "which would hide the cursor, or switch screens";
+  EXPECT_EQ(terminal.modes(), modes);
+}
+
+using Gauging = DeviceTest;
+TROUPE_ON_EACH_DEVICE(Gauging);
+
+TEST_P(Gauging, AWorkerTellsOfItsGpuIfItHasOne) {
+  const bool on_gpu = device_ != "cpu";
+  Process& job = train(run_, 1);
+  await_training(job, 1);
+  job.await("a heartbeat", [&] {
+    const Scrape scrape(run_);
+    return scrape.value("troupe_worker_memory_bytes") > 0 &&
+           (scrape.text.find("troupe_gpu_") != std::string::npos) == on_gpu;
+  });
+  if (!on_gpu) return;
+  const Scrape scrape(run_);
+  EXPECT_GT(scrape.value("troupe_gpu_memory_used_bytes"), 0);
+  EXPECT_GT(scrape.value("troupe_gpu_memory_capacity_bytes"), scrape.value("troupe_gpu_memory_used_bytes"));
+}
 
 TEST_F(Watching, PromtoolAcceptsALiveScrape) {
   if (start({"promtool", "--version"}).wait() != 0) GTEST_SKIP() << "promtool is not installed";

@@ -2,12 +2,16 @@
 
 #include <mutex>
 
+#include "actors/runtime/descriptor.hpp"
 #include "actors/runtime/environment.hpp"
 
 namespace troupe::actors {
 
-/// Standard output, and standard error for warnings. A terminal shows progress in one line that is overwritten;
-/// anything else gets a plain line now and then.
+/// Standard output, and standard error for warnings. A terminal in the foreground gets a live view; anything else gets
+/// a plain line of progress now and then.
+///
+/// The terminal's modes are never changed, so no way of ending leaves it unusable. The cursor rests on an empty row
+/// above the view, so what other processes print is not erased with it.
 class StandardConsole final : public Console {
  public:
   StandardConsole();
@@ -16,13 +20,20 @@ class StandardConsole final : public Console {
   void say(std::string_view line) override;
   void warn(std::string_view line) override;
   void progress(std::string_view line) override;
+  std::optional<Screen> screen() override;
+  void show(std::string_view view) override;
 
  private:
-  void erase_progress();
+  void print(int descriptor, std::string_view text);
+  void erase_view();
+  void send();
 
   std::mutex mutex_;
-  bool terminal_;
-  bool showing_progress_ = false;
+  Descriptor
+      terminal_;  ///< Standard output opened anew, so that we can write without blocking and leave others as they are.
+  bool shares_terminal_;  ///< Whether standard error goes there too.
+  std::string unsent_;    ///< What a slow terminal has not taken yet.
+  bool showing_ = false;
   Time next_plain_line_;
 };
 

@@ -15,6 +15,7 @@
 
 #include "actors/runtime/real/children.hpp"
 #include "actors/runtime/real/console.hpp"
+#include "actors/runtime/real/meters.hpp"
 #include "actors/runtime/real/tls_link.hpp"
 #include "actors/runtime/real/web_server.hpp"
 #include "troupe/core/error.hpp"
@@ -72,6 +73,8 @@ class AsioEnvironment final : public RealEnvironment {
   Time now() const override { return std::chrono::steady_clock::now(); }
   double unix_time() const override { return to_seconds(std::chrono::system_clock::now().time_since_epoch()); }
   int pid() const override { return getpid(); }
+  std::uint64_t memory() const override { return resident_memory(); }
+  GpuMeter gpu_meter(const std::string& identity) override { return make_gpu_meter(identity); }
 
   std::string host() const override {
     utsname system{};

@@ -3,13 +3,9 @@
 #include <optional>
 
 #include "actors/runtime/environment.hpp"
+#include "actors/runtime/page.hpp"
 
 namespace troupe::actors {
-
-struct Page {
-  std::string content_type;
-  std::string body;
-};
 
 /// A bound port that answers HTTP GET, on a thread of its own.
 class WebServer {

@@ -19,11 +19,13 @@ std::string answer(std::string_view request, const WebServer::Pages& pages) {
   if (method == "GET" || method == "HEAD") {
     const std::string_view target = request.substr(method.size() + 1);
     page = pages(target.substr(0, target.find_first_of(" ?\r")));
-    status = page ? "200 OK" : "404 Not Found";
+    status = !page ? "404 Not Found" : page->healthy ? "200 OK" : "503 Service Unavailable";
   }
   if (!page) page = Page{"text/plain", fmt::format("{}\n", status)};
-  return fmt::format("HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}", status,
-                     page->content_type, page->body.size(), method == "HEAD" ? "" : page->body);
+  return fmt::format(
+      "HTTP/1.1 {}\r\nContent-Type: {}\r\nContent-Length: {}\r\nCache-Control: no-store\r\n"
+      "X-Content-Type-Options: nosniff\r\nConnection: close\r\n\r\n{}",
+      status, page->content_type, page->body.size(), method == "HEAD" ? "" : page->body);
 }
 
 class AsioWebServer final : public WebServer {

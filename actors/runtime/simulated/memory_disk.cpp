@@ -21,6 +21,7 @@ Bytes MemoryDisk::read(const Path& file, std::uint64_t offset, std::uint64_t cou
 }
 
 void MemoryDisk::write(const Path& file, std::uint64_t keep, ByteView bytes) {
+  before_write(file);
   const bool killed = killing();
   const ByteView written = bytes.first(killed || full_ ? bytes.size() / 2 : bytes.size());
   Bytes& contents = files_[file].bytes;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "actors/runtime/disk.hpp"
@@ -30,6 +31,9 @@ class MemoryDisk final : public Disk {
 
   /// Each file goes back to what it held when it was last synced. Names stay as they are.
   void lose_power();
+
+  /// It may throw, or hang.
+  std::function<void(const Path& file)> before_write = [](const Path&) {};
 
  private:
   struct File {

@@ -45,6 +45,8 @@ class Process final : public Environment, private Console {
   double unix_time() const override { return to_seconds(now().time_since_epoch()); }
   std::string host() const override { return machine_; }
   int pid() const override { return pid_; }
+  std::uint64_t memory() const override { return 0; }
+  GpuMeter gpu_meter(const std::string& /*identity*/) override { return {}; }
   std::string secret() override;
   std::unique_ptr<Strand> make_strand(Thread thread) override;
   std::unique_ptr<Listener> listen(const Endpoint& endpoint, const std::string& token) override;
@@ -61,6 +63,8 @@ class Process final : public Environment, private Console {
   void say(std::string_view line) override;
   void warn(std::string_view line) override;
   void progress(std::string_view /*line*/) override {}
+  std::optional<Screen> screen() override { return world_.screen; }
+  void show(std::string_view view) override { world_.view = view; }
 
   void run(std::function<void()> work);
   void end(std::optional<Outcome> outcome);

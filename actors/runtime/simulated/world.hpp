@@ -55,6 +55,10 @@ class World {
   /// All that processes have printed, and how they ended.
   std::vector<Line> transcript;
 
+  /// If set, processes have a terminal of this size, and `view` is what it shows.
+  std::optional<Console::Screen> screen;
+  std::string view;
+
   struct Port {
     Process* process = nullptr;
     std::string token;

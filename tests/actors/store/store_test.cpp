@@ -27,7 +27,7 @@ TEST(TheLog, HasTheDocumentedLines) {
   log.add_step({{3}, {2.5, 1.75, 0.001}, 1798171200.125, {}, 2}, timeline);
   log.add_step({{4}, {std::nan(""), HUGE_VAL, 0.001, true}, 2, {}, 2, {{1, {0}}}}, timeline);
   log.add_evaluation({{4}, {{"accuracy", 0.887}, {"loss", 0.31}}}, 10000, 3.5);
-  log.add_members({4}, 4.5, 1, "a \"quote\"\n\xff");
+  log.add_members({4}, 4.5, 1, "a \"quote\"\n\xff", "lost");
   log.flush();
   EXPECT_EQ(text_in(disk, "log"),
             R"({"event":"step","step":3,"epoch":0,"time":1798171200.125000,"loss":2.5,"lr":0.001,"grad_norm":1.75,)"
@@ -39,7 +39,7 @@ TEST(TheLog, HasTheDocumentedLines) {
             R"({"event":"eval","step":4,"time":3.5,"samples":10000,"loss":0.31,"accuracy":0.887})"
             "\n"
             R"({"event":"members","step":4,"time":4.5,"workers":1,"reason":"a \"quote\"\n)"
-            "\uFFFD\"}\n");
+            "\uFFFD\",\"change\":\"lost\"}\n");
 }
 
 TEST(TheLog, IsTakenUpAfterItsLastWholeLineWhereverItWasCutOff) {
@@ -66,7 +66,7 @@ TEST(TheLog, RewindsOverWrittenAndUnwrittenStepsAndKeepsTheChangesOfMembers) {
     log.add_evaluation({step, {{"loss", 1}}}, 1, 0);
     if (step <= Step{100}) expected.add_step({step}, timeline);
     if (step < Step{100}) expected.add_evaluation({step, {{"loss", 1}}}, 1, 0);
-    if (step == Step{500}) log.add_members(step, 0, 1, "why"), expected.add_members(step, 0, 1, "why");
+    if (step == Step{500}) log.add_members(step, 0, 1, "why", ""), expected.add_members(step, 0, 1, "why", "");
     if (step == Step{800}) log.flush();
   }
   EXPECT_EQ(Log(disk, "log").end_at_opening().evaluation.value().step, Step{800});

@@ -46,10 +46,10 @@ Simulation::Process& Simulation::start_coordinator() {
     if (!opened) return process.root().send(Outcome{.message = "it had finished"}), self;
 
     const Quorum quorum{min_workers, std::max(min_workers, opened->survivors)};
-    auto& coordinator = self->coordinator.emplace(process, std::move(opened->run),
-                                                  cluster::Coordinator::Options{build, quorum, self->listener.get()});
+    auto& coordinator = self->coordinator.emplace(
+        process, std::move(opened->run), cluster::Coordinator::Options{build, quorum, self->listener.get(), "", trace});
     on_terminate_[process.pid()] = [&] { coordinator.address().send(Stop{"stopped by SIGTERM"}); };
-    scrape_ = [&] { return coordinator.scrape(); };
+    page_ = [&](std::string_view path) { return coordinator.page(path).value(); };
     return self;
   });
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/runtime/page.hpp"
 #include "actors/runtime/simulated/transport.hpp"
 #include "actors/store/run_folder.hpp"
 #include "tests/actors/support/toy.hpp"
@@ -28,6 +29,7 @@ class Simulation {
   std::string token = "token";
   int min_workers = 1;
   int threads = 0;
+  std::optional<Range> trace;
   Device device;
   std::map<std::string, std::string> nccl;  ///< Settings.
   actors::Duration micro_batch_time = std::chrono::milliseconds(10);
@@ -56,7 +58,8 @@ class Simulation {
   actors::Status status();
   std::vector<Event> events(std::string_view kind);
   std::vector<std::string> checkpoints() { return disk().list(folder_.checkpoints()); }
-  std::string scrape() const { return scrape_(); }
+  actors::Page page(std::string_view path) const { return page_(path); }
+  std::string scrape() const { return page("/metrics").body; }
   std::string transcript() const;
 
   /// The furthest step that any replica has applied.
@@ -85,7 +88,7 @@ class Simulation {
   std::set<int> worker_pids_;
   std::map<int, std::function<void()>> on_terminate_;
   std::map<std::string, std::pair<std::string, Options>> machines_;  ///< Each one's build and data.
-  std::function<std::string()> scrape_;
+  std::function<actors::Page(std::string_view)> page_;
   actors::simulated::Fabric fabric_;
   actors::simulated::World world_;
 };

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "actors/watch/board.hpp"
+
+namespace troupe::actors {
+
+/// Of the coordinator's process, at the time of a scrape.
+struct ProcessFigures {
+  double time = 0;
+  std::uint64_t memory = 0;
+  std::map<std::string, std::size_t> mail;  ///< The messages that wait for each actor.
+};
+
+/// The Prometheus metrics that docs/monitoring.md lists, in version 0.0.4 of the text format.
+std::string expose(const Board& board, const ProcessFigures& process);
+
+}  // namespace troupe::actors
