@@ -1,7 +1,8 @@
 // Batch normalisation is bound by memory, so each direction makes the two passes that it must, one for the sums and one
-// to apply them, and takes in the ReLU and the residual on the way.
+// to apply them, and takes in the ReLU, and the residual or the pooling, on the way.
 
 #include "backends/cuda/columns.cuh"
+#include "backends/cuda/windows.cuh"
 
 namespace troupe::cuda {
 namespace {
@@ -59,11 +60,13 @@ struct Normalizer {
   float bias[N];
 
   __device__ Normalizer(const Channels& channels, const Tiling& tiling)
-      : first(min(tiling.column<N>(), tiling.columns - N)) {
+      : Normalizer(channels, min(tiling.column<N>(), tiling.columns - N), tiling.columns) {}
+
+  __device__ Normalizer(const Channels& channels, int first, int columns) : first(first) {
 #pragma unroll
     for (int j = 0; j < N; ++j) {
       mean[j] = channels.saved[first + j];
-      scale[j] = channels.saved[tiling.columns + first + j] * channels.weight[first + j];
+      scale[j] = channels.saved[columns + first + j] * channels.weight[first + j];
       bias[j] = channels.bias[first + j];
     }
   }
@@ -93,6 +96,24 @@ __global__ void __launch_bounds__(Tiling::threads, 2)
         store(out, y + i);
         if (Residual && N == 8 && positive != nullptr) positive[i / 8] = bits;
       });
+}
+
+template <class T, int N>
+__global__ void normalize_and_pool(const T* x, T* y, std::uint8_t* places, T* sources, Channels channels, Images in,
+                                   Images out, PoolWindow window) {
+  const Place at(out, N);
+  if (at.column >= out.width) return;
+  auto maxima = find_maxima<N>(x, at, in, window, Normalizer<N>(channels, at.channel, in.channels));
+#pragma unroll
+  for (int j = 0; j < N; ++j) {
+    if (maxima.values[j] <= 0) maxima.places.at[j] = BatchNorm::no_place;
+    if (maxima.values[j] < 0) maxima.values[j] = 0;
+  }
+  const Index offset = out.offset(at.image, at.row, at.column, at.channel);
+  store(maxima.values, y + offset);
+  if (places == nullptr) return;
+  *reinterpret_cast<Pack<std::uint8_t, N>*>(places + offset) = maxima.places;
+  *reinterpret_cast<Pack<T, N>*>(sources + offset) = maxima.sources;
 }
 
 template <class T>
@@ -174,6 +195,44 @@ __global__ void __launch_bounds__(Tiling::threads, 2)
       });
 }
 
+/// Also leaves four rows with each channel's mean, slope, offset and scale, which a thread that has only one pack to
+/// do can load as packs.
+struct FinishPooledGradients {
+  FinishGradients sums;
+  Channels channels;
+  float* terms;
+  int columns;
+  float rows;
+
+  __device__ void operator()(Index c, const Totals<2>& totals) const {
+    sums(c, totals);
+    const float inverse_deviation = sums.inverse_deviation[c];
+    terms[c] = channels.saved[c];
+    terms[columns + c] = totals.sums[0] * inverse_deviation * inverse_deviation / rows;
+    terms[(2 * columns) + c] = totals.sums[1] / rows;
+    terms[(3 * columns) + c] = inverse_deviation * channels.weight[c];
+  }
+};
+
+template <class T, int N>
+__global__ void unpool_and_spread(const T* x, const T* dy, const std::uint8_t* places, T* dx, const float* terms,
+                                  Images in, Images out, PoolWindow window) {
+  const Place at(in, N);
+  if (at.column >= in.width) return;
+  const Index i = in.offset(at.image, at.row, at.column, at.channel);
+  const auto own = load<N>(x + i);
+  float g[N]{};
+  gather_gradients(dy, places, at, out, window, g);
+  const auto term = [&](int row) { return load<N>(terms + (row * in.channels) + at.channel); };
+  const auto mean = term(0);
+  const auto slope = term(1);
+  const auto offset = term(2);
+  const auto scale = term(3);
+#pragma unroll
+  for (int j = 0; j < N; ++j) g[j] = (g[j] - fmaf(own[j] - mean[j], slope[j], offset[j])) * scale[j];
+  store(g, dx + i);
+}
+
 Tiling tile(const View& x, int pack, const Context& context) {
   return {x.size() / x.shape.back(), x.shape.back(), pack, context};
 }
@@ -188,9 +247,15 @@ Kernel forward(const BatchNorm& op, const Operands& operands, Context& context) 
     finish_columns<2>(context, at.scratch, 1, tiling.chunks, tiling.columns,
                       FinishMoments<T>{x, saved, at.output<float>(2), at.output<float>(3), tiling.columns,
                                        static_cast<float>(tiling.rows), op.eps});
+    const Channels channels{saved, at.input<float>(1), at.input<float>(2)};
+    if (op.pool) {
+      const Launch shape(operands.outputs[0].shape, N);
+      return launch(context, normalize_and_pool<T, N>, shape.grid, shape.block, x, at.output<T>(0),
+                    at.output<std::uint8_t>(4), at.output<T>(5), channels, Images(operands.inputs[0].shape),
+                    Images(operands.outputs[0].shape), *op.pool);
+    }
     launch(context, op.residual ? normalize<T, N, true> : normalize<T, N, false>, tiling.grid(), tiling.block(), x,
-           at.input<T>(3), at.output<T>(0), at.output<std::uint8_t>(4), {saved, at.input<float>(1), at.input<float>(2)},
-           tiling, op.relu);
+           at.input<T>(3), at.output<T>(0), at.output<std::uint8_t>(4), channels, tiling, op.relu);
   };
   return {run, tiling.scratch_bytes(2)};
 }
@@ -212,6 +277,29 @@ Kernel backward(const BatchNormGradient& op, const Operands& operands, Context& 
   return {run, tiling.scratch_bytes(2)};
 }
 
+/// The sums run over the maxima alone.
+template <class T, int N>
+Kernel pooled_backward(const BatchNormGradient& op, const Operands& operands, Context& context) {
+  const Tiling tiling = tile(operands.inputs[0], N, context);
+  const View& image = operands.inputs[1];
+  const auto run = [=, &context](const Addresses& at) {
+    auto* const terms = static_cast<float*>(at.scratch);
+    float* const partial_sums = terms + (Index{4} * tiling.columns);
+    const Channels channels{at.input<float>(4), at.input<float>(2), at.input<float>(3)};
+    const FinishGradients sums{channels.saved + tiling.columns, at.output<float>(1), at.output<float>(2)};
+    launch(context, sum_gradients<T, N, false>, tiling.grid(), tiling.block(), at.input<T>(6), {at.input<T>(0)},
+           partial_sums, channels, tiling, true);
+    finish_columns<2>(context, partial_sums, 1, tiling.chunks, tiling.columns,
+                      FinishPooledGradients{sums, channels, terms, tiling.columns,
+                                            static_cast<float>(image.size()) / tiling.columns});
+    const Launch shape(image.shape, N);
+    launch(context, unpool_and_spread<T, N>, shape.grid, shape.block, at.input<T>(1), at.input<T>(0),
+           at.input<std::uint8_t>(5), at.output<T>(0), terms, Images(image.shape), Images(operands.inputs[0].shape),
+           *op.pool);
+  };
+  return {run, (sizeof(float) * 4 * tiling.columns) + tiling.scratch_bytes(2)};
+}
+
 }  // namespace
 
 Kernel batch_norm(const BatchNorm& op, const Operands& operands, Context& context) {
@@ -219,6 +307,7 @@ Kernel batch_norm(const BatchNorm& op, const Operands& operands, Context& contex
 }
 
 Kernel batch_norm_gradient(const BatchNormGradient& op, const Operands& operands, Context& context) {
+  if (op.pool) return TROUPE_FOR_TYPE_AND_PACK(pooled_backward, operands.inputs[0].shape.back());
   return TROUPE_FOR_TYPE_AND_PACK(backward, operands.inputs[0].shape.back());
 }
 

@@ -37,11 +37,12 @@ std::vector<detail::Assignment> tangle(unsigned seed, Device device) {
   return {{pool[0], any()}, {pool[1], pool[1] + gradient}, {pool[2], pool.back()}, {pool[3], any()}};
 }
 
-HostTensor run(detail::Backend& backend, std::span<const detail::Assignment> assignments, detail::PlanOptions options) {
+HostTensor run(detail::Backend& backend, std::span<const detail::Assignment> assignments, detail::PlanOptions options,
+               std::int64_t floats = 128) {
   const PlannedWith planned(options);
   detail::Plan plan(backend, detail::optimize(assignments));
   manual_seed(0);
-  HostTensor values = randn({128}).read();
+  HostTensor values = randn({floats}).read();
   const detail::Memory arena = backend.allocate(plan.arena_bytes());
   const detail::Memory state = backend.allocate(values.bytes().size());
   backend.upload(state.get(), values.bytes());
@@ -59,6 +60,33 @@ TEST_P(Plans, PassesAndReuseOfMemoryChangeNoResult) {
     const auto assignments = tangle(seed, device());
     const HostTensor plain = run(*backend, assignments, {.passes = false, .reuse_memory = false});
     ASSERT_TRUE(close_to(run(*backend, assignments, {.poison = true}), plain, 1e-4)) << "seed " << seed;
+  }
+}
+
+TEST_P(Plans, PoolingGoesIntoBatchNormBothWaysAndChangesNoResult) {
+  const auto backend = detail::make_backend(device(), {.deterministic = true});
+  for (const std::int64_t channels : {3, 8, 40}) {
+    for (const auto [side, window, stride, padding] :
+         {std::array{6, 2, 2, 0}, {7, 2, 2, 0}, {8, 3, 2, 1}, {5, 3, 1, 1}}) {
+      const Tensor x = slot(1, 0, {3, side, side, channels}, device());
+      const Tensor weight = slot(1, x.size(), {channels}, device());  // Half of them negative.
+      const Tensor bias = slot(1, x.size() + channels, {channels}, device());
+      const Tensor normalised = batch_norm(permute(x * 2 + 5, {0, 3, 1, 2}), weight, bias).output;
+      const Tensor y = permute(max_pool2d(relu(normalised), window, {stride, padding}), {0, 2, 3, 1});
+      const std::vector<Tensor> slopes = gradients(sum(square(y - 1)), {x, weight, bias});
+      const std::vector<detail::Assignment> both{{slot(1, x.size() + (2 * channels), y.shape(), device()), y},
+                                                 {x, slopes[0]},
+                                                 {weight, slopes[1]},
+                                                 {bias, slopes[2]}};
+      EXPECT_THAT(kernels_of(detail::optimize(both)),
+                  ::testing::IsSupersetOf({"batch_norm+relu+max_pool", "batch_norm_gradient+relu+max_pool"}));
+      const std::int64_t floats = x.size() + (2 * channels) + y.size();
+      for (const auto assignments : {std::span(both), std::span(both).first(1)}) {
+        const HostTensor plain = run(*backend, assignments, {.passes = false, .reuse_memory = false}, floats);
+        EXPECT_TRUE(close_to(run(*backend, assignments, {.poison = true}, floats), plain, 1e-5))
+            << channels << " channels, side " << side;
+      }
+    }
   }
 }
 

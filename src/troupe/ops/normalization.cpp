@@ -47,9 +47,11 @@ std::string fused_name(std::string name, bool residual, bool relu) {
 
 }  // namespace
 
-std::string BatchNorm::name() const { return fused_name("batch_norm", residual, relu); }
+std::string BatchNorm::name() const { return fused_name("batch_norm", residual, relu) + (pool ? "+max_pool" : ""); }
 
-std::string BatchNormGradient::name() const { return fused_name("batch_norm_gradient", residual, relu); }
+std::string BatchNormGradient::name() const {
+  return fused_name("batch_norm_gradient", residual, relu) + (pool ? "+max_pool" : "");
+}
 
 std::vector<Tensor> BatchNorm::gradient(const Backward& backward) const {
   const auto& inputs = backward.inputs;

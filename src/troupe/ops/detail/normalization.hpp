@@ -1,6 +1,8 @@
 #pragma once
 
-#include "troupe/graph/detail/op.hpp"
+#include <optional>
+
+#include "troupe/ops/detail/pooling.hpp"
 
 namespace troupe::detail {
 
@@ -9,10 +11,16 @@ namespace troupe::detail {
 /// Inputs: x, f32 weight, f32 bias, and the residual if there is one.
 /// Outputs: y; f32 `saved`[2, channels] with the mean and 1 / sqrt(variance + eps); the mean; the unbiased variance;
 /// and, with a residual, room for a bit an element, where a back end may note whether y is positive.
+///
+/// With `pool`, y is max-pooled, and never stored at its full size. The further outputs are then the u8 place of each
+/// maximum, which is `no_place` where the ReLU lets no gradient through, and the x that gave it.
 struct BatchNorm final : Op {
+  static constexpr std::uint8_t no_place = 255;
+
   float eps;
   bool residual = false;
   bool relu = false;
+  std::optional<PoolWindow> pool;  ///< Only with `relu`, and without `residual`.
 
   explicit BatchNorm(float eps) : eps(eps) {}
   std::string name() const override;
@@ -21,14 +29,17 @@ struct BatchNorm final : Op {
 };
 
 /// Inputs: y's gradient, x, weight, bias, `saved`; and, if the forward op had a residual, y, its bits, and
-/// perhaps a second term of y's gradient.
+/// perhaps a second term of y's gradient; or, if it pooled, its two further outputs.
 /// Outputs: the gradients of x, weight and bias; and that of the residual.
 struct BatchNormGradient final : Op {
   bool residual = false;  ///< Only with `relu`.
   bool relu = false;
+  std::optional<PoolWindow> pool;
 
   std::string name() const override;
-  bool may_overwrite(int input, int output) const override { return input == 0 && output == (residual ? 3 : 0); }
+  bool may_overwrite(int input, int output) const override {
+    return input == (pool ? 1 : 0) && output == (residual ? 3 : 0);
+  }
 };
 
 /// The kernels of layer and RMS normalisation hold a row in registers, so they take the widths that models have. Any

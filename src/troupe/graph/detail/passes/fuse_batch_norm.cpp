@@ -1,3 +1,4 @@
+#include "troupe/core/error.hpp"
 #include "troupe/graph/detail/passes/editor.hpp"
 #include "troupe/graph/detail/passes/passes.hpp"
 #include "troupe/ops/detail/normalization.hpp"
@@ -76,6 +77,55 @@ void fuse_backward(Editor& editor, int gradient) {
   editor.merge(positions, std::move(merged));
 }
 
+/// The one instruction that reads all of this value, if it is a T.
+template <class T>
+std::optional<int> sole_reader(const Editor& editor, const Operand& operand) {
+  const std::vector<int>& readers = editor.readers(operand);
+  return readers.size() == 1 && as<T>(editor[readers[0]].op) != nullptr ? std::optional(readers[0]) : std::nullopt;
+}
+
+/// max_pool(relu(batch_norm(x))), both ways or not at all. Only the maxima pass a gradient on, so the backward pass
+/// takes its sums from them, and each direction goes over x twice and over nothing else of that size.
+void fuse_pooling(Editor& editor, int position) {
+  const Instruction pool = editor[position];
+  const auto source = editor.sole_source(pool.inputs[0]);
+  const auto* const norm = source ? as<BatchNorm>(editor[*source].op) : nullptr;
+  if (norm == nullptr || !norm->relu || norm->residual || norm->pool) return;
+  Instruction forward = editor[*source];
+  if (forward.inputs[0].view.shape.back() != pool.inputs[0].view.shape.back()) return;
+
+  std::optional<int> unpool;
+  std::optional<int> gradient;
+  if (pool.outputs.size() > 1 && !editor.readers(pool.outputs[1]).empty()) {
+    unpool = sole_reader<MaxPoolGradient>(editor, pool.outputs[1]);
+    gradient = unpool ? sole_reader<BatchNormGradient>(editor, editor[*unpool].outputs[0]) : std::nullopt;
+    if (!gradient || editor.sole_source(editor[*gradient].inputs[0]) != unpool) return;
+    if (editor.writer(editor[*gradient].inputs[4]) != source || !as<BatchNormGradient>(editor[*gradient].op)->relu)
+      return;
+  }
+
+  auto op = std::make_shared<BatchNorm>(*norm);
+  op->pool = as<MaxPool>(pool.op)->window;
+  forward.op = op;
+  forward.inputs[0] = shaped_like(pool.inputs[0], forward.inputs[0]);
+  forward.outputs[0] = pool.outputs[0];
+  const View& pooled = pool.outputs[0].view;
+  if (gradient)
+    forward.outputs.insert(forward.outputs.end(),
+                           {pool.outputs[1], editor.program().temporary({pooled.dtype, pooled.shape})});
+  if (!editor.merge({*source, position}, forward) || !gradient) return;
+
+  Instruction backward = editor[*gradient];
+  auto backward_op = std::make_shared<BatchNormGradient>(*as<BatchNormGradient>(backward.op));
+  backward_op->pool = op->pool;
+  backward.op = std::move(backward_op);
+  backward.inputs[0] = editor[*unpool].inputs[0];
+  backward.inputs[1] = shaped_like(pool.inputs[0], backward.inputs[1]);
+  backward.inputs.insert(backward.inputs.end(), {forward.outputs[4], forward.outputs[5]});
+  backward.outputs[0] = shaped_like(pool.inputs[0], backward.outputs[0]);
+  ensure(editor.merge({*unpool, *gradient}, std::move(backward)).has_value(), "a gradient can stay where it is");
+}
+
 }  // namespace
 
 void fuse_batch_norm(Program& program) {
@@ -83,6 +133,9 @@ void fuse_batch_norm(Program& program) {
   for (int position = 0; position < editor.size(); ++position) {
     if (editor.is_flat(position, Function::relu)) fuse_forward(editor, position);
     if (as<BatchNormGradient>(editor[position].op) != nullptr) fuse_backward(editor, position);
+  }
+  for (int position = 0; position < editor.size(); ++position) {
+    if (as<MaxPool>(editor[position].op) != nullptr) fuse_pooling(editor, position);
   }
 }
 
