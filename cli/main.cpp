@@ -6,8 +6,9 @@
 
 #include "actors/watch/trace.hpp"
 #include "cli/commands.hpp"
+#include "cli/doctor.hpp"
 #include "cli/using.hpp"
-#include "cluster/launch/launch.hpp"
+#include "cluster/launch/train.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe {
@@ -51,8 +52,8 @@ void add_count(CLI::App& command, const std::string& flag, int& count, const std
   command.add_option(flag, count, help)->check(CLI::Range(1, max_count).description(""))->type_name("N");
 }
 
-void add_overrides(CLI::App& command, std::vector<std::string>& overrides) {
-  command.add_option("--set", overrides, "Overrides a key of the job file")
+CLI::Option* add_overrides(CLI::App& command, std::vector<std::string>& overrides) {
+  return command.add_option("--set", overrides, "Overrides a key of the job file")
       ->allow_extra_args(false)
       ->type_name("SECTION.KEY=VALUE");
 }
@@ -85,25 +86,33 @@ void add_staffing(CLI::App& command, cluster::Staffing& staffing) {
   add_count(command, "--threads", staffing.threads, "Threads of each worker (default: the allowed cores, shared out)");
 }
 
-void add_meeting(CLI::App& command, const std::string& flag, const std::string& help, cluster::Meeting& meeting) {
-  add_endpoint(command, flag, meeting.coordinator, help)->required();
-  command.add_option("--token-file", meeting.token_file, "A file with the secret that all members share")
-      ->required()
+CLI::Option* add_token_file(CLI::App& command, cluster::Meeting& meeting) {
+  return command.add_option("--token-file", meeting.token_file, "A file with the secret that all members share")
       ->type_name("FILE");
 }
 
+void add_meeting(CLI::App& command, const std::string& flag, const std::string& help, cluster::Meeting& meeting) {
+  add_endpoint(command, flag, meeting.coordinator, help)->required();
+  add_token_file(command, meeting)->required();
+}
+
 void add_training_commands(CLI::App& app, Invocation& call) {
-  CLI::App& train = *app.add_subcommand("train", "Train a job on this machine");
+  CLI::App& train = *app.add_subcommand("train", "Train a job on this machine, or under srun on all of Slurm's nodes");
   add_job(train, call.job);
   add_staffing(train, call.staffing);
+  train.add_option("--interface", call.job.interface, "The network for Slurm's nodes, such as ib0 (default: srun's)")
+      ->type_name("NAME");
   train.callback([&] { call.outcome = cluster::train(call.job, call.staffing, call.make_task); });
 
   CLI::App& coordinator = *app.add_subcommand("coordinator", "Lead a job that agents join");
   add_job(coordinator, call.job);
   add_meeting(coordinator, "--listen", "Where agents and workers reach the coordinator", call.meeting);
   add_count(coordinator, "--min-workers", call.min_workers, "With fewer, the job saves and waits (default: 1)");
-  coordinator.callback(
-      [&] { call.outcome = cluster::coordinate(call.job, call.meeting, call.min_workers, call.make_task); });
+  coordinator.callback([&] {
+    const cluster::Hosting hosting{call.meeting.coordinator, cluster::read_token(call.meeting.token_file),
+                                   call.min_workers};
+    call.outcome = cluster::host(call.job, hosting, call.make_task);
+  });
 
   CLI::App& agent = *app.add_subcommand("agent", "Give this machine's devices to a coordinator's job");
   add_meeting(agent, "--join", "The coordinator", call.meeting);
@@ -118,7 +127,8 @@ void add_training_commands(CLI::App& app, Invocation& call) {
     if (call.meeting.coordinator.port == 0) {
       throw InputError("--join needs the port that the coordinator listens on, not 0");
     }
-    call.outcome = cluster::serve_as_agent(call.meeting, call.staffing);
+    call.outcome =
+        cluster::serve_as_agent(call.meeting.coordinator, cluster::read_token(call.meeting.token_file), call.staffing);
   });
 
   app.add_subcommand("worker")->group("")->callback([&] { cluster::serve_as_worker(call.make_task); });
@@ -180,6 +190,19 @@ void add_using_commands(CLI::App& app, Invocation& call) {
   exportation.callback([&] { cli::export_model(call.exportation, call.make_task); });
 }
 
+void add_doctor(CLI::App& app, Invocation& call) {
+  CLI::App& doctor = *app.add_subcommand("doctor", "Check this machine, a job, and the way to a cluster");
+  CLI::Option* const job = doctor.add_option("JOB", call.job.file, "A job file to check")->type_name("");
+  doctor.add_option("--out", call.job.out, "Where its run folder would be (default: here)")
+      ->type_name("DIR")
+      ->needs(job);
+  add_overrides(doctor, call.job.overrides)->needs(job);
+  add_staffing(doctor, call.staffing);
+  CLI::Option* const join = add_endpoint(doctor, "--join", call.meeting.coordinator, "A coordinator to reach");
+  join->needs(add_token_file(doctor, call.meeting)->needs(join));
+  doctor.callback([&] { call.outcome = cli::doctor(call.job, call.staffing, call.meeting, call.make_task); });
+}
+
 void add_other_commands(CLI::App& app, Invocation& call) {
   CLI::App& status = *app.add_subcommand("status", "Show where a run stands");
   status.add_option("DIR", call.run, "The run folder")->required()->type_name("");
@@ -196,6 +219,7 @@ void add_other_commands(CLI::App& app, Invocation& call) {
   init.callback([&] { cli::init(call.kind, call.new_job); });
 
   app.add_subcommand("devices", "List the devices of this machine")->callback(cli::show_devices);
+  add_doctor(app, call);
 }
 
 int report(const Outcome& outcome) {

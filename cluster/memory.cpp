@@ -8,11 +8,6 @@
 namespace troupe::cluster {
 namespace {
 
-std::string amount(std::size_t bytes) {
-  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
-  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes) : fmt::format("{:.1f} GiB", mebibytes / 1024);
-}
-
 /// What the job needs with this micro-batch, with a reserve for what no plan knows: a GPU's context, and the code and
 /// scratch memory of the libraries.
 std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const Room& room) {
@@ -29,6 +24,11 @@ std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job, 
   auto plan = workload.memory(job, actors::buffers_needed(timeline, job.train.exact));
   if (plan && job.train.strategy == Job::Strategy::sharded) plan->optimizer /= workers;
   return plan;
+}
+
+std::string amount(std::size_t bytes) {
+  const double mebibytes = static_cast<double>(bytes) / (1 << 20);
+  return mebibytes < 1024 ? fmt::format("{:.1f} MiB", mebibytes) : fmt::format("{:.1f} GiB", mebibytes / 1024);
 }
 
 std::string describe(const MemoryPlan& plan) {

@@ -7,6 +7,9 @@ namespace troupe::cluster {
 /// The most that one of so many workers would allocate, if the workload can tell.
 std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job, int workers = 1);
 
+/// As in "712.0 MiB".
+std::string amount(std::size_t bytes);
+
 /// As in "12.1 GiB: parameters 712.0 MiB, gradients ...".
 std::string describe(const MemoryPlan& plan);
 

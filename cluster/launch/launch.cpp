@@ -25,23 +25,12 @@ using namespace std::chrono_literals;
 
 namespace {
 
-std::string read_token(const std::filesystem::path& file) {
-  constexpr std::string_view space = " \t\r\n";
-  std::string token = detail::read_file(file, 4096);
-  token.erase(token.find_last_not_of(space) + 1);
-  token.erase(0, token.find_first_not_of(space));
-  if (token.empty()) {
-    throw InputError(fmt::format("{0} holds no token; make one with `openssl rand -hex 32 > {0}`", file.string()));
-  }
-  return token;
-}
-
 /// The first signal asks for a clean end. A later Ctrl-C insists; at once, it is more likely a wrapper's echo.
 void end_on_signal(RealEnvironment& environment, std::function<void(std::string_view signal)> end) {
   environment.on_interrupt([&environment, end = std::move(end), first = std::make_shared<Time>()](int signal) {
     if (*first == Time()) {
       *first = environment.now();
-      end(signal == SIGINT ? "Ctrl-C" : "SIGTERM");
+      end(signal == SIGINT ? "Ctrl-C" : (signal == SIGTERM ? "SIGTERM" : "SIGUSR1"));
     } else if (signal == SIGINT && environment.now() > *first + 1s) {
       std::signal(SIGINT, SIG_DFL);
       std::raise(SIGINT);
@@ -55,14 +44,27 @@ Outcome run_to_the_end(RealEnvironment& environment) {
   return outcome;
 }
 
-struct Hosting {
-  Endpoint listen;
-  std::optional<std::string> token;  ///< Unset for a job that makes its own.
-  int min_workers = 1;
-  std::optional<Staffing> local_workers;
-};
+LoadedJob load_job(const std::string& text, const Brief& brief, const TaskFactory& make_task) {
+  std::vector<std::string> overrides;
+  if (!brief.data_path.empty()) overrides.push_back("data.path=" + brief.data_path);
+  const Config config = Config::parse(text, "job.toml", overrides);
+  return {Job::read(config), make_task(config).workload(config)};
+}
 
-/// Checks what is cheapest first, and starts the local workers before it loads the data, which takes longest.
+}  // namespace
+
+std::string read_token(const std::filesystem::path& file) {
+  constexpr std::string_view space = " \t\r\n";
+  std::string token = detail::read_file(file, 4096);
+  token.erase(token.find_last_not_of(space) + 1);
+  token.erase(0, token.find_first_not_of(space));
+  if (token.empty()) {
+    throw InputError(fmt::format("{0} holds no token; make one with `openssl rand -hex 32 > {0}`", file.string()));
+  }
+  return token;
+}
+
+// Checks what is cheapest first, and starts the local workers before it loads the data, which takes longest.
 Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactory& make_task) {
   const auto environment = RealEnvironment::make();
   std::optional<RunLock> lock;
@@ -80,20 +82,20 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   const auto web = environment->listen_for_http(options.metrics);
   const std::string build = build_name();
 
-  Quorum quorum{hosting.min_workers, hosting.min_workers, hosting.local_workers.has_value()};
+  Quorum quorum{hosting.min_workers, hosting.min_workers, hosting.local_workers && hosting.machines == 1};
   std::optional<Room> room;
   Spawned<Agent> agent(*environment, "agent");
-  if (quorum.local) {
+  if (hosting.local_workers) {
     std::vector<Brief> workers = plan_workers(*hosting.local_workers);
-    quorum.expected = static_cast<int>(workers.size());
-    const Brief& poorest = *std::ranges::min_element(workers, {}, &Brief::memory);
-    room = {Device::parse(poorest.hello.device), poorest.memory};
+    quorum.expected = static_cast<int>(workers.size()) * hosting.machines;
+    room = least_room(workers);
     for (Brief& worker : workers) worker.memory = 0;
     const Address<Outcome> end_job_on_failure([&](const Outcome& outcome) {
       if (outcome.is_error()) coordinator->address().send(outcome);
     });
     agent.start(end_job_on_failure, Agent::Options{build, listener->endpoint(), token, std::move(workers), true});
   }
+  if (hosting.invite) hosting.invite(listener->endpoint(), token);
 
   const Task task = make_task(config);
   std::shared_ptr<const Workload> workload = task.workload(config);
@@ -102,7 +104,7 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, room});
   if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};
   for (const std::string& remark : detail::remarks_on(task, config)) environment->console().say(remark);
-  if (!quorum.local) quorum.expected = std::max(quorum.expected, opened->survivors);
+  if (!hosting.local_workers) quorum.expected = std::max(quorum.expected, opened->survivors);
 
   const std::string metrics_url = fmt::format("http://{}/metrics", to_string(web->endpoint()));
   coordinator.emplace(*environment, std::move(opened->run),
@@ -118,29 +120,18 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   return run_to_the_end(*environment);
 }
 
-LoadedJob load_job(const std::string& text, const Brief& brief, const TaskFactory& make_task) {
-  std::vector<std::string> overrides;
-  if (!brief.data_path.empty()) overrides.push_back("data.path=" + brief.data_path);
-  const Config config = Config::parse(text, "job.toml", overrides);
-  return {Job::read(config), make_task(config).workload(config)};
-}
-
-}  // namespace
-
-Outcome train(const JobOptions& job, const Staffing& staffing, const TaskFactory& make_task) {
-  return host(job, {.local_workers = staffing}, make_task);
-}
-
-Outcome coordinate(const JobOptions& job, const Meeting& meeting, int min_workers, const TaskFactory& make_task) {
-  return host(job, {meeting.coordinator, read_token(meeting.token_file), min_workers}, make_task);
-}
-
-Outcome serve_as_agent(const Meeting& meeting, const Staffing& staffing) {
+Outcome serve_as_agent(const Endpoint& coordinator, const std::string& token, const Staffing& staffing,
+                       const std::function<std::optional<Outcome>()>& ended) {
   const auto environment = RealEnvironment::make();
   Spawned<Agent> agent(*environment, "agent");
   end_on_signal(*environment, [&](std::string_view) { agent.send(Leave{}); });
-  agent.start(environment->root(), Agent::Options{build_name(), meeting.coordinator, read_token(meeting.token_file),
-                                                  plan_workers(staffing)});
+  agent.start(environment->root(), Agent::Options{build_name(), coordinator, token, plan_workers(staffing)});
+  const auto strand = environment->make_strand(Thread::own);
+  const std::function<void()> look = [&] {
+    const auto outcome = ended();
+    outcome ? environment->root().send(*outcome) : strand->post_after(1s, look);
+  };
+  if (ended) strand->post(look);
   return run_to_the_end(*environment);
 }
 

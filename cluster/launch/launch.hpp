@@ -13,6 +13,7 @@ struct JobOptions {
   std::filesystem::path out;
   actors::Endpoint metrics;
   std::optional<Range> trace;  ///< The steps to trace; if empty, the first few.
+  std::string interface;  ///< Of the network that Slurm's nodes are to use, unless empty.
 };
 
 /// How the members of a cluster find and know each other.
@@ -21,13 +22,24 @@ struct Meeting {
   std::filesystem::path token_file;
 };
 
-/// A coordinator and an agent in one process, on loopback.
-actors::Outcome train(const JobOptions& job, const Staffing& staffing, const TaskFactory& make_task);
+/// Throws an InputError if the file holds none.
+std::string read_token(const std::filesystem::path& file);
 
-actors::Outcome coordinate(const JobOptions& job, const Meeting& meeting, int min_workers,
-                           const TaskFactory& make_task);
+struct Hosting {
+  actors::Endpoint listen;
+  std::optional<std::string> token;  ///< Unset for a job that makes its own.
+  int min_workers = 1;
+  std::optional<Staffing> local_workers;
+  int machines = 1;                                                               ///< How many will bring such workers.
+  std::function<void(const actors::Endpoint&, const std::string& token)> invite;  ///< Tells the others where to go.
+};
 
-actors::Outcome serve_as_agent(const Meeting& meeting, const Staffing& staffing);
+/// A coordinator, with an agent beside it if there are local workers.
+actors::Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactory& make_task);
+
+/// `ended` is asked each second whether the job has ended without this agent hearing of it.
+actors::Outcome serve_as_agent(const actors::Endpoint& coordinator, const std::string& token, const Staffing& staffing,
+                               const std::function<std::optional<actors::Outcome>()>& ended = {});
 
 /// Ends the process itself, once an agent has briefed it.
 [[noreturn]] void serve_as_worker(const TaskFactory& make_task);

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "collective/nccl/environment.hpp"
+#include "troupe/core/detail/cgroup.hpp"
 #include "troupe/core/detail/switches.hpp"
 #include "troupe/core/detail/topology.hpp"
 #include "troupe/core/device.hpp"
@@ -48,6 +49,11 @@ void give_nccl_settings(std::span<actors::Brief> briefs) {
 
 }  // namespace
 
+std::size_t allowed_memory(const Device& device) {
+  const std::size_t all = describe(device).memory;
+  return device.kind == Device::Kind::cpu ? std::min(all, detail::cgroup_memory_limit().value_or(all)) : all;
+}
+
 std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
   const std::vector<Device> devices = choose_devices(staffing.devices);
   std::vector<Device> places(staffing.workers > 0 ? staffing.workers : devices.size());
@@ -64,7 +70,7 @@ std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
                       .shares_gpu = device.kind == Device::Kind::cuda && sharers > 1,
                       .advertise = staffing.advertise,
                       .data_path = staffing.data_path,
-                      .memory = describe(device).memory / sharers});
+                      .memory = allowed_memory(device) / sharers});
   }
   if (devices.front().kind == Device::Kind::cpu) {
     give_cpus(briefs, staffing.threads > 0 ? staffing.threads : fair_threads);
@@ -72,6 +78,11 @@ std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
     give_nccl_settings(briefs);
   }
   return briefs;
+}
+
+Room least_room(const std::vector<actors::Brief>& workers) {
+  const actors::Brief& poorest = *std::ranges::min_element(workers, {}, &actors::Brief::memory);
+  return {Device::parse(poorest.hello.device), poorest.memory, static_cast<int>(workers.size())};
 }
 
 }  // namespace troupe::cluster

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/messages.hpp"
+#include "cluster/memory.hpp"
 
 namespace troupe::cluster {
 
@@ -13,8 +14,14 @@ struct Staffing {
   std::string data_path;
 };
 
+/// The device's bytes; of a CPU's, those that this process's cgroup allows.
+std::size_t allowed_memory(const Device& device);
+
 /// One brief for each worker. Throws an InputError if a device is not there, or a setting in the environment cannot
 /// work.
 std::vector<actors::Brief> plan_workers(const Staffing& staffing);
+
+/// That of the worker which has the least memory.
+Room least_room(const std::vector<actors::Brief>& workers);
 
 }  // namespace troupe::cluster

@@ -51,6 +51,20 @@ TEST(Cores, TheLeastQuotaOfNestedCgroupsHolds) {
   EXPECT_EQ(cgroup_cpu_quota(root.path()), 2.5);
 }
 
+TEST(Memory, TheLeastLimitOfNestedCgroupsHoldsInBothVersions) {
+  const ScratchFolder root;
+  root.write("proc/self/cgroup", "5:memory:/job/step\n0::/job/step\n");
+  root.write("proc/self/mountinfo",
+             "2 1 0:2 / /v2 rw - cgroup2 cgroup2 rw\n3 1 0:3 / /v1 rw - cgroup cgroup rw,memory\n");
+  root.write("v2/job/step/memory.max", "max\n");
+  root.write("v1/job/step/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(cgroup_memory_limit(root.path()), std::nullopt);
+  root.write("v2/job/memory.max", "8589934592\n");
+  EXPECT_EQ(cgroup_memory_limit(root.path()), std::size_t{8} << 30);
+  root.write("v1/job/memory.limit_in_bytes", "1073741824\n");
+  EXPECT_EQ(cgroup_memory_limit(root.path()), std::size_t{1} << 30);
+}
+
 TEST(Cores, AContainerThatSeesOnlyItsOwnCgroupFindsItsQuota) {
   const ScratchFolder root;
   root.write("proc/self/cgroup", "0::/\n");

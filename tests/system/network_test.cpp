@@ -1,44 +1,12 @@
-// A job over three hosts, which are network namespaces on a bridge in a fourth, while links between them fail.
+// A job over three hosts, while links between them fail.
 
-#include <fmt/format.h>
-
-#include "tests/system/harness/fixture.hpp"
+#include "tests/system/hosts.hpp"
 
 namespace troupe::test {
 namespace {
 
-class Network : public JobTest {
+class Network : public HostsTest {
  protected:
-  static constexpr int hosts = 3;
-  static constexpr int bridge = hosts;
-
-  void SetUp() override {
-    if (start({"unshare", "--net", "nft", "add", "table", "inet", "probe"}).wait() != 0 ||
-        start({"ip", "-Version"}).wait() != 0) {
-      GTEST_SKIP() << "network namespaces need root, iproute2 and nftables";
-    }
-    // Each namespace is held by a process, so that none outlives the test however that ends.
-    for (int host = 0; host <= bridge; ++host) {
-      holders_.push_back(&start({"unshare", "--net", "sh", "-c", "echo ready && exec sleep 3600"}));
-      holders_.back()->await_output("ready");
-    }
-    shell(bridge, "ip link add switch up type bridge");
-    for (int host = 0; host < hosts; ++host) {
-      shell(bridge, fmt::format("ip link add port{} master switch up type veth peer name eth0 netns {}", host,
-                                holders_[host]->pid()));
-      shell(host, fmt::format("ip link set lo up; ip link set eth0 up; ip address add {}/24 dev eth0", ip(host)));
-    }
-    address_ = ip(0) + ":7000";
-  }
-
-  static std::string ip(int host) { return fmt::format("192.0.2.{}", host + 1); }
-
-  Words inside(int host) const { return {"nsenter", fmt::format("--net=/proc/{}/ns/net", holders_[host]->pid())}; }
-
-  void shell(int host, const std::string& script) {
-    if (start(inside(host) + Words{"sh", "-ec", script}).wait() != 0) throw std::runtime_error("failed: " + script);
-  }
-
   /// The coordinator on the first host, and a worker on each.
   Process& start_cluster() {
     prefix_ = inside(0);
@@ -66,8 +34,6 @@ class Network : public JobTest {
   void heal() {
     for (int host = 0; host < hosts; ++host) shell(host, "nft flush ruleset");
   }
-
-  std::vector<Process*> holders_;
 };
 
 TEST_F(Network, AJobComesThroughAPartitionAndItsHealing) {
@@ -93,6 +59,18 @@ TEST_F(Network, ABrokenLinkBetweenTwoWorkersCostsOneOfThem) {
   heal();
   await_training(job, 3);
   finish_and_expect_undisturbed(job);
+}
+
+TEST_F(Network, TheDoctorNamesAWorkerThatItsMachineCannotReach) {
+  prefix_ = inside(0);
+  Process& job = coordinator();
+  prefix_ = inside(1);
+  agent(1);
+  await_training(job, 1);
+  cut(2, {1});
+  prefix_ = inside(2);
+  expect_exit(troupe({"doctor", "--device", "cpu", "--join", address_, "--token-file", folder_ / "token"}), exit_failed,
+              {"on node1) cannot be reached at " + ip(1), "found 1 problem"});
 }
 
 }  // namespace

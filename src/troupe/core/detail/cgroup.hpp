@@ -9,4 +9,7 @@ namespace troupe::detail {
 /// /proc and the mounts that it names are looked for under `root`.
 std::optional<double> cgroup_cpu_quota(const std::filesystem::path& root = "/");
 
+/// The same for bytes of memory.
+std::optional<std::size_t> cgroup_memory_limit(const std::filesystem::path& root = "/");
+
 }  // namespace troupe::detail

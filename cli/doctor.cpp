@@ -1,0 +1,235 @@
+#include "cli/doctor.hpp"
+
+#include <fmt/format.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+
+#include "cluster/launch/build_name.hpp"
+#include "cluster/launch/inquiry.hpp"
+#include "cluster/launch/network.hpp"
+#include "cluster/launch/run_lock.hpp"
+#include "cluster/open_run.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using actors::Brief;
+using cluster::amount;
+
+class Findings {
+ public:
+  static void fine(std::string_view topic, std::string_view text) { print("ok", topic, text); }
+  static void warning(std::string_view topic, std::string_view text) { print("warning", topic, text); }
+
+  void problem(std::string_view topic, std::string_view text) {
+    print("problem", topic, text);
+    ++problems_;
+  }
+
+  /// An error of the check is a problem: its message says what to do.
+  bool run(std::string_view topic, const std::function<void()>& check) {
+    try {
+      check();
+      return true;
+    } catch (const std::exception& error) {
+      problem(topic, error.what());
+      return false;
+    }
+  }
+
+  int problems() const { return problems_; }
+
+ private:
+  static void print(std::string_view verdict, std::string_view topic, std::string_view text) {
+    fmt::println("{:<8} {:<12} {}", verdict, topic, text);
+    std::fflush(stdout);  // The next check may take a while.
+  }
+
+  int problems_ = 0;
+};
+
+void check_devices(const cluster::Staffing& staffing, Findings& findings) {
+  const std::vector<DeviceInfo> devices = list_devices();
+  for (const DeviceInfo& info : devices) {
+    const bool is_cpu = info.device.kind == Device::Kind::cpu;
+    Findings::fine(to_string(info.device),
+                   fmt::format("{} ({}{}; {})", info.name, is_cpu ? fmt::format("{} cores, ", allowed_cores()) : "",
+                               amount(cluster::allowed_memory(info.device)), info.arithmetic));
+  }
+  std::string driver;
+  std::getline(std::ifstream("/proc/driver/nvidia/version"), driver);
+  if (!driver.empty()) Findings::fine("driver", driver.substr(driver.find(':') + 2));
+  if (devices.size() > 1) return;
+  try {
+    describe(Device::cuda());
+  } catch (const InputError& cause) {
+    if (driver.empty() || staffing.devices == "cpu") return Findings::fine("cuda", cause.what());
+    findings.problem("cuda",
+                     fmt::format("{}. Check CUDA_VISIBLE_DEVICES, and that LD_LIBRARY_PATH leads to CUDA, cuDNN "
+                                 "and NCCL; or give --device cpu",
+                                 cause.what()));
+  }
+}
+
+/// What NCCL takes from the system between two GPUs.
+void check_room_for_nccl() {
+  std::error_code absent;
+  if (const auto shared = fs::space("/dev/shm", absent); absent || shared.available < (512U << 20)) {
+    Findings::warning("/dev/shm", fmt::format("{} is free, which NCCL may outgrow; under Docker, give --shm-size=1g",
+                                              amount(absent ? 0 : shared.available)));
+  }
+  rlimit locked{};
+  getrlimit(RLIMIT_MEMLOCK, &locked);
+  if (fs::exists("/dev/infiniband", absent) && locked.rlim_cur != RLIM_INFINITY) {
+    Findings::warning("memlock",
+                      fmt::format("only {} may be locked, and InfiniBand needs more; run `ulimit -l unlimited`",
+                                  amount(locked.rlim_cur)));
+  }
+}
+
+void check_workers(const std::vector<Brief>& workers) {
+  const Brief& first = workers.front();
+  const int threads = first.threads > 0 ? first.threads : first.fair_threads;
+  const bool on_cpu = Device::parse(first.hello.device).kind == Device::Kind::cpu;
+  const std::string plan = fmt::format("{} on {}, with {} thread{} each", workers.size(), on_cpu ? "the CPU" : "GPUs",
+                                       threads, threads == 1 ? "" : "s");
+  if (on_cpu && std::ssize(workers) * threads > allowed_cores()) {
+    Findings::warning(
+        "workers", fmt::format("{}, crowd the {} allowed cores; lower --workers or --threads", plan, allowed_cores()));
+  } else if (std::ranges::any_of(workers, &Brief::shares_gpu)) {
+    Findings::warning("workers", plan + ", share GPUs, which is slower than one on each; lower --workers");
+  } else {
+    Findings::fine("workers", plan);
+  }
+  if (!on_cpu) check_room_for_nccl();
+}
+
+/// Returns the bytes of the optimizer's state.
+std::size_t check_memory(const Workload& workload, Job job, const cluster::Room& room) {
+  if (job.train.micro_batch) {
+    cluster::expect_room(workload, job, room);
+  } else {
+    job.train.micro_batch = (job.train.batch + room.workers - 1) / room.workers;
+    job.train.micro_batch = cluster::largest_micro_batch(workload, job, room);
+  }
+  const auto plan = cluster::plan_memory(workload, job, room.workers);
+  if (!plan) return 0;
+  Findings::fine("memory", fmt::format("a worker has {}, and with train.micro_batch = {} plans {}", amount(room.bytes),
+                                       *job.train.micro_batch, describe(*plan)));
+  return cluster::plan_memory(workload, job)->optimizer;
+}
+
+void check_disk(const fs::path& out, const Job& job, const Outline& outline, std::size_t optimizer) {
+  std::size_t model = 0;
+  for (const auto& [name, type] : outline.model) model += type.bytes();
+  const int checkpoints = job.checkpoint.keep + (job.checkpoint.best ? 1 : 0) + 1;  // One more is being written.
+  const std::size_t needed = (checkpoints * (model + optimizer)) + model;
+
+  fs::path folder = fs::absolute(out.empty() ? "." : out).lexically_normal();
+  while (!fs::exists(folder)) folder = folder.parent_path();
+  if (!fs::is_directory(folder) || access(folder.c_str(), W_OK | X_OK) != 0) {
+    throw InputError(fmt::format("{} is no folder that you can write to; choose another --out", folder.string()));
+  }
+  const std::size_t free = fs::space(folder).available;
+  const std::string room = fmt::format("{} has {} free, and {} checkpoints with the model take {}", folder.string(),
+                                       amount(free), checkpoints, amount(needed));
+  if (free < needed) throw InputError(room + "; make room, lower checkpoint.keep, or choose another --out");
+  Findings::fine("disk", room);
+  if (!out.empty() && cluster::RunLock::is_held({out})) {
+    Findings::warning("run", fmt::format("a job is running in {0}; `troupe status {0}` shows it", out.string()));
+  }
+}
+
+/// Returns the data's fingerprint, if the data can be read.
+std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const std::vector<Brief>& workers,
+                                       const TaskFactory& make_task, Findings& findings) {
+  Job job;
+  std::unique_ptr<Workload> workload;
+  const bool loaded = findings.run("job", [&] {
+    const Config config = Config::load(options.file, options.overrides);
+    job = Job::read(config);
+    workload = make_task(config).workload(config);
+    config.reject_unknown_keys();
+    cluster::retention_of(config, job, workload->outline());
+  });
+  if (!loaded) return std::nullopt;
+  const Outline& outline = workload->outline();
+  Findings::fine("job", fmt::format("{} is valid", options.file.string()));
+  Findings::fine("data", fmt::format("{} samples to train on and {} to evaluate, with the fingerprint {:016x}",
+                                     outline.train_samples, outline.valid_samples, outline.data_fingerprint));
+  std::size_t optimizer = 0;
+  if (!workers.empty()) {
+    findings.run("memory", [&] { optimizer = check_memory(*workload, job, cluster::least_room(workers)); });
+  }
+  findings.run("disk", [&] { check_disk(options.out, job, outline, optimizer); });
+  return outline.data_fingerprint;
+}
+
+void check_members(const actors::Census& census, Findings& findings) {
+  // NCCL's ports are its own secret, so of a GPU's worker only the host is known. There, a refusal is an answer too.
+  constexpr std::uint16_t closed_port = 9;
+  std::vector<actors::Endpoint> endpoints;
+  for (const auto& [name, address] : census.addresses) {
+    const bool has_port = address.starts_with('[') || std::ranges::count(address, ':') == 1;
+    endpoints.push_back(has_port ? actors::Endpoint::parse(address) : actors::Endpoint{address, closed_port});
+  }
+  const std::vector<std::error_code> faults = cluster::knock(endpoints, std::chrono::seconds(3));
+  int reached = 0;
+  for (std::size_t i = 0; const auto& [name, address] : census.addresses) {
+    if (!faults[i] || (endpoints[i].port == closed_port && faults[i] == std::errc::connection_refused)) {
+      ++reached;
+    } else {
+      findings.problem("members", fmt::format("{} cannot be reached at {}: {}. Allow all TCP ports among the machines, "
+                                              "or give its agent --advertise",
+                                              name, address, faults[i].message()));
+    }
+    ++i;
+  }
+  if (reached > 0) Findings::fine("members", fmt::format("{} of {} workers can be reached", reached, endpoints.size()));
+  if (endpoints.empty()) Findings::fine("members", "no worker has joined yet");
+}
+
+void check_cluster(const cluster::Meeting& meeting, std::optional<std::uint64_t> data, Findings& findings) {
+  const std::string where = to_string(meeting.coordinator);
+  actors::Census census;
+  try {
+    census = cluster::inquire(meeting.coordinator, cluster::read_token(meeting.token_file));
+  } catch (const InputError& refusal) {
+    return findings.problem("coordinator", refusal.what());
+  } catch (const Error& cause) {
+    return findings.problem("coordinator",
+                            fmt::format("{} cannot be reached: {}. Check that it runs, that its --listen "
+                                        "is not on loopback, and that no firewall closes the port",
+                                        where, cause.what()));
+  }
+  Findings::fine("coordinator", fmt::format("{} answers, and has the same token and build", where));
+  if (data && *data != census.data) {
+    findings.problem(
+        "data", fmt::format("the coordinator's has the fingerprint {:016x}; copy its data and job here", census.data));
+  }
+  check_members(census, findings);
+}
+
+}  // namespace
+
+actors::Outcome doctor(const cluster::JobOptions& job, const cluster::Staffing& staffing,
+                       const cluster::Meeting& meeting, const TaskFactory& make_task) {
+  Findings findings;
+  Findings::fine("troupe", fmt::format("{}, build {}", TROUPE_VERSION, cluster::build_name()));
+  check_devices(staffing, findings);
+  std::vector<Brief> workers;
+  if (findings.run("workers", [&] { workers = cluster::plan_workers(staffing); })) check_workers(workers);
+  const auto data = job.file.empty() ? std::nullopt : check_job(job, workers, make_task, findings);
+  if (meeting.coordinator != actors::Endpoint()) check_cluster(meeting, data, findings);
+
+  const int problems = findings.problems();
+  if (problems == 0) return {};
+  return {actors::Outcome::Code::failed, fmt::format("found {} problem{}", problems, problems == 1 ? "" : "s")};
+}
+
+}  // namespace troupe::cli

@@ -1,0 +1,39 @@
+#include "cluster/launch/inquiry.hpp"
+
+#include "actors/runtime/real/environment.hpp"
+#include "actors/uplink.hpp"
+#include "cluster/launch/build_name.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::cluster {
+
+using namespace actors;
+
+Census inquire(const Endpoint& coordinator, const std::string& token) {
+  const auto environment = RealEnvironment::make();
+  const Address<Outcome> end = environment->root();
+  std::optional<Census> census;
+  Spawned<Uplink> uplink(*environment, "uplink");
+  const auto deliver = [&](Message message) {
+    handle(std::move(message), Match{[&](const Welcome&) { uplink.send(Message(Inquire{})); },
+                                     [&](const Census& answer) {
+                                       census = answer;
+                                       end.send(Outcome());
+                                     }});
+  };
+  const Address<LinkOpened, Disconnected> watcher(
+      Match{[](const LinkOpened&) {},
+            [&](const Disconnected& lost) { end.send(Outcome{Outcome::Code::failed, lost.cause}); }});
+  uplink.start(end, Uplink::Options{.coordinator = coordinator,
+                                    .token = token,
+                                    .hello = AgentHello{build_name(), environment->host(), environment->secret()},
+                                    .watcher = watcher,
+                                    .deliver = deliver});
+  const Outcome outcome = environment->run();
+  environment->join();
+  if (census) return *census;
+  if (outcome.code == Outcome::Code::bad_input) throw InputError(outcome.message);
+  throw Error(outcome.message);
+}
+
+}  // namespace troupe::cluster

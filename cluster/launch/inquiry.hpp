@@ -1,0 +1,11 @@
+#pragma once
+
+#include "actors/messages.hpp"
+
+namespace troupe::cluster {
+
+/// Meets a coordinator as an agent without workers would, once. Throws an InputError if it refuses this machine, and
+/// an Error if it does not answer.
+actors::Census inquire(const actors::Endpoint& coordinator, const std::string& token);
+
+}  // namespace troupe::cluster
