@@ -17,6 +17,7 @@ import growth
 import images
 import kernels
 import machine
+import quantization
 import recovery
 import scaling
 import steps
@@ -87,6 +88,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "collectives": run_collectives,
     "images": run_images,
     "growth": tabled(lambda args, scratch: growth.measure(args.troupe, args.rounds, scratch)),
+    "quantized-cnn": tabled(lambda args, scratch: quantization.cnn(args.troupe, args.device, args.rounds, scratch)),
+    "quantized-gpt2": tabled(lambda args, scratch: quantization.gpt2(args.troupe, args.device, args.rounds, scratch)),
     "strategies": tabled(lambda args, scratch: scaling.strategies(args.troupe, max(args.workers or [4]), scratch)),
     "scaling": tabled(run_scaling),
     "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),

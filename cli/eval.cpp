@@ -15,7 +15,7 @@ struct Subject {
   Job job;
   std::unique_ptr<Workload> workload;
   Step step;
-  std::optional<ReplicaState> state;  ///< Unset for the state that the job starts from.
+  std::optional<ReplicaState> state;  ///< Unset where the workload starts from the right one.
 };
 
 /// A workload wants samples to train on, so the data stands in for them as well.
@@ -26,16 +26,31 @@ std::unique_ptr<Workload> workload_on(const std::filesystem::path& data, detail:
   return task.workload(config);
 }
 
+/// A quantized model gets its values before it is traced, and a replica gets those of any other afterwards.
+detail::TracedTask with_weights(const TrainedRun& run, detail::TracedTask task) {
+  if (run.is_quantized()) run.load_into(task.model);
+  return task;
+}
+
+std::unique_ptr<Workload> own_workload(const TrainedRun& run) {
+  const Task task = run.task();
+  const detail::TracedTask* const traced = detail::TracedTask::of(task);
+  if (traced == nullptr && run.is_quantized())
+    throw InputError("a quantized model needs a task that is made of Troupe's own modules");
+  return traced != nullptr ? with_weights(run, *traced).workload(run.config()) : task.workload(run.config());
+}
+
 Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
   const TrainedRun run(options.run, make_task);
   if (!options.overrides.empty()) throw InputError("--set is for a job file; a run's model is evaluated as it is");
-  Subject subject{.job = Job::read(run.config()), .step = run.step(), .state = ReplicaState{run.weights()}};
+  Subject subject{.job = Job::read(run.config()), .step = run.step()};
+  if (!run.is_quantized()) subject.state = ReplicaState{run.weights()};
   if (!options.data.empty()) {
-    subject.workload = workload_on(options.data, run.parts(), run.config());
+    subject.workload = workload_on(options.data, with_weights(run, run.parts()), run.config());
     return subject;
   }
   try {
-    subject.workload = run.task().workload(run.config());
+    subject.workload = own_workload(run);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}; to score the run without its job's files, name data with --data", error.what()));
   }

@@ -9,8 +9,6 @@
 namespace troupe::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// PyTorch's BatchNorm counts its batches, and a strict load wants that count.
 safetensors::Counters batch_counts(const NamedTensors& state, Step step) {
   constexpr std::string_view statistic = "running_mean";
@@ -20,14 +18,6 @@ safetensors::Counters batch_counts(const NamedTensors& state, Step step) {
     counters[name.substr(0, name.size() - statistic.size()) + "num_batches_tracked"] = step.number;
   }
   return counters;
-}
-
-void make_empty_folder(const fs::path& folder) {
-  std::error_code fault;
-  fs::create_directories(folder, fault);
-  if (!fault && fs::is_empty(folder, fault)) return;
-  throw InputError(fmt::format("cannot export to {}: {}", folder.string(),
-                               fault ? fault.message() : "it is not empty; give --to a new folder"));
 }
 
 }  // namespace
@@ -46,7 +36,8 @@ void export_model(const ExportOptions& options, const TaskFactory& make_task) {
     detail::replace_file(options.to / name, std::array{std::as_bytes(std::span(text))});
   }
   safetensors::save(state, options.to / "model.safetensors", batch_counts(state, run.step()));
-  fmt::println(stderr, "wrote the model of step {} to {}", run.step().number, options.to.string());
+  fmt::println(stderr, "wrote the model of step {} to {}{}", run.step().number, options.to.string(),
+               run.is_quantized() ? ", dequantized to f32" : "");
 }
 
 }  // namespace troupe::cli

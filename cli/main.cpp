@@ -34,6 +34,7 @@ struct Invocation {
   cli::PredictOptions prediction;
   cli::GenerateOptions generation;
   cli::ExportOptions exportation;
+  cli::QuantizeOptions quantization;
   Outcome outcome;
 };
 
@@ -160,6 +161,22 @@ void add_generate(CLI::App& app, Invocation& call) {
   command.callback([&] { cli::generate(call.generation, call.make_task); });
 }
 
+void add_quantize(CLI::App& app, Invocation& call) {
+  cli::QuantizeOptions& options = call.quantization;
+  CLI::App& command =
+      *app.add_subcommand("quantize", "Write a smaller copy of a run's model, for eval, predict and generate");
+  add_run(command, options.run);
+  command.add_option("--to", options.to, "A new or empty folder")->required()->type_name("DIR2");
+  command.add_option("--scheme", options.scheme, "int8, int4, int2, fp8-e4m3 or fp8-e5m2 (default: int8)")
+      ->type_name("SCHEME");
+  command
+      .add_option("--block", options.block,
+                  "Weights that share a scale; 0 for a whole channel (default: 0 for 8 bits, else 32)")
+      ->type_name("N");
+  command.add_option("--keep", options.keep, "Parameters that stay f32")->allow_extra_args(false)->type_name("PATTERN");
+  command.callback([&] { cli::quantize_model(call.quantization, call.make_task); });
+}
+
 void add_using_commands(CLI::App& app, Invocation& call) {
   CLI::App& eval = *app.add_subcommand("eval", "Score a run's model, or the one that a job starts from");
   add_run(eval, call.evaluation.run, "The run folder, or a job file");
@@ -183,6 +200,7 @@ void add_using_commands(CLI::App& app, Invocation& call) {
   predict.callback([&] { cli::predict(call.prediction, call.make_task); });
 
   add_generate(app, call);
+  add_quantize(app, call);
 
   CLI::App& exportation = *app.add_subcommand("export", "Write a run's model as a folder that PyTorch loads");
   add_run(exportation, call.exportation.run);

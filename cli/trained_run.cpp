@@ -5,12 +5,15 @@
 #include "actors/parcel.hpp"
 #include "cluster/open_run.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/text_keys.hpp"
 #include "troupe/metrics/detail/metric.hpp"
 #include "troupe/models/detail/job_data.hpp"
+#include "troupe/nn/detail/variable.hpp"
 #include "troupe/nn/fine_tuning.hpp"
-#include "troupe/store/safetensors.hpp"
+#include "troupe/nn/quantization.hpp"
+#include "troupe/store/quantized_files.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -20,9 +23,22 @@ using actors::real_disk;
 using actors::RunFolder;
 using actors::Status;
 
+constexpr int quantized_format = 1;
+
+/// It stands where a run has run.json, so no job takes the folder for one to go on with.
+std::filesystem::path quantized_record(const RunFolder& folder) { return folder.root / "quantized.json"; }
+
+bool is_run(const RunFolder& folder) { return real_disk().size(folder.record()).has_value(); }
+
+void write_text(const std::filesystem::path& file, std::string_view text) {
+  detail::replace_file(file, std::array{std::as_bytes(std::span(text))});
+}
+
 /// The saved job has all that `model.from` has said of the model, and the weights are the run's own.
 Config job_of_trained(const RunFolder& folder) {
-  if (!real_disk().size(folder.record())) throw InputError(fmt::format("{} is not a run folder", folder.root.string()));
+  if (!is_run(folder) && !real_disk().size(quantized_record(folder))) {
+    throw InputError(fmt::format("{} is not a run folder", folder.root.string()));
+  }
   Config config = Config::load(folder.job());
   const bool is_prepared = real_disk().size(folder.preparation()).has_value();
   config.set(detail::trained_key, is_prepared ? absolute(folder.preparation()).string() : "");
@@ -36,6 +52,11 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
   if (real_disk().size(folder_.preparation())) {
     preparation_ = detail::read_file(folder_.preparation(), detail::largest_preparation);
   }
+  if (!is_run(folder_)) {
+    if (choice.best) throw InputError("a quantized model has no checkpoints; give --best to `troupe quantize`");
+    load_quantized();
+    return;
+  }
   // A run that has been extended still has the model of its earlier end, which its checkpoints have overtaken.
   const Step newest = Checkpoints(real_disk(), folder_, {}).inventory().newest;
   const Status status = Status::read(real_disk(), folder_).value_or(Status());
@@ -43,7 +64,7 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
     load_checkpoint(best_step());
   } else if (real_disk().size(folder_.model()) && (status.state == Status::State::finished || newest == Step())) {
     step_ = status.step;
-    weights_ = safetensors::load(folder_.model());
+    weights_.plain = safetensors::load(folder_.model());
   } else {
     load_checkpoint(newest);
   }
@@ -63,12 +84,34 @@ void TrainedRun::load_checkpoint(Step step) {
   if (step == Step()) throw InputError(fmt::format("{} has no such checkpoint yet", folder_.root.string()));
   try {
     const actors::Bytes parcel = Checkpoints(real_disk(), folder_, {}).read(step);
-    weights_ = safetensors::decode(actors::files_of(parcel).model, "the model");
+    weights_.plain = safetensors::decode(actors::files_of(parcel).model, "the model");
     step_ = step;
   } catch (const std::exception& error) {
     throw InputError(fmt::format("cannot use the checkpoint of step {} in {}: {}", step.number, folder_.root.string(),
                                  error.what()));
   }
+}
+
+void TrainedRun::load_quantized() {
+  const detail::Json record = detail::read_json(quantized_record(folder_), 4096);
+  const detail::Json& step = detail::member(record, "step");
+  if (detail::member(record, "format") != quantized_format || !step.is_number_unsigned()) {
+    throw InputError(fmt::format("{} is damaged, or not of format {}, which this version of Troupe reads",
+                                 quantized_record(folder_).string(), quantized_format));
+  }
+  step_ = {step.get<std::int64_t>()};
+  weights_ = safetensors::load_quantized(folder_.model());
+  if (!is_quantized()) throw InputError(fmt::format("{} holds no quantized tensor", folder_.model().string()));
+}
+
+void TrainedRun::write_quantized(const QuantizedState& weights, const std::filesystem::path& to) const {
+  const RunFolder folder{to};
+  write_text(folder.job(), actors::text_of(real_disk().read_all(folder_.job())));
+  if (!preparation_.empty()) write_text(folder.preparation(), preparation_);
+  safetensors::save_quantized(weights, folder.model());
+  // Last, so that a folder which has it is whole.
+  write_text(quantized_record(folder),
+             detail::Json{{"format", quantized_format}, {"step", step_.number}}.dump() + "\n");
 }
 
 Task TrainedRun::task_of(const Config& config) const {
@@ -93,13 +136,26 @@ detail::TracedTask TrainedRun::parts() const {
 }
 
 void TrainedRun::load_into(const nn::Module& model) const {
-  model.load_state(weights_);
+  if (is_quantized()) {
+    detail::drop_adapters(model);  // They were merged before it was quantized.
+    nn::load_quantized(model, weights_);
+    return;
+  }
+  model.load_state(weights_.plain);
   nn::merge_lora(model);
 }
 
 data::Tokenizer TrainedRun::tokenizer() const {
   const bool has_one = !preparation_.empty() && config_.find<std::string>("data.kind") == "text";
   return has_one ? detail::tokenizer_of(preparation_, folder_.preparation().string()) : data::Tokenizer();
+}
+
+void make_empty_folder(const std::filesystem::path& folder) {
+  std::error_code fault;
+  std::filesystem::create_directories(folder, fault);
+  if (!fault && std::filesystem::is_empty(folder, fault)) return;
+  throw InputError(fmt::format("cannot write to {}: {}", folder.string(),
+                               fault ? fault.message() : "it is not empty; give --to a new folder"));
 }
 
 }  // namespace troupe::cli

@@ -2,19 +2,23 @@
 
 #include "actors/store/run_folder.hpp"
 #include "cli/using.hpp"
+#include "troupe/core/quantized.hpp"
 #include "troupe/data/tokenizer.hpp"
 #include "troupe/train/detail/traced_task.hpp"
 
 namespace troupe::cli {
 
-/// A run folder, for the commands that use its model.
+/// A run folder, or one that `troupe quantize` has made of it, for the commands that use its model.
 class TrainedRun {
  public:
   TrainedRun(const RunChoice& choice, const TaskFactory& make_task);
 
   const Config& config() const { return config_; }
   Step step() const { return step_; }
-  const NamedTensors& weights() const { return weights_; }
+  bool is_quantized() const { return !weights_.quantized.empty(); }
+
+  /// Of a model that is not quantized.
+  const NamedTensors& weights() const { return weights_.plain; }
 
   /// The run's task as it was trained, which needs its data and any model that it started from.
   Task task() const;
@@ -31,17 +35,24 @@ class TrainedRun {
   /// That of a run on running text, or else bytes.
   data::Tokenizer tokenizer() const;
 
+  /// Fills an empty folder with this run's job and preparation, and these weights in place of its own.
+  void write_quantized(const QuantizedState& weights, const std::filesystem::path& to) const;
+
  private:
   Task task_of(const Config& config) const;
   Step best_step() const;
   void load_checkpoint(Step step);
+  void load_quantized();
 
   actors::RunFolder folder_;
   TaskFactory make_task_;
   Config config_;
   std::string preparation_;
   Step step_;
-  NamedTensors weights_;
+  QuantizedState weights_;
 };
+
+/// Makes the folder that a command's --to names. Throws an InputError if it has anything in it.
+void make_empty_folder(const std::filesystem::path& folder);
 
 }  // namespace troupe::cli

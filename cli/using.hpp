@@ -3,6 +3,7 @@
 // The commands that use a trained model. They print their answers, and throw an InputError if they have none.
 
 #include <filesystem>
+#include <optional>
 
 #include "cluster/launch/staffing.hpp"
 #include "troupe/models/language_model.hpp"
@@ -49,5 +50,15 @@ struct ExportOptions {
 };
 
 void export_model(const ExportOptions& options, const TaskFactory& make_task);
+
+struct QuantizeOptions {
+  RunChoice run;
+  std::string scheme = "int8";
+  std::optional<std::int64_t> block;
+  std::vector<std::string> keep;
+  std::filesystem::path to;
+};
+
+void quantize_model(const QuantizeOptions& options, const TaskFactory& make_task);
 
 }  // namespace troupe::cli

@@ -1,3 +1,4 @@
+#include <array>
 #include <cstring>
 
 #include "backends/cpu/onednn.hpp"
@@ -8,13 +9,65 @@ namespace {
 using Place = Primitives::Place;
 
 /// With the strides that mean nothing, those of dimensions of size 1, set as oneDNN expects them.
-dnnl::memory::desc describe_matrix(View view) {
+View tidied(View view) {
   const auto [row_major, leading] = *MatrixLayout::of(view);
   const int last = view.rank() - 1;
   view.strides[last - 1] = row_major ? leading : 1;
   view.strides[last] = row_major ? 1 : leading;
   if (last == 2 && view.shape[0] == 1) view.strides[0] = leading * view.shape[row_major ? 1 : 2];
-  return describe_view(view);
+  return view;
+}
+
+dnnl::memory::desc describe_matrix(const View& view) { return describe_view(tidied(view)); }
+
+/// Without VNNI, x86 adds each two products of an unsigned and a signed byte in 16 bits, which saturate unless the
+/// unsigned bytes are at most 128. oneDNN's signed product goes the same way, with 128 added to each byte.
+bool byte_products_saturate() {
+  const auto isa = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  const auto has = [&](unsigned wanted) { return (isa & wanted) == wanted; };
+  return !has(dnnl_cpu_isa_avx2_vnni) && !has(dnnl_cpu_isa_avx512_core_vnni);
+}
+
+/// Of the rows of a, which are signed or unsigned bytes, with the signed ones of b.
+Kernel byte_product(const View& a, dnnl::memory::data_type type, const View& b, const Context& context) {
+  Primitives primitives(context);
+  const View columns = tidied(b.permuted(std::array{1, 0}));
+  const Place left{Place::In::inputs, 0, {a.shape, type, tidied(a).strides}};
+  const Place right{Place::In::inputs, 1, {columns.shape, dnnl::memory::data_type::s8, columns.strides}};
+  const Place result{
+      Place::In::outputs, 0, {{a.shape[0], b.shape[0]}, dnnl::memory::data_type::s32, dnnl::memory::format_tag::ab}};
+  primitives.append(dnnl::matmul::primitive_desc(engine(), left.layout, right.layout, result.layout, planned_scratch()),
+                    {{DNNL_ARG_SRC, left}, {DNNL_ARG_WEIGHTS, right}, {DNNL_ARG_DST, result}});
+  return std::move(primitives).finish();
+}
+
+/// The product with the positive part of a, less that with its negative part.
+Kernel product_by_sign(const View& a, const View& b, const Context& context) {
+  const std::int64_t rows = a.shape[0];
+  const std::int64_t width = a.shape[1];
+  const std::int64_t results = rows * b.shape[0];
+  const Kernel product =
+      byte_product(View::dense({DType::u8, {2 * rows, width}}), dnnl::memory::data_type::u8, b, context);
+  const std::size_t sums_at = divide_up(product.scratch, 256) * 256;
+  const std::size_t parts_at = sums_at + (2 * results * sizeof(std::int32_t));
+  const auto run = [=, &context](const Addresses& at) {
+    auto* const parts = static_cast<std::uint8_t*>(at.scratch) + parts_at;
+    auto* const sums = static_cast<std::int32_t*>(at.scratch) + (sums_at / sizeof(std::int32_t));
+    context.parallel(rows, width, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t row = begin; row < end; ++row) {
+        for (std::int64_t i = 0; i < width; ++i) {
+          const std::int8_t code = at.input<std::int8_t>(0)[(row * a.strides[0]) + (i * a.strides[1])];
+          parts[(row * width) + i] = code > 0 ? code : 0;
+          parts[((rows + row) * width) + i] = code < 0 ? -code : 0;
+        }
+      }
+    });
+    product.run({std::array<void*, 2>{parts, at.inputs[1]}, std::array<void*, 1>{sums}, at.scratch});
+    context.parallel(results, 1, [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) at.output<std::int32_t>(0)[i] = sums[i] - sums[results + i];
+    });
+  };
+  return {run, parts_at + (2 * a.size())};
 }
 
 }  // namespace
@@ -53,6 +106,14 @@ Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
     product(at);
   };
   return kernel;
+}
+
+Kernel int8_matmul(const Int8Matmul& op, const Operands& operands, Context& context) {
+  const View& a = operands.inputs[0];
+  const View& b = operands.inputs[1];
+  if (op.non_negative) return byte_product(a, dnnl::memory::data_type::u8, b, context);
+  return byte_products_saturate() ? product_by_sign(a, b, context)
+                                  : byte_product(a, dnnl::memory::data_type::s8, b, context);
 }
 
 }  // namespace troupe::cpu

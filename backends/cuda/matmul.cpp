@@ -2,6 +2,7 @@
 
 #include "backends/cuda/matmul.hpp"
 
+#include <array>
 #include <numeric>
 
 namespace troupe::cuda {
@@ -16,6 +17,12 @@ void set(cublasStatus_t (*setter)(Object*, Attribute, const void*, std::size_t),
                sizeof value));  // NOLINT(bugprone-sizeof-expression): pointers too.
 }
 
+cudaDataType_t type_of(DType dtype) {
+  // By DType: boolean, u8, i32, bf16, f32. The bytes of a product are signed.
+  constexpr cudaDataType_t types[] = {CUDA_R_8I, CUDA_R_8I, CUDA_R_32I, CUDA_R_16BF, CUDA_R_32F};
+  return types[static_cast<std::size_t>(dtype)];
+}
+
 struct Matrix {
   Owned<cublasLtMatrixLayout_t> layout;
   cublasOperation_t operation;
@@ -25,9 +32,8 @@ struct Matrix {
     const auto [row_major, leading] = *MatrixLayout::of(view);
     const std::int64_t rows = view.shape[view.rank() - 2];
     const std::int64_t columns = view.shape.back();
-    layout = own(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy,
-                 view.dtype == DType::f32 ? CUDA_R_32F : CUDA_R_16BF, row_major ? columns : rows,
-                 row_major ? rows : columns, leading);
+    layout = own(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, type_of(view.dtype),
+                 row_major ? columns : rows, row_major ? rows : columns, leading);
     operation = row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
     alignment = alignment_of(view);
     if (view.rank() == 3 && view.shape[0] > 1) {
@@ -43,6 +49,7 @@ class Product {
  public:
   Product(const Matmul& op, const Operands& operands, Context& context)
       : op_(op),
+        integers_(operands.outputs[0].dtype == DType::i32),
         stream_(context.stream()),
         handle_(context.remembered<cublasLtContext>("cuBLASLt", [] { return own(cublasLtCreate, cublasLtDestroy); })),
         a_(operands.inputs[0]),
@@ -81,10 +88,13 @@ class Product {
     if (op_.bias) set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, at.inputs[2]);
     const float alpha = 1;
     const float beta = op_.addend ? 1 : 0;
-    check(cublasLtMatmul(handle_.get(), description_.get(), &alpha, at.inputs[1], b_.layout.get(), at.inputs[0],
-                         a_.layout.get(), &beta, op_.addend ? at.inputs.back() : at.outputs[0], result_.layout.get(),
-                         at.outputs[0], result_.layout.get(), &algorithm.algo, at.scratch, algorithm.workspaceSize,
-                         stream_));
+    const std::int32_t one = 1;
+    const std::int32_t zero = 0;
+    check(cublasLtMatmul(handle_.get(), description_.get(), integers_ ? static_cast<const void*>(&one) : &alpha,
+                         at.inputs[1], b_.layout.get(), at.inputs[0], a_.layout.get(),
+                         integers_ ? static_cast<const void*>(&zero) : &beta,
+                         op_.addend ? at.inputs.back() : at.outputs[0], result_.layout.get(), at.outputs[0],
+                         result_.layout.get(), &algorithm.algo, at.scratch, algorithm.workspaceSize, stream_));
   }
 
  private:
@@ -94,6 +104,7 @@ class Product {
   }
 
   Matmul op_;
+  bool integers_;
   cudaStream_t stream_;
   Owned<cublasLtHandle_t> handle_;
   Matrix a_;
@@ -101,7 +112,8 @@ class Product {
   Matrix result_;
   // f32 means f32: no rounding to TF32.
   Owned<cublasLtMatmulDesc_t> description_ =
-      own(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+      own(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, integers_ ? CUBLAS_COMPUTE_32I : CUBLAS_COMPUTE_32F,
+          integers_ ? CUDA_R_32I : CUDA_R_32F);
   Owned<cublasLtMatmulPreference_t> preference_ = own(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
 };
 
@@ -119,6 +131,14 @@ Candidates algorithms_for(const Matmul& op, const Operands& operands, Context& c
 
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
   return fastest(op, operands, "", context, [&] { return algorithms_for(op, operands, context); });
+}
+
+// With b's rows as columns, this is the one layout in which cuBLASLt has integer kernels: the first factor transposed.
+Kernel int8_matmul(const Int8Matmul& op, const Operands& operands, Context& context) {
+  ensure(op.tiled, "an int8 product on a GPU is tiled");
+  Operands factors = operands;
+  factors.inputs[1] = factors.inputs[1].permuted(std::array{1, 0});
+  return fastest(op, operands, "", context, [&] { return algorithms_for(Matmul(), factors, context); });
 }
 
 }  // namespace troupe::cuda

@@ -15,7 +15,7 @@
 #include "troupe/data/detail/image_transform.hpp"
 #include "troupe/data/idx.hpp"
 #include "troupe/data/tokenizer.hpp"
-#include "troupe/store/safetensors.hpp"
+#include "troupe/store/quantized_files.hpp"
 #include "troupe/store/weights.hpp"
 
 namespace troupe::fuzz {
@@ -83,6 +83,25 @@ Seeds safetensors_seeds() {
   const HostTensor matrix(std::vector<float>{1, 2, 3, 4}, {2, 2});
   return {text_of(safetensors::encode({{"a", matrix}, {"b", HostTensor(7)}, {"none", HostTensor()}})),
           static_cast<char>(header.size()) + std::string(7, 0) + header + "0123456789ab"};
+}
+
+void read_quantized(std::string_view input) {
+  const QuantizedState state = safetensors::decode_quantized(bytes_of(input), "input");
+  try {
+    ensure(safetensors::decode_quantized(safetensors::encode_quantized(state), "copy") == state,
+           "quantized tensors are read as they were written");
+  } catch (const InputError& error) {
+    throw Error("quantized tensors that were read cannot be written: "s + error.what());
+  }
+}
+
+Seeds quantized_seeds() {
+  const std::vector<std::uint8_t> codes{1, 2, 3, 255};
+  const HostTensor scales(std::vector<float>{0.5, 2}, {2, 1});
+  return {
+      text_of(safetensors::encode_quantized({{{"bias", HostTensor(1.F)}},
+                                             {{"a", {CodeType::int4, {2, 4}, HostTensor(codes, {4}), scales}},
+                                              {"b", {CodeType::e4m3, {2, 2}, HostTensor(codes, {2, 2}), scales}}}}))};
 }
 
 void read_shard_index(std::string_view input) {
@@ -248,6 +267,7 @@ Seeds image_seeds() {
 
 std::span<const Target> file_targets() {
   static constexpr Target table[] = {{"safetensors", read_safetensors, safetensors_seeds},
+                                     {"quantized", read_quantized, quantized_seeds},
                                      {"shard_index", read_shard_index, shard_index_seeds},
                                      {"idx", read_idx, idx_seeds},
                                      {"csv", read_csv, csv_seeds},

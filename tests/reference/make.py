@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
-for script in sys.argv[1:] or ["ops", "functions", "layers", "training", "models", "pretrained"]:
+for script in sys.argv[1:] or ["ops", "functions", "layers", "quantization", "training", "models", "pretrained"]:
     tensors = {
         name: (value.float() if value.is_floating_point() else value.int()).detach().contiguous().clone()
         for name, value in importlib.import_module(script).references().items()

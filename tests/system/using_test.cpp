@@ -1,4 +1,4 @@
-// eval, predict and export, on the runs that a user's files make.
+// eval, predict, export and quantize, on the runs that a user's files make.
 
 #include <fmt/format.h>
 
@@ -145,6 +145,51 @@ TEST_F(Using, AnExportedModelIsAStartingPointThatScoresTheSameAndIsNeverOverwrit
     job_["model.from"] = "'" + name + "'";
     EXPECT_NEAR(evaluated(job_file())["loss"], run.events("eval").back().loss, 1e-5);
     job_.insert({{"lora.rank", "2"}, {"train.steps", "5"}, {"optimizer.lr", "0.05"}});
+  }
+}
+
+TEST_F(Using, AQuantizedModelIsSmallerAnswersAlikeAndIsNeverTrainedOrOverwritten) {
+  use_plants("verdict", "price");
+  job_["model.hidden"] = "[128, 128]";
+  job_["train.epochs"] = "10";
+  const RunFolder run = trained(1);
+  const fs::path small = folder_ / "small";
+  answer({"quantize", run.path, "--scheme", "int8", "--to", small});
+  EXPECT_LT(fs::file_size(small / "model.safetensors"), 0.35 * fs::file_size(run.path / "model.safetensors"));
+  const json before = evaluated(run.path);
+  const json after = evaluated(small, {"--workers", "2"});
+  EXPECT_EQ(after["step"], before["step"]);
+  EXPECT_NE(after["loss"], before["loss"]);
+  EXPECT_NEAR(after["loss"], before["loss"], 0.01);
+
+  expect_exit(troupe({"quantize", run.path, "--to", small}), exit_bad_input, {"not empty"});
+  expect_exit(troupe({"quantize", small, "--to", folder_ / "x"}), exit_bad_input, {"quantized already"});
+  expect_exit(troupe({"quantize", run.path, "--scheme", "int3", "--to", folder_ / "x"}), exit_bad_input, {"int4"});
+  expect_exit(troupe({"train", job_file(), "--out", small, "--device", "cpu"}), exit_bad_input, {"not a run folder"});
+  expect_exit(troupe({"eval", job_file(), "--set", "model.from=" + small.string()}), exit_bad_input, {"troupe export"});
+  EXPECT_FALSE(fs::exists(folder_ / "x"));
+
+  answer({"export", small, "--to", folder_ / "wide"});
+  EXPECT_NEAR(evaluated(job_file(), {"--set", "model.from=" + (folder_ / "wide").string()})["loss"], after["loss"],
+              1e-3);
+  fs::rename(folder_ / "plants.csv", folder_ / "moved.csv");
+  EXPECT_THAT(answer({"predict", small, folder_ / "new.csv"}), testing::ContainsRegex("\n2,.*=dear.*\n3,cheap,"));
+  EXPECT_EQ(evaluated(small, {"--data", folder_ / "moved.csv"})["samples"], 200);
+}
+
+TEST_F(Using, ALanguageModelWithAdaptersGeneratesTheSameOnceItIsQuantized) {
+  std::string text;
+  for (int i = 0; i < 100; ++i) text += "abcde";
+  write_file(folder_ / "text", text);
+  job_ = {{"model.kind", "'gpt2'"}, {"model.layers", "1"},    {"model.width", "32"}, {"model.context", "8"},
+          {"data.kind", "'text'"},  {"data.path", "'text'"},  {"data.valid", "0.2"}, {"train.batch", "8"},
+          {"train.steps", "60"},    {"optimizer.lr", "0.01"}, {"lora.rank", "4"},    {"lora.train", "['*.wte']"}};
+  const RunFolder run = trained(1);
+  for (const std::string scheme : {"int8", "int4"}) {
+    answer({"quantize", run.path, "--scheme", scheme, "--to", folder_ / scheme});
+    EXPECT_THAT(answer({"generate", folder_ / scheme, "--prompt", "cd", "--tokens", "9", "--temperature", "0"}),
+                testing::HasSubstr("cdeabcdeabc\n"));
+    EXPECT_NEAR(evaluated(folder_ / scheme)["loss"], run.events("eval").back().loss, 0.02);
   }
 }
 

@@ -16,7 +16,9 @@ constexpr double spread = 0.02;
 Gpt2::Projection::Projection(const Module& block, const std::string& name, std::int64_t in, std::int64_t out,
                              double deviation)
     : weight(block, name + ".weight", {in, out}, nn::Init::normal(deviation)),
-      bias(block, name + ".bias", {out}, nn::Init::constant(0)) {}
+      bias(block, name + ".bias", {out}, nn::Init::constant(0)) {
+  weight.set_output_dim(1);
+}
 
 Tensor Gpt2::Projection::operator()(const Tensor& x) const {
   return matmul(x, cast(weight, x.dtype()), cast(bias, x.dtype()));

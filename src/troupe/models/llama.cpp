@@ -31,6 +31,7 @@ Llama::Llama(const LlamaOptions& options)
       final_norm_(*this, "model.norm", options.transformer.width, options.eps),
       head_(options.tie_embeddings ? tokens_.weight
                                    : nn::Parameter(*this, "lm_head.weight", tokens_.weight.shape(), init)) {
+  head_.set_output_dim(1);  // As for an embedding: a few columns meet far larger inputs than the rest.
   const std::int64_t width = options.transformer.width;
   const std::int64_t heads = options.transformer.heads;
   detail::expect(options.kv_heads >= 1 && heads % options.kv_heads == 0 && width / heads % 2 == 0, "llama",

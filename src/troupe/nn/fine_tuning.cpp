@@ -115,11 +115,18 @@ void add_lora(const Module& module, const LoraOptions& options) {
 void merge_lora(const Module& module) {
   const auto variables = ModuleAccess::variables(module);
   for (const auto& [name, parameter] : module.parameters()) {
-    if (!variables.at(name)->adapted) continue;
-    parameter.set(parameter.value());
-    variables.at(name)->adapted = {};
-    for (const char letter : {'A', 'B'}) ModuleAccess::remove(module, variables.at(adapter_name(name, letter)));
+    if (variables.at(name)->adapted) parameter.set(parameter.value());
   }
+  detail::drop_adapters(module);
 }
 
 }  // namespace troupe::nn
+
+void troupe::detail::drop_adapters(const nn::Module& module) {
+  const auto variables = ModuleAccess::variables(module);
+  for (const auto& [name, variable] : variables) {
+    if (!variable->adapted) continue;
+    variable->adapted = {};
+    for (const char letter : {'A', 'B'}) ModuleAccess::remove(module, variables.at(nn::adapter_name(name, letter)));
+  }
+}

@@ -42,6 +42,7 @@ Conv<Dims>::Conv(const Module& parent, const std::string& name, std::int64_t in,
   const std::int64_t fan_in = element_count(shape);
   shape.insert(shape.begin(), options.transposed ? in : out);
   weight = {*this, "weight", shape, options.init.value_or(by_fan_in(fan_in))};
+  weight.set_output_dim(options.transposed ? 1 : 0);
   bias = make_bias(*this, out, fan_in, options);
 }
 
@@ -97,7 +98,9 @@ RmsNorm::RmsNorm(const Module& parent, const std::string& name, std::int64_t wid
 Tensor RmsNorm::operator()(const Tensor& x) const { return rms_norm(x, weight, eps); }
 
 Embedding::Embedding(const Module& parent, const std::string& name, std::int64_t count, std::int64_t width, Init init)
-    : Module(parent, name), weight(*this, "weight", {count, width}, init) {}
+    : Module(parent, name), weight(*this, "weight", {count, width}, init) {
+  weight.set_output_dim(1);
+}
 
 Tensor Embedding::operator()(const Tensor& indices) const { return embedding(indices, weight); }
 

@@ -94,6 +94,7 @@ void Module::to(Device device) const {
     for (Tensor* const values : {&variable->given, &variable->drawn}) {
       if (values->defined()) *values = values->to(device);
     }
+    if (variable->quantized) variable->quantized = variable->quantized->to(device);
   }
 }
 

@@ -8,6 +8,7 @@
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/quantized_weight.hpp"
 #include "troupe/ops/detail/random.hpp"
 #include "troupe/ops/elementwise.hpp"
 
@@ -16,6 +17,7 @@ namespace detail {
 
 Tensor Variable::initial(std::uint64_t seed, Device device) const {
   if (given.defined()) return given.to(device);
+  if (quantized) return dequantize(quantized->to(device));
   if (stored) return Tensor(stored(), device);
   if (init.kind == nn::Init::Kind::constant) return full(shape, init.scale, {device, DType::f32});
   const std::uint64_t key = derive(derive(seed, "parameters"), path);
@@ -24,11 +26,13 @@ Tensor Variable::initial(std::uint64_t seed, Device device) const {
 }
 
 Tensor Variable::value() {
-  if (const Trace* const trace = Trace::current()) {
+  if (Trace* const trace = Trace::current()) {
     const auto found = trace->bound.find(this);
     if (found != trace->bound.end()) return found->second;
+    if (quantized) return trace->bound[this] = as_weight(quantized->to(trace->counters.device()));
     throw InputError(fmt::format("\"{}\" is used in a training step, but is not part of the task's model", path));
   }
+  if (quantized) return as_weight(*quantized);
   if (given.defined()) return given;
   if (!drawn.defined()) drawn = detach(initial(settings->seed, settings->device));
   return drawn;
@@ -65,6 +69,11 @@ Tensor Parameter::value() const {
 void Parameter::set(const Tensor& values) const { detail::set_values(detail::variable_of(variable_), values); }
 
 void Parameter::freeze(bool frozen) const { detail::variable_of(variable_).frozen = frozen; }
+
+void Parameter::set_output_dim(int dim) const {
+  const int resolved = detail::resolve_dim("set_output_dim", dim, static_cast<int>(shape().size()));
+  variable_->output_dim = resolved;
+}
 
 RunningStatistic::RunningStatistic(const Module& owner, const std::string& name, Shape shape, double initial,
                                    double momentum)

@@ -46,6 +46,10 @@ class Parameter {
   /// A frozen parameter has no gradient, and no optimizer touches it.
   void freeze(bool frozen = true) const;
 
+  /// Says which dimension runs over its layer's outputs, and so gets a scale for each when it is quantized. Unless
+  /// told, that is the first.
+  void set_output_dim(int dim) const;
+
  private:
   friend class Module;
   std::shared_ptr<detail::Variable> variable_;

@@ -3,6 +3,7 @@
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/embedding.hpp"
+#include "troupe/ops/detail/quantized_weight.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
 
@@ -15,6 +16,7 @@ std::vector<Tensor> detail::Embedding::gradient(const Backward& backward) const 
 Tensor embedding(const Tensor& indices, const Tensor& weight) {
   detail::expect(!is_floating(indices.dtype()) && is_floating(weight.dtype()) && weight.rank() == 2, "embedding",
                  "integer indices and a floating-point weight[count, width]", {indices, weight});
+  if (const auto* const op = detail::made_by<detail::QuantizedWeight>(weight)) return embedding(indices, op->weight);
   const Tensor rows = detail::apply(detail::Embedding(), {cast(flatten(indices), DType::i32), cast(weight, DType::f32)},
                                     {indices.device().default_float, {indices.size(), weight.size(1)}});
   Shape shape = indices.shape();

@@ -4,6 +4,7 @@
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/matmul.hpp"
+#include "troupe/ops/detail/quantized_weight.hpp"
 #include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
@@ -32,6 +33,7 @@ Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b) {
 
 /// x[..., k] times one matrix.
 Tensor rows_times(const Tensor& x, const Tensor& matrix, const Tensor& bias = {}) {
+  if (Tensor in_int8 = times_quantized_weight(x, matrix, bias); in_int8.defined()) return in_int8;
   Shape shape = x.shape();
   shape.back() = matrix.size(1);
   const std::int64_t rows = element_count(std::span(shape).first(shape.size() - 1));

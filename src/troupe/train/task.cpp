@@ -35,6 +35,16 @@ std::map<std::string, Shape> parameter_shapes(const nn::Module& model) {
   return shapes;
 }
 
+void read_training(const Config& config, const nn::Module& model, Recipe& recipe) {
+  const auto parameters = model.parameters();
+  const std::vector<std::string> frozen = read_matches(config, "model.freeze", names_in(parameters));
+  config.require(frozen.empty() || frozen.size() < parameters.size(), "model.freeze",
+                 "patterns that leave something to train; LoRA freezes all but its adapters by itself");
+  for (const std::string& name : frozen) parameters.at(name).freeze();
+  recipe.rules = read_rules(config, parameter_shapes(model));
+  recipe.schedule = read_schedule(config);
+}
+
 Outline outline_of(const Recipe& recipe) {
   const data::Splits& data = recipe.data;
   Outline outline{.train_samples = data.train->size(),
@@ -55,10 +65,12 @@ class TracedWorkload final : public Workload {
   const Outline& outline() const override { return outline_; }
 
   std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const override {
+    if (options.training) refuse_if_quantized();
     return make_graph_replica(recipe_, job, options);
   }
 
   std::optional<MemoryPlan> memory(const Job& job, int buffers) const override {
+    refuse_if_quantized();
     return plan_memory(recipe_, job, buffers);
   }
 
@@ -72,6 +84,11 @@ class TracedWorkload final : public Workload {
   }
 
  private:
+  void refuse_if_quantized() const {
+    if (recipe_->quantized)
+      throw InputError("a quantized model cannot be trained; train in floats, with `fake_quantize`");
+  }
+
   Outline outline_;
   std::shared_ptr<const Recipe> recipe_;
 };
@@ -90,16 +107,10 @@ std::vector<std::string> remarks_on(const Task& task, const Config& config) {
 }
 
 std::unique_ptr<Workload> TracedTask::workload(const Config& config) const {
-  const auto parameters = model.parameters();
-  const std::vector<std::string> frozen = read_matches(config, "model.freeze", names_in(parameters));
-  config.require(frozen.empty() || frozen.size() < parameters.size(), "model.freeze",
-                 "patterns that leave something to train; LoRA freezes all but its adapters by itself");
-  for (const std::string& name : frozen) parameters.at(name).freeze();
-  Recipe recipe{.variables = ModuleAccess::variables(model),
-                .forward = forward,
-                .data = data,
-                .rules = read_rules(config, parameter_shapes(model)),
-                .schedule = read_schedule(config)};
+  Recipe recipe{.variables = ModuleAccess::variables(model), .forward = forward, .data = data};
+  recipe.quantized =
+      std::erase_if(recipe.variables, [](const auto& entry) { return entry.second->quantized.has_value(); }) > 0;
+  if (!recipe.quantized) read_training(config, model, recipe);
   read_sample_types(recipe);
   recipe.metrics = read_metrics(config, trace_example(recipe));
   return std::make_unique<TracedWorkload>(std::move(recipe));

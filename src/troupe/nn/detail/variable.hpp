@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "troupe/nn/module.hpp"
+#include "troupe/ops/quantized_tensor.hpp"
 
 namespace troupe::detail {
 
@@ -27,6 +28,8 @@ struct Variable {
   std::function<HostTensor()> stored;            ///< Reads values that a file holds, in place of `init`'s.
   std::function<Tensor(const Tensor&)> adapted;  ///< What layers see in place of the values, if it has an adapter.
   Tensor drawn;                                  ///< Values from `init`, once they have been asked for outside a job.
+  std::optional<QuantizedTensor> quantized;      ///< In place of all other values. A replica keeps no copy of these.
+  int output_dim = 0;
 
   /// The values that it starts from in a job, or has outside one.
   Tensor initial(std::uint64_t seed, Device device) const;
@@ -35,7 +38,7 @@ struct Variable {
   Tensor value();
 
   /// Replaces its values, from wherever they came.
-  void give(Tensor values) { given = std::move(values), drawn = {}, stored = {}; }
+  void give(Tensor values) { given = std::move(values), drawn = {}, stored = {}, quantized.reset(); }
 };
 
 /// The variables of one tree, in the order in which they were made.
@@ -58,6 +61,9 @@ struct ModuleAccess {
   /// The variables in and below a module, by their paths from it.
   static std::map<std::string, std::shared_ptr<Variable>> variables(const nn::Module& module);
 };
+
+/// Takes any LoRA adapters out of a module, whatever they hold.
+void drop_adapters(const nn::Module& module);
 
 /// Throws unless `state` has exactly the `expected` tensors. `what` says whose state it is.
 void expect_state(const NamedTensors& state, const std::map<std::string, TensorType>& expected, std::string_view what);

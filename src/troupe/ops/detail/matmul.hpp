@@ -18,6 +18,19 @@ struct Matmul final : Op {
   std::shared_ptr<const Op> with_addend() const override { return adding(*this); }
 };
 
+/// The exact i32 products [m, n] of the rows of a[m, k] with those of b[n, k]. Both are u8 that stand for signed bytes.
+struct Int8Matmul final : Op {
+  static constexpr std::int64_t longest = 1 << 16;  ///< The k up to which no sum overflows, in any library.
+  static constexpr std::int64_t tile = 32;
+
+  bool tiled = false;         ///< Each size and offset is a multiple of `tile`, and rows are contiguous: for cuBLASLt.
+  bool non_negative = false;  ///< Nothing in a is negative.
+
+  std::string name() const override { return "int8_matmul"; }
+  bool reads(const View& view) const override;
+  bool writes(const View& view) const override { return view.contiguous() && (!tiled || view.offset % tile == 0); }
+};
+
 /// How BLAS sees a matrix, or a batch of them.
 struct MatrixLayout {
   bool row_major = true;

@@ -39,15 +39,6 @@ struct Entry {
   std::uint64_t end = 0;
 };
 
-std::vector<std::int64_t> read_counts(const Json& description, std::string_view field) {
-  const Json& list = member(description, field);
-  const auto is_count = [](const Json& item) { return item.is_number_unsigned() && item.get<std::int64_t>() >= 0; };
-  if (!list.is_array() || list.size() > 64 || !std::all_of(list.begin(), list.end(), is_count)) {
-    throw InputError(fmt::format("\"{}\" is missing or not a short list of whole numbers", field));
-  }
-  return list.get<std::vector<std::int64_t>>();
-}
-
 Entry read_entry(const std::string& name, const Json& description) try {
   const Json& dtype = member(description, "dtype");
   if (!dtype.is_string()) throw InputError("\"dtype\" is missing or not a string");
@@ -65,7 +56,7 @@ Entry read_entry(const std::string& name, const Json& description) try {
 }
 
 /// Takes the header off `bytes`.
-std::vector<Entry> read_entries(Bytes& bytes) {
+std::vector<Entry> read_entries(Bytes& bytes, std::optional<std::string>& quantization) {
   const std::string_view all(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (all.starts_with("version https://git-lfs")) {
     throw InputError("is a Git LFS pointer, not the weights themselves; fetch them with `git lfs pull`");
@@ -83,6 +74,9 @@ std::vector<Entry> read_entries(Bytes& bytes) {
   if (length > all.size() - length_bytes) throw InputError("is cut off: it ends within its header");
   const Json header = parse_json(all.substr(length_bytes, length), "is damaged: header");
   bytes = bytes.subspan(length_bytes + length);
+  if (const Json& text = member(member(header, metadata_key), quantization_key); text.is_string()) {
+    quantization = text.get<std::string>();
+  }
   std::vector<Entry> entries;
   for (const auto& [name, description] : header.get_ref<const Json::object_t&>()) {
     if (name != metadata_key) entries.push_back(read_entry(name, description));
@@ -112,9 +106,20 @@ bool is_plain_name(std::string_view name) {
 
 }  // namespace
 
-std::string safetensors_header(std::span<const StoredTensor> tensors) {
+std::vector<std::int64_t> read_counts(const Json& description, std::string_view field) {
+  const Json& list = member(description, field);
+  const auto is_count = [](const Json& item) { return item.is_number_unsigned() && item.get<std::int64_t>() >= 0; };
+  if (!list.is_array() || list.size() > 64 || !std::all_of(list.begin(), list.end(), is_count)) {
+    throw InputError(fmt::format("\"{}\" is missing or not a short list of whole numbers", field));
+  }
+  return list.get<std::vector<std::int64_t>>();
+}
+
+std::string safetensors_header(std::span<const StoredTensor> tensors, const std::string& quantization) {
   // Hugging Face's loaders look for this mark of PyTorch's layouts.
-  std::string header = std::string(length_bytes, '\0') + R"({"__metadata__":{"format":"pt"})";
+  std::string header = std::string(length_bytes, '\0') + R"({"__metadata__":{"format":"pt")";
+  if (!quantization.empty()) header += fmt::format(R"(,"{}":{})", quantization_key, Json(quantization).dump());
+  header += '}';
   std::size_t offset = 0;
   for (const auto& [name, dtype, shape, bytes] : tensors) {
     if (name == metadata_key || !is_utf8(name)) {
@@ -132,17 +137,27 @@ std::string safetensors_header(std::span<const StoredTensor> tensors) {
   return header;
 }
 
-std::vector<StoredTensor> stored_tensors(Bytes file, std::string_view origin) try {
-  std::vector<Entry> entries = read_entries(file);
+StoredFile stored_file(Bytes file, std::string_view origin) try {
+  StoredFile stored;
+  std::vector<Entry> entries = read_entries(file, stored.quantization);
   check_cover(entries, file.size());
-  std::vector<StoredTensor> tensors;
-  tensors.reserve(entries.size());
+  stored.tensors.reserve(entries.size());
   for (auto& [tensor, begin, end] : entries) {
-    tensors.emplace_back(std::move(tensor)).bytes = file.subspan(begin, end - begin);
+    stored.tensors.emplace_back(std::move(tensor)).bytes = file.subspan(begin, end - begin);
   }
-  return tensors;
+  return stored;
 } catch (const InputError& error) {
   throw InputError(fmt::format("{}: {}", origin, error.what()));
+}
+
+std::vector<StoredTensor> stored_tensors(Bytes file, std::string_view origin) {
+  StoredFile stored = stored_file(file, origin);
+  if (stored.quantization) {
+    throw InputError(fmt::format(
+        "{}: holds quantized tensors, where plain ones are expected; `troupe export` writes a quantized model in f32",
+        origin));
+  }
+  return std::move(stored.tensors);
 }
 
 std::map<std::string, std::string> read_shard_index(const std::filesystem::path& index) {

@@ -14,6 +14,7 @@ struct Recipe {
   data::Splits data;
   TensorType input;  ///< Of one sample.
   TensorType target;
+  bool quantized = false;  ///< Then it is only evaluated: it has no rules, and `variables` lacks the quantized ones.
 
   std::map<std::string, Rule> rules;  ///< For each parameter.
   Schedule schedule;

@@ -34,7 +34,7 @@ std::vector<Entry> entries_of(const Recipe& recipe) {
   std::vector<Entry> entries;
   entries.reserve(recipe.variables.size());
   for (const auto& [name, variable] : recipe.variables) {
-    entries.push_back({name, variable, variable->momentum ? Rule() : recipe.rules.at(name)});
+    entries.push_back({name, variable, variable->momentum || recipe.quantized ? Rule() : recipe.rules.at(name)});
   }
   return entries;
 }
@@ -107,6 +107,7 @@ Tracer::Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device devi
 
 Layout Tracer::discover_layout() const {
   const std::vector<Entry> entries = entries_of(*recipe_);
+  if (recipe_->quantized) return {{}, {}, entries};
   const ForwardPass pass(*recipe_, entries, device_, *job_.train.micro_batch, true);
   const std::vector<Tensor> gradients = pass.gradients_of(entries);
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "troupe/ops/detail/bodies/codes.hpp"
 #include "troupe/ops/detail/bodies/ctc.hpp"
 #include "troupe/ops/detail/bodies/indexing.hpp"
 #include "troupe/ops/detail/bodies/polygamma.hpp"
@@ -24,6 +25,6 @@ struct BodyList {
 
 using AllBodies = BodyList<Gather<std::uint8_t>, Gather<std::uint16_t>, Gather<std::uint32_t>, Scatter<float>,
                            Scatter<std::uint32_t>, Scan<float, double>, Scan<std::uint32_t, std::uint32_t>, Resample,
-                           SortRuns, MergeRuns, Polygamma, CtcPaths, CtcSlopes>;
+                           SortRuns, MergeRuns, Polygamma, CtcPaths, CtcSlopes, Encode, Decode>;
 
 }  // namespace troupe::detail

@@ -1,0 +1,149 @@
+#include <cfloat>
+#include <cmath>
+
+#include "troupe/graph/detail/node.hpp"
+#include "troupe/ops/creation.hpp"
+#include "troupe/ops/custom.hpp"
+#include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/matmul.hpp"
+#include "troupe/ops/detail/quantized_weight.hpp"
+#include "troupe/ops/detail/shaping.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/indexing.hpp"
+#include "troupe/ops/matmul.hpp"
+#include "troupe/ops/reduction.hpp"
+#include "troupe/ops/shaping.hpp"
+
+namespace troupe {
+namespace detail {
+namespace {
+
+/// The i32 products of the rows of a with those of b, both of which are int8 codes.
+Tensor code_products(const Tensor& a, const Tensor& b, bool non_negative) {
+  Int8Matmul op;
+  op.tiled = a.device().kind == Device::Kind::cuda;
+  op.non_negative = non_negative;
+  const auto padded = [&](const Tensor& x) {
+    constexpr std::int64_t last = Int8Matmul::tile - 1;
+    return op.tiled ? pad(x, {0, -x.size(1) & last, 0, -x.size(0) & last}) : x;
+  };
+  const Tensor left = padded(a);
+  const Tensor right = padded(b);
+  const Tensor sums = apply(op, {left, right}, {DType::i32, {left.size(0), right.size(0)}});
+  return slice(slice(sums, 0, 0, a.size(0)), 1, 0, b.size(0));
+}
+
+/// Whether rows[..., k] are int8 that an integer product can take.
+bool has_int8_rows(const QuantizedTensor& rows) {
+  return rows.type() == CodeType::int8 && rows.codes().size() > 0 && rows.shape().back() <= Int8Matmul::longest;
+}
+
+/// Whether the scales of a matrix are one for the whole, one for each row or one for each column.
+bool takes_int8_product(const QuantizedTensor& weight) {
+  if (!has_int8_rows(weight)) return false;
+  const Shape& counts = weight.scales().shape();
+  return counts == Shape{1, 1} || counts == Shape{weight.shape()[0], 1} || counts == Shape{1, weight.shape()[1]};
+}
+
+/// A scale for each of so many rows, [rows, 1], from those of equal blocks of them.
+Tensor for_each_row(const Tensor& scales, std::int64_t rows) {
+  return reshape(expand(reshape(scales, {scales.size(), 1}), {scales.size(), rows / scales.size()}), {rows, 1});
+}
+
+Tensor as_rows(const Tensor& x) { return reshape(x, {x.size() / x.size(-1), x.size(-1)}); }
+
+Tensor shaped_like(const Tensor& rows, Shape shape) {
+  shape.back() = rows.size(1);
+  return reshape(rows, shape);
+}
+
+/// f32 x[m, k] times the transposed weight[n, k].
+///
+/// A few inputs of a language model's layers are hundreds of times as large as the others, which 8 bits would round to
+/// zero. So each row is rounded to 14 bits, and multiplied as two digits of 7. With an offset those are not negative,
+/// which no CPU's product saturates on; one more row, which holds the offset, says what to take off again.
+Tensor in_two_digits(Tensor x, const QuantizedTensor& weight) {
+  constexpr int base = 128;
+  constexpr int offset = base / 2;
+  const bool by_column = weight.scales().size(1) > 1;
+  if (by_column) x = x * weight.scales();
+  const Tensor step = maximum(amax(abs(x), {1}, true) / ((offset * base) - 1), FLT_MIN);
+  const Tensor whole = round(x / step) + (offset * base);
+  const Tensor high = floor(whole * (1. / base));
+  const Tensor digits = concat({cast(high, DType::u8), cast(whole - (high * base), DType::u8),
+                                full({1, x.size(1)}, offset, {x.device(), DType::u8})},
+                               0);
+  const auto sums = split(code_products(digits, weight.codes(), true), {x.size(0), x.size(0), 1}, 0);
+  const Tensor y = ((cast(sums[0] - sums[2], DType::f32) * base) + sums[1]) * where(isfinite(step), step, NAN);
+  return by_column ? y : y * transpose(weight.scales(), 0, 1);
+}
+
+/// The weights, each [n, k], that a matrix is made of along its dimension `outputs`. None if any part is something
+/// else.
+std::vector<QuantizedTensor> weights_behind(const Tensor& matrix, int outputs) {
+  const std::vector<Tensor>& inputs = node_of(matrix).inputs;
+  if (const auto* const op = made_by<QuantizedWeight>(matrix)) {
+    const QuantizedTensor weight = transpose(op->weight, 0, outputs);
+    if (takes_int8_product(weight)) return {weight};
+  }
+  if (made_by<Permute>(matrix) != nullptr) return weights_behind(inputs[0], 1 - outputs);
+  if (const auto* const op = made_by<Elementwise>(matrix)) {
+    if (op->function == Function::cast && is_floating(inputs[0].dtype())) return weights_behind(inputs[0], outputs);
+  }
+  const auto* const joined = made_by<Concat>(matrix);
+  if (joined == nullptr || joined->dim != outputs) return {};
+  std::vector<QuantizedTensor> all;
+  for (const Tensor& input : inputs) {
+    const std::vector<QuantizedTensor> part = weights_behind(input, outputs);
+    if (part.empty()) return {};
+    all.insert(all.end(), part.begin(), part.end());
+  }
+  return all;
+}
+
+/// As `linear` with these weights side by side. The gradient is that of the product with `matrix`, which is their
+/// values.
+Tensor int8_linear(const Tensor& x, const std::vector<QuantizedTensor>& weights, const Tensor& matrix,
+                   const Tensor& bias) {
+  const Tensor rows = cast(as_rows(x), DType::f32);
+  std::vector<Tensor> parts;
+  parts.reserve(weights.size());
+  for (const QuantizedTensor& weight : weights) parts.push_back(in_two_digits(rows, weight));
+  const Tensor y = with_gradient(concat(parts, 1), {rows},
+                                 [matrix](const Gradient& at) { return std::vector{linear(at.gradient, matrix)}; });
+  return shaped_like(cast(bias.defined() ? y + bias : y, x.dtype()), x.shape());
+}
+
+}  // namespace
+
+bool Int8Matmul::reads(const View& view) const { return tiled ? writes(view) : MatrixLayout::of(view).has_value(); }
+
+Tensor as_weight(const QuantizedTensor& weight) {
+  return apply(QuantizedWeight(weight), {dequantize(weight)}, {DType::f32, weight.shape()});
+}
+
+Tensor times_quantized_weight(const Tensor& x, const Tensor& matrix, const Tensor& bias) {
+  const std::vector<QuantizedTensor> weights = weights_behind(matrix, 1);
+  return weights.empty() || x.size() == 0 ? Tensor() : int8_linear(x, weights, matrix, bias);
+}
+
+}  // namespace detail
+
+Tensor matmul(const QuantizedTensor& a, const QuantizedTensor& b) {
+  const bool in_integers = a.rank() >= 2 && b.rank() == 2 && a.shape().back() == b.shape()[0] &&
+                           detail::has_int8_rows(a) && b.type() == CodeType::int8 && b.codes().size() > 0 &&
+                           a.scales().size(-1) == 1 && b.scales().size(0) == 1;
+  if (!in_integers) return matmul(dequantize(a), dequantize(b));
+  const QuantizedTensor rows = reshape(a, {-1, a.shape().back()});
+  const Tensor sums = detail::code_products(rows.codes(), transpose(b.codes(), 0, 1), false);
+  return detail::shaped_like(cast(sums, DType::f32) * detail::for_each_row(rows.scales(), sums.size(0)) *
+                                 transpose(detail::for_each_row(b.scales(), sums.size(1)), 0, 1),
+                             a.shape());
+}
+
+Tensor linear(const Tensor& x, const QuantizedTensor& weight, const Tensor& bias) {
+  return linear(x, detail::as_weight(weight), bias);
+}
+
+}  // namespace troupe
