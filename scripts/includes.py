@@ -14,6 +14,7 @@ MAY_INCLUDE = {
     "actors": {"collective", "src"},
     "cluster": {"actors", "collective", "src"},
     "cli": {"cluster", "actors", "collective", "src"},
+    "adapters": {"src"},
     "examples": {"src"},
 }
 FOLDERS = {*MAY_INCLUDE, "tests", "bench"}

@@ -11,6 +11,7 @@ check() {
 prepare_for_tidy() {
   local targets
   configure_product
+  set_up_libtorch_headers
   build "$root/build" --quiet build.ninja
   mapfile -t targets < <(with_toolchain ninja -C "$root/build" -t targets all | grep -o '^cmake_object_order_[^:]*')
   build "$root/build" --quiet "${targets[@]}"
@@ -43,6 +44,7 @@ lint() {
   check includes "$bin/python" scripts/includes.py -- "${cxx[@]}"
   check clang-format "$bin/clang-format" --dry-run --Werror -- "${cxx[@]}"
   ((${#cxx[@]} == 0)) || prepare_for_tidy
-  check clang-tidy "$bin/python" scripts/tidy.py --tools "$bin" --compiler "$compiler" --cache "$cache/tidy" -- "${cxx[@]}"
+  check clang-tidy "$bin/python" scripts/tidy.py --tools "$bin" --compiler "$compiler" --cache "$cache/tidy" \
+    --libtorch "$cache/libtorch-headers/include" -- "${cxx[@]}"
   ((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"
 }

@@ -20,6 +20,7 @@ from pathlib import Path
 ROOT = Path.cwd()
 CONFIG = ROOT / ".clang-tidy"
 BATCH = 12
+WITH_LIBTORCH = ("adapters/libtorch", "examples/libtorch", "tests/package/libtorch")
 INCLUDE = re.compile(r'#include (<|".*\.(hpp|cuh|h)")')
 
 
@@ -48,6 +49,14 @@ def clang_flags(command: str) -> list[str]:
         toolkit = Path(words[0]).parents[1]
         flags += ["-xcuda", "--cuda-host-only", "-nocudalib", f"--cuda-path={toolkit}", "-Wno-unknown-cuda-version"]
     return flags
+
+
+def libtorch_commands(commands: dict[Path, str], headers: Path) -> dict[Path, str]:
+    """Sources that use LibTorch are compiled in other projects. They are checked as a test, with its headers."""
+    test = next(command for source, command in commands.items() if source.is_relative_to("tests/system/harness"))
+    folders = ["-isystem", str(headers), "-isystem", str(headers / "torch/csrc/api/include")]
+    command = f"{test} {shlex.join([*folders, f'-I{ROOT}/adapters/libtorch'])}"
+    return {source: command for folder in WITH_LIBTORCH for source in Path(folder).glob("*.cpp")}
 
 
 def sources_to_check(files: list[Path], compiled: list[Path]) -> list[Path]:
@@ -127,6 +136,7 @@ def main() -> int:
     parser.add_argument("--tools", type=Path, required=True, help="the folder with clang-tidy")
     parser.add_argument("--compiler", type=Path, required=True, help="the GCC of the build")
     parser.add_argument("--cache", type=Path, required=True)
+    parser.add_argument("--libtorch", type=Path, required=True, help="the folder with LibTorch's headers")
     parser.add_argument("files", nargs="+", type=Path, help="relative to the checkout, which is the current folder")
     args = parser.parse_args()
 
@@ -134,6 +144,7 @@ def main() -> int:
         Path(os.path.relpath(entry["file"])): entry["command"]
         for entry in json.loads(Path("build/compile_commands.json").read_text())
     }
+    commands |= libtorch_commands(commands, args.libtorch)
     if left_out := [str(file) for file in args.files if file.suffix in (".cpp", ".cu") and file not in commands]:
         print("Not checked, because this build does not compile them:", *left_out)
 

@@ -12,7 +12,6 @@
 
 namespace troupe {
 namespace detail {
-namespace {
 
 void read_sample_types(Recipe& recipe) {
   const data::Splits& data = recipe.data;
@@ -57,6 +56,7 @@ Outline outline_of(const Recipe& recipe) {
   return outline;
 }
 
+namespace {
 class TracedWorkload final : public Workload {
  public:
   explicit TracedWorkload(Recipe recipe)

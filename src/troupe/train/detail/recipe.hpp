@@ -21,4 +21,6 @@ struct Recipe {
   std::vector<Metric> metrics;
 };
 
+void read_sample_types(Recipe& recipe);
+Outline outline_of(const Recipe& recipe);
 }  // namespace troupe::detail

@@ -1,0 +1,205 @@
+// On a GPU all work goes to the device's default stream, and a fence is an event on it. Both are reached through c10's
+// interface for any device, so this needs no header of CUDA's and is the same code for every build of LibTorch.
+
+#include "adapters/libtorch/replica.hpp"
+
+#include <ATen/Parallel.h>
+#include <c10/core/Event.h>
+
+#include <array>
+
+#include "adapters/libtorch/buffers.hpp"
+#include "adapters/libtorch/gradients.hpp"
+
+namespace troupe::libtorch::detail {
+namespace {
+
+using troupe::detail::ensure;
+using troupe::detail::ForeignJob;
+using troupe::detail::HostFeeder;
+
+torch::Device prepare_device(const Job& job, const ReplicaOptions& options) {
+  at::set_num_threads(options.threads);
+  if (job.train.exact) {
+    at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);
+    at::globalContext().setDeterministicFillUninitializedMemory(false);
+    at::globalContext().setBenchmarkCuDNN(false);
+  }
+  if (options.device.kind == Device::Kind::cpu) return torch::kCPU;
+  if (!at::hasCUDA()) {
+    throw InputError("this program's LibTorch has no CUDA; link one that has, or give --device cpu");
+  }
+  return {torch::kCUDA, static_cast<torch::DeviceIndex>(options.device.index)};
+}
+
+class TorchReplica final : public Replica {
+ public:
+  TorchReplica(Model model, ForeignJob foreign, const Job& job, const ReplicaOptions& options)
+      : foreign_(std::move(foreign)),
+        job_(job),
+        training_(options.training),
+        timeline_(job, foreign_.outline.train_samples),
+        device_(prepare_device(job, options)),
+        stream_(c10::Stream::DEFAULT, device_),
+        feeder_(foreign_, job, options.data_threads),
+        trainee_(std::move(model), foreign_, device_),
+        buffers_(trainee_.buffers()),
+        gradients_(trainee_.trained(), buffers_.size(), training_ ? options.buffers : 0) {
+    for (std::size_t i = 0; i <= gradients_.buckets().size(); ++i) events_.emplace_back(device_.type());
+    if (!training_) return;
+    // LibTorch loads its kernels now, while nobody waits, and a fault in the model shows before the first epoch's end.
+    accumulate({Step{1}, 0}, {}, {});
+    if (foreign_.outline.valid_samples > 0)
+      evaluate({0, std::min(*job.train.micro_batch, foreign_.outline.valid_samples)});
+  }
+
+  std::span<const Range> buckets() const override { return gradients_.buckets(); }
+
+  std::int64_t trained_size() const override { return gradients_.trained_size(); }
+
+  std::span<float> buffer(int k) override {
+    const torch::Tensor& flat = gradients_.flat(k);
+    return {flat.data_ptr<float>(), static_cast<std::size_t>(flat.numel())};
+  }
+
+  void prefetch(MicroBatch micro_batch) override { feeder_.announce(micro_batch); }
+
+  void accumulate(MicroBatch micro_batch, Destination destination, const BucketListener& listener) override {
+    const c10::DeviceGuard on_device(device_);
+    const Range places = timeline_.places(micro_batch);
+    std::function<void(int)> finished;
+    if (listener) finished = [&](int bucket) { listener(bucket, fence(events_[bucket])); };
+    with_short_errors([&] {
+      Batch batch;
+      feeder_.feed(micro_batch, uploading_to(batch));
+      if (!destination.add) gradients_.flat(destination.buffer).zero_();
+      seed(micro_batch.step, places.begin);
+      const Output output = trainee_.forward(batch, job_.train.precision);
+      gradients_.add(destination.buffer, output.loss, output.count, places.size(), finished);
+      buffers_.add_change(gradients_.changes(destination.buffer), static_cast<double>(places.size()));
+      buffers_.undo();  // Only now, since the backward pass may read them.
+    });
+    if (finished) finished(static_cast<int>(buckets().size()) - 1);
+  }
+
+  Fence clear(int k) override {
+    gradients_.flat(k).zero_();
+    return fence(events_.back());
+  }
+
+  void add(int into, int from) override { gradients_.flat(into).add_(gradients_.flat(from)); }
+
+  /// It waits for the device, since the host must know which parameters the optimizer is to pass over.
+  void measure(Step step) override {
+    summary_ = gradients_.summary();
+    scale_ = summary_.count > 0 ? 1 / summary_.count : 0;
+    const StepResult result{summary_.loss * scale_, summary_.norm * scale_, trainee_.rate(factor(step)),
+                            !summary_.finite};
+    if (job_.train.clip) scale_ *= std::min(*job_.train.clip / (result.gradient_norm + 1e-6), 1.0);
+    results_[step.number % steps_in_flight] = {step, result};
+  }
+
+  StepResult result(Step step) override {
+    const auto& [measured, result] = results_[step.number % steps_in_flight];
+    ensure(measured == step, "a step's result is taken after it was measured, and in time");
+    return result;
+  }
+
+  void update(Step step, Range range) override {
+    ensure(range == Range{0, buckets().back().end}, "a replica without owners is updated whole");
+    if (!summary_.finite) return;
+    const c10::DeviceGuard on_device(device_);
+    with_short_errors([&] {
+      gradients_.offer(summary_, scale_);
+      seed(step, job_.train.batch);  // An optimizer may draw numbers too, and all workers must draw the same.
+      trainee_.step(factor(step));
+      buffers_.commit(gradients_.changes(0), summary_.samples);
+    });
+  }
+
+  Tally evaluate(Range samples) override {
+    const c10::DeviceGuard on_device(device_);
+    return with_short_errors([&] {
+      Batch batch;
+      feeder_.feed_validation(samples, uploading_to(batch));
+      if (training_) seed(Step(), samples.begin);  // Otherwise another thread may be drawing a model.
+      Tally tally = tally_of(trainee_.evaluate(batch, job_.train.precision));
+      tally.samples = samples.size();
+      buffers_.undo();
+      return tally;
+    });
+  }
+
+  ReplicaState snapshot() override { return trainee_.snapshot(training_); }
+
+  void restore(const ReplicaState& state) override {
+    trainee_.restore(state, training_);
+    buffers_.adopt();
+  }
+
+  void synchronize() override {
+    if (device_.is_cuda()) stream_.synchronize();
+  }
+
+  std::chrono::nanoseconds time_waiting_for_data() const override { return feeder_.time_waiting(); }
+
+ private:
+  HostFeeder::Use uploading_to(Batch& batch) const {
+    return [&batch, this](const auto& inputs, const auto& targets) {
+      batch = {upload(inputs, device_), upload(targets, device_)};
+    };
+  }
+
+  /// docs/libtorch.md gives this formula. A count, unlike a hash, repeats late in the 32 bits that a CPU's generator
+  /// uses.
+  void seed(Step step, std::int64_t place) const {
+    const auto stride = static_cast<std::uint64_t>(job_.train.batch + 1);
+    at::manual_seed((job_.seed * 2654435769) + (step.number * stride) + place);
+  }
+
+  double factor(Step step) const { return foreign_.schedule(step, timeline_.last_step()) / foreign_.peak_rate; }
+
+  Fence fence(c10::Event& event) const {
+    if (!device_.is_cuda()) return {};
+    event.record(stream_);
+    return {event.eventId()};
+  }
+
+  Tally tally_of(const Output& output) const {
+    Tally tally;
+    tally.sums["loss"] = {output.loss.item<double>(), output.count.item<double>()};
+    if (!foreign_.accuracy) return tally;
+    if (!output.logits.defined() || !output.targets.defined() ||
+        output.logits.argmax(-1).sizes() != output.targets.sizes()) {
+      throw InputError("accuracy needs an output with logits[..., classes] and targets[...]; or set eval.metrics = []");
+    }
+    tally.sums["accuracy"] = {output.logits.argmax(-1).eq(output.targets).sum().item<double>(),
+                              output.targets.ge(0).sum().item<double>()};
+    return tally;
+  }
+
+  ForeignJob foreign_;
+  Job job_;
+  bool training_;
+  Timeline timeline_;
+  torch::Device device_;
+  c10::Stream stream_;
+  HostFeeder feeder_;
+  Trainee trainee_;
+  Buffers buffers_;
+  Gradients gradients_;
+  std::vector<c10::Event> events_;  ///< One a bucket, and one for `clear`.
+
+  Gradients::Summary summary_;  ///< Of the last `measure`.
+  double scale_ = 0;
+  std::array<std::pair<Step, StepResult>, steps_in_flight> results_;
+};
+
+}  // namespace
+
+std::unique_ptr<Replica> make_torch_replica(Model model, const ForeignJob& foreign, const Job& job,
+                                            const ReplicaOptions& options) {
+  return std::make_unique<TorchReplica>(std::move(model), foreign, job, options);
+}
+
+}  // namespace troupe::libtorch::detail
