@@ -21,6 +21,7 @@ import quantization
 import recovery
 import scaling
 import steps
+import watching
 from processes import BenchError, Event
 from workloads import MODES, PRECISION, WORKLOADS
 
@@ -95,6 +96,9 @@ BENCHMARKS: dict[str, Benchmark] = {
     "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),
     "overheads": tabled(
         lambda args, scratch: scaling.overheads(args.troupe, args.workers or [2, 3], args.rounds, scratch)
+    ),
+    "watching": tabled(
+        lambda args, scratch: watching.measure(args.troupe, args.workload, args.device, args.rounds, scratch)
     ),
     "crowd": tabled(lambda args, scratch: scaling.crowd(args.troupe, max(args.workers or [64]), scratch)),
     "simulated": tabled(lambda args, scratch: scaling.simulated(args.troupe.with_name("scale_bench"), scratch)),

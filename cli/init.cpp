@@ -104,7 +104,7 @@ kind = "constant"         # or "cosine", "linear", "step", ...; with warmup
 
 [eval]
 every = "epoch"           # or a number of steps; always at the end too
-# metrics = ["accuracy"]  # beside the loss; by default those that suit the task
+# metrics = ["accuracy"]  # beside the loss; also "f1", "auroc", "confusion_matrix", "perplexity", "mae", ...
 
 [checkpoint]
 every = "5min"            # or a number of steps

@@ -20,6 +20,7 @@
 #include "troupe/data/tokenizer.hpp"
 #include "troupe/graph/autodiff.hpp"
 #include "troupe/graph/tensor.hpp"
+#include "troupe/metrics/metric.hpp"
 #include "troupe/metrics/output.hpp"
 #include "troupe/models/builtin.hpp"
 #include "troupe/models/cnn.hpp"

@@ -122,13 +122,13 @@ StepResult Trainer::train(Step step) {
   return result;
 }
 
-std::map<std::string, double> Trainer::evaluate() {
+Tally Trainer::tally() {
   Tally tally;
   const std::int64_t samples = workload_->outline().valid_samples;
   for (std::int64_t begin = 0; begin < samples; begin += *job_.train.micro_batch) {
     tally += replica_->evaluate({begin, std::min(begin + *job_.train.micro_batch, samples)});
   }
-  return workload_->report(tally);
+  return tally;
 }
 
 }  // namespace troupe::testing

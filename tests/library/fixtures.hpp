@@ -75,7 +75,8 @@ class Trainer {
   StepResult train(Step step);
 
   /// All of the validation set.
-  std::map<std::string, double> evaluate();
+  Tally tally();
+  std::map<std::string, double> evaluate() { return workload_->report(tally()); }
 
  private:
   Job job_;

@@ -8,6 +8,8 @@
 
 namespace troupe::data {
 
+class Tokenizer;
+
 /// Samples whose targets are not known.
 struct Questions {
   std::shared_ptr<const Dataset> samples;  ///< Their targets are zeros.
@@ -37,6 +39,9 @@ class Preparation {
 
   /// Data to predict for. It need not have targets.
   virtual Questions unlabelled(const std::filesystem::path& path) const = 0;
+
+  /// Null unless the targets are tokens of text.
+  virtual const Tokenizer* tokenizer() const { return nullptr; }
 
   /// What a person should know of how the data was read, in a line; perhaps nothing.
   virtual std::string summary() const { return {}; }

@@ -79,7 +79,7 @@ class TextPreparation final : public data::Preparation {
         field_(std::move(field)),
         signature_{.input = {DType::i32, {context}}, .vocabulary = tokenizer_.size()} {}
 
-  const Tokenizer& tokenizer() const { return tokenizer_; }
+  const Tokenizer* tokenizer() const override { return &tokenizer_; }
 
   const data::Signature& signature() const override { return signature_; }
 
@@ -202,7 +202,7 @@ std::shared_ptr<const data::Preparation> detail::text_preparation(std::string_vi
 }
 
 Tokenizer detail::tokenizer_of(std::string_view json, std::string_view origin) {
-  return read_preparation(json, origin).tokenizer();
+  return *read_preparation(json, origin).tokenizer();
 }
 
 }  // namespace troupe

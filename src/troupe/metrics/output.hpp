@@ -1,8 +1,23 @@
 #pragma once
 
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+
 #include "troupe/graph/tensor.hpp"
+#include "troupe/ops/loss.hpp"
 
 namespace troupe {
+
+/// How tokens make characters and words, for error rates. Without `decode`, each token is a character.
+struct Spelling {
+  std::optional<std::int32_t> separator;  ///< The token between words.
+
+  /// The UTF-8 text of tokens, with white space between words; it wins over `separator`. It is kept for the whole job,
+  /// and may be called from any thread.
+  std::function<std::string(std::span<const std::int32_t>)> decode;
+};
 
 /// What a model makes of a micro-batch: its loss, and what metrics need.
 ///
@@ -11,15 +26,36 @@ namespace troupe {
 struct Output {
   Tensor loss;         ///< A scalar: the sum over all targets.
   Tensor count;        ///< A scalar: how many targets that is.
-  Tensor logits;       ///< [..., classes], if the task has classes.
-  Tensor targets;      ///< [...], with `logits` or `predictions`.
-  Tensor predictions;  ///< [...], if the targets are numbers.
+  Tensor logits;       ///< [..., classes], with a row for each target, if the task has classes.
+  Tensor targets;      ///< [...]. A negative class or token is padding.
+  Tensor predictions;  ///< Numbers, classes or tokens. Where there are none, metrics take the argmax of the logits.
+  std::optional<Spelling> spelling;  ///< Set if the rows of targets[batch, length] are sequences of tokens.
 };
 
 /// The cross-entropy of logits[..., classes] for targets[...], of which negative ones are ignored.
 Output classification(const Tensor& logits, const Tensor& targets);
 
-/// The squared error of predictions for targets of the same shape.
-Output regression(const Tensor& predictions, const Tensor& targets);
+/// The squared error of predictions for targets of the same shape. Where a bool `mask`, which is broadcast, does not
+/// hold is padding: it is not counted, and both are 0 there in the output.
+Output regression(const Tensor& predictions, const Tensor& targets, const Tensor& mask = {});
+
+struct SequenceOptions {
+  Tensor predictions;  ///< Tokens [batch, any length] in place of the argmax, of which negative ones are padding.
+  Spelling spelling;
+};
+
+/// The cross-entropy of logits[batch, length, vocabulary] for targets[batch, length], of which negative ones are
+/// ignored.
+Output sequence(const Tensor& logits, const Tensor& targets, const SequenceOptions& options = {});
+
+struct TranscriptionOptions {
+  Tensor lengths;  ///< If given, integer [batch]: the steps from there on are padding.
+  CtcOptions ctc;
+  Spelling spelling;
+};
+
+/// The CTC loss of logits[batch, steps, vocabulary], over the number of targets[batch, width], each row of which may
+/// end in negative ones. It predicts the likeliest token of each step, less repeats and blanks.
+Output transcription(const Tensor& logits, const Tensor& targets, const TranscriptionOptions& options = {});
 
 }  // namespace troupe

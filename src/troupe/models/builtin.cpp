@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "troupe/core/detail/keys.hpp"
+#include "troupe/data/tokenizer.hpp"
 #include "troupe/models/cnn.hpp"
 #include "troupe/models/detail/job_data.hpp"
 #include "troupe/models/detail/starting_point.hpp"
@@ -145,8 +146,13 @@ Task language_task(const Config& config, const StartingPoint& start) {
                  fmt::format("at least {}, which is how many tokens the tokenizer has", tokens));
 
   const auto model = language_model(config, start);
-  return {static_cast<const nn::Module&>(*model), data, [model](const nn::Module& /*same*/, const Batch& batch) {
-            return classification((*model)(batch.inputs), batch.targets);
+  SequenceOptions options;
+  if (const data::Tokenizer* const tokenizer = data.preparation ? data.preparation->tokenizer() : nullptr) {
+    options.spelling.decode = std::bind_front(&data::Tokenizer::decode, *tokenizer);
+  }
+  return {static_cast<const nn::Module&>(*model), data,
+          [model, options](const nn::Module& /*same*/, const Batch& batch) {
+            return sequence((*model)(batch.inputs), batch.targets, options);
           }};
 }
 

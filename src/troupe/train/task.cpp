@@ -12,21 +12,7 @@
 
 namespace troupe {
 namespace detail {
-
-void read_sample_types(Recipe& recipe) {
-  const data::Splits& data = recipe.data;
-  if (!data.train || data.train->size() == 0) throw InputError("the task has no samples to train on");
-  const data::Sample first = data.train->sample(0);
-  recipe.input = first.input.type();
-  recipe.target = first.target.type();
-  if (!data.valid || data.valid->size() == 0) return;
-  const data::Sample other = data.valid->sample(0);
-  if (other.input.type() != recipe.input || other.target.type() != recipe.target) {
-    throw InputError(fmt::format("a training sample is {} with the target {}, but a validation sample is {} with {}",
-                                 to_string(recipe.input), to_string(recipe.target), to_string(other.input.type()),
-                                 to_string(other.target.type())));
-  }
-}
+namespace {
 
 std::map<std::string, Shape> parameter_shapes(const nn::Module& model) {
   std::map<std::string, Shape> shapes;
@@ -44,23 +30,10 @@ void read_training(const Config& config, const nn::Module& model, Recipe& recipe
   recipe.schedule = read_schedule(config);
 }
 
-Outline outline_of(const Recipe& recipe) {
-  const data::Splits& data = recipe.data;
-  Outline outline{.train_samples = data.train->size(),
-                  .valid_samples = data.valid ? data.valid->size() : 0,
-                  .data_fingerprint = derive(data.train->fingerprint(), data.valid ? data.valid->fingerprint() : 0)};
-  for (const auto& [name, variable] : recipe.variables) outline.model[name] = {DType::f32, variable->shape};
-  for (const Metric& metric : recipe.metrics)
-    outline.metrics.push_back({std::string(metric.name), metric.higher_is_better});
-  if (data.preparation) outline.preparation = data.preparation->to_json();
-  return outline;
-}
-
-namespace {
 class TracedWorkload final : public Workload {
  public:
-  explicit TracedWorkload(Recipe recipe)
-      : outline_(outline_of(recipe)), recipe_(std::make_shared<Recipe>(std::move(recipe))) {}
+  explicit TracedWorkload(std::shared_ptr<const Recipe> recipe)
+      : outline_(outline_of(*recipe)), recipe_(std::move(recipe)) {}
 
   const Outline& outline() const override { return outline_; }
 
@@ -77,10 +50,17 @@ class TracedWorkload final : public Workload {
   std::map<std::string, double> report(const Tally& tally) const override {
     std::map<std::string, double> values;
     for (const Metric& metric : recipe_->metrics) {
-      const std::string name(metric.name);
-      values[name] = metric.value(tally.sums.at(name));
+      if (!metric.table) values[metric.name] = metric.value(tally.sums.at(metric.name));
     }
     return values;
+  }
+
+  std::map<std::string, CountTable> tables(const Tally& tally) const override {
+    std::map<std::string, CountTable> tables;
+    for (const Metric& metric : recipe_->metrics) {
+      if (metric.table) tables[metric.name] = metric.table(tally.sums.at(metric.name));
+    }
+    return tables;
   }
 
  private:
@@ -95,6 +75,34 @@ class TracedWorkload final : public Workload {
 
 }  // namespace
 
+void read_sample_types(Recipe& recipe) {
+  const data::Splits& data = recipe.data;
+  if (!data.train || data.train->size() == 0) throw InputError("the task has no samples to train on");
+  const data::Sample first = data.train->sample(0);
+  recipe.input = first.input.type();
+  recipe.target = first.target.type();
+  if (!data.valid || data.valid->size() == 0) return;
+  const data::Sample other = data.valid->sample(0);
+  if (other.input.type() != recipe.input || other.target.type() != recipe.target) {
+    throw InputError(fmt::format("a training sample is {} with the target {}, but a validation sample is {} with {}",
+                                 to_string(recipe.input), to_string(recipe.target), to_string(other.input.type()),
+                                 to_string(other.target.type())));
+  }
+}
+
+Outline outline_of(const Recipe& recipe) {
+  const data::Splits& data = recipe.data;
+  Outline outline{.train_samples = data.train->size(),
+                  .valid_samples = data.valid ? data.valid->size() : 0,
+                  .data_fingerprint = derive(data.train->fingerprint(), data.valid ? data.valid->fingerprint() : 0)};
+  for (const auto& [name, variable] : recipe.variables) outline.model[name] = {DType::f32, variable->shape};
+  for (const Metric& metric : recipe.metrics) {
+    if (!metric.table) outline.metrics.push_back({metric.name, metric.higher_is_better});
+  }
+  if (data.preparation) outline.preparation = data.preparation->to_json();
+  return outline;
+}
+
 std::vector<std::string> remarks_on(const Task& task, const Config& config) {
   std::vector<std::string> remarks;
   const TracedTask* const traced = TracedTask::of(task);
@@ -106,21 +114,28 @@ std::vector<std::string> remarks_on(const Task& task, const Config& config) {
   return remarks;
 }
 
-std::unique_ptr<Workload> TracedTask::workload(const Config& config) const {
+std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
   Recipe recipe{.variables = ModuleAccess::variables(model), .forward = forward, .data = data};
   recipe.quantized =
       std::erase_if(recipe.variables, [](const auto& entry) { return entry.second->quantized.has_value(); }) > 0;
   if (!recipe.quantized) read_training(config, model, recipe);
   read_sample_types(recipe);
-  recipe.metrics = read_metrics(config, trace_example(recipe));
-  return std::make_unique<TracedWorkload>(std::move(recipe));
+  if (!recipe.quantized) trace_example(recipe, 2, true);
+  const auto evaluated = [&](std::int64_t samples) { return trace_example(recipe, samples, false); };
+  recipe.metrics = read_metrics(config, evaluated, metrics);
+  return std::make_shared<Recipe>(std::move(recipe));
+}
+
+std::unique_ptr<Workload> TracedTask::workload(const Config& config) const {
+  return std::make_unique<TracedWorkload>(recipe(config));
 }
 
 }  // namespace detail
 
 std::shared_ptr<const detail::TracedTask> Task::traced(const nn::Module& model, data::Splits data,
-                                                       std::function<Output(const Batch&)> forward) {
-  return std::make_shared<detail::TracedTask>(model, std::move(data), std::move(forward));
+                                                       std::function<Output(const Batch&)> forward,
+                                                       std::vector<Metric> metrics) {
+  return std::make_shared<detail::TracedTask>(model, std::move(data), std::move(forward), std::move(metrics));
 }
 
 std::unique_ptr<Workload> Task::workload(const Config& config) const {

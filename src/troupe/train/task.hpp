@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "troupe/data/dataset.hpp"
-#include "troupe/metrics/output.hpp"
+#include "troupe/metrics/metric.hpp"
 #include "troupe/nn/module.hpp"
 #include "troupe/train/workload.hpp"
 
@@ -27,11 +27,12 @@ class Task {
   using WorkloadFactory = std::function<std::unique_ptr<Workload>(const Config&)>;
 
   /// `forward(model, batch)` returns an Output. It is traced, once for each size of micro-batch, and not called for
-  /// each step: it cannot read a tensor's value.
+  /// each step: it cannot read a tensor's value. `metrics` join the built-in ones.
   template <std::derived_from<nn::Module> Model, std::invocable<const Model&, const Batch&> Forward>
-  Task(const Model& model, data::Splits data, const Forward& forward)
-      : traced_(
-            traced(model, std::move(data), [model, forward](const Batch& batch) { return forward(model, batch); })) {}
+  Task(const Model& model, data::Splits data, const Forward& forward, std::vector<Metric> metrics = {})
+      : traced_(traced(
+            model, std::move(data), [model, forward](const Batch& batch) { return forward(model, batch); },
+            std::move(metrics))) {}
 
   /// A task with a Replica of its own making.
   explicit Task(WorkloadFactory make_workload) : make_workload_(std::move(make_workload)) {}
@@ -43,7 +44,8 @@ class Task {
   friend struct detail::TracedTask;
 
   static std::shared_ptr<const detail::TracedTask> traced(const nn::Module& model, data::Splits data,
-                                                          std::function<Output(const Batch&)> forward);
+                                                          std::function<Output(const Batch&)> forward,
+                                                          std::vector<Metric> metrics);
 
   std::shared_ptr<const detail::TracedTask> traced_;
   WorkloadFactory make_workload_;

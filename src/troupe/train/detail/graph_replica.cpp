@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
 #include "troupe/train/detail/feeder.hpp"
@@ -124,14 +123,17 @@ class GraphReplica final : public Replica, private Ownership {
       slots[slot::results] = evaluation.results.get();
       evaluation.plan->replay(slots, evaluation.plan->whole());
     });
-    std::vector<float> results(std::reduce(evaluation.sums.begin(), evaluation.sums.end()));
-    backend_->download(std::as_writable_bytes(std::span(results)), evaluation.results.get());
+    std::vector<std::byte> results(evaluation.bytes);
+    backend_->download(results, evaluation.results.get());
 
     Tally tally{.samples = samples.size()};
-    auto next = results.begin();
-    for (std::size_t i = 0; i < evaluation.sums.size(); ++i) {
-      const auto begin = std::exchange(next, next + static_cast<std::ptrdiff_t>(evaluation.sums[i]));
-      tally.sums[std::string(recipe_->metrics[i].name)].assign(begin, next);
+    std::span<const std::byte> rest = results;
+    for (std::size_t i = 0; const Metric& metric : recipe_->metrics) {
+      std::vector<HostTensor> values;
+      for (const TensorType& type : evaluation.types[i++]) {
+        values.emplace_back(type, std::exchange(rest, rest.subspan(type.bytes())).first(type.bytes()));
+      }
+      tally.sums[metric.name] = sums_from(metric, values);
     }
     return tally;
   }
@@ -157,7 +159,8 @@ class GraphReplica final : public Replica, private Ownership {
 
   struct Evaluation {
     std::unique_ptr<Plan> plan;
-    std::vector<std::size_t> sums;
+    std::vector<std::vector<TensorType>> types;
+    std::size_t bytes = 0;
     Memory results;
   };
 
@@ -294,8 +297,8 @@ class GraphReplica final : public Replica, private Ownership {
   const Evaluation& evaluation_plan(std::int64_t samples) {
     Evaluation& evaluation = evaluations_[samples];
     if (!evaluation.plan) {
-      auto [program, sums] = tracer_.evaluate(samples);
-      evaluation = {plan(std::move(program)), sums, zeroed(std::reduce(sums.begin(), sums.end()) * sizeof(float))};
+      auto [program, types, bytes] = tracer_.evaluate(samples);
+      evaluation = {plan(std::move(program)), std::move(types), bytes, zeroed(bytes)};
     }
     return evaluation;
   }

@@ -21,6 +21,9 @@ struct Recipe {
   std::vector<Metric> metrics;
 };
 
+/// Sets `input` and `target` from the data, or throws an InputError.
 void read_sample_types(Recipe& recipe);
+
 Outline outline_of(const Recipe& recipe);
+
 }  // namespace troupe::detail

@@ -4,15 +4,19 @@
 
 namespace troupe::detail {
 
+struct Recipe;
+
 /// A task that is made of our own modules, for those who use its parts one by one.
 struct TracedTask {
   nn::Module model;
   data::Splits data;
   std::function<Output(const Batch&)> forward;
+  std::vector<Metric> metrics;  ///< Its own.
 
   /// Null for a task with a Replica of its own making.
   static const TracedTask* of(const Task& task) { return task.traced_.get(); }
 
+  std::shared_ptr<const Recipe> recipe(const Config& config) const;
   std::unique_ptr<Workload> workload(const Config& config) const;
 };
 

@@ -95,8 +95,8 @@ Device with_precision(Device device, DType precision) {
 
 }  // namespace
 
-Output trace_example(const Recipe& recipe) {
-  return ForwardPass(recipe, entries_of(recipe), Device::cpu(), 2, true).output();
+Output trace_example(const Recipe& recipe, std::int64_t samples, bool training) {
+  return ForwardPass(recipe, entries_of(recipe), Device::cpu(), samples, training).output();
 }
 
 Tracer::Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device device)
@@ -276,14 +276,13 @@ Tracer::Evaluation Tracer::evaluate(std::int64_t samples) const {
   const ForwardPass pass(*recipe_, layout_.all(), device_, samples, false);
   Evaluation evaluation;
   std::vector<Assignment> assignments;
-  std::int64_t end = 0;
   for (const Metric& metric : recipe_->metrics) {
-    const std::int64_t begin = end;
-    for (const Tensor& sum : metric.sums(pass.output())) {
-      assignments.push_back({floats(slot::results, end, sum.shape()), cast(sum, DType::f32)});
-      end += sum.size();
+    std::vector<TensorType>& types = evaluation.types.emplace_back();
+    for (const Tensor& tensor : tensors_for(metric, pass.output())) {
+      const auto offset = static_cast<std::int64_t>(evaluation.bytes / size_of(tensor.dtype()));
+      assignments.push_back({placeholder(slot::results, offset, types.emplace_back(tensor.type()), device_), tensor});
+      evaluation.bytes += tensor.type().bytes();
     }
-    evaluation.sums.push_back(end - begin);
   }
   evaluation.program = finish(assignments);
   return evaluation;

@@ -7,7 +7,7 @@ namespace troupe::detail {
 
 /// Traces a recipe's forward pass for a few samples on the CPU, and runs nothing: that finds what does not fit
 /// together.
-Output trace_example(const Recipe& recipe);
+Output trace_example(const Recipe& recipe, std::int64_t samples, bool training);
 
 /// Makes the programs of a replica, over the slots of layout.hpp. It runs none and allocates no parameters.
 class Tracer {
@@ -44,7 +44,8 @@ class Tracer {
 
   struct Evaluation {
     Program program;
-    std::vector<std::size_t> sums;  ///< How many floats each metric has written to `results`, one after another.
+    std::vector<std::vector<TensorType>> types;  ///< Of what each metric writes to `results`, one after another.
+    std::size_t bytes = 0;
   };
   Evaluation evaluate(std::int64_t samples) const;
 

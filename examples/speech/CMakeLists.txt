@@ -1,0 +1,10 @@
+find_library(SNDFILE_LIBRARY sndfile)
+find_path(SNDFILE_INCLUDE_DIR sndfile.hh)
+if(NOT SNDFILE_LIBRARY OR NOT SNDFILE_INCLUDE_DIR)
+  message(STATUS "The speech example is left out: it needs libsndfile")
+  return()
+endif()
+
+add_executable(speech main.cpp digit_strings.cpp)
+target_include_directories(speech SYSTEM PRIVATE ${SNDFILE_INCLUDE_DIR})
+target_link_libraries(speech PRIVATE troupe::troupe troupe_settings ${SNDFILE_LIBRARY})
