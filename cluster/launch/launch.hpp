@@ -13,7 +13,7 @@ struct JobOptions {
   std::filesystem::path out;
   actors::Endpoint metrics;
   std::optional<Range> trace;  ///< The steps to trace; if empty, the first few.
-  std::string interface;  ///< Of the network that Slurm's nodes are to use, unless empty.
+  std::string interface;       ///< Of the network that Slurm's nodes are to use, unless empty.
 };
 
 /// How the members of a cluster find and know each other.
