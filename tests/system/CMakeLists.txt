@@ -8,4 +8,4 @@ target_link_libraries(slow_disk PRIVATE troupe_settings ${CMAKE_DL_LIBS})
 add_dependencies(system_test slow_disk mock_nvml)
 
 # Beside the program, since a path into the checkout would keep the compiler's cache from serving another.
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/cluster/deploy/prometheus ${PROJECT_BINARY_DIR}/prometheus SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/cluster/deploy ${PROJECT_BINARY_DIR}/deploy SYMBOLIC)
