@@ -28,7 +28,8 @@ lint() {
     [[ -f $file ]] || continue
     case $file in
       *.cpp | *.hpp | *.cu | *.cuh) cxx+=("$file") ;;
-      dev | .ci/run | *.sh) shell=(dev .ci/run) ;; # The scripts are checked as parts of these.
+      dev | scripts/*.sh) [[ " ${shell[*]} " == *" dev "* ]] || shell+=(dev) ;; # These are checked as its parts.
+      .ci/run | *.sh) shell+=("$file") ;;
       tests/*.py) python+=("$file") ;;
       *.py) python+=("$file") typed+=("$file") ;;
     esac
