@@ -1,4 +1,4 @@
-# What the LibTorch adapter is checked against: its headers in ./dev lint, and all of it in ./dev test-package.
+# What the LibTorch adapter is checked against: by ./dev lint and by ./dev test-package.
 channels:
   - conda-forge
 dependencies:

@@ -89,8 +89,7 @@ install_cudnn_frontend() {
   rm -r "$folder/wheel"
 }
 
-# LibTorch for CPUs, without the packages that running it would need.
-set_up_libtorch_headers() { set_up libtorch-headers "$root/scripts/environment-libtorch.yml" --no-deps; }
+set_up_libtorch() { set_up libtorch "$root/scripts/environment-libtorch.yml"; }
 
 # Python with PyTorch as its makers ship it, for benchmarks and for the tests' reference values.
 set_up_peer() {

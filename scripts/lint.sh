@@ -11,7 +11,7 @@ check() {
 prepare_for_tidy() {
   local targets
   configure_product
-  set_up_libtorch_headers
+  set_up_libtorch
   build "$root/build" --quiet build.ninja
   mapfile -t targets < <(with_toolchain ninja -C "$root/build" -t targets all | grep -o '^cmake_object_order_[^:]*')
   build "$root/build" --quiet "${targets[@]}"
@@ -46,6 +46,6 @@ lint() {
   check clang-format "$bin/clang-format" --dry-run --Werror -- "${cxx[@]}"
   ((${#cxx[@]} == 0)) || prepare_for_tidy
   check clang-tidy "$bin/python" scripts/tidy.py --tools "$bin" --compiler "$compiler" --cache "$cache/tidy" \
-    --libtorch "$cache/libtorch-headers/include" -- "${cxx[@]}"
+    --libtorch "$cache/libtorch/include" -- "${cxx[@]}"
   ((${#failed[@]} == 0)) || die "these checks failed: ${failed[*]}"
 }

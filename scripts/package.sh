@@ -14,7 +14,7 @@ package() {
 test_package() {
   package
   get_fashion_mnist
-  [[ -n ${TROUPE_LIBTORCH:-} ]] || set_up libtorch "$root/scripts/environment-libtorch.yml"
+  [[ -n ${TROUPE_LIBTORCH:-} ]] || set_up_libtorch
   with_package_tools "$root/tests/package/package_test.py" --archive "$archive" --cache "$cache" \
     --libtorch "${TROUPE_LIBTORCH:-$cache/libtorch}" "$@"
 }

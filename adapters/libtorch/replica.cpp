@@ -10,6 +10,7 @@
 
 #include "adapters/libtorch/buffers.hpp"
 #include "adapters/libtorch/gradients.hpp"
+#include "adapters/libtorch/output.hpp"
 
 namespace troupe::libtorch::detail {
 namespace {
@@ -49,8 +50,8 @@ class TorchReplica final : public Replica {
     if (!training_) return;
     // LibTorch loads its kernels now, while nobody waits, and a fault in the model shows before the first epoch's end.
     accumulate({Step{1}, 0}, {}, {});
-    if (foreign_.outline.valid_samples > 0)
-      evaluate({0, std::min(*job.train.micro_batch, foreign_.outline.valid_samples)});
+    const Range first{0, std::min(*job.train.micro_batch, foreign_.outline.valid_samples)};
+    if (first.size() > 0) evaluate(first);
   }
 
   std::span<const Range> buckets() const override { return gradients_.buckets(); }
@@ -123,10 +124,9 @@ class TorchReplica final : public Replica {
       Batch batch;
       feeder_.feed_validation(samples, uploading_to(batch));
       if (training_) seed(Step(), samples.begin);  // Otherwise another thread may be drawing a model.
-      Tally tally = tally_of(trainee_.evaluate(batch, job_.train.precision));
-      tally.samples = samples.size();
+      const troupe::Output output = on_host(trainee_.evaluate(batch, job_.train.precision), foreign_.needs_logits);
       buffers_.undo();
-      return tally;
+      return foreign_.tally(output, samples.size());
     });
   }
 
@@ -150,8 +150,7 @@ class TorchReplica final : public Replica {
     };
   }
 
-  /// docs/libtorch.md gives this formula. A count, unlike a hash, repeats late in the 32 bits that a CPU's generator
-  /// uses.
+  /// docs/libtorch.md gives this formula. A count, unlike a hash, repeats late in a CPU generator's 32 bits.
   void seed(Step step, std::int64_t place) const {
     const auto stride = static_cast<std::uint64_t>(job_.train.batch + 1);
     at::manual_seed((job_.seed * 2654435769) + (step.number * stride) + place);
@@ -163,19 +162,6 @@ class TorchReplica final : public Replica {
     if (!device_.is_cuda()) return {};
     event.record(stream_);
     return {event.eventId()};
-  }
-
-  Tally tally_of(const Output& output) const {
-    Tally tally;
-    tally.sums["loss"] = {output.loss.item<double>(), output.count.item<double>()};
-    if (!foreign_.accuracy) return tally;
-    if (!output.logits.defined() || !output.targets.defined() ||
-        output.logits.argmax(-1).sizes() != output.targets.sizes()) {
-      throw InputError("accuracy needs an output with logits[..., classes] and targets[...]; or set eval.metrics = []");
-    }
-    tally.sums["accuracy"] = {output.logits.argmax(-1).eq(output.targets).sum().item<double>(),
-                              output.targets.ge(0).sum().item<double>()};
-    return tally;
   }
 
   ForeignJob foreign_;

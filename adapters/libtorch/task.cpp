@@ -1,7 +1,7 @@
+#include "adapters/libtorch/output.hpp"
 #include "adapters/libtorch/replica.hpp"
 
-namespace troupe::libtorch {
-namespace detail {
+namespace troupe::libtorch::detail {
 namespace {
 
 class TorchWorkload final : public Workload {
@@ -14,7 +14,12 @@ class TorchWorkload final : public Workload {
                    R"("allreduce", the only one for a LibTorch model)");
     Model model = seeded_model(make_model_, job.seed);
     foreign_ = troupe::detail::ForeignJob::read(config, data, model.module->named_parameters().keys());
-    foreign_.outline.model = stored_types(Trainee(std::move(model), foreign_, torch::kCPU).tensors());
+    const Trainee trainee(std::move(model), foreign_, torch::kCPU);
+    foreign_.choose_metrics(config, [&](const auto& inputs, const auto& targets) {
+      const Batch batch{upload(inputs, torch::kCPU), upload(targets, torch::kCPU)};
+      return on_host(trainee.evaluate(batch, DType::f32), /*with_logits=*/true);
+    });
+    foreign_.outline.model = stored_types(trainee.tensors());
   }
 
   const Outline& outline() const override { return foreign_.outline; }
@@ -24,11 +29,9 @@ class TorchWorkload final : public Workload {
         [&] { return make_torch_replica(seeded_model(make_model_, job.seed), foreign_, job, options); });
   }
 
-  std::map<std::string, double> report(const Tally& tally) const override {
-    std::map<std::string, double> values;
-    for (const auto& [name, sums] : tally.sums) values[name] = sums.at(1) > 0 ? sums[0] / sums[1] : 0;
-    return values;
-  }
+  std::map<std::string, double> report(const Tally& tally) const override { return foreign_.report(tally); }
+
+  std::map<std::string, CountTable> tables(const Tally& tally) const override { return foreign_.tables(tally); }
 
  private:
   std::function<Model()> make_model_;
@@ -43,28 +46,4 @@ Task make_task(std::function<Model()> make_model, data::Splits data) {
   });
 }
 
-}  // namespace detail
-
-Output classification(const torch::Tensor& logits, const torch::Tensor& targets) {
-  if (logits.dim() == 0 || logits.sizes().slice(0, logits.dim() - 1) != targets.sizes()) {
-    throw InputError(c10::str("classification expects logits[..., classes] and targets[...], got ", logits.sizes(),
-                              " and ", targets.sizes()));
-  }
-  constexpr std::int64_t ignored = -1;
-  const torch::Tensor rows = logits.reshape({-1, logits.size(-1)}).to(torch::kFloat);
-  const torch::Tensor classes = targets.reshape({-1}).to(torch::kLong).clamp_min(ignored);
-  return {.loss = torch::cross_entropy_loss(rows, classes, {}, at::Reduction::Sum, ignored),
-          .count = classes.ge(0).sum(),
-          .logits = logits,
-          .targets = targets};
-}
-
-Output regression(const torch::Tensor& predictions, const torch::Tensor& targets) {
-  if (predictions.sizes() != targets.sizes()) {
-    throw InputError(c10::str("regression expects a prediction for each target, got ", predictions.sizes(), " and ",
-                              targets.sizes()));
-  }
-  return {.loss = (predictions.to(torch::kFloat) - targets).square().sum(), .count = torch::tensor(targets.numel())};
-}
-
-}  // namespace troupe::libtorch
+}  // namespace troupe::libtorch::detail

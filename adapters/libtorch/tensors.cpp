@@ -51,7 +51,7 @@ void upload(const torch::Tensor& tensor, const HostTensor& values) {
   tensor.detach().copy_(borrow(values.type(), values.bytes().data()));
 }
 
-torch::Tensor upload(const troupe::detail::HostFeeder::Rows& rows, torch::Device device) {
+torch::Tensor upload(const troupe::detail::Rows& rows, torch::Device device) {
   const torch::Tensor lent = borrow(rows.type, rows.values);
   // LibTorch reuses pinned memory only once the copies out of it are done.
   const auto options = lent.options().dtype(rows.type.dtype == DType::i32 ? torch::kLong : lent.scalar_type());

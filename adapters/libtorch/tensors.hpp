@@ -20,6 +20,6 @@ HostTensor download(const std::string& name, const torch::Tensor& tensor);
 void upload(const torch::Tensor& tensor, const HostTensor& values);
 
 /// A copy on the device, which does not wait for the work that is queued there.
-torch::Tensor upload(const troupe::detail::HostFeeder::Rows& rows, torch::Device device);
+torch::Tensor upload(const troupe::detail::Rows& rows, torch::Device device);
 
 }  // namespace troupe::libtorch::detail

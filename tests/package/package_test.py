@@ -36,22 +36,10 @@ def run(*command, code=0):
 
 def elsewhere(*command, mounts=(), code=0):
     """As on another machine: the checkout, the build's environment and its variables are gone."""
-    hidden = [
-        "--tmpfs",
-        ROOT,
-        "--tmpfs",
-        ARGS.cache,
-        "--tmpfs",
-        "/tmp",
-        "--bind",
-        SCRATCH,
-        THERE,
-        "--chdir",
-        THERE,
-        *mounts,
-    ]
+    hidden = ["--tmpfs", ROOT, "--tmpfs", ARGS.cache, "--tmpfs", "/tmp"]
+    shown = ["--bind", SCRATCH, THERE, "--chdir", THERE, *mounts]
     variables = ["--clearenv", "--setenv", "PATH", "/usr/bin:/bin", "--setenv", "HOME", THERE]
-    return run("bwrap", "--die-with-parent", "--dev-bind", "/", "/", *hidden, *variables, *command, code=code)
+    return run("bwrap", "--die-with-parent", "--dev-bind", "/", "/", *hidden, *shown, *variables, *command, code=code)
 
 
 def setUpModule():

@@ -15,12 +15,14 @@ struct Batch {
   torch::Tensor targets;
 };
 
-/// What a model makes of a micro-batch. The loss and the count are each added over the whole step, and then divided.
+/// What a model makes of a micro-batch: its loss, and what metrics need. The loss and the count are each added over
+/// the whole step, and then divided.
 struct Output {
-  torch::Tensor loss;     ///< A scalar: the sum over all targets.
-  torch::Tensor count;    ///< A scalar: how many targets that is.
-  torch::Tensor logits;   ///< [..., classes], for accuracy.
-  torch::Tensor targets;  ///< [...], with `logits`.
+  torch::Tensor loss;         ///< A scalar: the sum over all targets.
+  torch::Tensor count;        ///< A scalar: how many targets that is.
+  torch::Tensor logits;       ///< [..., classes], with a row for each target, if the task has classes.
+  torch::Tensor targets;      ///< [...]. A negative class is padding.
+  torch::Tensor predictions;  ///< Numbers or classes. Where there are none, metrics take the argmax of the logits.
 };
 
 /// The cross-entropy of logits[..., classes] for targets[...], of which negative ones are ignored.

@@ -181,8 +181,8 @@ TEST(TorchReplica, WhatIsUnusedOrFrozenIsLeftAlone) {
 TEST(TorchReplica, GroupsKeepTheirRatiosAndASharedParameterMovesOnce) {
   Rig rig{.keys = {"optimizer.lr=0.5", "schedule.warmup=2"}};
   rig.change = [](Toy& toy) { toy.register_parameter("again", toy.head->bias); };
-  rig.forward = [](Toy& toy, const Batch& batch) {
-    return Output{toy.head->bias.sum() + toy.wide->bias.sum(), torch::tensor(2), batch.inputs, batch.targets};
+  rig.forward = [](Toy& toy, const Batch& /*batch*/) {
+    return Output{toy.head->bias.sum() + toy.wide->bias.sum(), torch::tensor(2)};
   };
   rig.start([](Toy& toy, double lr) {
     optim::SGD optimizer(std::vector{toy.head->bias, toy.head->bias}, lr);
@@ -211,17 +211,52 @@ TEST(TorchReplica, ABucketLeavesCompleteWhileTheBackwardPassGoesOn) {
   EXPECT_TRUE(std::ranges::equal(sent, rig.replica->buffer(0)));
 }
 
-TEST(TorchReplica, EvaluationCountsOnlyTargetsThatAreNotPadding) {
-  Rig rig;
+/// For the targets 1, padding and 1, it gives class 1 the chances 3/4, 3/4 and 1/4.
+void start_with_known_odds(Rig& rig) {
   rig.forward = [](Toy& toy, const Batch& /*batch*/) {
     EXPECT_EQ(toy.is_training(), torch::GradMode::is_enabled());
     const torch::Tensor odds = torch::tensor({1.0F, 3.0F, 1.0F, 3.0F, 3.0F, 1.0F}).view({1, 3, 2});
     return classification(odds.log(), torch::tensor({1, -100, 1}).view({1, 3}));
   };
   rig.start();
+}
+
+TEST(TorchReplica, EvaluationCountsOnlyTargetsThatAreNotPadding) {
+  Rig rig;
+  start_with_known_odds(rig);
   const auto scores = rig.workload->report(rig.replica->evaluate({0, 1}));
   EXPECT_NEAR(scores.at("loss"), -(std::log(0.75) + std::log(0.25)) / 2, 1e-6);
   EXPECT_EQ(scores.at("accuracy"), 0.5);
+}
+
+TEST(TorchReplica, TheMetricsOfClassesWorkOnItsLogits) {
+  Rig rig{.keys = {"eval.metrics=['f1_binary', 'top2_accuracy', 'perplexity', 'confusion_matrix']"}};
+  start_with_known_odds(rig);
+  const Tally tally = rig.replica->evaluate({0, 1});
+  const auto scores = rig.workload->report(tally);
+  EXPECT_NEAR(scores.at("f1_binary"), 2 * 1 * 0.5 / (1 + 0.5), 1e-6);
+  EXPECT_EQ(scores.at("top2_accuracy"), 1);
+  EXPECT_NEAR(scores.at("perplexity"), 1 / std::sqrt(0.75 * 0.25), 1e-5);
+  EXPECT_EQ(rig.workload->tables(tally).at("confusion_matrix"), (CountTable{{0, 0}, {1, 1}}));
+  EXPECT_EQ(torch::get_num_threads(), ReplicaOptions().threads);
+}
+
+TEST(TorchReplica, ARegressionReportsItsErrors) {
+  Rig rig;
+  rig.forward = [](Toy&, const Batch&) { return regression(torch::tensor({1.0, 8.0}), torch::tensor({2.0, 1.0})); };
+  rig.start();
+  const auto scores = rig.workload->report(rig.replica->evaluate({0, 2}));
+  EXPECT_EQ(scores, (std::map<std::string, double>{{"loss", (1 + 49) / 2.0}, {"mae", (1 + 7) / 2.0}, {"rmse", 5}}));
+}
+
+TEST(TorchReplica, WithoutMetricsOnlyAWorkerRunsTheModel) {
+  Rig rig{.keys = {"eval.metrics=[]"}};
+  rig.forward = [&](Toy& toy, const Batch& batch) {
+    EXPECT_NE(rig.workload, nullptr);
+    return classification(toy.forward(batch.inputs), batch.targets);
+  };
+  rig.start();
+  EXPECT_THAT(rig.workload->report(rig.replica->evaluate({0, 2})), testing::ElementsAre(testing::Key("loss")));
 }
 
 TEST(TorchReplica, Bf16ComputesWithTheNewestWeights) {
@@ -247,15 +282,13 @@ TEST(TorchReplica, WhatCannotBeTrainedIsRefused) {
     EXPECT_THAT([&] { rig.start(make_optimizer...); }, ThrowsMessage<InputError>(HasSubstr(words)));
   };
   expect_refusal({.keys = {"train.strategy=sharded"}}, "allreduce");
-  expect_refusal({.keys = {"eval.metrics=['f1']"}}, "loss, accuracy");
+  expect_refusal({.keys = {"eval.metrics=['rmse']"}}, "rmse needs a predicted number");
   expect_refusal({.keys = {"model.freeze=['*']"}}, "not frozen");
   expect_refusal({.change = [](Toy& toy) { toy.head->to(torch::kHalf); }}, "head.weight");
   expect_refusal({.forward = [](Toy&, const Batch& batch) { return Output{batch.inputs}; }}, "scalars");
-  expect_refusal({.forward = [](Toy&, const Batch& batch) { return regression(batch.inputs, batch.inputs); }},
-                 "logits");
-  const auto eager = [](Toy& toy, const Batch& /*batch*/) {
-    toy.head->bias.sum().backward();
-    return Output();
+  const auto eager = [](Toy& toy, const Batch& batch) {
+    if (toy.is_training()) toy.head->bias.sum().backward();
+    return classification(toy.forward(batch.inputs), batch.targets);
   };
   expect_refusal({.forward = eager}, "backward()");
   expect_refusal({}, "LBFGS", [](Toy& toy, double) { return optim::LBFGS(toy.parameters()); });

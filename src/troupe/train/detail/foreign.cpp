@@ -1,38 +1,71 @@
 #include "troupe/train/detail/foreign.hpp"
 
+#include <algorithm>
+#include <future>
+
 #include "troupe/core/detail/patterns.hpp"
+#include "troupe/metrics/detail/report.hpp"
 #include "troupe/train/detail/feeder.hpp"
 
 namespace troupe::detail {
 namespace {
 
-bool read_accuracy(const Config& config, const data::Splits& data) {
-  constexpr std::string_view key = "eval.metrics";
-  using Names = std::vector<std::string>;
-  bool accuracy = false;
-  for (const std::string& name : config.get(key, data.classes > 0 ? Names{"accuracy"} : Names())) {
-    config.require(name == "loss" || name == "accuracy", key, "names among loss, accuracy, which this program has");
-    accuracy = accuracy || name == "accuracy";
+Rows rows_of(std::int64_t samples, TensorType type, const void* values) {
+  type.shape.insert(type.shape.begin(), samples);
+  return {std::move(type), values};
+}
+
+Output example_output(const Recipe& recipe, std::int64_t samples, const ForeignJob::Evaluate& evaluate) {
+  const data::Sample sample = recipe.data.train->sample(0);
+  std::vector<std::byte> inputs;
+  std::vector<std::byte> targets;
+  for (std::int64_t i = 0; i < samples; ++i) {
+    std::ranges::copy(sample.input.bytes(), std::back_inserter(inputs));
+    std::ranges::copy(sample.target.bytes(), std::back_inserter(targets));
   }
-  return accuracy;
+  return evaluate(rows_of(samples, recipe.input, inputs.data()), rows_of(samples, recipe.target, targets.data()));
 }
 
 }  // namespace
 
 ForeignJob ForeignJob::read(const Config& config, data::Splits data, std::span<const std::string> parameters) {
-  const auto recipe = std::make_shared<Recipe>();
-  recipe->data = std::move(data);
-  read_sample_types(*recipe);
-  ForeignJob job{.recipe = recipe,
-                 .outline = outline_of(*recipe),
-                 .accuracy = read_accuracy(config, recipe->data),
+  ForeignJob job{.recipe = std::make_shared<Recipe>(Recipe{.data = std::move(data)}),
                  .frozen = read_matches(config, "model.freeze", parameters),
                  .peak_rate = config.get("optimizer.lr", default_learning_rate),
                  .schedule = read_schedule(config)};
   config.require(job.peak_rate > 0, "optimizer.lr", "more than 0");
-  job.outline.metrics = {{.name = "loss"}};
-  if (job.accuracy) job.outline.metrics.push_back({.name = "accuracy", .higher_is_better = true});
+  read_sample_types(*job.recipe);
   return job;
+}
+
+void ForeignJob::choose_metrics(const Config& config, const Evaluate& evaluate) {
+  const auto names = config.find<std::vector<std::string>>("eval.metrics");
+  Output output{.loss = Tensor(HostTensor(0.0F)), .count = Tensor(HostTensor(1.0F))};
+  if (!names || !names->empty()) output = example_output(*recipe, 2, evaluate);
+  recipe->metrics = read_metrics(config, [&](std::int64_t /*samples*/) { return output; }, {});
+  outline = outline_of(*recipe);
+  output.logits = {};
+  needs_logits = std::ranges::any_of(recipe->metrics,
+                                     [&](const Metric& metric) { return !find_metric(metric.name)->need.met(output); });
+}
+
+/// On a thread of its own, since our kernels may set their caller's number of OpenMP threads, which is LibTorch's too.
+Tally ForeignJob::tally(const Output& output, std::int64_t samples) const {
+  Tally tally{.samples = samples};
+  std::async(std::launch::async, [&] {
+    for (const Metric& metric : recipe->metrics) {
+      std::vector<HostTensor> values;
+      for (const Tensor& tensor : tensors_for(metric, output)) values.push_back(tensor.read());
+      tally.sums[metric.name] = sums_from(metric, values);
+    }
+  }).get();
+  return tally;
+}
+
+std::map<std::string, double> ForeignJob::report(const Tally& tally) const { return values_of(recipe->metrics, tally); }
+
+std::map<std::string, CountTable> ForeignJob::tables(const Tally& tally) const {
+  return tables_of(recipe->metrics, tally);
 }
 
 void expect_tensors(const NamedTensors& state, const std::map<std::string, TensorType>& expected,
@@ -50,11 +83,9 @@ struct HostFeeder::Parts {
       : recipe(foreign.recipe), timeline(job, foreign.outline.train_samples), feeder(recipe, job, *host, threads) {}
 
   void hand_over(void* batch, std::int64_t samples, const Use& use) const {
-    const auto rows = [&](TensorType type, std::size_t offset) {
-      type.shape.insert(type.shape.begin(), samples);
-      return Rows{std::move(type), static_cast<std::byte*>(batch) + offset};
-    };
-    use(rows(recipe->input, BatchLayout(*recipe, samples).inputs), rows(recipe->target, BatchLayout::targets));
+    const auto* const bytes = static_cast<const std::byte*>(batch);
+    use(rows_of(samples, recipe->input, bytes + BatchLayout(*recipe, samples).inputs),
+        rows_of(samples, recipe->target, bytes + BatchLayout::targets));
   }
 };
 
