@@ -12,6 +12,9 @@ namespace {
 /// The shared thread ticks once a second at least.
 constexpr std::chrono::seconds unresponsive_after{10};
 
+/// A live page asks once a second.
+constexpr std::chrono::seconds followed_for{3};
+
 }  // namespace
 
 Coordinator::Coordinator(Environment& environment, Run run, const Options& options)
@@ -32,7 +35,10 @@ Coordinator::Coordinator(Environment& environment, Run run, const Options& optio
                                         .learner = learner_,
                                         .metrics = metrics_,
                                         .checkpointer = checkpointer_});
-  reporter_.start(membership_, run_, board_);
+  reporter_.start(membership_, run_,
+                  Reporter::Options{.board = &board_, .tracing = options.trace.has_value(), .is_followed = [this] {
+                                      return environment_.now() < followed_until_.load();
+                                    }});
   metrics_.start(reporter_, run_,
                  MetricProcessor::Options{.coordinator = to_string(options.listener->endpoint()),
                                           .metrics = options.metrics_url,
@@ -54,7 +60,10 @@ std::optional<Page> Coordinator::page(std::string_view path) const {
   const auto report = [&] { return report_data(run_, board_.copy(), environment_.unix_time(), Audience::live); };
   if (path == "/metrics") return Page{"text/plain; version=0.0.4; charset=utf-8", scrape()};
   if (path == "/") return Page{"text/html; charset=utf-8", report_page(report())};
-  if (path == "/report.json") return Page{"application/json", report()};
+  if (path == "/report.json") {
+    followed_until_ = environment_.now() + followed_for;
+    return Page{"application/json", report()};
+  }
   if (path == "/status") return Page{"application/json", board_.copy().status.to_json()};
   if (path != "/healthz") return std::nullopt;
   const bool responsive = environment_.now() < last_tick_.load() + unresponsive_after;

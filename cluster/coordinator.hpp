@@ -36,6 +36,7 @@ class Coordinator {
   actors::Run run_;
   actors::Noticeboard board_;
   std::atomic<actors::Time> last_tick_;
+  mutable std::atomic<actors::Time> followed_until_;
   actors::Spawned<actors::Membership> membership_;
   actors::Spawned<actors::Reporter> reporter_;
   actors::Spawned<actors::MetricProcessor> metrics_;

@@ -7,12 +7,12 @@
 namespace troupe::actors {
 namespace {
 
-bool log_can_follow(const Halted& report, const History& history) {
-  if (report.label.step <= history.logged) return true;
+bool log_can_follow(const Halted& report, const Past& past) {
+  if (report.label.step <= past.logged) return true;
   const auto missing = std::ranges::count_if(report.records, [&](const auto& record) {
-    return record.step > history.logged && record.step <= report.label.step;
+    return record.step > past.logged && record.step <= report.label.step;
   });
-  return report.label.step <= history.reach && missing == report.label.step - history.logged;
+  return report.label.step <= past.reach && missing == report.label.step - past.logged;
 }
 
 std::string_view kind_of(std::string_view device) { return device.substr(0, device.find(':')); }
@@ -28,13 +28,13 @@ struct Candidate {
 };
 
 /// An owner that voted for a step counts for that step too: if any member has committed it, the others will.
-std::map<Label, Candidate> find_candidates(std::span<const Halted* const> reports, const History& history) {
+std::map<Label, Candidate> find_candidates(std::span<const Halted* const> reports, const Past& past) {
   std::map<Label, Candidate> candidates;
   for (int member = 0; member < std::ssize(reports); ++member) {
     const Halted& report = *reports[member];
     const Holding& holding = report.holding;
     Candidate& candidate = candidates[report.label];
-    candidate.loggable |= log_can_follow(report, history);
+    candidate.loggable |= log_can_follow(report, past);
     candidate.slices = holding.slices;
     if (holding.whole) candidate.wholes.push_back(member);
     if (holding.slice) candidate.owners.push_back(member);
@@ -55,10 +55,10 @@ std::string describe(const Deal& deal) {
   return idle > 0 ? fmt::format("{}, which leaves {} idle", text, idle) : text;
 }
 
-Decision<Origin> choose_origin(std::span<const Halted* const> reports, const History& history) {
+Decision<Origin> choose_origin(std::span<const Halted* const> reports, const Past& past) {
   Origin origin;
   Step broken;  // The furthest of which a slice is missing.
-  for (const auto& [label, candidate] : find_candidates(reports, history)) {
+  for (const auto& [label, candidate] : find_candidates(reports, past)) {
     if (!candidate.loggable) continue;
     if (!candidate.complete()) {
       broken = std::max(broken, label.step);
@@ -69,8 +69,8 @@ Decision<Origin> choose_origin(std::span<const Halted* const> reports, const His
     }
   }
   std::string reason = origin.step == Step() ? "from the seed" : "from the workers' memory";
-  if (history.checkpoint > origin.step) {
-    origin = {Form::Source::checkpoint, history.checkpoint};
+  if (past.checkpoint > origin.step) {
+    origin = {Form::Source::checkpoint, past.checkpoint};
     reason = "from its checkpoint";
   }
   if (broken > origin.step) reason += ", since a part of the optimizer's state was lost with its owner";

@@ -26,7 +26,7 @@ struct Origin {
   Generation generation;     ///< That of their label.
 };
 
-struct History {
+struct Past {
   Step logged;
   Step reach;       ///< How far the log can be filled in from a worker's records without missing an evaluation.
   Step checkpoint;  ///< The newest, or 0.
@@ -34,7 +34,7 @@ struct History {
 
 /// The highest label that the log can follow to and of whose state nothing is missing, unless the checkpoint is
 /// further.
-Decision<Origin> choose_origin(std::span<const Halted* const> reports, const History& history);
+Decision<Origin> choose_origin(std::span<const Halted* const> reports, const Past& past);
 
 /// A failed link, between two ranks; `peer` is -1 where it is not known.
 struct Complaint {

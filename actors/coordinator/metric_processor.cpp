@@ -160,8 +160,9 @@ void MetricProcessor::on(Spent spent) {
   std::vector<Span>& spans = spent.account.spans;
   if (spans.empty() || spans_ > max_spans) return;
   spans_ += spans.size();
-  if (spans_ > max_spans)
+  if (spans_ > max_spans) {
     console().warn(fmt::format("the trace is full, and ends at step {}", spans.back().step.number));
+  }
   options_.reporter.send(Traced{spent.slot, std::move(spans)});
 }
 

@@ -40,9 +40,9 @@ void append_fixed(std::string& out, Number value) {
 class Proto {
  public:
   Proto& integer(int field, std::uint64_t value) { return key(field, 0).varint(value); }
-  Proto& real(int field, double value) { return append_fixed(key(field, 1).bytes_, value), *this; }
-  Proto& real(int field, float value) { return append_fixed(key(field, 5).bytes_, value), *this; }
-  Proto& text(int field, std::string_view value) { return key(field, 2).varint(value.size()).bytes_ += value, *this; }
+  Proto& real(int field, double value) { return key(field, 1).fixed(value); }
+  Proto& real(int field, float value) { return key(field, 5).fixed(value); }
+  Proto& text(int field, std::string_view value) { return key(field, 2).varint(value.size()).raw(value); }
   Proto& message(int field, const Proto& value) { return text(field, value.bytes_); }
 
   void append_as_record(std::string& out) const {
@@ -58,6 +58,16 @@ class Proto {
   Proto& varint(std::uint64_t value) {
     for (; value >= 0x80; value >>= 7) bytes_ += static_cast<char>(value | 0x80);
     bytes_ += static_cast<char>(value);
+    return *this;
+  }
+
+  Proto& fixed(auto value) {
+    append_fixed(bytes_, value);
+    return *this;
+  }
+
+  Proto& raw(std::string_view bytes) {
+    bytes_ += bytes;
     return *this;
   }
 

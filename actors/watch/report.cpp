@@ -47,8 +47,9 @@ Json metrics_of(const History& history, const Outline& outline) {
 
 Json marks_of(const std::deque<Mark>& marks) {
   Json rows = Json::array();
-  for (const Mark& mark : marks)
+  for (const Mark& mark : marks) {
     rows.push_back({mark.kind, mark.step.number, mark.time, mark.text, mark.workers, mark.more});
+  }
   return rows;
 }
 
@@ -120,8 +121,9 @@ Legacy read_legacy(std::string_view page, const Run& run) try {
   if (json.at("format") != report_format || json.at("run") != run.record.id) return {};
 
   Legacy legacy{.recoveries = json.at("recoveries")};
-  for (const Json& slot : json.at("slots"))
+  for (const Json& slot : json.at("slots")) {
     legacy.slots.push_back({slot.at("restarts"), slot.at("seconds").get<Phases>()});
+  }
   for (const Json& row : json.at("own_marks")) add_mark(legacy.marks, {row.at(0), {row.at(1)}, row.at(2), row.at(3)});
   return legacy;
 } catch (const Json::exception&) {

@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "actors/watch/terminal_view.hpp"
@@ -15,13 +16,17 @@ using namespace std::chrono_literals;
 constexpr auto look_period = 200ms;
 constexpr auto saving_period = 10s;
 
+/// A live page asks once a second, and would else never learn how the job has ended.
+constexpr auto last_look = 1500ms;
+
 /// How much of the log is read between two looks at the mailbox.
 constexpr std::uint64_t log_piece = std::uint64_t{4} << 20;
 
 std::string describe_phases(const Board& board) {
   Phases seconds{};
-  for (const SlotFigures& slot : board.slots)
+  for (const SlotFigures& slot : board.slots) {
     std::ranges::transform(seconds, slot.seconds, seconds.begin(), std::plus());
+  }
   const double total = std::max(std::reduce(seconds.begin(), seconds.end()), 1e-9);
   std::array<std::string, phase_names.size()> shares;
   std::ranges::transform(seconds, phase_names, shares.begin(), [&](double time, const char* name) {
@@ -32,8 +37,9 @@ std::string describe_phases(const Board& board) {
 
 std::string describe_mishaps(const Board& board) {
   std::vector<std::string> mishaps;
-  if (board.recoveries > 0)
+  if (board.recoveries > 0) {
     mishaps.push_back(fmt::format("{} recover{}", board.recoveries, board.recoveries == 1 ? "y" : "ies"));
+  }
   if (board.skipped > 0) mishaps.push_back(count_of(board.skipped, "skipped step"));
   if (board.failed_checkpoints > 0) mishaps.push_back(count_of(board.failed_checkpoints, "failed checkpoint"));
   return fmt::to_string(fmt::join(mishaps, ", "));
@@ -41,7 +47,8 @@ std::string describe_mishaps(const Board& board) {
 
 }  // namespace
 
-Reporter::Reporter(Mailbox& mailbox, const Run& run, Noticeboard& board) : Actor(mailbox), run_(run), board_(board) {
+Reporter::Reporter(Mailbox& mailbox, const Run& run, Options options)
+    : Actor(mailbox), run_(run), options_(std::move(options)) {
   start_over();
   later([this] { tick(); });
   every(5min, [this] {
@@ -63,8 +70,12 @@ void Reporter::on(Outcome outcome) {
   }
   save_report();
   if (trace_due_) save_trace();
-  if (!outcome.is_error()) summarise(board_.copy());
-  finish(std::move(outcome));
+  if (!outcome.is_error()) {
+    if (options_.tracing && trace_.empty()) environment().console().warn("none of the steps to trace has run");
+    summarise(board_.copy());
+  }
+  if (!options_.is_followed()) return finish(std::move(outcome));
+  after(last_look, [this, outcome = std::move(outcome)] { finish(outcome); });
 }
 
 void Reporter::inherit() {
@@ -108,7 +119,10 @@ bool Reporter::read_on() {
     fault = error.what();
   }
   if (board_.access()->log.edition != log.edition) return true;  // It was cut while we read.
-  if (piece.empty() && read_.bytes < log.bytes) return complain(fault.empty() ? "the log has shrunk" : fault), false;
+  if (piece.empty() && read_.bytes < log.bytes) {
+    complain(fault.empty() ? "the log has shrunk" : fault);
+    return false;
+  }
 
   const std::size_t last_break = text_of(piece).rfind('\n');  // A line longer than a piece is passed over.
   const std::size_t whole = last_break == std::string_view::npos ? piece.size() : last_break + 1;
@@ -164,8 +178,9 @@ void Reporter::summarise(const Board& board) const {
   };
   const double seconds = std::max(environment().unix_time() - board.began, 1e-9);
   std::string scores;
-  for (const auto& [name, score] : board.scores)
+  for (const auto& [name, score] : board.scores) {
     scores += fmt::format("{}{} {:.4f}", scores.empty() ? "" : ", ", name, score);
+  }
 
   row("trained",
       fmt::format("{} in {}, {:.0f} samples/s over all; last loss {:.4f}", count_of(board.steps, "step"),

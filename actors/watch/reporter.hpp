@@ -15,7 +15,13 @@ namespace troupe::actors {
 /// thread of its own, and a disk that fails costs only a warning.
 class Reporter : public Actor {
  public:
-  Reporter(Mailbox& mailbox, const Run& run, Noticeboard& board);
+  struct Options {
+    Noticeboard* board = nullptr;
+    bool tracing = false;
+    std::function<bool()> is_followed;  ///< Whether a browser has the live page open.
+  };
+
+  Reporter(Mailbox& mailbox, const Run& run, Options options);
 
   void on(const Traced& traced);
 
@@ -36,7 +42,8 @@ class Reporter : public Actor {
   void complain(std::string_view fault);
 
   const Run& run_;
-  Noticeboard& board_;
+  Options options_;
+  Noticeboard& board_ = *options_.board;
   Log::Extent read_;
   History history_;
   std::optional<EventFile> events_;  ///< Unset once it has missed a write.

@@ -101,8 +101,9 @@ Element phase_bar(const Phases& seconds) {
   for (std::size_t phase = 0, drawn = 0; phase < seconds.size() && total > 0; ++phase) {
     std::string part;
     sum += seconds[phase];
-    for (; static_cast<double>(drawn) + 0.5 < sum / total * phase_bar_columns; ++drawn)
+    for (; static_cast<double>(drawn) + 0.5 < sum / total * phase_bar_columns; ++drawn) {
       part += phase_looks[phase].first;
+    }
     parts.push_back(text(part) | ftxui::color(phase_looks[phase].second));
   }
   return ftxui::hbox(std::move(parts)) | ftxui::size(ftxui::WIDTH, ftxui::EQUAL, phase_bar_columns);

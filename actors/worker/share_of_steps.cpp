@@ -41,8 +41,9 @@ bool ShareOfSteps::compute_next(Replica& replica, Step step, Step last_assigned)
   if (options_.exact && done_ == 0) folds_ = collective::plan_folds(run, timeline_.micro_batches(step));
   const bool last = done_ + 1 == run.size();
   Replica::BucketListener listener;
-  if (last && options_.size > 1)
+  if (last && options_.size > 1) {
     listener = [&](int bucket, Fence complete) { reduce(replica, step, bucket, complete); };
+  }
   replica.accumulate({step, run.begin + done_},
                      {.buffer = options_.exact ? folds_[done_].buffer : 0, .add = !options_.exact && done_ > 0},
                      listener);

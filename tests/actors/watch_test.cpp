@@ -232,6 +232,26 @@ TEST_F(Watched, ATraceHasTheChosenStepsOfEachWorkerInSlicesThatNest) {
   }
 }
 
+TEST_F(Watched, StepsToTraceThatNeverRunAreWarnedOf) {
+  sim.trace = parse_traced_steps("500-520");
+  start(1);
+  expect_right_result();
+  EXPECT_THAT(sim.transcript(), HasSubstr("none of the steps to trace has run"));
+  EXPECT_FALSE(sim.disk().size(sim.folder().trace()));
+}
+
+TEST_F(Watched, APageThatAsksOnceASecondSeesTheEnd) {
+  start(2);
+  Json seen;
+  for (int second = 0; head->alive() && second < 60; ++second) {
+    seen = Json::parse(sim.page("/report.json").body);
+    sim.run_for(1s);
+  }
+  expect_right_result();
+  EXPECT_EQ(seen.at("state"), "finished");
+  EXPECT_EQ(seen.at("points").size(), 30);
+}
+
 TEST(TheHistory, OfAMillionStepsIsSmallAndKeepsEachSpikeAndTheLatestOfAll) {
   History history;
   constexpr std::int64_t steps = 1'000'003;

@@ -117,11 +117,13 @@ TEST_F(Watching, ARealPrometheusFillsTheDashboardFindsAStragglerAndSeesNoTraceOf
   job.await("all replacements", [&] { return is("sum(troupe_worker_restarts_total) == 30"); });
   job.await("as many series as before", [&] { return prometheus.query(all).size() == series; });
   EXPECT_TRUE(is(fmt::format("count(last_over_time({}[1h])) == {}", all, series))) << "none came and went";
-  for (const auto& counter : prometheus.query(R"(group by (__name__) ({__name__=~"troupe_.*_(total|count|sum|bucket)"
-}))")) {
-    EXPECT_TRUE(is(fmt::format("max(resets({}[1h])) == 0", counter.labels.at("__name__")))) << counter.labels.at("__name__");
-}
-EXPECT_THAT(prometheus.query(R"(ALERTS{alertname="TroupeRestartLoop"})"), Not(IsEmpty()));
+  const auto counters = prometheus.query("group by (__name__) ({__name__=~'troupe_.*_(total|count|sum|bucket)'})");
+  EXPECT_GT(counters.size(), 10);
+  for (const auto& counter : counters) {
+    const std::string& name = counter.labels.at("__name__");
+    EXPECT_TRUE(is(fmt::format("max(resets({}[1h])) == 0", name))) << name;
+  }
+  EXPECT_THAT(prometheus.query(R"(ALERTS{alertname="TroupeRestartLoop"})"), Not(IsEmpty()));
 }
 
 TEST_F(Watching, ThePortServesHealthStatusAndThePageBeforeAnyWorkerAndASilentVisitorHoldsUpNothing) {

@@ -29,8 +29,7 @@ class StandardConsole final : public Console {
   void send();
 
   std::mutex mutex_;
-  Descriptor
-      terminal_;  ///< Standard output opened anew, so that we can write without blocking and leave others as they are.
+  Descriptor terminal_;   ///< Standard output opened anew, so that only our writes do not block.
   bool shares_terminal_;  ///< Whether standard error goes there too.
   std::string unsent_;    ///< What a slow terminal has not taken yet.
   bool showing_ = false;

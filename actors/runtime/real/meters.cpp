@@ -28,8 +28,9 @@ class Nvml {
       reading.memory_total = static_cast<double>(bytes.total);
     }
     constexpr int on_the_die = 0;
-    if (unsigned degrees = 0; call("nvmlDeviceGetTemperature", gpu, on_the_die, &degrees))
+    if (unsigned degrees = 0; call("nvmlDeviceGetTemperature", gpu, on_the_die, &degrees)) {
       reading.temperature = degrees;
+    }
     if (unsigned milliwatts = 0; call("nvmlDeviceGetPowerUsage", gpu, &milliwatts)) reading.power = milliwatts / 1000.0;
     return reading;
   }

@@ -195,10 +195,10 @@ async function follow() {
     shown = { ...shown, state: "unreachable", message, live: false };
   }
   if (getSelection().isCollapsed) draw(); // Or else nobody could copy a message.
-  if (!endStates.includes(shown.state)) setTimeout(follow, shown.live ? 1500 : 10000);
+  if (!endStates.includes(shown.state)) setTimeout(follow, shown.live ? 1000 : 10000);
 }
 
 draw();
 addEventListener("resize", draw);
 $("logarithmic").addEventListener("change", draw);
-if (shown.live && location.protocol !== "file:") setTimeout(follow, 1500);
+if (shown.live && location.protocol !== "file:") setTimeout(follow, 1000);

@@ -18,10 +18,10 @@ Halted report(std::int64_t generation, std::int64_t step, std::int64_t first_rec
   return halted;
 }
 
-Origin origin(const std::vector<Halted>& reports, const History& history) {
+Origin origin(const std::vector<Halted>& reports, const Past& past) {
   std::vector<const Halted*> pointers(reports.size());
   std::ranges::transform(reports, pointers.begin(), [](const Halted& halted) { return &halted; });
-  return choose_origin(pointers, history).value;
+  return choose_origin(pointers, past).value;
 }
 
 TEST(Dealing, GivesEachWorkerOneRunAndSaysWhoIsIdle) {
@@ -91,20 +91,20 @@ TEST(ChoosingTheOrigin, NeedsEverySliceAndCountsAnOwnerThatVotedForTheStep) {
     halted.holding = {.whole = false, .slice = true, .slices = 2, .voted = voted};
     return halted;
   };
-  const History history{{50}, {60}, {30}};
-  const Origin ruled = origin({owner(40, true), owner(41)}, history);
+  const Past past{{50}, {60}, {30}};
+  const Origin ruled = origin({owner(40, true), owner(41)}, past);
   EXPECT_EQ(std::pair(ruled.source, ruled.step), std::pair(Source::owners, Step{41}));
   EXPECT_THAT(ruled.holders, ElementsAre(0, 1));
-  EXPECT_EQ(origin({owner(40, true), owner(40, true)}, history).step, Step{40}) << "nobody has committed it";
-  EXPECT_EQ(origin({owner(40), owner(41)}, history).source, Source::checkpoint);
-  EXPECT_EQ(origin({owner(41)}, history).source, Source::checkpoint);
+  EXPECT_EQ(origin({owner(40, true), owner(40, true)}, past).step, Step{40}) << "nobody has committed it";
+  EXPECT_EQ(origin({owner(40), owner(41)}, past).source, Source::checkpoint);
+  EXPECT_EQ(origin({owner(41)}, past).source, Source::checkpoint);
 }
 
 TEST(ChoosingTheOrigin, LeavesNoHoleInTheLog) {
-  const History history{.logged = {50}, .reach = {60}};
-  EXPECT_EQ(origin({report(3, 55, 51)}, history).step, Step{55});
-  EXPECT_EQ(origin({report(3, 55, 52)}, history).source, Source::seed) << "step 51 would be missing";
-  EXPECT_EQ(origin({report(3, 61, 51)}, history).source, Source::seed) << "so would the evaluation of step 60";
+  const Past past{.logged = {50}, .reach = {60}};
+  EXPECT_EQ(origin({report(3, 55, 51)}, past).step, Step{55});
+  EXPECT_EQ(origin({report(3, 55, 52)}, past).source, Source::seed) << "step 51 would be missing";
+  EXPECT_EQ(origin({report(3, 61, 51)}, past).source, Source::seed) << "so would the evaluation of step 60";
 }
 
 TEST(ChoosingTheOutcast, TakesTheCommonEndOrElseTheNewcomerButNeverTheOnlyHolder) {

@@ -25,7 +25,7 @@ Words command(const std::filesystem::path& folder, const std::string& target, in
 
 }  // namespace
 
-std::filesystem::path prometheus_files() { return program_folder() / "../prometheus"; }
+std::filesystem::path prometheus_files() { return program_folder() / "../deploy/prometheus"; }
 
 Words dashboard_queries(const std::string& target) {
   Words queries;
