@@ -1,9 +1,11 @@
-// Quantized tensors and models. tests/reference/quantization.py makes PyTorch's values.
+// Quantized tensors. tests/reference/quantization.py makes PyTorch's values.
 
 #include <cmath>
 
+#include "tests/core/fixtures.hpp"
 #include "tests/library/fixtures.hpp"
-#include "troupe/graph/detail/node.hpp"
+#include "tests/ops/int8_products.hpp"
+#include "tests/system/harness/process.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -25,12 +27,6 @@ class Quantization : public OnDevice {
 
   static Tensor noise(const Shape& shape) { return detach(randn(shape, {.device = device()})); }
   static Tensor floats(const Floats& values, const Shape& shape) { return {values, shape, device()}; }
-
-  /// How many ops of this name a value is computed with.
-  static std::int64_t count(const Tensor& y, const std::string& op) {
-    const detail::Assignment stored{detail::apply(detail::Placeholder(1, 0), {}, y.type(), device()), y};
-    return std::ranges::count(kernels_of(detail::optimize({&stored, 1})), op);
-  }
 
   static ::testing::AssertionResult same(const QuantizedTensor& actual, const Tensor& wanted) {
     return close_to(dequantize(actual).read(), wanted.read(), 0);
@@ -87,6 +83,7 @@ TEST_P(Quantization, EdgeValuesAreKeptOrShown) {
     const Tensor y = fake_quantize(floats({0, 0, 1, INFINITY, NAN, 1}, {3, 2}), type, Scaling::per_channel(0));
     EXPECT_THAT(y.to_vector(), ElementsAre(0, 0, IsNan(), IsNan(), IsNan(), IsNan()));
     EXPECT_FLOAT_EQ(fake_quantize(floats({-3}, {}), type).item(), -3);
+    EXPECT_FLOAT_EQ(dequantize(max(reshape(quantize(floats({-3}, {}), type), {1}), 0).values).item(), -3);
     for (const Scaling& scaling : {Scaling(), Scaling::per_channel(0), Scaling::per_block({2})}) {
       const QuantizedTensor empty = reshape(quantize(floats({}, {0, 4}), type, scaling), {2, 0});
       EXPECT_EQ(dequantize(QuantizedTensor(flip(empty, {0}).read(), device())).read().type().shape, (Shape{2, 0}));
@@ -154,7 +151,7 @@ TEST_P(Quantization, Int8ProductsAreExactAtTheLargestCodes) {
     const QuantizedTensor left(CodeType::int8, {m, k}, Tensor(a, {m, k}, device()), floats({0.5}, {1, 1}));
     const QuantizedTensor right(CodeType::int8, {n, k}, Tensor(b, {n, k}, device()), floats({2}, {1, 1}));
     const QuantizedTensor turned(transpose(right, 0, 1).read(), device());
-    EXPECT_EQ(count(matmul(left, turned), "int8_matmul"), 1);
+    EXPECT_EQ(int8_products_in(matmul(left, turned)), 1);
     EXPECT_EQ(matmul(left, turned).to_vector(), sums);
     EXPECT_EQ(matmul(left, transpose(right, 0, 1)).to_vector(), sums);
     EXPECT_TRUE(close_to(linear(dequantize(left), right).read(), HostTensor(sums, {m, n}), 0x1p-12));
@@ -171,7 +168,7 @@ TEST_P(Quantization, ProductsAndEmbeddingsAgreeWithTheDequantizedOnes) {
       const QuantizedTensor w = quantize(noise({6, 8}), type, scaling);
       const Tensor y = linear(x, w, bias);
       const Tensor wanted = linear(x, dequantize(w), bias);
-      EXPECT_EQ(count(y, "int8_matmul"), type == CodeType::int8 && scaling.block.empty() ? 1 : 0);
+      EXPECT_EQ(int8_products_in(y), type == CodeType::int8 && scaling.block.empty() ? 1 : 0);
       EXPECT_TRUE(
           close_to(gradients(sum(y * bias), {x})[0].read(), gradients(sum(wanted * bias), {x})[0].read(), 1e-3));
       EXPECT_TRUE(close_to(y.read(), wanted.read(), 1e-3));
@@ -192,56 +189,21 @@ TEST_P(Quantization, AnOutlierLeavesTheOtherInputsOfALinearLayerTheirPrecision) 
   EXPECT_EQ(linear(slice(x, 0, 0, 0), w).read().type().shape, (Shape{0, 1}));
 }
 
-struct Net : nn::Module {
-  nn::Embedding words{*this, "words", 9, 8};
-  nn::Conv1d wider{*this, "wider", 4, 6, 3, {.transposed = true}};
-  nn::Linear head{*this, "head", 60, 3};
-
-  Tensor operator()(const Tensor& x) const { return head(flatten(relu(wider(words(x))), 1)); }
-};
-
-TEST_P(Quantization, AUsersModelIsQuantizedSavedAndLoadedWithItsCodeAsItIs) {
-  const Net net;
-  net.to(device());
-  const Tensor x(std::vector{1, 8, 0, 3, 2, 2, 7, 5}, {2, 4}, device());
-  const HostTensor before = net(x).read();
-  nn::quantize(net);
-  EXPECT_EQ(count(net(x), "int8_matmul"), 1);
-  EXPECT_TRUE(close_to(net(x).read(), before, 0.02));
-
-  const QuantizedState state = nn::quantized_state(net);
-  EXPECT_EQ(state.quantized.at("words.weight").scales.type().shape, (Shape{1, 8}));
-  EXPECT_EQ(state.quantized.at("wider.weight").scales.type().shape, (Shape{1, 6, 1}));
-  EXPECT_EQ(state.quantized.at("head.weight").scales.type().shape, (Shape{3, 1}));
-  const Net other;
-  nn::load_quantized(other, safetensors::decode_quantized(safetensors::encode_quantized(state), "copy"));
-  other.to(device());
-  EXPECT_EQ(other(x).read(), net(x).read());
-
-  other.load_state(net.state());
-  EXPECT_EQ(count(other(x), "int8_matmul"), 0);
-  nn::quantize(other, {.type = CodeType::int4, .block = 4, .keep = {"w*"}});
-  EXPECT_EQ(nn::quantized_state(other).quantized.size(), 1);
-  EXPECT_EQ(nn::quantized_state(other).quantized.at("head.weight").scales.type().shape, (Shape{3, 15}));
-}
-
-TEST_P(Quantization, EachProductOfALanguageModelIsInInt8) {
-  const models::TransformerOptions sizes{.vocabulary = 11, .context = 4, .layers = 1, .heads = 2, .width = 8};
-  const Tensor tokens(std::vector{1, 10, 0}, {1, 3}, device());
-  const auto check = [&](const models::LanguageModel& model, int products) {
-    model.to(device());
-    const HostTensor before = model(tokens).read();
-    nn::quantize(model);
-    EXPECT_EQ(count(model(tokens), "int8_matmul"), products);
-    EXPECT_TRUE(close_to(model(tokens).read(), before, 0.03));
-  };
-  check(models::Gpt2(sizes), 4 + 1);
-  check(models::Llama({.transformer = sizes, .kv_heads = 1, .hidden = 16, .tie_embeddings = false}), 7 + 1);
-}
-
 TROUPE_ON_EVERY_DEVICE(Quantization);
 
-TEST(QuantizationFaults, AreNamedAndChangeNothing) {
+// oneDNN reads its limit once, so this takes a process of its own.
+TEST(Int8Products, DoNotSaturateOnCpusWithoutVnni) {
+  const test::ScratchFolder folder;
+  for (const std::string limit : {"SSE41", "AVX2", "AVX512_CORE"}) {
+    test::Process process({"env", "ONEDNN_MAX_CPU_ISA=" + limit, test::program_folder() / "library_test",
+                           "--gtest_filter=Quantization.Int8ProductsAreExact*/cpu"},
+                          folder.path() / limit);
+    EXPECT_EQ(process.wait(), 0) << process.output();
+    EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 1 test"));
+  }
+}
+
+TEST(QuantizationFaults, AreNamed) {
   const Tensor x = ones({2, 6});
   EXPECT_THAT([&] { quantize(x, CodeType::int8, Scaling::per_block({4})); }, refuses("divides evenly"));
   EXPECT_THAT([&] { quantize(x, CodeType::int8, Scaling::per_block({1, 1, 1})); }, refuses("divides evenly"));
@@ -250,17 +212,6 @@ TEST(QuantizationFaults, AreNamedAndChangeNothing) {
   EXPECT_THAT([&] { QuantizedTensor(CodeType::int4, {2, 6}, cast(x, DType::u8), x); }, refuses("takes codes u8[6]"));
   EXPECT_THAT([&] { QuantizedTensor(quantize(x, CodeType::int8, -x).read()); }, refuses("positive scales"));
   EXPECT_THAT([&] { reshape(quantize(x, CodeType::int4), {11}); }, refuses("fills the shape"));
-
-  const Net net;
-  EXPECT_THAT([&] { nn::quantize(net, {.keep = {"tail"}}); }, refuses("tail"));
-  EXPECT_THAT([&] { nn::quantize(net, {.keep = {"*"}}); }, refuses("nothing to quantize"));
-  net.words.weight.set(full({9, 8}, NAN));
-  EXPECT_THAT([&] { nn::quantize(net); }, refuses("\"words.weight\" holds a value that is not finite"));
-  QuantizedState state = nn::quantized_state(net);
-  state.plain.erase("head.weight");
-  state.quantized["head.weight"] = quantize(x, CodeType::int8).read();
-  EXPECT_THAT([&] { nn::load_quantized(net, state); }, refuses("\"head.weight\" [2, 6]"));
-  EXPECT_TRUE(nn::quantized_state(net).quantized.empty());
 }
 
 TEST(QuantizedFiles, HoldEachTypeAndRefuseWhatDoesNotFit) {

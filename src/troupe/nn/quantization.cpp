@@ -39,8 +39,9 @@ QuantizedTensor quantized_now(Variable& variable, CodeType type, std::int64_t bl
 }
 
 void give_quantized(Variable& variable, const QuantizedTensor& values) {
-  variable.give({});
   variable.quantized = values;
+  variable.given = variable.drawn = {};
+  variable.stored = {};
 }
 
 }  // namespace

@@ -33,11 +33,10 @@ Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b) {
 
 /// x[..., k] times one matrix.
 Tensor rows_times(const Tensor& x, const Tensor& matrix, const Tensor& bias = {}) {
-  if (Tensor in_int8 = times_quantized_weight(x, matrix, bias); in_int8.defined()) return in_int8;
   Shape shape = x.shape();
   shape.back() = matrix.size(1);
   const std::int64_t rows = element_count(std::span(shape).first(shape.size() - 1));
-  return reshape(product(reshape(x, {rows, x.size(-1)}), matrix, bias), shape);
+  return reshape(in_integers_if_quantized(product(reshape(x, {rows, x.size(-1)}), matrix, bias)), shape);
 }
 
 }  // namespace

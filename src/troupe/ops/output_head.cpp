@@ -11,6 +11,7 @@
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/loss.hpp"
 #include "troupe/ops/detail/matmul.hpp"
+#include "troupe/ops/detail/quantized_weight.hpp"
 #include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/loss.hpp"
@@ -40,11 +41,14 @@ struct Head {
   Tensor rows;
   Tensor weight;
   Tensor master;
+  bool in_integers;
 };
 
 std::optional<Head> head_behind(const Tensor& logits) {
   Tensor product = logits;
   while (made_by<Reshape>(product) != nullptr) product = node_of(product).inputs[0];
+  const bool in_integers = made_by<InIntegers>(product) != nullptr;
+  if (in_integers) product = node_of(product).inputs[1];
   const auto* const op = made_by<Matmul>(product);
   if (op == nullptr || op->bias || product.rank() != 2 || product.size(1) != logits.size(-1)) return std::nullopt;
   const auto& factors = node_of(product).inputs;
@@ -53,7 +57,7 @@ std::optional<Head> head_behind(const Tensor& logits) {
   const auto* const conversion = made_by<Elementwise>(weight);
   const bool widens = conversion != nullptr && conversion->function == Function::cast &&
                       node_of(weight).inputs[0].dtype() == DType::f32;
-  return Head{factors[0], weight, widens ? node_of(weight).inputs[0] : weight};
+  return Head{factors[0], weight, widens ? node_of(weight).inputs[0] : weight, in_integers};
 }
 
 Tensor in_chunks(const LargeHead& head, const Tensor& targets) {
@@ -82,10 +86,13 @@ std::optional<LargeHead> large_head_behind(const Tensor& logits) {
   const std::optional<Head> head = worthwhile ? head_behind(logits) : std::nullopt;
   if (!head) return std::nullopt;
 
-  // Matrix products are several times faster when the vocabulary is a round number.
+  // Products of floats are several times faster when the vocabulary is a round number. One of integers holds two sums
+  // beside each logit.
   const std::int64_t classes = head->weight.size(0);
-  const Tensor padding = zeros({-classes & 63, head->weight.size(1)}, {head->weight.device(), head->weight.dtype()});
-  const auto chunk = std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(1, most / classes)));
+  const Tensor padding = zeros({head->in_integers ? 0 : -classes & 63, head->weight.size(1)},
+                               {head->weight.device(), head->weight.dtype()});
+  const std::int64_t rows = most / classes / (head->in_integers ? 3 : 1);
+  const auto chunk = std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(1, rows)));
   return LargeHead{.rows = head->rows,
                    .weight = padding.size() == 0 ? head->weight : concat({head->weight, padding}, 0),
                    .master = head->master,

@@ -32,6 +32,10 @@ Tensor encode(const Tensor& values, CodeType type) {
 }
 
 Tensor decode(const Tensor& codes, CodeType type, const Shape& shape) {
+  if (type == CodeType::int8) {  // As elementwise ops, which fuse with the scaling.
+    const Tensor bytes = cast(codes, DType::f32);
+    return where(bytes > 127, bytes - 256, bytes);
+  }
   return for_each("decode", Decode{coding_of(type, shape)}, {.inner = codes.size(), .cost = 4}, {codes},
                   {DType::f32, shape});
 }

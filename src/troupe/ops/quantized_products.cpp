@@ -3,8 +3,6 @@
 
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/creation.hpp"
-#include "troupe/ops/custom.hpp"
-#include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/quantized_weight.hpp"
@@ -51,13 +49,6 @@ Tensor for_each_row(const Tensor& scales, std::int64_t rows) {
   return reshape(expand(reshape(scales, {scales.size(), 1}), {scales.size(), rows / scales.size()}), {rows, 1});
 }
 
-Tensor as_rows(const Tensor& x) { return reshape(x, {x.size() / x.size(-1), x.size(-1)}); }
-
-Tensor shaped_like(const Tensor& rows, Shape shape) {
-  shape.back() = rows.size(1);
-  return reshape(rows, shape);
-}
-
 /// f32 x[m, k] times the transposed weight[n, k].
 ///
 /// A few inputs of a language model's layers are hundreds of times as large as the others, which 8 bits would round to
@@ -102,19 +93,6 @@ std::vector<QuantizedTensor> weights_behind(const Tensor& matrix, int outputs) {
   return all;
 }
 
-/// As `linear` with these weights side by side. The gradient is that of the product with `matrix`, which is their
-/// values.
-Tensor int8_linear(const Tensor& x, const std::vector<QuantizedTensor>& weights, const Tensor& matrix,
-                   const Tensor& bias) {
-  const Tensor rows = cast(as_rows(x), DType::f32);
-  std::vector<Tensor> parts;
-  parts.reserve(weights.size());
-  for (const QuantizedTensor& weight : weights) parts.push_back(in_two_digits(rows, weight));
-  const Tensor y = with_gradient(concat(parts, 1), {rows},
-                                 [matrix](const Gradient& at) { return std::vector{linear(at.gradient, matrix)}; });
-  return shaped_like(cast(bias.defined() ? y + bias : y, x.dtype()), x.shape());
-}
-
 }  // namespace
 
 bool Int8Matmul::reads(const View& view) const { return tiled ? writes(view) : MatrixLayout::of(view).has_value(); }
@@ -123,9 +101,17 @@ Tensor as_weight(const QuantizedTensor& weight) {
   return apply(QuantizedWeight(weight), {dequantize(weight)}, {DType::f32, weight.shape()});
 }
 
-Tensor times_quantized_weight(const Tensor& x, const Tensor& matrix, const Tensor& bias) {
-  const std::vector<QuantizedTensor> weights = weights_behind(matrix, 1);
-  return weights.empty() || x.size() == 0 ? Tensor() : int8_linear(x, weights, matrix, bias);
+Tensor in_integers_if_quantized(const Tensor& product) {
+  const auto* const op = made_by<Matmul>(product);
+  if (op == nullptr || product.size() == 0) return product;
+  const std::vector<Tensor>& inputs = node_of(product).inputs;
+  std::vector<Tensor> parts;
+  for (const QuantizedTensor& weight : weights_behind(inputs[1], 1)) {
+    parts.push_back(in_two_digits(cast(inputs[0], DType::f32), weight));
+  }
+  if (parts.empty()) return product;
+  const Tensor y = op->bias ? concat(parts, 1) + inputs[2] : concat(parts, 1);
+  return apply(InIntegers(), {cast(y, product.dtype()), product}, product.type());
 }
 
 }  // namespace detail
@@ -137,9 +123,11 @@ Tensor matmul(const QuantizedTensor& a, const QuantizedTensor& b) {
   if (!in_integers) return matmul(dequantize(a), dequantize(b));
   const QuantizedTensor rows = reshape(a, {-1, a.shape().back()});
   const Tensor sums = detail::code_products(rows.codes(), transpose(b.codes(), 0, 1), false);
-  return detail::shaped_like(cast(sums, DType::f32) * detail::for_each_row(rows.scales(), sums.size(0)) *
-                                 transpose(detail::for_each_row(b.scales(), sums.size(1)), 0, 1),
-                             a.shape());
+  Shape shape = a.shape();
+  shape.back() = sums.size(1);
+  return reshape(cast(sums, DType::f32) * detail::for_each_row(rows.scales(), sums.size(0)) *
+                     transpose(detail::for_each_row(b.scales(), sums.size(1)), 0, 1),
+                 shape);
 }
 
 Tensor linear(const Tensor& x, const QuantizedTensor& weight, const Tensor& bias) {

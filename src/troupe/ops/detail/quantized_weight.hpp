@@ -19,8 +19,16 @@ struct QuantizedWeight final : ViewOp {
 
 Tensor as_weight(const QuantizedTensor& weight);
 
-/// x[..., k] times matrix[k, n], plus any bias, as an int8 product. Undefined unless the matrix is a weight that allows
-/// one, or several side by side, perhaps cast and transposed.
-Tensor times_quantized_weight(const Tensor& x, const Tensor& matrix, const Tensor& bias);
+/// Passes on a product that was taken in integers. Its second input is the same product in floats, which is never
+/// computed, and gives the gradient.
+struct InIntegers final : ViewOp {
+  std::string name() const override { return "in_integers"; }
+  std::optional<View> view(const View& input, int /*output*/) const override { return input; }
+  std::vector<Tensor> gradient(const Backward& backward) const override { return {{}, backward.gradients[0]}; }
+};
+
+/// A product of two matrices, taken in integers if the second is a weight that allows that, or several side by side,
+/// perhaps cast and transposed.
+Tensor in_integers_if_quantized(const Tensor& product);
 
 }  // namespace troupe::detail
