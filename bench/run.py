@@ -97,9 +97,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "overheads": tabled(
         lambda args, scratch: scaling.overheads(args.troupe, args.workers or [2, 3], args.rounds, scratch)
     ),
-    "watching": tabled(
-        lambda args, scratch: watching.measure(args.troupe, args.workload, args.device, args.rounds, scratch)
-    ),
+    "watching": tabled(lambda args, scratch: watching.measure(args.troupe, args.device, args.rounds, scratch)),
     "crowd": tabled(lambda args, scratch: scaling.crowd(args.troupe, max(args.workers or [64]), scratch)),
     "simulated": tabled(lambda args, scratch: scaling.simulated(args.troupe.with_name("scale_bench"), scratch)),
 }

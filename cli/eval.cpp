@@ -2,6 +2,7 @@
 
 #include <future>
 
+#include "actors/calendar.hpp"
 #include "actors/store/json.hpp"
 #include "cli/trained_run.hpp"
 #include "troupe/core/error.hpp"
@@ -74,11 +75,10 @@ Subject untrained(const EvalOptions& options, const TaskFactory& make_task) {
   return subject;
 }
 
-/// Each worker is a thread with a replica of its own. The tallies are added in one order, whoever took them.
+/// Each worker is a thread with a replica of its own. The tallies are added as a job adds them, whoever took them.
 Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers) {
-  const std::int64_t samples = subject.workload->outline().valid_samples;
-  const std::int64_t at_once = *subject.job.train.micro_batch;
-  std::vector<Tally> tallies((samples + at_once - 1) / at_once);
+  const actors::Calendar calendar(subject.job, subject.workload->outline());
+  std::vector<Tally> tallies(calendar.portions());
   std::atomic<std::int64_t> next = 0;
   const auto work = [&](const actors::Brief& worker) {
     const auto replica = subject.workload->make_replica(
@@ -87,7 +87,7 @@ Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers
                       .training = false});
     if (subject.state) replica->restore(*subject.state);
     for (std::int64_t i = next++; i < std::ssize(tallies); i = next++) {
-      tallies[i] = replica->evaluate({i * at_once, std::min((i + 1) * at_once, samples)});
+      for (const Range samples : calendar.micro_batches_of(i)) tallies[i] += replica->evaluate(samples);
     }
   };
   std::vector<std::future<void>> threads;

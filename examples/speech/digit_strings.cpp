@@ -36,7 +36,7 @@ Take read_take(const std::filesystem::path& file) {
   take.word = digit_names[name[0] - '0'];
 
   SndfileHandle wave(file.string());
-  require(wave.error() == SF_ERR_NO_ERROR, wave.strError());
+  require(wave.error() == SF_ERR_NO_ERROR, std::string("cannot be read: ") + wave.strError());
   require(wave.channels() == 1 && wave.samplerate() == sample_rate, "expected one channel at 8 kHz");
   require(wave.frames() > 0 && wave.frames() <= string_samples - usual_pause, "expected up to 2.46 s of sound");
   take.sound.resize(wave.frames());

@@ -1,5 +1,7 @@
 #include "tests/metrics/given_outputs.hpp"
 
+#include <cmath>
+
 #include "troupe/troupe.hpp"
 
 namespace troupe::testing {
@@ -38,6 +40,15 @@ std::string decode(std::span<const std::int32_t> tokens) {
   return text;
 }
 
+/// The blank's logit at a step that is padding.
+constexpr double silence = -50;
+
+Tensor lengthened(const Tensor& rows, int more, double value) {
+  Shape shape = rows.shape();
+  shape[1] = more;
+  return more == 0 ? rows : concat({rows, full(shape, value, {rows.device(), rows.dtype()})}, 1);
+}
+
 Output output_of(const std::string& name, const Tensor& x, const Tensor& targets) {
   const Spelling letters{.separator = 2};
   if (name == "regression") return regression(x, targets, !isnan(targets));
@@ -47,7 +58,7 @@ Output output_of(const std::string& name, const Tensor& x, const Tensor& targets
     return sequence(x, targets, {.predictions = where(likeliest > 0, likeliest, -1), .spelling = letters});
   }
   if (name != "speech") return classification(x, targets);
-  return transcription(x, targets, {.lengths = sum(slice(x, 2, 0, 1) > -49, {1, 2}), .spelling = letters});
+  return transcription(x, targets, {.lengths = sum(slice(x, 2, 0, 1) > silence, {1, 2}), .spelling = letters});
 }
 
 /// The example of docs/metrics.md.
@@ -67,10 +78,11 @@ const Metric r2{
 Task given_outputs(const Config& config) {
   const auto name = config.get<std::string>("data.case");
   const auto rows = std::make_shared<Case>(safetensors::load(config.path("data.path")), name);
-  return {Echo{},
-          {rows, rows},
-          [name](const Echo& echo, const Batch& batch) { return output_of(name, echo(batch.inputs), batch.targets); },
-          name == "regression" ? std::vector{r2} : std::vector<Metric>()};
+  const auto forward = [name, more = config.get("data.more_padding", 0)](const Echo& echo, const Batch& batch) {
+    const double nothing = is_floating(batch.targets.dtype()) ? NAN : -1;
+    return output_of(name, echo(lengthened(batch.inputs, more, silence)), lengthened(batch.targets, more, nothing));
+  };
+  return {Echo{}, {rows, rows}, forward, name == "regression" ? std::vector{r2} : std::vector<Metric>()};
 }
 
 }  // namespace troupe::testing

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <ranges>
 
 #include "tests/core/fixtures.hpp"
@@ -23,7 +24,7 @@ NamedTensors scores_of(const std::string& name) { return with_prefix(reference("
 
 std::string job_without_metrics(const std::string& name, int micro_batch = 8) {
   return fmt::format(
-      "data = {{case = '{}', path = '{}'}}\ntrain = {{steps = 1, batch = 29, micro_batch = {}}}\n"
+      "data.case = '{}'\ndata.path = '{}'\ntrain = {{steps = 1, batch = 29, micro_batch = {}}}\n"
       "optimizer.lr = 0.0\n",
       name, absolute(in_checkout("tests/reference/metrics.safetensors")).string(), micro_batch);
 }
@@ -72,6 +73,13 @@ TEST_P(Metrics, MatchTorchmetricsHoweverRaggedRowsAreCut) {
   }
 }
 
+TEST_P(Metrics, MatchTorchmetricsWithMorePadding) {
+  for (const std::string& name : cases) {
+    Trainer trainer(given_outputs, job_of(name, 29) + "data.more_padding = 5", device());
+    expect_as_torchmetrics(evaluated(trainer), name);
+  }
+}
+
 TEST_P(Metrics, MatchTorchmetricsWhenTheHeadRunsInChunks) {
   const PlannedWith options({.poison = true, .most_logits = 7 * 16});
   for (const char* const name : {"tagging", "text"}) {
@@ -112,8 +120,9 @@ struct Gain : nn::Module {
 /// The rows of logits[rows, classes] are the inputs.
 TaskFactory classifying(const HostTensor& logits, const std::vector<std::int32_t>& targets,
                         const std::vector<Metric>& metrics = {}) {
-  const auto indices = std::views::iota(std::int64_t{0}, std::ssize(targets));
-  const auto rows = rows_of(logits, {targets, {std::ssize(targets)}}, {indices.begin(), indices.end()});
+  std::vector<std::int64_t> indices(targets.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  const auto rows = rows_of(logits, {targets, {std::ssize(targets)}}, indices);
   const auto forward = [](const Gain& net, const Batch& batch) {
     // An output of the user's own making, whose loss is not the cross-entropy.
     return Output{sum(batch.inputs * net.gain), sum(batch.targets >= 0), batch.inputs, batch.targets};
@@ -223,14 +232,12 @@ TEST(LanguageModels, AreEvaluatedByOnePassOverTheHeadThatHoldsAndCopiesNoLogits)
         "train = {batch = 4, micro_batch = 4}\neval.metrics = " +
         metrics);
     const Task task = models::builtin_task(config);
-    return detail::Tracer(detail::TracedTask::of(task)->recipe(config), Job::read(config), Device::cpu())
-        .evaluate(4)
-        .program;
+    return detail::Tracer(detail::TracedTask::of(task)->recipe(config), Job::read(config), Device::cpu()).evaluate(4);
   };
   constexpr std::int64_t chunk = std::int64_t{8192} * 64;  // An eighth of the logits.
   const PlannedWith options({.most_logits = chunk});
   std::map<std::string, int> readers;
-  const detail::Program program = evaluation("['accuracy', 'perplexity', 'f1', 'cer']");
+  const detail::Program program = evaluation("['accuracy', 'perplexity', 'f1', 'cer']").program;
   for (const detail::Instruction& instruction : program.instructions) {
     for (const auto& operands : {instruction.inputs, instruction.outputs}) {
       const auto is_large = [&](const detail::Operand& operand) { return operand.view.size() > chunk / 2; };
@@ -243,7 +250,8 @@ TEST(LanguageModels, AreEvaluatedByOnePassOverTheHeadThatHoldsAndCopiesNoLogits)
     return lay_out(made, std::vector<std::size_t>(made.instructions.size()), true).bytes;
   };
   EXPECT_LT(arena(program), 2 * chunk * sizeof(float));
-  EXPECT_LT(arena(evaluation("['top5_accuracy']")), 3 * chunk * sizeof(float));
+  EXPECT_LT(arena(evaluation("['top5_accuracy']").program), 3 * chunk * sizeof(float));
+  EXPECT_EQ(evaluation("['accuracy', 'perplexity']").bytes, 3 * 2 * sizeof(float)) << "a sum and a count for each";
 }
 
 TEST(LanguageModels, HaveErrorRatesOnTheTextThatTheirTokenizerDecodes) {
