@@ -76,15 +76,13 @@ def bundle(binaries: list[Path], source: Path, folder: Path) -> set[Path]:
 
 
 def forget_prefix(library: Path, prefix: Path) -> None:
-    """As conda does when it installs one: each string keeps its place, and is filled up with zeros."""
-
-    def moved(string: re.Match[bytes]) -> bytes:
-        return string[0].replace(bytes(prefix), NEUTRAL_PREFIX).ljust(len(string[0]), b"\0")
-
-    library.write_bytes(re.sub(re.escape(bytes(prefix)) + rb"[^\0]*", moved, library.read_bytes()))
+    """Slashes fill up each path, so that all strings keep their places and lengths."""
+    neutral = NEUTRAL_PREFIX.ljust(len(bytes(prefix)), b"/")
+    if len(neutral) == len(bytes(prefix)):  # A shorter one, such as /usr, is the same on any machine.
+        library.write_bytes(library.read_bytes().replace(bytes(prefix), neutral))
 
 
-def make_relocatable(tree: Path, environment: Path) -> set[Path]:
+def make_relocatable(tree: Path, environment: Path, frontend: Path | None) -> set[Path]:
     """Returns the environment's files that are now in the tree."""
     program, library, module = tree / "bin/troupe", tree / "lib/libtroupe.so", tree / "lib/libtroupe_cuda.so"
     originals = bundle(
@@ -98,7 +96,8 @@ def make_relocatable(tree: Path, environment: Path) -> set[Path]:
     # a RUNPATH, which comes after it, so that a host can choose NVIDIA's.
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib:$ORIGIN/../lib/troupe", program)
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/troupe", library)
-    if module.exists():
+    if frontend:
+        forget_prefix(module, frontend)  # Its error messages name its headers.
         run("patchelf", "--remove-rpath", module)
         run("patchelf", "--set-rpath", "$ORIGIN:$ORIGIN/troupe:/usr/local/cuda/lib64", module)
     config = tree / "lib/cmake/troupe/troupe-config.cmake"
@@ -108,7 +107,7 @@ def make_relocatable(tree: Path, environment: Path) -> set[Path]:
 
 def write_licences(folder: Path, environment: Path, bundled: set[Path], frontend: Path | None) -> None:
     listed = set(re.findall(r"^ *- *([\w-]+)", (ROOT / "environment.yml").read_text(), re.MULTILINE)) - NOT_SHIPPED
-    lines = ["Others' work in this archive. https://conda-forge.org/packages has the recipe and source of each.", ""]
+    lines = ["Others' work in this archive. conda-forge has the recipe and source of each.", ""]
     packages = [Package.read(record) for record in sorted((environment / "conda-meta").glob("*.json"))]
     for package in packages:
         if package.name in listed or package.files & bundled:
@@ -144,8 +143,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=args.out) as scratch:
         tree = Path(scratch, name)
         run("cmake", "--install", args.build, "--prefix", tree)
-        bundled = make_relocatable(tree, args.environment)
         frontend = Path(settings["CUDNN_FRONTEND_INCLUDE_DIR"]) if cuda else None
+        bundled = make_relocatable(tree, args.environment, frontend)
         write_licences(tree / "share/troupe/licenses", args.environment.resolve(), bundled, frontend)
         packed = Path(scratch, archive.name)
         for_anyone = ["--owner=0", "--group=0", "--numeric-owner", "--mode=a+rX,go-w", "--sort=name"]

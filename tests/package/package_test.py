@@ -107,11 +107,12 @@ class Archive(Training):
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(certificate, key)
         with http.server.HTTPServer(("127.0.0.1", 0), EmptyHub) as hub:
+            hub.handle_error = lambda *_: None  # A client that distrusts it hangs up.
             hub.socket = tls.wrap_socket(hub.socket, server_side=True)
             threading.Thread(target=hub.serve_forever, daemon=True).start()
             job = "troupe/share/troupe/examples/fine-tune-gpt2/job.toml"
             command = ["env", f"HF_ENDPOINT=https://127.0.0.1:{hub.server_port}", "troupe/bin/troupe", "train", job]
-            self.assertIn("certificate", elsewhere(*command, "--out", "runs/none", code=2))
+            self.assertIn("self-signed certificate", elsewhere(*command, "--out", "runs/none", code=1))
             self.assertFalse(asked)
             elsewhere(*command, "--out", "runs/none", mounts=["--bind", certificates, "/etc/ssl/certs"], code=2)
             self.assertTrue(asked)

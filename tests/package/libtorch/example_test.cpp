@@ -15,6 +15,7 @@ class Example : public DeviceTest {
  protected:
   void SetUp() override {
     std::erase_if(job_, [](const auto& entry) { return entry.first.starts_with("model."); });
+    job_.erase("data.kind");
     job_.erase("optimizer.kind");
     job_["model.side"] = "8";
     if (GetParam() != device_ && !torch::cuda::is_available()) GTEST_SKIP() << "this LibTorch finds no GPU";
