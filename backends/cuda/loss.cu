@@ -6,6 +6,13 @@
 namespace troupe::cuda {
 namespace {
 
+// Only an SM of the largest GPUs holds two blocks of 1024 threads, and asking more of another does not compile.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 1030
+constexpr int resident_blocks = 2;
+#else
+constexpr int resident_blocks = 1;
+#endif
+
 /// For bf16, one instruction is exact enough.
 template <class T>
 __device__ float exponential(float x) {
@@ -17,7 +24,7 @@ __device__ float exponential(float x) {
 /// `Threads` threads take a row. The first pass keeps a running maximum and sum, and the second, which finds the row in
 /// the L2 cache, writes the gradient.
 template <class T, int N, int Threads>
-__global__ void __launch_bounds__(Threads == warp ? 128 : Threads, 2)
+__global__ void __launch_bounds__(Threads == warp ? 128 : Threads, resident_blocks)
     classify(const T* logits, const int* targets, float* losses, T* gradient, Index rows, int width, int classes) {
   const Index row = thread_index() / Threads;
   if (row >= rows) return;

@@ -1,4 +1,11 @@
-# NVRTC needs no GPU.
+# Neither check needs a GPU.
 if(TROUPE_WITH_CUDA)
   troupe_test(nvrtc SOURCES *.cpp ${PROJECT_SOURCE_DIR}/backends/cuda/generate.cpp LINKS troupe CUDA::nvrtc)
+
+  # The one kernel that fills a whole SM has to compile for GPUs with small ones too.
+  add_library(loss_for_small_gpus OBJECT ${PROJECT_SOURCE_DIR}/backends/cuda/loss.cu)
+  set_target_properties(loss_for_small_gpus PROPERTIES CUDA_ARCHITECTURES 86-real EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(loss_for_small_gpus SYSTEM PRIVATE $<TARGET_PROPERTY:troupe_cuda,INCLUDE_DIRECTORIES>)
+  target_compile_options(loss_for_small_gpus PRIVATE $<TARGET_PROPERTY:troupe_cuda,COMPILE_OPTIONS>)
+  target_link_libraries(loss_for_small_gpus PRIVATE troupe_settings)
 endif()
