@@ -98,6 +98,16 @@ __global__ void __launch_bounds__(Tiling::threads, 2)
       });
 }
 
+/// The backward pass does not see the residual, so it may go in packs, and want the bits, where that is not aligned.
+template <class T>
+__global__ void note_positive(const T* y, std::uint8_t* positive, Index bytes) {
+  const Index i = thread_index();
+  if (i >= bytes) return;
+  unsigned bits = 0;
+  for (int j = 0; j < 8; ++j) bits |= (static_cast<float>(y[(8 * i) + j]) <= 0 ? 0U : 1U) << j;
+  positive[i] = bits;
+}
+
 template <class T, int N>
 __global__ void normalize_and_pool(const T* x, T* y, std::uint8_t* places, T* sources, Channels channels, Images in,
                                    Images out, PoolWindow window) {
@@ -112,8 +122,8 @@ __global__ void normalize_and_pool(const T* x, T* y, std::uint8_t* places, T* so
   const Index offset = out.offset(at.image, at.row, at.column, at.channel);
   store(maxima.values, y + offset);
   if (places == nullptr) return;
-  *reinterpret_cast<Pack<std::uint8_t, N>*>(places + offset) = maxima.places;
-  *reinterpret_cast<Pack<T, N>*>(sources + offset) = maxima.sources;
+  store(maxima.places, places + offset);
+  store(maxima.sources, sources + offset);
 }
 
 template <class T>
@@ -201,7 +211,7 @@ struct FinishPooledGradients {
   FinishGradients sums;
   Channels channels;
   float* terms;
-  int columns;
+  Index columns;
   float rows;
 
   __device__ void operator()(Index c, const Totals<2>& totals) const {
@@ -223,7 +233,7 @@ __global__ void unpool_and_spread(const T* x, const T* dy, const std::uint8_t* p
   const auto own = load<N>(x + i);
   float g[N]{};
   gather_gradients(dy, places, at, out, window, g);
-  const auto term = [&](int row) { return load<N>(terms + (row * in.channels) + at.channel); };
+  const auto term = [&](Index row) { return load<N>(terms + (row * in.channels) + at.channel); };
   const auto mean = term(0);
   const auto slope = term(1);
   const auto offset = term(2);
@@ -256,6 +266,11 @@ Kernel forward(const BatchNorm& op, const Operands& operands, Context& context) 
     }
     launch(context, op.residual ? normalize<T, N, true> : normalize<T, N, false>, tiling.grid(), tiling.block(), x,
            at.input<T>(3), at.output<T>(0), at.output<std::uint8_t>(4), channels, tiling, op.relu);
+    if (N == 1 && tiling.columns % 8 == 0 && at.output<std::uint8_t>(4) != nullptr) {
+      const Index bytes = tiling.rows * tiling.columns / 8;
+      launch(context, note_positive<T>, divide_up(bytes, Tiling::threads), Tiling::threads, at.output<T>(0),
+             at.output<std::uint8_t>(4), bytes);
+    }
   };
   return {run, tiling.scratch_bytes(2)};
 }

@@ -40,6 +40,11 @@ __device__ Pack<T, N> load(const T* from) {
 }
 
 template <class T, int N>
+__device__ void store(const Pack<T, N>& pack, T* to) {
+  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+}
+
+template <class T, int N>
 __device__ void store(const float (&values)[N], T* to) {
   Pack<T, N> pack;
   if constexpr (std::is_same_v<T, BFloat16> && N > 1) {
@@ -50,7 +55,7 @@ __device__ void store(const float (&values)[N], T* to) {
 #pragma unroll
     for (int j = 0; j < N; ++j) pack.at[j] = static_cast<T>(values[j]);
   }
-  *reinterpret_cast<Pack<T, N>*>(to) = pack;
+  store(pack, to);
 }
 
 struct Plus {

@@ -10,7 +10,7 @@ __global__ void pool(const T* x, T* y, std::uint8_t* places, Images in, Images o
   const auto maxima = find_maxima<N>(x, at, in, window, [](float value, int /*j*/) { return value; });
   const Index offset = out.offset(at.image, at.row, at.column, at.channel);
   store(maxima.values, y + offset);
-  if (places != nullptr) *reinterpret_cast<Pack<std::uint8_t, N>*>(places + offset) = maxima.places;
+  if (places != nullptr) store(maxima.places, places + offset);
 }
 
 template <class T, int N>
