@@ -29,7 +29,6 @@ class Context {
   /// Makes the GPU the calling thread's, which every call into CUDA needs.
   void activate() const { check(cudaSetDevice(device_)); }
 
-  int device() const { return device_; }
   cudaStream_t stream() const { return stream_.get(); }
   const cudaDeviceProp& properties() const { return properties_; }
   bool deterministic() const { return deterministic_; }

@@ -79,13 +79,6 @@ Descriptor::Descriptor(cudnnBackendDescriptorType_t type) {
   handle_ = {handle, cudnnBackendDestroyDescriptor};
 }
 
-Descriptor& Descriptor::set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& others) {
-  std::vector<cudnnBackendDescriptor_t> handles;
-  handles.reserve(others.size());
-  for (const Descriptor& other : others) handles.push_back(parts_.emplace_back(other).get());
-  return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, handles);
-}
-
 Descriptor& Descriptor::finalize() {
   check(cudnnBackendFinalize(get()));
   return *this;

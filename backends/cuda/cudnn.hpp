@@ -25,9 +25,10 @@ class Descriptor {
 
   Descriptor& set(cudnnBackendAttributeName_t name, const Shape& values) { return set(name, CUDNN_TYPE_INT64, values); }
 
-  /// It keeps the others alive.
-  Descriptor& set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& others);
-  Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& other) { return set(name, std::vector{other}); }
+  /// It keeps the other alive.
+  Descriptor& set(cudnnBackendAttributeName_t name, const Descriptor& other) {
+    return set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, parts_.emplace_back(other).get());
+  }
 
   Descriptor& finalize();
 

@@ -49,7 +49,7 @@ __device__ std::uint64_t ranking(T value, Index index) {
   return (std::uint64_t{bits} << 32) | ~static_cast<unsigned>(index);
 }
 
-/// A warp for each result. Only counts and metrics need these.
+/// A warp for each result, so a few long lines leave most of the GPU idle.
 template <class T>
 __global__ void reduce_to_int(const T* x, int* results, Index count, Index length, Index inner, bool argmax) {
   const Index result = thread_index() / warp;
