@@ -60,8 +60,11 @@ struct Windows {
 
 /// The first greatest of a window's values, or its last NaN.
 struct Maximum {
-  Floats value = -infinity;
-  Floats place = -1;
+  Floats value;
+  Floats place;
+
+  // A constructor that the compiler writes is not made for this instruction set.
+  HWY_INLINE Maximum() : value(-infinity), place(-1) {}  // NOLINT(modernize-use-default-member-init)
 
   /// Returns where the candidate has taken the lead.
   HWY_INLINE auto offer(Floats candidate, float its_place) {
