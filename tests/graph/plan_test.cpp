@@ -90,6 +90,16 @@ TEST_P(Plans, PoolingGoesIntoBatchNormBothWaysAndChangesNoResult) {
   }
 }
 
+TEST_P(Plans, AResidualOutOfAlignmentChangesNoGradientOfBatchNorm) {
+  const auto backend = detail::make_backend(device(), {.deterministic = true});
+  const Tensor x = slot(1, 0, {4, 8}, device());
+  const Tensor weight = slot(1, 32, {8}, device());
+  const Tensor y = relu(batch_norm(x, weight, weight).output + slot(1, 41, {4, 8}, device()));
+  const std::vector<detail::Assignment> slope{{slot(1, 96, {4, 8}, device()), gradients(sum(square(y - 1)), {x})[0]}};
+  EXPECT_THAT(kernels_of(detail::optimize(slope)), ::testing::Contains("batch_norm_gradient+add+relu"));
+  EXPECT_TRUE(close_to(run(*backend, slope, {.poison = true}), run(*backend, slope, {.passes = false}), 1e-5));
+}
+
 TROUPE_ON_EVERY_DEVICE(Plans);
 
 TEST(Passes, AnOptimizerBecomesOneKernelForItsScalarsAndOneInPlace) {
