@@ -120,7 +120,7 @@ std::size_t check_memory(const Workload& workload, Job job, const cluster::Room&
   const auto plan = cluster::plan_memory(workload, job, room.workers);
   if (!plan) return 0;
   Findings::fine("memory", fmt::format("a worker has {}, and with train.micro_batch = {} plans {}", amount(room.bytes),
-                                       *job.train.micro_batch, describe(*plan)));
+                                       *job.train.micro_batch, cluster::describe(*plan)));
   return cluster::plan_memory(workload, job)->optimizer;
 }
 

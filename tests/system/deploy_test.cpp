@@ -10,7 +10,7 @@ namespace {
 using testing::HasSubstr;
 using testing::Not;
 
-std::string deployed(const std::string& file) { return TROUPE_SOURCE_DIR "/cluster/deploy/" + file; }
+std::string deployed(const std::string& file) { return program_folder().parent_path() / "deploy" / file; }
 
 /// From the end of `begin` to the next `end`.
 std::string between(const std::string& text, std::string_view begin, std::string_view end) {
@@ -51,7 +51,8 @@ TEST_F(SlurmTasks, FormAClusterThatSavesOnTheWarningSignalAndResumes) {
     EXPECT_EQ(run_.checkpoints().back(), run_.last_step().step);
   }
   job_["train.steps"] = std::to_string(run_.last_step().step + 3);
-  EXPECT_EQ(task(0, 2, 2, on_cpu_).wait(), exit_finished);  // Without a node that is late.
+  job_["cluster.dead_after"] = "'2s'";  // How long it waits for a node that is late.
+  EXPECT_EQ(task(0, 2, 2, on_cpu_).wait(), exit_finished);
   EXPECT_EQ(task(1, 2, 2, on_cpu_).wait(), exit_finished);
   expect_undisturbed();
 }

@@ -12,8 +12,8 @@ class HostsTest : public JobTest {
   static constexpr int hosts = 3;
 
   void SetUp() override {
-    if (start({"unshare", "--net", "nft", "add", "table", "inet", "probe"}).wait() != 0 ||
-        start({"ip", "-Version"}).wait() != 0) {
+    const Words apart{"unshare", "--net", "--uts", "--pid", "--fork", "--mount-proc"};
+    if (start(apart + Words{"nft", "add", "table", "inet", "probe"}).wait() != 0 || !has("ip")) {
       GTEST_SKIP() << "network namespaces need root, iproute2 and nftables";
     }
     constexpr int bridge = hosts;
