@@ -16,10 +16,10 @@ std::int32_t sample(const std::vector<float>& logits, const SamplingOptions& opt
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     throw Error("the model's logits are not finite, so there is nothing to draw from");
   }
+  if (options.temperature == 0) return static_cast<std::int32_t>(std::ranges::max_element(logits) - logits.begin());
   std::vector<std::int32_t> tokens(logits.size());
   std::iota(tokens.begin(), tokens.end(), 0);
   std::ranges::stable_sort(tokens, std::greater(), [&](std::int32_t token) { return logits[token]; });
-  if (options.temperature == 0) return tokens.front();
   if (options.top_k > 0) tokens.resize(std::min<std::size_t>(options.top_k, tokens.size()));
 
   std::vector<double> cumulative;

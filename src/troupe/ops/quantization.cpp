@@ -32,12 +32,13 @@ Tensor encode(const Tensor& values, CodeType type) {
 }
 
 Tensor decode(const Tensor& codes, CodeType type, const Shape& shape) {
-  if (type == CodeType::int8) {  // As elementwise ops, which fuse with the scaling.
-    const Tensor bytes = cast(codes, DType::f32);
-    return where(bytes > 127, bytes - 256, bytes);
-  }
-  return for_each("decode", Decode{coding_of(type, shape)}, {.inner = codes.size(), .cost = 4}, {codes},
-                  {DType::f32, shape});
+  const auto with = [&](const auto& body) {
+    return for_each("decode", body, {.inner = codes.size(), .cost = 4}, {codes}, {DType::f32, shape});
+  };
+  const Coding coding = coding_of(type, shape);
+  if (coding.mantissa > 0) return with(DecodeFloats{coding});
+  if (coding.bits == 8) return with(DecodeIntegers<8>{coding.count});
+  return coding.bits == 4 ? with(DecodeIntegers<4>{coding.count}) : with(DecodeIntegers<2>{coding.count});
 }
 
 /// Each dimension as two: the blocks along it, and the elements of one.

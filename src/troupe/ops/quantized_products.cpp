@@ -1,8 +1,5 @@
-#include <cfloat>
-#include <cmath>
-
 #include "troupe/graph/detail/node.hpp"
-#include "troupe/ops/creation.hpp"
+#include "troupe/ops/detail/bodies/digits.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/quantized_weight.hpp"
@@ -49,25 +46,20 @@ Tensor for_each_row(const Tensor& scales, std::int64_t rows) {
   return reshape(expand(reshape(scales, {scales.size(), 1}), {scales.size(), rows / scales.size()}), {rows, 1});
 }
 
-/// f32 x[m, k] times the transposed weight[n, k].
-///
-/// A few inputs of a language model's layers are hundreds of times as large as the others, which 8 bits would round to
-/// zero. So each row is rounded to 14 bits, and multiplied as two digits of 7. With an offset those are not negative,
-/// which no CPU's product saturates on; one more row, which holds the offset, says what to take off again.
+/// f32 x[m, k] times the transposed weight[n, k]. It takes few ops, since generating plans them anew for each token.
 Tensor in_two_digits(Tensor x, const QuantizedTensor& weight) {
-  constexpr int base = 128;
-  constexpr int offset = base / 2;
+  const Index m = x.size(0);
+  const Index k = x.size(1);
+  const Index n = weight.shape()[0];
   const bool by_column = weight.scales().size(1) > 1;
   if (by_column) x = x * weight.scales();
-  const Tensor step = maximum(amax(abs(x), {1}, true) / ((offset * base) - 1), FLT_MIN);
-  const Tensor whole = round(x / step) + (offset * base);
-  const Tensor high = floor(whole * (1. / base));
-  const Tensor digits = concat({cast(high, DType::u8), cast(whole - (high * base), DType::u8),
-                                full({1, x.size(1)}, offset, {x.device(), DType::u8})},
-                               0);
-  const auto sums = split(code_products(digits, weight.codes(), true), {x.size(0), x.size(0), 1}, 0);
-  const Tensor y = ((cast(sums[0] - sums[2], DType::f32) * base) + sums[1]) * where(isfinite(step), step, NAN);
-  return by_column ? y : y * transpose(weight.scales(), 0, 1);
+  const Tensor largest = amax(abs(x), {1});
+  const Tensor digits = for_each("to_digits", ToDigits{{m, k}}, {.middle = m, .inner = k, .cost = 4}, {x, largest},
+                                 {DType::u8, {(2 * m) + 1, k}});
+  std::vector inputs{code_products(digits, weight.codes(), true), largest};
+  if (!by_column) inputs.push_back(expand(weight.scales(), {n, 1}));
+  return for_each("from_digits", FromDigits{{m, n}, !by_column}, {.middle = m, .inner = n, .cost = 2}, inputs,
+                  {DType::f32, {m, n}});
 }
 
 /// The weights, each [n, k], that a matrix is made of along its dimension `outputs`. None if any part is something
@@ -110,8 +102,8 @@ Tensor in_integers_if_quantized(const Tensor& product) {
     parts.push_back(in_two_digits(cast(inputs[0], DType::f32), weight));
   }
   if (parts.empty()) return product;
-  const Tensor y = op->bias ? concat(parts, 1) + inputs[2] : concat(parts, 1);
-  return apply(InIntegers(), {cast(y, product.dtype()), product}, product.type());
+  const Tensor y = concat(parts, 1);
+  return apply(InIntegers(), {cast(op->bias ? y + inputs[2] : y, product.dtype()), product}, product.type());
 }
 
 }  // namespace detail

@@ -2,6 +2,7 @@
 
 #include "troupe/ops/detail/bodies/codes.hpp"
 #include "troupe/ops/detail/bodies/ctc.hpp"
+#include "troupe/ops/detail/bodies/digits.hpp"
 #include "troupe/ops/detail/bodies/indexing.hpp"
 #include "troupe/ops/detail/bodies/polygamma.hpp"
 #include "troupe/ops/detail/bodies/sorting.hpp"
@@ -25,6 +26,7 @@ struct BodyList {
 
 using AllBodies = BodyList<Gather<std::uint8_t>, Gather<std::uint16_t>, Gather<std::uint32_t>, Scatter<float>,
                            Scatter<std::uint32_t>, Scan<float, double>, Scan<std::uint32_t, std::uint32_t>, Resample,
-                           SortRuns, MergeRuns, Polygamma, CtcPaths, CtcSlopes, Encode, Decode>;
+                           SortRuns, MergeRuns, Polygamma, CtcPaths, CtcSlopes, Encode, DecodeIntegers<8>,
+                           DecodeIntegers<4>, DecodeIntegers<2>, DecodeFloats, ToDigits, FromDigits>;
 
 }  // namespace troupe::detail

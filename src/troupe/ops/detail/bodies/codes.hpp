@@ -1,6 +1,6 @@
 #pragma once
 
-// Between f32 and the packed codes of a quantized tensor, with no scale. Both bodies are called for each byte.
+// Between f32 and the packed codes of a quantized tensor, with no scale. The bodies are called for each byte.
 
 #include <cmath>
 #include <cstring>
@@ -63,14 +63,27 @@ struct Encode {
   }
 };
 
-struct Decode {
+/// The compiler knows `Bits`, and so unrolls the loop.
+template <int Bits>
+struct DecodeIntegers {
+  Index count;
+
+  TROUPE_PORTABLE void operator()(const Pointers& at, Index /*i*/, Index /*j*/, Index byte) const {
+    constexpr int in_a_byte = 8 / Bits;
+    constexpr Coding coding{0, Bits, 0};
+    const std::uint32_t packed = at.input<std::uint8_t>(0)[byte];
+    for (int n = 0; n < in_a_byte; ++n) {
+      const Index i = (byte * in_a_byte) + n;
+      if (n == 0 || i < count) at.output<float>()[i] = coding.value_of((packed >> (n * Bits)) & coding.mask());
+    }
+  }
+};
+
+struct DecodeFloats {
   Coding coding;
 
   TROUPE_PORTABLE void operator()(const Pointers& at, Index /*i*/, Index /*j*/, Index byte) const {
-    const std::uint32_t packed = at.input<std::uint8_t>(0)[byte];
-    for (Index shift = 0, i = coding.first_in(byte); shift < 8 && i < coding.count; shift += coding.bits, ++i) {
-      at.output<float>()[i] = coding.value_of((packed >> shift) & coding.mask());
-    }
+    at.output<float>()[byte] = coding.value_of(at.input<std::uint8_t>(0)[byte]);
   }
 };
 
