@@ -77,6 +77,21 @@ Decision<Origin> choose_origin(std::span<const Halted* const> reports, const Pas
   return {std::move(origin), std::move(reason)};
 }
 
+std::map<int, Duration> find_lags(std::span<const Attendance> group) {
+  std::map<int, Duration> lags;
+  if (group.size() < 2) return lags;
+  for (const auto moment : {&Attendance::began, &Attendance::voted}) {
+    const auto last = std::ranges::max_element(group, {}, moment);
+    Duration gap = Duration::max();
+    for (const Attendance& other : group) {
+      if (&other != &*last) gap = std::min(gap, (*last).*moment - other.*moment);
+    }
+    Duration& lag = lags[static_cast<int>(last - group.begin())];
+    lag = std::max(lag, gap);  // A vote that is slow to arrive makes both seem late.
+  }
+  return lags;
+}
+
 Decision<int> choose_outcast(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,
                              std::span<const int> holders) {
   std::vector<int> failed_links(seniority.size());

@@ -36,6 +36,16 @@ struct Past {
 /// further.
 Decision<Origin> choose_origin(std::span<const Halted* const> reports, const Past& past);
 
+/// When a worker began a step and when it voted for it, by the coordinator's clock.
+struct Attendance {
+  Time began;
+  Time voted;
+};
+
+/// The ranks that were the last to begin or to vote, and by how much. Unlike the time that a worker computes, this does
+/// not depend on its share.
+std::map<int, Duration> find_lags(std::span<const Attendance> group);
+
 /// A failed link, between two ranks; `peer` is -1 where it is not known.
 struct Complaint {
   int rank = 0;

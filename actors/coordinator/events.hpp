@@ -92,6 +92,7 @@ struct Dealt {
 
 struct Stepped {
   std::vector<StepRecord> records;
+  std::vector<std::pair<Slot, Duration>> lags;  ///< See `find_lags`.
 };
 
 /// One for each portion. The answer is an Evaluation, once that is in the log.

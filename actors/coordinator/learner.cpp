@@ -145,17 +145,21 @@ void Learner::assign() {
 }
 
 void Learner::hear(const Member& member, Reduced vote) {
-  group_.votes.emplace(member.rank, std::move(vote));
+  group_.votes.emplace(member.rank, Vote{std::move(vote), now()});
   if (std::ssize(group_.votes) < size()) return;
 
-  Reduced all = group_.votes.extract(0).mapped();
-  std::vector times{all.computed};
-  for (const auto& [rank, other] : std::exchange(group_.votes, {})) {
-    if (!agree(other.record.result, all.record.result)) {
+  Reduced all = group_.votes.at(0).reduced;
+  all.record.culprits.clear();
+  std::vector<Duration> times;
+  std::vector<Attendance> attendance;
+  for (const auto& [rank, each] : std::exchange(group_.votes, {})) {
+    const Reduced& other = each.reduced;
+    if (rank > 0 && !agree(other.record.result, all.record.result)) {
       return hear(at_rank(rank), Broken{generation_, 0, "two workers ended with different sums"});
     }
     all.waited = std::min(all.waited, other.waited);
     times.push_back(other.computed);
+    attendance.push_back({each.heard - other.waited - other.computed, each.heard});
     std::ranges::copy(other.record.culprits, std::back_inserter(all.record.culprits));
   }
   Commit order{generation_, all.record.step, all.waited, balance(all.record.step, times)};
@@ -164,7 +168,10 @@ void Learner::hear(const Member& member, Reduced vote) {
     members_.at(id).address.send(order);
     order.deal = {};
   }
-  commit({std::move(all.record)});
+  Stepped stepped;
+  stepped.records.push_back(std::move(all.record));
+  for (const auto& [rank, lag] : find_lags(attendance)) stepped.lags.emplace_back(at_rank(rank).slot, lag);
+  commit(std::move(stepped));
 }
 
 /// Says whether the deal has changed.
@@ -183,19 +190,20 @@ void Learner::announce_deal(bool by_speed) {
   options_.metrics.send(std::move(dealt));
 }
 
-void Learner::hear(const Member& /*alone*/, Committed committed) { commit(std::move(committed.records)); }
+void Learner::hear(const Member& /*alone*/, Committed committed) { commit({std::move(committed.records)}); }
 
-void Learner::commit(std::vector<StepRecord> records) {
+void Learner::commit(Stepped stepped) {
   group_.has_committed = true;
   if (run_.job.train.strategy == Job::Strategy::central) group_.holders = {0};
   retried_ = false;
-  const bool further = records.back().step > furthest_;
+  const bool further = stepped.records.back().step > furthest_;
   if (further && !std::exchange(group_.proven, true)) options_.membership.send(Proven{group_.ranks});
-  log(std::move(records));
+  log(std::move(stepped));
   proceed();
 }
 
-void Learner::log(std::vector<StepRecord> records) {
+void Learner::log(Stepped stepped) {
+  std::vector<StepRecord>& records = stepped.records;
   std::size_t count = 0;
   for (; count < records.size() && skipped_in_a_row_ < run_.job.train.max_skipped; ++count) {
     detail::ensure(records[count].step == ++step_, "steps commit in order");
@@ -203,7 +211,7 @@ void Learner::log(std::vector<StepRecord> records) {
   }
   records.resize(count);
   furthest_ = std::max(furthest_, step_);
-  options_.metrics.send(Stepped{std::move(records)});
+  options_.metrics.send(std::move(stepped));
   if (skipped_in_a_row_ == run_.job.train.max_skipped) {
     throw Error(
         fmt::format("the gradient was not finite in {} steps in a row; look at the data, or lower optimizer.lr and "

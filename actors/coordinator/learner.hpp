@@ -10,6 +10,7 @@
 // - Whatever a worker says of an earlier generation is dropped.
 
 #include <map>
+#include <unordered_map>
 
 #include "actors/coordinator/balancer.hpp"
 #include "actors/coordinator/decisions.hpp"
@@ -61,6 +62,11 @@ class Learner : public Actor {
     std::optional<Halted> report;
   };
 
+  struct Vote {
+    Reduced reduced;
+    Time heard;
+  };
+
   /// All that ends with a generation.
   struct Group {
     std::vector<MemberId> ranks;  ///< Those who are departing come last.
@@ -72,7 +78,7 @@ class Learner : public Actor {
     Step assigned;
     bool has_committed = false;
     bool proven = false;
-    std::map<int, Reduced> votes;                          ///< By rank.
+    std::map<int, Vote> votes;                             ///< By rank.
     std::optional<std::map<std::int64_t, Tally>> tallies;  ///< By portion, during an evaluation.
     std::vector<Complaint> complaints;
   };
@@ -97,8 +103,8 @@ class Learner : public Actor {
   bool balance(Step step, std::span<const Duration> times);
   void announce_deal(bool by_speed);
   void hear(const Member& alone, Committed committed);
-  void commit(std::vector<StepRecord> records);
-  void log(std::vector<StepRecord> records);
+  void commit(Stepped stepped);
+  void log(Stepped stepped);
   void evaluate();
   void hear(const Member& member, Tallied tallied);
   void save(Saves::Occasion occasion, Step step, int rank);
@@ -127,7 +133,7 @@ class Learner : public Actor {
   const Run& run_;
   Options options_;
   Saves saves_;
-  std::map<MemberId, Member> members_;
+  std::unordered_map<MemberId, Member> members_;
   Generation generation_;
   Group group_;
 

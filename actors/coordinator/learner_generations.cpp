@@ -88,7 +88,7 @@ Decision<Origin> Learner::find_origin() {
     if (report->label != Label{origin.value.generation, origin.value.step}) continue;
     std::vector<StepRecord> missing = report->records;
     std::erase_if(missing, [&](const StepRecord& record) { return record.step <= step_; });
-    if (!missing.empty() && missing.front().step == step_ + 1) log(std::move(missing));
+    if (!missing.empty() && missing.front().step == step_ + 1) log({std::move(missing)});
   }
   return origin;
 }

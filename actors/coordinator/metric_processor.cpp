@@ -118,6 +118,7 @@ void MetricProcessor::on(const Stepped& stepped) {
     status_.step = record.step;
     if (record.result.skipped) console().warn(describe_skip(record));
   }
+  for (const auto& [slot, lag] : stepped.lags) board()->lagged(slot, lag);
   flush_log();
 }
 

@@ -12,8 +12,9 @@ std::string LinkedWorker::name() const {
 
 Peer& Peers::add(std::shared_ptr<Link> link) {
   const auto id = static_cast<MemberId>(++opened_);
-  by_link_.emplace(link.get(), id);
-  return peers_.emplace(id, Peer{id, std::move(link)}).first->second;
+  Peer& peer = peers_.emplace(id, Peer{id, std::move(link)}).first->second;
+  by_link_.emplace(peer.link.get(), &peer);
+  return peer;
 }
 
 void Peers::remove(Peer& peer) {
@@ -28,7 +29,7 @@ Peer* Peers::find(MemberId id) {
 
 Peer* Peers::find(const std::shared_ptr<Link>& link) {
   const auto found = by_link_.find(link.get());
-  return found == by_link_.end() ? nullptr : find(found->second);
+  return found == by_link_.end() ? nullptr : found->second;
 }
 
 Peer* Peers::find_agent(const std::string& agent) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <unordered_map>
 
 #include "actors/coordinator/events.hpp"
 
@@ -64,7 +65,7 @@ class Peers {
 
  private:
   std::map<MemberId, Peer> peers_;
-  std::map<const Link*, MemberId> by_link_;
+  std::unordered_map<const Link*, Peer*> by_link_;  ///< Asked for each message, where a tree would miss the cache.
   std::int64_t opened_ = 0;
   std::vector<std::pair<std::string, int>> slots_;  ///< The agent and the place that last had each.
 };

@@ -56,6 +56,8 @@ void Board::dealt(const std::vector<std::pair<Slot, std::int64_t>>& shares) {
   for (const auto& [slot, count] : shares) figures(slot).share = count;
 }
 
+void Board::lagged(Slot slot, Duration lag) { figures(slot).lag_seconds += never_negative(lag); }
+
 void Board::spent(Slot slot, const Account& account, std::optional<Vitals> vitals) {
   SlotFigures& worker = figures(slot);
   const auto& [data, compute, reduce, wait, vote] = account.spent;

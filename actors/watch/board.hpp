@@ -25,6 +25,7 @@ struct SlotFigures {
   std::int64_t joins = 0;
   Phases seconds{};
   double vote_seconds = 0;
+  double lag_seconds = 0;
   double reduced_bytes = 0;
 
   // Of the latest
@@ -63,6 +64,7 @@ struct Board {
   void checkpointed(Step newest, double time);
   void joined(const Status::Worker& newcomer);
   void dealt(const std::vector<std::pair<Slot, std::int64_t>>& shares);
+  void lagged(Slot slot, Duration lag);
   void spent(Slot slot, const Account& account, std::optional<Vitals> vitals);
 
   /// Blank for a slot of which nothing is known yet.

@@ -125,8 +125,8 @@ void EventFile::flush(bool complete) {
   if (complete && !published_) publish();
 }
 
-/// Files are read in the order of their names. An earlier one is emptied first and removed only the next time, since a
-/// reader that finds its file gone may not move on.
+/// Files are read in the order of their names. An earlier one is emptied and never removed, since a reader that finds
+/// its file gone does not move on.
 void EventFile::publish() {
   std::uint64_t newest = 0;
   for (const std::string& name : disk_.list(folder_)) {
@@ -134,11 +134,7 @@ void EventFile::publish() {
     std::uint64_t number = 0;
     std::from_chars(name.data() + event_file_stem.size(), name.data() + name.size(), number);
     newest = std::max(newest, number);
-    if (disk_.size(folder_ / name) > 0U) {
-      disk_.write(folder_ / name, 0, {});
-    } else if (written_ > 0) {
-      disk_.remove(folder_ / name);
-    }
+    if (disk_.size(folder_ / name) > 0U) disk_.write(folder_ / name, 0, {});
   }
   if (written_ == 0) return;
   const auto name = folder_ / fmt::format("{}{:06}", event_file_stem, newest + 1);

@@ -105,6 +105,8 @@ void expose_slot(Exposition& out, const SlotFigures& figures, const ClientMetric
                 {{"phase", phase_names[phase]}, slot});
   }
   out.counter("vote_seconds_total", "Each worker's wait from votes to commits.", figures.vote_seconds, {slot});
+  out.counter("worker_lag_seconds_total", "How much later than all others each worker has begun steps or voted.",
+              figures.lag_seconds, {slot});
   out.counter("reduced_bytes_total", "The gradients that each worker has reduced, as f32.", figures.reduced_bytes,
               {slot});
   out.counter("worker_restarts_total", "Workers that have taken over a slot.", figures.restarts(), {slot});

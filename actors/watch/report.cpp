@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "actors/store/json.hpp"
 
@@ -67,6 +68,7 @@ Json slots_of(const Board& board) {
     row["device"] = figures.last_seen.device;
     row["share"] = figures.share;
     row["pace"] = figures.pace();
+    row["lag"] = figures.lag_seconds / std::max(std::reduce(figures.seconds.begin(), figures.seconds.end()), 1.0);
     row["memory"] = figures.vitals.memory;
     for (const GpuReading& gpu : figures.vitals.gpus) {
       row["gpu"] = {gpu.utilization, gpu.memory_used, gpu.temperature, gpu.power};

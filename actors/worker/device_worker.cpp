@@ -237,7 +237,15 @@ void DeviceWorker::evaluate() {
     if (++orders_->tallied < micro_batches.size()) return;
   }
   orders_->tallied = 0;
-  options_.learner.send(Tallied{orders_->generation, orders_->portions.begin++, std::exchange(orders_->tally, {})});
+
+  // Sent with every portion, a large metric would flood the link. Counts add up the same in any order, so they wait for
+  // this worker's last portion.
+  constexpr std::size_t most_sums_a_portion = 1024;
+  Tally tally = std::exchange(orders_->tally, {});
+  for (auto& [metric, sums] : tally.sums) {
+    if (sums.size() > most_sums_a_portion && orders_->portions.size() > 1) orders_->tally.sums[metric].swap(sums);
+  }
+  options_.learner.send(Tallied{orders_->generation, orders_->portions.begin++, std::move(tally)});
 }
 
 // Accounting

@@ -1,6 +1,7 @@
 // What a job shows of itself: the page, TensorBoard's events, the trace and the terminal view.
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 
 #include <cstring>
 
@@ -146,6 +147,7 @@ TEST_F(Watched, TheReportAndTheEventsHaveEachStepOnceAfterARewindAndAResume) {
   EXPECT_EQ(data.at("slots").at(0).at("restarts"), 1);
   EXPECT_GT(data.at("slots").at(0).at("seconds").at(1), computed);
   EXPECT_THAT(sim.transcript(), HasSubstr("/run/report.html"));
+  EXPECT_EQ(sim.disk().list(sim.folder().tensorboard()).size(), 3) << "a reader whose file is gone never moves on";
 }
 
 TEST_F(Watched, ADamagedReportAndAKilledCoordinatorCostNoStepOfTheCurves) {
@@ -229,6 +231,24 @@ TEST_F(Watched, ATraceHasTheChosenStepsOfEachWorkerInSlicesThatNest) {
   EXPECT_GE(counts["reduce bucket"], 2 * 4);
   for (const char* const text : {"", "0-5", "5-4", "5-", "-5", "1-2-3", "a", "1-99999999999999999999"}) {
     EXPECT_THROW(parse_traced_steps(text), InputError) << text;
+  }
+}
+
+TEST_F(Watched, OneScrapeShowsAWorkerThatComputesSlowlyAndBlamesNobodyForALargerShare) {
+  sim.settings = {"train.steps=1000", "train.batch=20"};
+  sim.toy.train_samples = 1'000'000;
+  sim.micro_batch_time = {};
+  sim.on_accumulate = [](Process& process, MicroBatch) { process.spend(process.host() == "node-1" ? 300ms : 100ms); };
+  start(3);
+  reach(40);
+  const std::string scrape = sim.scrape();
+  for (const Status::Worker& worker : sim.status().workers) {
+    const auto value = [&](std::string_view name) {
+      const std::string series = fmt::format("{}{{slot=\"{}\"}}", name, worker.slot);
+      return std::stod(scrape.substr(scrape.find(series) + series.size()));
+    };
+    EXPECT_NEAR(value("troupe_worker_micro_batch_seconds"), worker.host == "node-1" ? 0.3 : 0.1, 0.001);
+    EXPECT_LT(value("troupe_worker_lag_seconds_total"), 1) << "of some 20 s";
   }
 }
 

@@ -72,7 +72,8 @@ void expect_data_for_each_panel(const Prometheus& prometheus, const std::string&
   }
 }
 
-/// Lets the worker of this slot run only now and then, until the alert and a scrape both name it.
+/// Lets the worker of this slot run only now and then, until the alert and a scrape both name it. Its
+/// micro-batches are so short that it is seldom stopped within one.
 void expect_straggler_to_show(const Prometheus& prometheus, const RunFolder& run, int slot) {
   const std::jthread brake([pid = run.status().pids.at(slot)](const std::stop_token& done) {
     for (; !done.stop_requested(); std::this_thread::sleep_for(1ms)) {
@@ -83,12 +84,11 @@ void expect_straggler_to_show(const Prometheus& prometheus, const RunFolder& run
   });
   await("the straggler to show", [&] {
     const Scrape scrape(run);
-    const auto pace = [&](int which) {
-      return scrape.value("troupe_worker_micro_batch_seconds", {fmt::format("slot=\"{}\"", which % 3)});
+    const auto lag = [&](int which) {
+      return scrape.value("troupe_worker_lag_seconds_total", {fmt::format("slot=\"{}\"", which % 3)});
     };
-    const auto alerts = prometheus.query(R"(ALERTS{alertname="TroupeStraggler"})");
-    return pace(slot) > 2 * std::max(pace(slot + 1), pace(slot + 2)) && alerts.size() == 1 &&
-           alerts.front().labels.at("slot") == std::to_string(slot);
+    return lag(slot) > 2 * std::max(lag(slot + 1), lag(slot + 2)) &&
+           !prometheus.query(fmt::format("ALERTS{{alertname='TroupeStraggler',slot='{}'}}", slot)).empty();
   });
 }
 
@@ -234,6 +234,11 @@ TEST_F(Watching, OneScrapeShowsWhoComputesAndWhoWaits) {
   job_["eval.every"] = "1000000";
   Process& job = train(run_, 2);
   job.await("ten steps", [&] { return run_.last_step().step >= 10; });
+  job.await("a heartbeat of each", [&] {
+    const Scrape scrape(run_);
+    return std::min(scrape.value("troupe_reduced_bytes_total", {"slot=\"0"}),
+                    scrape.value("troupe_reduced_bytes_total", {"slot=\"1"})) > 2e6;  // Of ten steps or so.
+  });
 
   const Scrape scrape(run_);
   const auto seconds = [&](int slot, const std::string& phase) {

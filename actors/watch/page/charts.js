@@ -80,6 +80,7 @@ const markLooks = {
   left: ["▼", "faint"],
   rewound: ["◀", "violet"],
   started: ["●", "blue"],
+  evaluated: ["●", "orange"],
   skipped: ["◆", "orange"],
   unsaved: ["■", "red"],
 };
@@ -133,9 +134,12 @@ function showTip(event, rows) {
   tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight - 8)}px`;
 }
 
-/** Fills `host` with `series` over steps, or over seconds if `time`, from 0 to `end`. Each of `marks` has an `x`. */
+/**
+ * Fills `host` with `series` over steps, or over seconds if `time`, from 0 to `end`. Each of `marks` has an `x`, and
+ * `beads` are places on the axis.
+ */
 function chart(host, options) {
-  const { series, end, time, marks = [], glyphs, bare, caption } = options;
+  const { series, end, time, marks = [], glyphs, bare, beads = [] } = options;
   const [width, height] = [host.clientWidth, host.clientHeight];
   const [left, right, top, bottom] = [44, width - 8, glyphs ? 20 : 8, height - (bare ? 10 : 18)];
   const values = series.flatMap(({ points }) => points.flatMap((point) => point.slice(1)));
@@ -149,21 +153,21 @@ function chart(host, options) {
     picture.append(svg("line", { class: "grid", x1: left, x2: right, y1: y(tick), y2: y(tick) }));
     picture.append(label(brief(tick), left - 7, y(tick) + 4, "end"));
   }
-  const least = end / Math.max((right - left) / (time ? 90 : 64), 1);
+  const least = end / Math.max((right - left) / (time ? 90 : 50), 2);
   for (const tick of bare ? [] : multiples(time ? timeStride(least) : Math.max(roundStride(least), 1), 0, end)) {
     picture.append(label(time ? duration(tick) : brief(tick), x(tick), height - 2, "middle"));
   }
   for (const each of series) picture.append(...drawSeries(each, x, y, bottom));
 
   let free = -Infinity; // Glyphs that would cover each other stand side by side, as far as that stays near.
-  for (const mark of marks) {
+  for (const mark of marks.toSorted((one, other) => one.x - other.x)) {
     const [sign, tone] = lookOf(mark.kind);
     picture.append(svg("line", { class: "mark", tone, x1: x(mark.x), x2: x(mark.x), y1: top - 5, y2: bottom }));
     const at = Math.min(Math.max(x(mark.x), free), x(mark.x) + 22);
     if (glyphs) picture.append(svg("text", { class: "glyph", tone, x: at, y: 11, "text-anchor": "middle" }, sign));
     free = at + 11;
   }
-  if (caption) picture.append(label(caption, right - 4, bottom - 6, "end"));
+  picture.append(...beads.map((at) => svg("circle", { class: "dot", tone: "orange", r: 3.4, cx: x(at), cy: bottom })));
   if (values.length === 0) picture.append(label("nothing yet", (left + right) / 2, (top + bottom) / 2 - 6, "middle"));
 
   const cursor = svg("line", { class: "cursor", y1: top, y2: bottom, visibility: "hidden" });

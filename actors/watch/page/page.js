@@ -115,6 +115,16 @@ function throughput(run, most) {
   return [...samples, samples.at(-1)].map((total, bin) => [began + bin * length, total / length]);
 }
 
+/** They explain the gaps in the throughput, unless there are too many to tell apart. */
+function evaluationTimes({ points, metrics }) {
+  const evaluations = metrics[0]?.points ?? [];
+  if (points.length === 0 || evaluations.length > 60) return [];
+  return evaluations.map(([step]) => {
+    const before = Math.max(points.findLastIndex((point) => point.step <= step), 0);
+    return (points[before].ran + (points[before + 1] ?? points[before]).ran) / 2;
+  });
+}
+
 function drawTimeLine(run) {
   const marks = run.marks.map((mark) => ({ ...mark, x: mark.ran }));
   // The oldest changes of members may have been dropped, and then the steps tell.
@@ -127,12 +137,14 @@ function drawTimeLine(run) {
 
   const draw = (host, name, tone, points, options) => {
     const series = [{ name, tone, points, stairs: true, area: true }];
-    chart(host, { series, caption: name, end: run.ran || 1, time: true, fromZero: true, marks, ...options });
+    chart(host, { series, end: run.ran || 1, time: true, fromZero: true, marks, ...options });
   };
   draw($("members"), "workers", "green", counts, { glyphs: true, bare: true, integers: true });
-  draw($("throughput"), "samples a second", "blue", throughput(run, $("throughput").clientWidth / 5));
-  const kinds = [...new Set(marks.map((mark) => mark.kind))];
-  $("time-legend").replaceChildren(...kinds.map((kind) => html("span", {}, glyph(kind), ` ${kind}`)));
+  const beads = evaluationTimes(run);
+  draw($("throughput"), "samples a second", "blue", throughput(run, $("throughput").clientWidth / 5), { beads });
+  const kinds = [...new Set(marks.map((mark) => mark.kind)), ...(beads.length > 0 ? ["evaluated"] : [])];
+  $("time-legend").replaceChildren(key("workers", "green"), key("samples a second", "blue"));
+  $("mark-legend").replaceChildren(...kinds.map((kind) => html("span", {}, glyph(kind), ` ${kind}`)));
 
   const row = (mark) => {
     const when = html("time", { title: new Date(1000 * mark.time).toLocaleString() }, `step ${whole(mark.step)}`);
@@ -159,6 +171,7 @@ function drawWorkers(run) {
     const slow = slot.pace > 1.5 * usual;
     return html("span", slow ? { class: "slow" } : {}, slow ? "slow: " : "", `${figure(1000 * slot.pace, 3)} ms`);
   };
+  const lag = (slot) => html("span", slot.lag > 0.2 ? { class: "slow" } : {}, `${whole(100 * slot.lag)}%`);
   const gpu = (index, spell) => (slot) => (Number.isFinite(slot.gpu?.[index]) ? spell(slot.gpu[index]) : "");
   const columns = [
     ["Slot", (slot, number) => String(number)],
@@ -166,6 +179,7 @@ function drawWorkers(run) {
     ["Time by phase", (slot) => phaseBar(slot.seconds)],
     ["Share", (slot) => (slot.pid || (ended && slot.host) ? whole(slot.share) : "")],
     ["A micro-batch", (slot) => (slot.pace > 0 ? pace(slot) : "")],
+    ["Lag", (slot) => (slot.lag >= 0 && run.slots.length > 1 ? lag(slot) : "")],
     ["Memory", (slot) => (slot.memory > 0 ? bytes(slot.memory) : "")],
     ["GPU use", gpu(0, (share) => `${whole(100 * share)}%`)],
     ["GPU memory", gpu(1, bytes)],

@@ -10,17 +10,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has made no step for {{ $value | humanizeDuration }}"
 
-      # By pace and not by waiting, since a slow worker is dealt less and then waits like the others.
+      # By pace and not by waiting, since a slow worker is dealt less and then waits like the others. Lag shows one that
+      # computes quickly, but is throttled between steps or is far away.
       - alert: TroupeStraggler
         expr: |
           troupe_worker_micro_batch_seconds
             / on (job, instance) group_left
           quantile by (job, instance) (0.25, troupe_worker_micro_batch_seconds > 0) > 1.5
+          or
+          rate(troupe_worker_lag_seconds_total[1m]) / sum without (phase) (rate(troupe_worker_seconds_total[1m])) > 0.2
         for: 5m
         labels:
           severity: warning
         annotations:
-          summary: 'worker {{ $labels.slot }} takes {{ $value | printf "%.1f" }} times as long as the quicker ones'
+          summary: "worker {{ $labels.slot }} is slower than the others"
 
       - alert: TroupeRestartLoop
         expr: changes(troupe_worker_restarts_total[15m]) >= 3 or changes(troupe_starts_total[15m]) >= 3

@@ -37,7 +37,23 @@ tests:
         alertname: TroupeStraggler
         exp_alerts:
           - exp_labels: { severity: warning, instance: a, slot: "1" }
-            exp_annotations: { summary: worker 1 takes 2.0 times as long as the quicker ones }
+            exp_annotations: { summary: worker 1 is slower than the others }
+
+  - name: a straggler may also be late for a fifth of its time
+    interval: 15s
+    input_series:
+      - { series: 'troupe_worker_lag_seconds_total{instance="a",slot="0"}', values: 0+2x40 }
+      - { series: 'troupe_worker_lag_seconds_total{instance="a",slot="1"}', values: 0+4x40 }
+      - { series: 'troupe_worker_seconds_total{instance="a",slot="0",phase="compute"}', values: 0+5x40 }
+      - { series: 'troupe_worker_seconds_total{instance="a",slot="0",phase="wait"}', values: 0+10x40 }
+      - { series: 'troupe_worker_seconds_total{instance="a",slot="1",phase="compute"}', values: 0+5x40 }
+      - { series: 'troupe_worker_seconds_total{instance="a",slot="1",phase="wait"}', values: 0+10x40 }
+    alert_rule_test:
+      - eval_time: 8m
+        alertname: TroupeStraggler
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, slot: "1" }
+            exp_annotations: { summary: worker 1 is slower than the others }
 
   - name: three restarts in a quarter of an hour are a loop, and one is not
     interval: 1m

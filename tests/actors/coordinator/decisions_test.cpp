@@ -116,6 +116,14 @@ TEST(ChoosingTheOutcast, TakesTheCommonEndOrElseTheNewcomerButNeverTheOnlyHolder
   EXPECT_THAT(choose_outcast(around_0, seniority, {}).reason, HasSubstr("timed out"));
 }
 
+TEST(ALag, IsTheGapBetweenTheLastTwoToBeginOrToVoteAndCountsOnce) {
+  using Lags = std::map<int, Duration>;
+  const auto at = [](int began, int voted) { return Attendance{Time(Duration(began)), Time(Duration(voted))}; };
+  EXPECT_EQ(find_lags(std::vector{at(0, 9)}), Lags());
+  EXPECT_EQ(find_lags(std::vector{at(0, 23), at(7, 20), at(2, 21)}), (Lags{{0, Duration(2)}, {1, Duration(5)}}));
+  EXPECT_EQ(find_lags(std::vector{at(0, 20), at(6, 27)}), (Lags{{1, Duration(7)}}));
+}
+
 TEST(TheCalendar, PausesAtEachEvaluationAndSaveAndAtTheEnd) {
   Job job{.train = {.steps = 12, .batch = 2, .micro_batch = 1}};
   job.checkpoint.every = std::int64_t{4};
