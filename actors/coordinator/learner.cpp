@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "actors/watch/wording.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {
@@ -251,7 +252,7 @@ void Learner::hear(const Member& /*member*/, const Snapped& snapped) {
 
 std::string Learner::summary() const {
   std::string text = step_ == run_.calendar.last_step()
-                         ? fmt::format("finished {} steps", step_.number)
+                         ? "finished " + count_of(step_.number, "step")
                          : fmt::format("finished early, at step {}: {}", step_.number, early_stopping_.reason(step_));
   text += "; the model";
   if (const Checkpoints::Inventory& saved = saves_.inventory(); run_.job.eval.stopping && saved.best_score) {
