@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <future>
+#include <mutex>
 
 #include "actors/calendar.hpp"
 #include "actors/store/json.hpp"
@@ -75,10 +76,19 @@ Subject untrained(const EvalOptions& options, const TaskFactory& make_task) {
   return subject;
 }
 
-/// Each worker is a thread with a replica of its own. The tallies are added as a job adds them, whoever took them.
+/// Each worker is a thread with a replica of its own. The portions' tallies are added in order, whoever took them.
 Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers) {
   const actors::Calendar calendar(subject.job, subject.workload->outline());
-  std::vector<Tally> tallies(calendar.portions());
+  Tally total;
+  std::map<std::int64_t, Tally> early;
+  std::int64_t added = 0;
+  std::mutex adding;
+  const auto add = [&](std::int64_t portion, Tally tally) {
+    const std::scoped_lock lock(adding);
+    early.emplace(portion, std::move(tally));
+    for (; early.contains(added); ++added) total += early.extract(added).mapped();
+  };
+
   std::atomic<std::int64_t> next = 0;
   const auto work = [&](const actors::Brief& worker) {
     const auto replica = subject.workload->make_replica(
@@ -86,17 +96,16 @@ Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers
                       .threads = worker.threads > 0 ? worker.threads : worker.fair_threads,
                       .training = false});
     if (subject.state) replica->restore(*subject.state);
-    for (std::int64_t i = next++; i < std::ssize(tallies); i = next++) {
-      for (const Range samples : calendar.micro_batches_of(i)) tallies[i] += replica->evaluate(samples);
+    for (std::int64_t i = next++; i < calendar.portions(); i = next++) {
+      Tally tally;
+      for (const Range samples : calendar.micro_batches_of(i)) tally += replica->evaluate(samples);
+      add(i, std::move(tally));
     }
   };
   std::vector<std::future<void>> threads;
   threads.reserve(workers.size());
   for (const actors::Brief& worker : workers) threads.push_back(std::async(std::launch::async, work, worker));
   for (auto& thread : threads) thread.get();
-
-  Tally total;
-  for (const Tally& tally : tallies) total += tally;
   return total;
 }
 

@@ -116,7 +116,7 @@ class TrainingStrings final : public data::Dataset {
 class HeldOutStrings final : public data::Dataset {
  public:
   explicit HeldOutStrings(std::vector<Take> takes) {
-    std::ranges::shuffle(takes, std::mt19937(0));
+    std::ranges::shuffle(takes, std::mt19937(0));  // NOLINT(bugprone-random-generator-seed): the same in every run.
     for (auto take = takes.begin(); take != takes.end();) {
       Utterance utterance;
       while (take != takes.end() && utterance.say(*take)) ++take;

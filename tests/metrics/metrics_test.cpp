@@ -46,7 +46,7 @@ json evaluated(Trainer& trainer) {
 void expect_as_torchmetrics(const json& event, const std::string& name) {
   ASSERT_GE(scores_of(name).size(), 3);
   for (const auto& [metric, expected] : scores_of(name)) {
-    SCOPED_TRACE(name + " " + metric);
+    SCOPED_TRACE(fmt::format("{} {}", name, metric));
     ASSERT_TRUE(event.contains(metric));
     if (expected.type().shape.empty()) {
       const double score = expected.values<float>()[0];
@@ -81,7 +81,7 @@ TEST_P(Metrics, MatchTorchmetricsWithMorePadding) {
 }
 
 TEST_P(Metrics, MatchTorchmetricsWhenTheHeadRunsInChunks) {
-  const PlannedWith options({.poison = true, .most_logits = 7 * 16});
+  const PlannedWith options({.poison = true, .most_logits = std::int64_t{7} * 16});
   for (const char* const name : {"tagging", "text"}) {
     Trainer trainer(given_outputs, job_of(name, 10), device());
     expect_as_torchmetrics(evaluated(trainer), name);
@@ -164,6 +164,14 @@ TEST_P(Metrics, OfOnesOwnKeepIntegersExactAndMayCountOnTheHost) {
   const auto scores = trainer.evaluate();
   EXPECT_EQ(scores.at("large"), (2 << 24) + 3) << "two micro-batches";
   EXPECT_EQ(scores.at("odd"), 0.25);
+}
+
+TEST_P(Metrics, OfOnesOwnMayNotMakeMoreSumsOnTheHostThanAMessageHolds) {
+  const Metric wide{.name = "wide",
+                    .sums = [](const Output& out) { return std::vector{out.predictions}; },
+                    .on_host = [](std::span<const HostTensor> /*values*/) { return std::vector<double>(4097); }};
+  Trainer trainer(classifying(four_rows, {0, 1, 2, 0}, {wide}), "train.batch = 3", device());
+  EXPECT_THAT([&] { trainer.tally(); }, refuses("at most 4096 sums from on_host"));
 }
 
 TROUPE_ON_EVERY_DEVICE(Metrics);
@@ -251,7 +259,7 @@ TEST(LanguageModels, AreEvaluatedByOnePassOverTheHeadThatHoldsAndCopiesNoLogits)
   };
   EXPECT_LT(arena(program), 2 * chunk * sizeof(float));
   EXPECT_LT(arena(evaluation("['top5_accuracy']").program), 3 * chunk * sizeof(float));
-  EXPECT_EQ(evaluation("['accuracy', 'perplexity']").bytes, 3 * 2 * sizeof(float)) << "a sum and a count for each";
+  EXPECT_EQ(evaluation("['accuracy', 'perplexity']").bytes, 6 * sizeof(float)) << "three sums and their counts";
 }
 
 TEST(LanguageModels, HaveErrorRatesOnTheTextThatTheirTokenizerDecodes) {

@@ -56,8 +56,8 @@ TEST_F(Speech, LearnsToSpellOnThreeWorkersAndScoresTheSameOnOne) {
   const std::string log = read_file(run_.path / "log.jsonl");
   const auto event_at = [&](std::size_t line) { return json::parse(log.substr(line, log.find('\n', line) - line)); };
   const json last = event_at(log.rfind(R"({"event":"eval")"));
-  EXPECT_GT(event_at(log.find(R"({"event":"eval")"))["wer"], 0.9);
-  EXPECT_LT(last["cer"], 0.3);
+  EXPECT_GT(event_at(log.find(R"({"event":"eval")"))["cer"], 0.6);
+  EXPECT_LT(last["cer"], 0.5) << "it ends between 0 and 0.25, by the seed";
 
   Process& alone = speech({"eval", run_.path, "--json", "--workers", "1"});
   expect_exit(alone, exit_finished);

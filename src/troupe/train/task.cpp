@@ -6,6 +6,7 @@
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/preparation.hpp"
+#include "troupe/metrics/detail/report.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
 #include "troupe/train/detail/traced_task.hpp"
 #include "troupe/train/detail/tracer.hpp"
@@ -47,20 +48,10 @@ class TracedWorkload final : public Workload {
     return plan_memory(recipe_, job, buffers);
   }
 
-  std::map<std::string, double> report(const Tally& tally) const override {
-    std::map<std::string, double> values;
-    for (const Metric& metric : recipe_->metrics) {
-      if (!metric.table) values[metric.name] = metric.value(tally.sums.at(metric.name));
-    }
-    return values;
-  }
+  std::map<std::string, double> report(const Tally& tally) const override { return values_of(recipe_->metrics, tally); }
 
   std::map<std::string, CountTable> tables(const Tally& tally) const override {
-    std::map<std::string, CountTable> tables;
-    for (const Metric& metric : recipe_->metrics) {
-      if (metric.table) tables[metric.name] = metric.table(tally.sums.at(metric.name));
-    }
-    return tables;
+    return tables_of(recipe_->metrics, tally);
   }
 
  private:

@@ -132,8 +132,9 @@ constexpr BuiltinMetric builtins[] = {
 
 constexpr std::string_view metrics_key = "eval.metrics";
 
-/// A worker sends all its sums in one message, and the coordinator holds up to 256 of those.
+/// A worker sends all its sums in one message. Those made on the host cannot be counted beforehand.
 constexpr std::int64_t most_sums = std::int64_t{1} << 18;
+constexpr std::size_t most_host_sums = 4096;
 
 /// The k of a name such as "top5_accuracy", else 0.
 int k_of(std::string_view name) {
@@ -252,8 +253,13 @@ std::vector<Tensor> tensors_for(const Metric& metric, const Output& output) {
 }
 
 std::vector<double> sums_from(const Metric& metric, std::span<const HostTensor> values) {
-  if (metric.on_host) return metric.on_host(values);
   std::vector<double> sums;
+  if (metric.on_host) {
+    sums = metric.on_host(values);
+    if (sums.size() <= most_host_sums) return sums;
+    throw InputError(fmt::format("the task's metric {:?}: expected at most {} sums from on_host, got {}", metric.name,
+                                 most_host_sums, sums.size()));
+  }
   const auto append = [&](auto elements) { sums.insert(sums.end(), elements.begin(), elements.end()); };
   for (const HostTensor& tensor : values) {
     tensor.type().dtype == DType::f32 ? append(tensor.values<float>()) : append(tensor.values<std::int32_t>());
