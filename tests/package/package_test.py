@@ -137,25 +137,32 @@ class Projects(Training):
         self.build(SCRATCH / "consumer", "conda", f"-DCMAKE_PREFIX_PATH={PACKAGE}", example)
         self.expect_trains(run, SCRATCH, "conda/own-model", "own-model")
 
-    def test_fetch_content(self):
-        # Placed and compiled as a checkout is, so that the compiler cache has its objects.
-        clone = SCRATCH / "clone"
+    def fetch(self, example, *flags):
+        """Placed and compiled as a checkout is, so that the compiler cache has its objects."""
+        clone = SCRATCH / f"clone-{example}"
         launcher = f"env;--chdir={clone}/build;CCACHE_BASEDIR={clone};ccache"
-        cached = SCRATCH / "cached.cmake"
+        cached = SCRATCH / f"cached-{example}.cmake"
         cached.write_text("".join(f'set(CMAKE_{kind}_COMPILER_LAUNCHER "{launcher}")\n' for kind in ("CXX", "CUDA")))
         self.build(
             SCRATCH / "consumer",
-            "fetched",
+            f"fetched-{example}",
             f"-DFETCH=file://{ROOT}",
             f"-DTAG={run('git', '-C', ROOT, 'rev-parse', 'HEAD').strip()}",
-            f"-DEXAMPLE={ROOT}/examples/own-model",
-            f"-DCMAKE_PREFIX_PATH={ENVIRONMENT}",
-            f"-DFETCH_OPTIONS=SOURCE_DIR;{clone};BINARY_DIR;{clone}/build",
+            f"-DEXAMPLE={ROOT}/examples/{example}",
+            f"-DCMAKE_PREFIX_PATH={ENVIRONMENT};{ARGS.libtorch.resolve()}",
+            f"-DFETCH_OPTIONS=SOURCE_DIR;{clone};BINARY_DIR;{clone}/build;PATCH_COMMAND;mkdir;-p;build",
             f"-DCMAKE_PROJECT_troupe_INCLUDE={cached}",
             "-DCMAKE_BUILD_TYPE=Release",
             "-DTROUPE_WERROR=ON",
+            *flags,
         )
-        self.expect_trains(run, SCRATCH, "fetched/own-model", "own-model")
+        self.expect_trains(run, SCRATCH, f"fetched-{example}/own-model", example)
+
+    def test_fetch_content(self):
+        self.fetch("own-model")
+
+    def test_fetch_content_with_the_adapter(self):
+        self.fetch("libtorch", "-DTROUPE_CUDA=OFF")
 
     def test_libtorch(self):
         prefixes = f"-DCMAKE_PREFIX_PATH={PACKAGE};{ARGS.libtorch.resolve()};{ENVIRONMENT}"

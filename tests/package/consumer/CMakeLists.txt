@@ -2,6 +2,12 @@
 cmake_minimum_required(VERSION 3.21)
 project(consumer LANGUAGES CXX)
 
+set(library troupe::troupe)
+if(EXAMPLE MATCHES "libtorch$")
+  find_package(Torch REQUIRED)
+  set(library troupe::libtorch)
+endif()
+
 if(FETCH)
   include(FetchContent)
   FetchContent_Declare(troupe GIT_REPOSITORY ${FETCH} GIT_TAG ${TAG} ${FETCH_OPTIONS})
@@ -11,4 +17,4 @@ else()
 endif()
 
 add_executable(own-model ${EXAMPLE}/main.cpp)
-target_link_libraries(own-model PRIVATE troupe::troupe)
+target_link_libraries(own-model PRIVATE ${library})
