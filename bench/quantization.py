@@ -11,7 +11,7 @@ from processes import DEADLINE, BenchError, Event
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 SCHEMES = ["int8", "fp8-e4m3", "fp8-e5m2", "int4", "int2"]
-TOKENS = 64
+TOKENS = 32
 
 # One step that changes nothing makes a run of the published weights.
 PRETRAINED = """

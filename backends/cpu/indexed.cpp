@@ -4,7 +4,8 @@
 namespace troupe::cpu {
 namespace {
 
-/// The arguments are copies, which no store of the body can alias.
+/// The arguments are copies, which no store of the body can alias. A body without branches may ask, with a member
+/// `in_lanes`, to be called for several indices at once.
 template <class Body>
 void call_each(Body body, Pointers at, Grid grid, Index begin, Index end) {
   Index i = begin / grid.inner / grid.middle;
@@ -12,7 +13,13 @@ void call_each(Body body, Pointers at, Grid grid, Index begin, Index end) {
   Index k = begin % grid.inner;
   for (Index left = end - begin; left > 0; k = 0) {
     const Index stop = std::min(grid.inner, k + left);
-    for (left -= stop - k; k < stop; ++k) body(at, i, j, k);
+    left -= stop - k;
+    if constexpr (requires { Body::in_lanes; }) {
+#pragma omp simd
+      for (Index lane = k; lane < stop; ++lane) body(at, i, j, lane);
+    } else {
+      for (; k < stop; ++k) body(at, i, j, k);
+    }
     if (++j == grid.middle) j = 0, ++i;
   }
 }

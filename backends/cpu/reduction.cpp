@@ -50,7 +50,7 @@ Kernel sum_floats(bool squares, const Shape& shape, Context& context) {
           sums.scratch_bytes()};
 }
 
-/// The reductions with an i32 result, which only counts and metrics use.
+/// The reductions with an i32 result, an element at a time.
 template <class T>
 Kernel reduce_to_int(Reduce::Kind kind, const Shape& shape, Context& context) {
   using Wide = std::conditional_t<std::is_integral_v<T>, std::int64_t, float>;
@@ -72,10 +72,41 @@ Kernel reduce_to_int(Reduce::Kind kind, const Shape& shape, Context& context) {
               }};
 }
 
+/// The place of a row's first NaN, or else of its first largest element.
+template <class T>
+Index first_largest(const T* x, Index length) {
+  Floats top = -infinity;
+  for (Index i = 0; i < length; i += lanes) {
+    const Floats values = select(first(length - i), load(x + i, length - i), -infinity);
+    if (const Index nan = hn::FindFirstTrue(float_tag, hn::IsNaN(values.raw)); nan >= 0) return i + nan;
+    top = larger(top, values);
+  }
+  top = largest_of(top);
+  for (Index i = 0; i < length; i += lanes) {
+    if (const Index lane = hn::FindFirstTrue(float_tag, (load(x + i, length - i) == top).raw); lane >= 0)
+      return i + lane;
+  }
+  return 0;
+}
+
+template <class T>
+Kernel argmax_of_rows(Index rows, Index length, Context& context) {
+  return {[=, &context](const Addresses& at) HWY_ATTR {
+    context.parallel(rows, length, [&](Index begin, Index end) HWY_ATTR {
+      for (Index row = begin; row < end; ++row) {
+        at.output<std::int32_t>(0)[row] =
+            static_cast<std::int32_t>(first_largest(at.input<T>(0) + (row * length), length));
+      }
+    });
+  }};
+}
+
 template <class T>
 Kernel reduce_floats(const Reduce& op, const Operands& operands, Context& context) {
   const Shape& shape = operands.inputs[0].shape;
-  if (op.kind == Reduce::Kind::argmax) return reduce_to_int<T>(op.kind, shape, context);
+  if (op.kind == Reduce::Kind::argmax) {
+    return shape[2] == 1 ? argmax_of_rows<T>(shape[0], shape[1], context) : reduce_to_int<T>(op.kind, shape, context);
+  }
   const bool squares = op.kind == Reduce::Kind::sum_of_squares;
   return operands.outputs[0].dtype == DType::f32 ? sum_floats<T, float>(squares, shape, context)
                                                  : sum_floats<T, T>(squares, shape, context);

@@ -41,6 +41,9 @@ TEST_P(QuantizedModels, AUsersModelIsQuantizedSavedAndLoadedWithItsCodeAsItIs) {
   nn::quantize(other, {.type = CodeType::int4, .block = 4, .keep = {"w*"}});
   EXPECT_EQ(nn::quantized_state(other).quantized.size(), 1);
   EXPECT_EQ(nn::quantized_state(other).quantized.at("head.weight").scales.type().shape, (Shape{3, 15}));
+  nn::quantize(net, {.type = CodeType::int4, .block = 4});
+  EXPECT_EQ(nn::quantized_state(net).quantized.at("wider.weight").type, CodeType::int4);
+  EXPECT_EQ(nn::quantized_state(net).quantized.at("words.weight").codes, state.quantized.at("words.weight").codes);
 }
 
 TEST_P(QuantizedModels, EachProductOfALanguageModelIsInInt8) {

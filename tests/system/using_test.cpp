@@ -181,9 +181,9 @@ TEST_F(Using, ALanguageModelWithAdaptersGeneratesTheSameOnceItIsQuantized) {
   std::string text;
   for (int i = 0; i < 100; ++i) text += "abcde";
   write_file(folder_ / "text", text);
-  job_ = {{"model.kind", "'gpt2'"}, {"model.layers", "1"},    {"model.width", "32"}, {"model.context", "8"},
-          {"data.kind", "'text'"},  {"data.path", "'text'"},  {"data.valid", "0.2"}, {"train.batch", "8"},
-          {"train.steps", "60"},    {"optimizer.lr", "0.01"}, {"lora.rank", "4"},    {"lora.train", "['*.wte']"}};
+  job_ = {{"model.kind", "'gpt2'"}, {"model.layers", "1"},     {"model.width", "32"}, {"model.context", "8"},
+          {"data.kind", "'text'"},  {"data.path", "'text'"},   {"data.valid", "0.2"}, {"train.batch", "8"},
+          {"train.steps", "300"},   {"optimizer.lr", "0.003"}, {"lora.rank", "4"},    {"lora.train", "['*.wte']"}};
   const RunFolder run = trained(1);
   for (const std::string scheme : {"int8", "int4"}) {
     answer({"quantize", run.path, "--scheme", scheme, "--to", folder_ / scheme});

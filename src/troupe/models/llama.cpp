@@ -29,9 +29,11 @@ Llama::Llama(const LlamaOptions& options)
       rope_theta_(options.rope_theta),
       tokens_(*this, "model.embed_tokens", options.transformer.vocabulary, options.transformer.width, init),
       final_norm_(*this, "model.norm", options.transformer.width, options.eps),
-      head_(options.tie_embeddings ? tokens_.weight
-                                   : nn::Parameter(*this, "lm_head.weight", tokens_.weight.shape(), init)) {
-  head_.set_output_dim(1);  // As for an embedding: a few columns meet far larger inputs than the rest.
+      // A head is a table of the tokens too, and is quantized as one.
+      head_(options.tie_embeddings
+                ? tokens_.weight
+                : nn::Embedding(*this, "lm_head", options.transformer.vocabulary, options.transformer.width, init)
+                      .weight) {
   const std::int64_t width = options.transformer.width;
   const std::int64_t heads = options.transformer.heads;
   detail::expect(options.kv_heads >= 1 && heads % options.kv_heads == 0 && width / heads % 2 == 0, "llama",

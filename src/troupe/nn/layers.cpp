@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "troupe/nn/detail/variable.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/embedding.hpp"
 #include "troupe/ops/matmul.hpp"
@@ -100,6 +101,7 @@ Tensor RmsNorm::operator()(const Tensor& x) const { return rms_norm(x, weight, e
 Embedding::Embedding(const Module& parent, const std::string& name, std::int64_t count, std::int64_t width, Init init)
     : Module(parent, name), weight(*this, "weight", {count, width}, init) {
   weight.set_output_dim(1);
+  detail::ModuleAccess::variables(*this).at("weight")->is_embedding = true;
 }
 
 Tensor Embedding::operator()(const Tensor& indices) const { return embedding(indices, weight); }

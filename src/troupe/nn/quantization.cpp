@@ -56,7 +56,9 @@ void quantize(const Module& module, const QuantizeOptions& options) {
   std::map<std::string, QuantizedTensor> made;
   for (const auto& [name, variable] : variables) {
     if (variable->momentum || variable->shape.size() < 2 || detail::matches(options.keep, name)) continue;
-    made.emplace(name, quantized_now(*variable, options.type, block));
+    // A head multiplies an embedding's errors by the largest inputs of all: in int4, GPT-2's is of no use.
+    const bool finer = variable->is_embedding && options.type != CodeType::int8;
+    made.emplace(name, quantized_now(*variable, finer ? CodeType::int8 : options.type, finer ? 0 : block));
   }
   if (made.empty()) throw InputError("there is nothing to quantize: no parameter of two or more dimensions is left");
   for (const auto& [name, values] : made) give_quantized(*variables.at(name), values);

@@ -11,7 +11,7 @@
 namespace troupe::nn {
 
 struct QuantizeOptions {
-  CodeType type = CodeType::int8;
+  CodeType type = CodeType::int8;  ///< An `Embedding` is int8 whatever this is.
 
   /// How many neighbours share a scale, where that divides a dimension; else, or if it is 0, all of an output do. By
   /// default 0 for codes of 8 bits, and 32 for smaller ones.

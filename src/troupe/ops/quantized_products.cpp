@@ -54,12 +54,14 @@ Tensor in_two_digits(Tensor x, const QuantizedTensor& weight) {
   const bool by_column = weight.scales().size(1) > 1;
   if (by_column) x = x * weight.scales();
   const Tensor largest = amax(abs(x), {1});
-  const Tensor digits = for_each("to_digits", ToDigits{{m, k}}, {.middle = m, .inner = k, .cost = 4}, {x, largest},
-                                 {DType::u8, {(2 * m) + 1, k}});
-  std::vector inputs{code_products(digits, weight.codes(), true), largest};
-  if (!by_column) inputs.push_back(expand(weight.scales(), {n, 1}));
-  return for_each("from_digits", FromDigits{{m, n}, !by_column}, {.middle = m, .inner = n, .cost = 2}, inputs,
-                  {DType::f32, {m, n}});
+  const Tensor digits = for_each("to_digits", ToDigits{{m, k}}, {.middle = m + 1, .inner = k}, {x, largest},
+                                 {DType::u8, {2 * (m + 1), k}});
+  const Tensor sums = code_products(digits, weight.codes(), true);
+  const Grid grid{.middle = m, .inner = n};
+  const TensorType type{DType::f32, {m, n}};
+  if (by_column) return for_each("from_digits", FromDigits<false>{{m, n}}, grid, {sums, largest}, type);
+  return for_each("from_digits", FromDigits<true>{{m, n}}, grid, {sums, largest, expand(weight.scales(), {n, 1})},
+                  type);
 }
 
 /// The weights, each [n, k], that a matrix is made of along its dimension `outputs`. None if any part is something

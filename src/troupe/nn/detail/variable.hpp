@@ -30,6 +30,7 @@ struct Variable {
   Tensor drawn;                                  ///< Values from `init`, once they have been asked for outside a job.
   std::optional<QuantizedTensor> quantized;      ///< In place of all other values. A replica keeps no copy of these.
   int output_dim = 0;
+  bool is_embedding = false;
 
   /// The values that it starts from in a job, or has outside one.
   Tensor initial(std::uint64_t seed, Device device) const;

@@ -24,9 +24,10 @@ struct BodyList {
   }
 };
 
-using AllBodies = BodyList<Gather<std::uint8_t>, Gather<std::uint16_t>, Gather<std::uint32_t>, Scatter<float>,
-                           Scatter<std::uint32_t>, Scan<float, double>, Scan<std::uint32_t, std::uint32_t>, Resample,
-                           SortRuns, MergeRuns, Polygamma, CtcPaths, CtcSlopes, Encode, DecodeIntegers<8>,
-                           DecodeIntegers<4>, DecodeIntegers<2>, DecodeFloats, ToDigits, FromDigits>;
+using AllBodies =
+    BodyList<Gather<std::uint8_t>, Gather<std::uint16_t>, Gather<std::uint32_t>, Scatter<float>, Scatter<std::uint32_t>,
+             Scan<float, double>, Scan<std::uint32_t, std::uint32_t>, Resample, SortRuns, MergeRuns, Polygamma,
+             CtcPaths, CtcSlopes, Encode, DecodeIntegers<8>, DecodeIntegers<4>, DecodeIntegers<2>, DecodeFloats,
+             ToDigits, FromDigits<false>, FromDigits<true>>;
 
 }  // namespace troupe::detail
