@@ -91,8 +91,8 @@ void write_worker(TraceWriter& out, int process, std::vector<Span> spans) {
 Range parse_traced_steps(std::string_view text) {
   const auto number = [](std::string_view digits) {
     std::int64_t value = 0;
-    const char* const end = digits.data() + digits.size();
-    return std::from_chars(digits.data(), end, value).ptr == end ? value : 0;
+    const char* const end = std::from_chars(digits.data(), digits.data() + digits.size(), value).ptr;
+    return end == digits.data() + digits.size() ? value : 0;
   };
   const std::size_t dash = text.find('-');
   const std::int64_t first = number(text.substr(0, dash));

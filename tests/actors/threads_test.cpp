@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include <future>
+#include <thread>
 
 #include "actors/runtime/real/environment.hpp"
 #include "cluster/coordinator.hpp"
@@ -40,7 +41,12 @@ TEST(OnRealThreads, AJobComesThroughALossAndAJoinWithThePlainLoopsBytes) {
   const auto listener = environment->listen({}, "token");
   const cluster::Coordinator coordinator(
       *environment, cluster::open_run(*environment, {folder, config, job, std::move(workload)}).value().run,
-      {.quorum = {3, 3}, .listener = listener.get()});
+      {.quorum = {3, 3}, .listener = listener.get(), .trace = Range()});
+  std::jthread visitor([&](const std::stop_token& done) {
+    for (; !done.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(5))) {
+      for (const char* const path : {"/", "/metrics", "/status", "/healthz"}) EXPECT_TRUE(coordinator.page(path));
+    }
+  });
 
   const Options failing{.on_accumulate = [](MicroBatch micro_batch) {
     if (micro_batch.step == Step{25}) throw Error("out of memory");
@@ -56,6 +62,7 @@ TEST(OnRealThreads, AJobComesThroughALossAndAJoinWithThePlainLoopsBytes) {
 
   EXPECT_THAT(environment->run().message, testing::StartsWith("finished 60 steps"));
   environment->join();
+  visitor = {};
   for (auto& worker : workers) EXPECT_EQ(worker.get().exit_status(), 0);
   EXPECT_EQ(weights_of(safetensors::load(folder.model())), train_plainly(config, {}).weights.back());
   EXPECT_THAT(coordinator.scrape(), testing::HasSubstr("troupe_steps_total 60\n"));

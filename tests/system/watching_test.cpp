@@ -16,7 +16,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::HasSubstr;
-using testing::IsEmpty;
 using testing::Not;
 
 class Watching : public JobTest {
@@ -113,8 +112,11 @@ TEST_F(Watching, ARealPrometheusFillsTheDashboardFindsAStragglerAndSeesNoTraceOf
 
   const std::string all = R"({__name__=~"troupe_.*"})";
   const std::size_t series = prometheus.query(all).size();
-  for (int kills = 0; kills < 30; ++kills) kill(await_training(job, 3)[kills % 3], SIGKILL);
-  job.await("all replacements", [&] { return is("sum(troupe_worker_restarts_total) == 30"); });
+  for (int kills = 1; kills <= 30; ++kills) {
+    kill(await_training(job, 3)[kills % 3], SIGKILL);
+    if (kills % 10 != 0) continue;
+    job.await("the replacements", [&] { return is(fmt::format("sum(troupe_worker_restarts_total) == {}", kills)); });
+  }
   job.await("as many series as before", [&] { return prometheus.query(all).size() == series; });
   EXPECT_TRUE(is(fmt::format("count(last_over_time({}[1h])) == {}", all, series))) << "none came and went";
   const auto counters = prometheus.query("group by (__name__) ({__name__=~'troupe_.*_(total|count|sum|bucket)'})");
@@ -123,7 +125,7 @@ TEST_F(Watching, ARealPrometheusFillsTheDashboardFindsAStragglerAndSeesNoTraceOf
     const std::string& name = counter.labels.at("__name__");
     EXPECT_TRUE(is(fmt::format("max(resets({}[1h])) == 0", name))) << name;
   }
-  EXPECT_THAT(prometheus.query(R"(ALERTS{alertname="TroupeRestartLoop"})"), Not(IsEmpty()));
+  job.await("the alert", [&] { return is("ALERTS{alertname='TroupeRestartLoop'}"); });
 }
 
 TEST_F(Watching, ThePortServesHealthStatusAndThePageBeforeAnyWorkerAndASilentVisitorHoldsUpNothing) {

@@ -15,7 +15,7 @@ namespace troupe::actors {
 namespace {
 
 constexpr std::chrono::seconds plain_line_period{5};
-constexpr std::size_t max_unsent = std::size_t{1} << 20;
+constexpr std::size_t max_for_terminal = std::size_t{1} << 20;
 
 bool takes_output(int descriptor, int milliseconds) {
   pollfd target{.fd = descriptor, .events = POLLOUT};
@@ -98,7 +98,7 @@ void StandardConsole::print(int descriptor, std::string_view text) {
   const std::scoped_lock lock(mutex_);
   if (terminal_.valid() && (descriptor == STDOUT_FILENO || shares_terminal_)) {
     erase_view();
-    if (unsent_.size() < max_unsent) unsent_ += text;
+    if (unsent_.size() < max_for_terminal) unsent_ += text;
     send();
   } else if (takes_output(descriptor, 0)) {
     std::ignore = write(descriptor, text.data(), text.size());

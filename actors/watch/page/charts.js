@@ -68,7 +68,7 @@ function verticalAxis(values, { logarithmic, fromZero, integers }, room) {
     return { ticks, share: (value) => (Math.log10(Math.max(value, low)) - from) / (to - from) };
   }
   if (fromZero) low = 0;
-  if (high - low <= 1e-9 * Math.abs(high)) [low, high] = high > 0 ? [0, 2 * high] : [low - 1, high + 1];
+  if (high - low <= 1e-9 * Math.abs(high)) [low, high] = high < 0 ? [2 * high, 0] : [0, 2 * high || 1];
   const stride = Math.max(roundStride((high - low) / room), integers ? 1 : 0);
   [low, high] = [Math.floor(low / stride + 1e-9) * stride, Math.ceil(high / stride - 1e-9) * stride];
   return { ticks: multiples(stride, low, high), share: (value) => (value - low) / (high - low) };
@@ -173,13 +173,16 @@ function chart(host, options) {
   const cursor = svg("line", { class: "cursor", y1: top, y2: bottom, visibility: "hidden" });
   picture.append(cursor);
   host.onpointermove = (event) => {
+    host.pointer = event;
     const at = Math.min(Math.max(event.clientX - host.getBoundingClientRect().left, left), right);
     filled(cursor, { x1: at, x2: at, visibility: "visible" }, []);
     showTip(event, tipRows(options, ((at - left) / (right - left)) * end, (14 / (right - left)) * end));
   };
   host.onpointerleave = (event) => {
+    host.pointer = null;
     cursor.setAttribute("visibility", "hidden");
     showTip(event, []);
   };
   host.replaceChildren(picture);
+  if (host.pointer) host.onpointermove(host.pointer);
 }
