@@ -7,7 +7,9 @@ if(TROUPE_WITH_CUDA)
   list(APPEND binaries troupe_cuda)
   install(TARGETS troupe_cuda LIBRARY DESTINATION lib)
 endif()
-set_target_properties(${binaries} PROPERTIES INSTALL_RPATH $ORIGIN/../lib INSTALL_RPATH_USE_LINK_PATH ON)
+# The link path lacks the folders that the compiler searches by itself, such as a conda environment's.
+set_target_properties(${binaries} PROPERTIES
+  INSTALL_RPATH "$ORIGIN/../lib;${troupe_dependencies}" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS troupe_program RUNTIME DESTINATION bin)
 install(TARGETS troupe EXPORT troupe LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 

@@ -98,7 +98,6 @@ def make_relocatable(tree: Path, environment: Path, frontend: Path | None) -> se
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/troupe", library)
     if frontend:
         forget_prefix(module, frontend)  # Its error messages name its headers.
-        run("patchelf", "--remove-rpath", module)
         run("patchelf", "--set-rpath", "$ORIGIN:$ORIGIN/troupe:/usr/local/cuda/lib64", module)
     config = tree / "lib/cmake/troupe/troupe-config.cmake"
     config.write_bytes(config.read_bytes().replace(bytes(environment), NEUTRAL_PREFIX))

@@ -137,6 +137,14 @@ class Projects(Training):
         self.build(SCRATCH / "consumer", "conda", f"-DCMAKE_PREFIX_PATH={PACKAGE}", example)
         self.expect_trains(run, SCRATCH, "conda/own-model", "own-model")
 
+    def test_find_package_after_cmake_install(self):
+        prefix = SCRATCH / "installed"
+        run("cmake", "--install", ROOT / "build", "--prefix", prefix)
+        self.assertIn("cpu", run(prefix / "bin/troupe", "devices"))
+        example = f"-DEXAMPLE={ROOT}/examples/own-model"
+        self.build(SCRATCH / "consumer", "plain", f"-DCMAKE_PREFIX_PATH={prefix}", example)
+        self.expect_trains(run, SCRATCH, "plain/own-model", "own-model")
+
     def fetch(self, example, *flags):
         """Placed and compiled as a checkout is, so that the compiler cache has its objects."""
         clone = SCRATCH / f"clone-{example}"
