@@ -1,26 +1,15 @@
-// Attention in blocks of queries. A thread holds the scores of one block against the keys that it sees, in f32, and
-// multiplies with oneDNN, which does not spread further inside a parallel region. The backward pass computes the
-// scores again.
-
-#include <oneapi/dnnl/dnnl.h>
+// Attention in blocks of queries. A thread holds the scores of one block against the keys that it sees, in f32. The
+// backward pass computes the scores again.
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/attention.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/lanes-inl.hpp"
+#include "backends/cpu/small_product-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
-
-constexpr Index block = 64;
-
-/// c[m, n] = scale * a * b + keep * c, where a 'T' transposes an operand. Rows are `*_width` apart.
-void multiply(const char* transposes, Index m, Index n, Index k, float scale, const float* a, Index a_width,
-              const float* b, Index b_width, float keep, float* c, Index c_width) {
-  dnnl_sgemm(transposes[0], transposes[1], m, n, k, scale, a, a_width, b, b_width, keep, c, c_width);
-}
 
 /// Rows of one head of an operand [batch, positions, heads, width].
 template <class T>
@@ -34,23 +23,25 @@ struct Head {
         stride(view.strides[1]),
         width(view.shape[3]) {}
 
-  void read(Index begin, Index rows, float* to) const {
+  void read(Index begin, Index rows, Matrix to) const {
     for (Index row = 0; row < rows; ++row) {
       for (Index i = 0; i < width; i += lanes)
-        store(load(first + ((begin + row) * stride) + i, width - i), to + (row * width) + i, width - i);
+        store(load(first + ((begin + row) * stride) + i, width - i), to[row] + i);
     }
   }
 
-  void write(Index begin, Index rows, const float* from) const {
+  void write(Index begin, Index rows, Matrix from) const {
     for (Index row = 0; row < rows; ++row) {
       for (Index i = 0; i < width; i += lanes)
-        store(load(from + (row * width) + i, width - i), first + ((begin + row) * stride) + i, width - i);
+        store(load(from[row] + i), first + ((begin + row) * stride) + i, width - i);
     }
   }
 };
 
 struct Sizes {
   Index batch, queries, heads, width, keys, groups;
+  Index block;  ///< Of queries. A small one wastes less under a causal mask, and a large one passes over the keys less
+                ///< often.
 
   explicit Sizes(const Operands& operands)
       : batch(operands.inputs[0].shape[0]),
@@ -58,10 +49,13 @@ struct Sizes {
         heads(operands.inputs[0].shape[2]),
         width(operands.inputs[0].shape[3]),
         keys(operands.inputs[1].shape[1]),
-        groups(operands.inputs[1].shape[2]) {}
+        groups(operands.inputs[1].shape[2]),
+        block(keys <= 256 ? 32 : 96) {}
 
-  Index row() const { return divide_up(keys, lanes) * lanes; }
-  Index floats_per_thread() const { return (4 * row() * width) + (3 * block * width) + (2 * block * row()) + row(); }
+  /// The room for a row of scores. An odd number of vectors spreads a column over all sets of the cache.
+  Index row() const { return (divide_up(keys, lanes) | 1) * lanes; }
+  Index room() const { return divide_up(width, lanes) * lanes; }
+  Index floats_per_thread() const { return (6 * row() * room()) + (3 * block * room()) + (2 * block * row()) + row(); }
 };
 
 /// One thread's work on one group of heads of one sample.
@@ -76,19 +70,25 @@ class Group : Sizes {
         sample_(task / groups),
         group_(task % groups) {
     float* next = static_cast<float*>(at.scratch) + (Context::share() * floats_per_thread());
-    for (float** matrix : {&k_, &v_, &dk_, &dv_}) *matrix = std::exchange(next, next + (row() * width));
-    for (float** matrix : {&q_, &y_, &dy_}) *matrix = std::exchange(next, next + (block * width));
-    for (float** matrix : {&weights_, &d_weights_}) *matrix = std::exchange(next, next + (block * row()));
+    const auto take = [&](Index rows, Index stride) {
+      return Matrix{std::exchange(next, next + (rows * stride)), stride};
+    };
+    for (Matrix* matrix : {&k_, &v_, &dk_, &dv_}) *matrix = take(row(), room());
+    for (Matrix* matrix : {&k_transposed_, &v_transposed_}) *matrix = take(room(), row());
+    for (Matrix* matrix : {&q_, &y_, &dy_}) *matrix = take(block, room());
+    for (Matrix* matrix : {&weights_, &d_weights_}) *matrix = take(block, row());
     kept_ = next;
     length_ = settings.padded ? at.input<std::int32_t>(at.inputs.size() - 2)[sample_] : keys;
     input(1, group_).read(0, keys, k_);
     input(2, group_).read(0, keys, v_);
+    for (const Matrix matrix : {k_, v_}) std::fill(matrix[keys], matrix[row()], 0.F);
+    transpose(k_, keys, width, k_transposed_);
   }
 
   void forward() {
     for_each_block([&](Index head, Index begin, Index rows, Index seen) HWY_ATTR {
       for (Index r = 0; r < rows; ++r) {
-        float* const scores = weights_ + (r * row());
+        float* const scores = weights_[r];
         const Index limit = visible(begin + r);
         Floats largest = -infinity;
         for (Index i = 0; i < limit; i += lanes)
@@ -101,25 +101,24 @@ class Group : Sizes {
         for (Index i = 0; i < seen; i += lanes)
           store(load(scores + i) * (kept != nullptr ? share * load(kept + i) : share), scores + i);
       }
-      multiply("NN", rows, width, seen, 1, weights_, row(), v_, width, 0, y_, width);
+      SmallProduct{.a = weights_, .b = v_, .c = y_}(rows, width, seen);
       output(0, head).write(begin, rows, y_);
     });
   }
 
   void backward() {
-    std::fill_n(dk_, 2 * row() * width, 0.F);
+    for (const Matrix matrix : {dk_, dv_}) std::fill(matrix[0], matrix[keys], 0.F);
+    transpose(v_, keys, width, v_transposed_);
     for_each_block([&](Index head, Index begin, Index rows, Index seen) HWY_ATTR {
       input(3, head).read(begin, rows, y_);
       input(5, head).read(begin, rows, dy_);
-      multiply("NT", rows, seen, width, 1, dy_, width, v_, width, 0, d_weights_, row());
+      SmallProduct{.a = dy_, .b = v_transposed_, .c = d_weights_}(rows, seen, width);
       for (Index r = 0; r < rows; ++r) {
-        float* const weights = weights_ + (r * row());
-        float* const gradients = d_weights_ + (r * row());
+        float* const weights = weights_[r];
+        float* const gradients = d_weights_[r];
         exponentiate(weights, visible(begin + r), seen, at_.input<float>(4)[place(head, begin + r)]);
         Floats products = 0;
-        for (Index i = 0; i < width; i += lanes)
-          products =
-              multiply_add(load(y_ + (r * width) + i, width - i), load(dy_ + (r * width) + i, width - i), products);
+        for (Index i = 0; i < width; i += lanes) products = multiply_add(load(y_[r] + i), load(dy_[r] + i), products);
         const float expected = sum_of(products);
         const float* const kept = draw_kept(head, begin, r, seen);
         for (Index i = 0; i < seen; i += lanes) {
@@ -128,9 +127,11 @@ class Group : Sizes {
           store(load(weights + i) * factor, weights + i);
         }
       }
-      multiply("TN", seen, width, rows, 1, weights_, row(), dy_, width, 1, dv_, width);
-      multiply("TN", seen, width, rows, settings_.scale, d_weights_, row(), q_, width, 1, dk_, width);
-      multiply("NN", rows, width, seen, settings_.scale, d_weights_, row(), k_, width, 0, y_, width);
+      const float scale = settings_.scale;
+      SmallProduct{.a = weights_, .transposed = true, .b = dy_, .c = dv_, .add = true}(seen, width, rows);
+      SmallProduct{.a = d_weights_, .transposed = true, .b = q_, .c = dk_, .scale = scale, .add = true}(seen, width,
+                                                                                                        rows);
+      SmallProduct{.a = d_weights_, .b = k_, .c = y_, .scale = scale}(rows, width, seen);
       output(0, head).write(begin, rows, y_);
     });
     output(1, group_).write(0, keys, dk_);
@@ -151,7 +152,7 @@ class Group : Sizes {
         const Index rows = std::min(block, queries - begin);
         const Index seen = std::max<Index>(visible(begin + rows - 1), 1);
         input(0, head).read(begin, rows, q_);
-        multiply("NT", rows, seen, width, settings_.scale, q_, width, k_, width, 0, weights_, row());
+        SmallProduct{.a = q_, .b = k_transposed_, .c = weights_, .scale = settings_.scale}(rows, seen, width);
         body(head, begin, rows, seen);
       }
     }
@@ -186,14 +187,14 @@ class Group : Sizes {
   Index sample_;
   Index group_;
   Index length_;
-  float *k_, *v_, *dk_, *dv_, *q_, *y_, *dy_, *weights_, *d_weights_, *kept_;
+  Matrix k_, v_, dk_, dv_, k_transposed_, v_transposed_, q_, y_, dy_, weights_, d_weights_;
+  float* kept_;
 };
 
 template <class T>
 Kernel make(const AttentionOp& op, const Operands& operands, Context& context) {
   const Sizes sizes(operands);
   const auto run = [=, &context, settings = op.settings](const Addresses& at) HWY_ATTR {
-    Context(1).claim_threads();
     context.parallel(sizes.batch * sizes.groups, sizes.queries * sizes.keys * sizes.width,
                      [&](Index begin, Index end) HWY_ATTR {
                        for (Index task = begin; task < end; ++task) {

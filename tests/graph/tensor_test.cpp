@@ -67,6 +67,23 @@ TEST_P(Tensors, DrawRandomNumbersFromTheSeed) {
   EXPECT_NE(draw(2)[0].read(), uniform.read());
 }
 
+// The references are too small to fill a kernel's widest tiles, or more than one block of a long sequence.
+TEST_P(Tensors, WideAndLongAttentionFollowsItsFormula) {
+  for (const auto [positions, width] : {std::pair<std::int64_t, std::int64_t>(101, 104), {301, 64}}) {
+    manual_seed(0);
+    const std::vector<Tensor> x = unbind(randn({4, 1, 2, positions, width}, {device()}));
+    const std::vector<Tensor> inputs(x.begin(), x.begin() + 3);
+    const Tensor places = arange(positions, {device()});
+    const Tensor scores = matmul(x[0], transpose(x[1], 2, 3)) / std::sqrt(width);
+    const Tensor formula = matmul(softmax(where(unsqueeze(places, 1) >= places, scores, -1e30), 3), x[2]);
+    const Tensor fused = attention(x[0], x[1], x[2], {.causal = true});
+    EXPECT_TRUE(close_to(fused.read(), formula.read(), 1e-5));
+    const std::vector<Tensor> expected = gradients(sum(formula * x[3]), inputs);
+    for (std::size_t i = 0; const Tensor& gradient : gradients(sum(fused * x[3]), inputs))
+      EXPECT_TRUE(close_to(gradient.read(), expected[i++].read(), 1e-5));
+  }
+}
+
 // With v the identity, the result is the weights after dropout, and v's gradient has to be their transpose times g.
 TEST_P(Tensors, AttentionDropsTheSameWeightsInBothDirections) {
   for (const DType dtype : {DType::f32, DType::bf16}) {
