@@ -17,6 +17,8 @@ constexpr auto time_to_explain = 2s;
 
 constexpr auto time_to_hang_up = 2s;
 
+constexpr int max_returns = 20;
+
 Outcome released() { return {Outcome::Code::finished, "left the job"}; }
 
 }  // namespace
@@ -98,6 +100,11 @@ void Membership::greet(Peer& peer, const WorkerHello& hello) {
   });
   const LinkedWorker worker{hello, peers_.assign_slot(hello), environment().secret()};
   peer.role = worker;
+  Returns& returns = returns_[worker.slot.number];
+  returns = {hello.pid, returns.pid == hello.pid ? returns.count + 1 : 0};
+  if (returns.count >= max_returns) {
+    return dismiss(peer, fmt::format("lost its link {} times without taking the job further", max_returns));
+  }
   peer.link->send(encode(Welcome{run_.deadlines(), record_.id, run_.job_text, worker.admission, worker.slot,
                                  record_.threads, shares_gpu, options_.min_workers}));
   if (!hello.gpu.empty() && hello.place == 0) compare_nccl_settings(hello);
@@ -153,7 +160,9 @@ void Membership::on(const Proven& proven) {
   for (const MemberId id : proven.ids) {
     Peer* const peer = peers_.find(id);
     auto* const worker = peer != nullptr ? peer->as<LinkedWorker>() : nullptr;
-    if (worker != nullptr && !std::exchange(worker->proven, true)) news = true;
+    if (worker == nullptr) continue;
+    returns_[worker->slot.number].count = 0;
+    if (!std::exchange(worker->proven, true)) news = true;
   }
   if (news) call_roll();
 }

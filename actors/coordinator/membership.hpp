@@ -45,6 +45,12 @@ class Membership : public Actor {
     MembersChanged change;
   };
 
+  /// How often one process has come back since it last took the job further.
+  struct Returns {
+    int pid = 0;
+    int count = 0;
+  };
+
   void hear_worker(Peer& peer, Message message);
   void greet(Peer& peer, const AgentHello& hello);
   void greet(Peer& peer, const WorkerHello& hello);
@@ -69,6 +75,7 @@ class Membership : public Actor {
   RunRecord record_;
   Peers peers_;
   std::list<Missing> missing_;
+  std::map<int, Returns> returns_;           ///< By slot.
   std::optional<WorkerHello> first_on_gpu_;  ///< Whose NCCL settings the others are compared with.
   std::optional<Outcome> outcome_;
 };

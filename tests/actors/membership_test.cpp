@@ -172,6 +172,17 @@ TEST_F(Members, AnAgentGivesUpOnAWorkerThatKeepsFailingAndNamesTheFirstCause) {
   EXPECT_THAT(agents[0]->outcome()->message, HasSubstr("on node-0 failed: fault number 1"));
 }
 
+TEST_F(Members, AnAgentGivesUpOnAWorkerThatAlwaysLosesItsLinkAtTheSamePoint) {
+  sim.world().tamper = [](const actors::Bytes& frame, actors::Link& back) {
+    const auto message = actors::decode(frame);
+    const bool is_fatal = message && std::holds_alternative<actors::Evaluate>(*message);
+    if (is_fatal) back.send(actors::Bytes(8));
+    return !is_fatal;
+  };
+  start(1);
+  expect_exit(*agents[0], 1, "lost its link 20 times without taking the job further");
+}
+
 TEST_F(Members, AnAgentNeverGivesUpWhileItsWorkersGetSomewhere) {
   sim.settings = {"train.steps=200"};
   start(2);
