@@ -126,13 +126,22 @@ PartitionName=all Nodes=ALL Default=YES
 
   std::string slurm(const std::string& command) { return shell(0, in_slurm(command)); }
 
+  /// Throws as soon as the job has ended in another state.
+  void await_state(const std::string& state, int restarts) {
+    await(state, [&] {
+      const std::string job = slurm("sleep 0.2; scontrol show job 1");
+      const std::string now = between(job, "JobState=", " ");
+      if (now == state && between(job, "Restarts=", " ") == std::to_string(restarts)) return true;
+      if (now == "FAILED" || now == "COMPLETED") throw std::runtime_error(job + read_file(folder_ / "slurm-1.out"));
+      // A requeued job is held back for two minutes, unless it is given another time. A node takes one that starts
+      // within the second of its end for the one that was killed.
+      if (now == "PENDING" && restarts > 0) slurm("sleep 2; scontrol update JobId=1 StartTime=now || true");
+      return false;
+    });
+  }
+
   void await_start(int restarts) {
-    // A requeued job is held back for two minutes, unless it is given another time.
-    slurm(
-        fmt::format("until scontrol show job 1 | grep -q 'Restarts={}'; do sleep 0.1; done; "
-                    "until scontrol show job 1 | grep -q 'JobState=RUNNING'; do "
-                    "scontrol update JobId=1 StartTime=now || true; sleep 0.5; done",
-                    restarts));
+    await_state("RUNNING", restarts);
     const std::int64_t before = run_.last_step().step;
     await("steps on all nodes",
           [&] { return run_.last_step().step > before + 3 && run_.last_step().workers == nodes; });
@@ -148,15 +157,14 @@ TEST_F(Slurm, AJobOnTwoNodesComesThroughItsTimeLimitAndAPreemption) {
   slurm("scancel --signal=USR1 1");  // The warning of a time limit, which Slurm gives only to the minute.
   await_start(1);
   EXPECT_THAT(read_file(folder_ / "slurm-1.out"), HasSubstr("SIGUSR1"));
-  slurm("scontrol requeuehold 1; until scontrol show job 1 | grep -q JobState=PENDING; do sleep 0.1; done");
+  slurm("scontrol requeuehold 1");
+  await_state("PENDING", 2);
   EXPECT_EQ(run_.status().state, "stopped") << read_file(folder_ / "slurm-1.out");
 
   job_["train.steps"] = std::to_string(run_.last_step().step + 20);
   job_file();
-  slurm(
-      "scontrol release 1; until scontrol show job 1 | grep -qE 'JobState=(COMPLETED|FAILED)'; do "
-      "scontrol update JobId=1 StartTime=now || true; sleep 0.5; done");
-  EXPECT_THAT(slurm("scontrol show job 1"), HasSubstr("JobState=COMPLETED")) << read_file(folder_ / "slurm-1.out");
+  slurm("scontrol release 1");
+  await_state("COMPLETED", 2);
   expect_undisturbed();
 }
 

@@ -18,8 +18,8 @@ srun --no-kill --kill-on-bad-exit=0 --wait=0 troupe train --set cluster.patience
 status=$?
 
 # 75: it has saved and stopped. So does `troupe stop`; end it for good with scancel.
-# 137: a task was killed. That may recur, as for lack of memory, so there is a limit.
-if ((status == 75 || (status == 137 && ${SLURM_RESTART_COUNT:-0} < 20))); then
+# 137, 138: a task was killed, or warned while it started or ended. That may recur, so there is a limit.
+if ((status == 75 || ((status == 137 || status == 138) && ${SLURM_RESTART_COUNT:-0} < 20))); then
   exec scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"
