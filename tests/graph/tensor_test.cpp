@@ -37,6 +37,37 @@ TEST_P(Tensors, MayBeEmpty) {
   EXPECT_THAT(concat({none, ones({1, 3}, {device()})}, 0).to_vector(), ElementsAre(1, 1, 1));
 }
 
+// In PyTorch each of these keeps the empty batch, and gives its weights a gradient of zeros.
+TEST_P(Tensors, AnEmptyBatchPassesThroughLayersAndLossesBothWays) {
+  const Tensor x = zeros({0, 4}, {device()});
+  const Tensor classes = zeros({0}, {device(), DType::i32});
+  const Tensor row = ones({4}, {device()});
+  const Tensor square = expand(row, {4, 4});
+  const Tensor heads = reshape(x * row, {0, 1, 2, 4});
+  const std::map<std::string, Tensor> results{
+      {"gelu", gelu(x * row)},
+      {"linear", linear(x, square, row)},
+      {"layer_norm", layer_norm(x, row, row)},
+      {"rms_norm", rms_norm(x, row)},
+      {"group_norm", group_norm(x, 2, row, row)},
+      {"batch_norm", batch_norm(x, row, row, row, row)},
+      {"softmax", softmax(x * row, 1)},
+      {"embedding", embedding(classes, square)},
+      {"attention", attention(heads, heads, heads)},
+      {"max_pool2d", max_pool2d(heads, 2)},
+      {"cross_entropy", cross_entropy(x * row, classes)},
+      {"huber_loss", huber_loss(x * row, x)},
+      {"binary_cross_entropy_with_logits", binary_cross_entropy_with_logits(x * row, x)},
+  };
+  for (const auto& [name, y] : results) {
+    SCOPED_TRACE(name);
+    EXPECT_EQ(y.size(0), 0);
+    EXPECT_THAT(y.to_vector(), IsEmpty());
+    const std::vector<Tensor> slopes = gradients(sum(y), {row});
+    EXPECT_THAT(slopes[0].to_vector(), ElementsAre(0, 0, 0, 0));
+  }
+}
+
 TEST_P(Tensors, SumAMillionElementsWithoutDrift) {
   EXPECT_NEAR(sum(full({1 << 20}, 0.1, {device()})).item() / (0.1 * (1 << 20)), 1, 1e-5);
 }

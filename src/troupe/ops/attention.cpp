@@ -57,16 +57,17 @@ using detail::expect;
 
 Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const AttentionOptions& options) {
   expect(is_floating(q.dtype()) && q.dtype() == k.dtype() && k.type() == v.type() && q.rank() == 4 && k.rank() == 4 &&
-             q.size() > 0 && k.size() > 0 && q.size(0) == k.size(0) && q.size(1) % k.size(1) == 0 &&
-             q.size(3) == k.size(3) && q.size(3) <= 256,
+             k.size(1) > 0 && q.size(0) == k.size(0) && q.size(1) % k.size(1) == 0 && q.size(3) == k.size(3) &&
+             q.size(3) <= 256,
          "attention",
          "q[batch, heads, queries, width] and k, v[batch, a divisor of heads, keys, width] of one floating-point "
-         "dtype, not empty and at most 256 wide",
+         "dtype, at most 256 wide",
          {q, k, v});
   const Tensor& lengths = options.lengths;
   expect(!lengths.defined() || (!is_floating(lengths.dtype()) && lengths.shape() == Shape{q.size(0)}), "attention",
          "q[batch, ...] and integer lengths[batch]", {q, lengths});
   expect(options.dropout >= 0 && options.dropout < 1, "attention", "a dropout from 0 up to, not including, 1");
+  if (q.size() == 0 || k.size() == 0) return fill(q, 0) + cast(sum(k + v), q.dtype());  // With gradients of zeros.
 
   detail::AttentionSettings settings{.causal = options.causal,
                                      .padded = lengths.defined(),
