@@ -17,7 +17,7 @@ TROUPE_ON_EACH_DEVICE(Strategies);
 
 TEST_P(Strategies, AllSaveTheSameBytesUnderExact) {
   job_["train.steps"] = "8";
-  for (const char* optimizer : {"'adamw'", "'muon'"}) {
+  for (const char* optimizer : {"'sgd'", "'adam'", "'adamw'", "'rmsprop'", "'adagrad'", "'muon'"}) {
     job_["optimizer.kind"] = optimizer;
     use("allreduce");
     const RunFolder reference = trained(1);
