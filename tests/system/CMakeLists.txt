@@ -5,7 +5,8 @@ troupe_test(system SOURCES *_test.cpp harness/*.cpp LINKS nlohmann_json::nlohman
 
 add_library(slow_disk MODULE slow_disk.cpp)
 target_link_libraries(slow_disk PRIVATE troupe_settings ${CMAKE_DL_LIBS})
-add_dependencies(system_test slow_disk mock_nvml)
+include(tutorial.cmake)
+add_dependencies(system_test slow_disk mock_nvml spirals)
 
 # Beside the program, since a path into the checkout would keep the compiler's cache from serving another.
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/cluster/deploy ${PROJECT_BINARY_DIR}/deploy SYMBOLIC)
