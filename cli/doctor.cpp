@@ -68,7 +68,8 @@ void check_devices(const cluster::Staffing& staffing, Findings& findings) {
   try {
     describe(Device::cuda());
   } catch (const InputError& cause) {
-    if (driver.empty() || staffing.devices == "cpu") return Findings::fine("cuda", cause.what());
+    if (driver.empty() || staffing.devices == "cpu")
+      return Findings::fine("cuda", fmt::format("not used, as {}", cause.what()));
     findings.problem("cuda",
                      fmt::format("{}. Check CUDA_VISIBLE_DEVICES, and that LD_LIBRARY_PATH leads to CUDA, cuDNN "
                                  "and NCCL; or give --device cpu",
