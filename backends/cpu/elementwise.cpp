@@ -121,6 +121,9 @@ struct Access {
   }
 };
 
+/// Whether an operand lies in memory as it would in a tile.
+bool is_plain(const View& view) { return size_of(view.dtype) == 4 && view.contiguous(); }
+
 class Interpreter {
  public:
   Interpreter(const Elementwise& op, const Operands& operands) : op_(op), size_(operands.outputs.front().size()) {
@@ -132,10 +135,14 @@ class Interpreter {
         const View& view = inputs_[term.arguments[0]].view;
         step.uniform = view.strides == Shape{0};
         // A result has to be a copy, in case another output replaces this input.
-        step.in_place = size_of(view.dtype) == 4 && view.contiguous() && std::ranges::count(op.results, t) == 0;
+        step.in_place = is_plain(view) && std::ranges::count(op.results, t) == 0;
       }
       steps_.push_back(step);
       ++t;
+    }
+    for (std::size_t o = 0; o < outputs_.size(); ++o) {
+      const bool is_last = op.results[o] + 1 == std::ssize(steps_) && steps_.back().loop != nullptr;
+      if (is_last && is_plain(outputs_[o].view) && std::ranges::count(op.results, op.results[o]) == 1) direct_ = o;
     }
     tile_ = std::clamp<Index>(24 * 1024 / 4 / std::ssize(steps_) / 64 * 64, 192, 1024);
   }
@@ -150,13 +157,15 @@ class Interpreter {
     for (Index tile = begin; tile < end; ++tile) {
       const Index start = tile * tile_;
       const Index count = std::min(tile_, size_ - start);
+      const std::size_t direct = count % lanes == 0 ? direct_ : none;
       for (std::size_t t = 0; t < steps_.size(); ++t) {
         const auto [function, dtype, arguments, constant] = op_.terms[t];
         void* const own = storage.data() + (t * tile_ * 4);
         values[t] = own;
         if (steps_[t].loop != nullptr) {
           const std::array from{values[arguments[0]], values[arguments[1]], values[arguments[2]]};
-          steps_[t].loop(from.data(), own, divide_up(count, lanes) * lanes);
+          void* const to = direct != none && t + 1 == steps_.size() ? at.output<float>(direct) + start : own;
+          steps_[t].loop(from.data(), to, divide_up(count, lanes) * lanes);
         } else if (steps_[t].in_place && count % lanes == 0) {
           values[t] = at.input<float>(arguments[0]) + start;
         } else if (function == Function::input && (tile == begin || !steps_[t].uniform)) {
@@ -168,6 +177,7 @@ class Interpreter {
         }
       }
       for (std::size_t o = 0; o < outputs_.size(); ++o) {
+        if (o == direct) continue;
         outputs_[o].transfer_tile(outputs_[o].view, at.outputs[o], start, storage.data() + (op_.results[o] * tile_ * 4),
                                   count);
       }
@@ -175,6 +185,8 @@ class Interpreter {
   }
 
  private:
+  static constexpr std::size_t none = SIZE_MAX;
+
   struct Step {
     Loop loop = nullptr;
     bool uniform = false;   ///< An input that is the same in every tile.
@@ -187,6 +199,8 @@ class Interpreter {
   std::vector<Step> steps_;
   std::vector<Access> inputs_;
   std::vector<Access> outputs_;
+  /// The output that the last term writes itself, so that its stores overlap its arithmetic. No input is read after it.
+  std::size_t direct_ = none;
 };
 
 }  // namespace
