@@ -63,9 +63,10 @@ TEST_P(Tensors, AnEmptyBatchPassesThroughLayersAndLossesBothWays) {
     SCOPED_TRACE(name);
     EXPECT_EQ(y.size(0), 0);
     EXPECT_THAT(y.to_vector(), IsEmpty());
-    const std::vector<Tensor> slopes = gradients(sum(y), {row});
-    EXPECT_THAT(slopes[0].to_vector(), ElementsAre(0, 0, 0, 0));
+    EXPECT_THAT(gradients(sum(y), {row})[0].to_vector(), ElementsAre(0, 0, 0, 0));
   }
+  for (const Tensor& y : {prod(x * row), logsumexp(x * row, {0}), matmul(transpose(x, 0, 1), x * row)})
+    EXPECT_THAT(gradients(sum(y), {row})[0].to_vector(), ElementsAre(0, 0, 0, 0));
 }
 
 TEST_P(Tensors, SumAMillionElementsWithoutDrift) {

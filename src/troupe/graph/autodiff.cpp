@@ -59,6 +59,12 @@ class BackwardPass {
   void propagate(const std::shared_ptr<Node>& node) {
     const auto found = gradients_.find(node.get());
     if (found == gradients_.end() || !passes_gradient(*node)) return;
+    if (std::ranges::all_of(node->types, [](const TensorType& type) { return type.size() == 0; })) {
+      for (const Tensor& input : node->inputs) {  // So no rule, and no kernel of one, meets an empty result.
+        if (needs_gradient(input)) add(input, fill(input, 0));
+      }
+      return;
+    }
 
     std::vector<Tensor> outputs;
     outputs.reserve(node->types.size());

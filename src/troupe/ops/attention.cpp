@@ -5,6 +5,7 @@
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/attention.hpp"
+#include "troupe/ops/detail/custom.hpp"
 #include "troupe/ops/detail/table.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -67,7 +68,7 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   expect(!lengths.defined() || (!is_floating(lengths.dtype()) && lengths.shape() == Shape{q.size(0)}), "attention",
          "q[batch, ...] and integer lengths[batch]", {q, lengths});
   expect(options.dropout >= 0 && options.dropout < 1, "attention", "a dropout from 0 up to, not including, 1");
-  if (q.size() == 0 || k.size() == 0) return fill(q, 0) + cast(sum(k + v), q.dtype());  // With gradients of zeros.
+  if (q.size() == 0 || k.size() == 0) return detail::over_nothing(fill(q, 0), {q, k, v});
 
   detail::AttentionSettings settings{.causal = options.causal,
                                      .padded = lengths.defined(),

@@ -121,9 +121,7 @@ std::vector<Tensor> Convolution::gradient(const Backward& backward) const {
     const auto index = static_cast<std::ptrdiff_t>(wanted);
     std::vector<Tensor> others(tensors.begin(), tensors.end());
     others.erase(others.begin() + index);
-    gradients.insert(gradients.begin(), tensors[0].size() == 0 ? fill(tensors[index], 0)
-                                                               : apply(Convolution(wanted, settings), std::move(others),
-                                                                       tensors[index].type()));
+    gradients.insert(gradients.begin(), apply(Convolution(wanted, settings), std::move(others), tensors[index].type()));
   }
   return gradients;
 }

@@ -1,4 +1,5 @@
 #include "troupe/ops/detail/custom.hpp"
+#include "troupe/ops/elementwise.hpp"
 
 #include "troupe/ops/detail/arguments.hpp"
 
@@ -63,6 +64,14 @@ Tensor with_gradient(const Tensor& value, std::vector<Tensor> inputs, GradientRu
   detail::expect(rule != nullptr, "with_gradient", "a rule");
   inputs.insert(inputs.begin(), value);
   return detail::apply(detail::OwnGradient(std::move(rule)), std::move(inputs), value.type());
+}
+
+Tensor detail::over_nothing(const Tensor& value, std::vector<Tensor> inputs) {
+  return with_gradient(value, std::move(inputs), [](const Gradient& at) {
+    std::vector<Tensor> slopes;
+    for (const Tensor& input : at.inputs) slopes.push_back(fill(input, 0));
+    return slopes;
+  });
 }
 
 }  // namespace troupe

@@ -3,6 +3,7 @@
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/custom.hpp"
 #include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/quantized_weight.hpp"
 #include "troupe/ops/detail/shaping.hpp"
@@ -20,7 +21,10 @@ Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
 Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
   TensorType type = a.type();
   type.shape.back() = b.size(-1);
-  if (a.size(-1) == 0) return bias.defined() ? expand(bias, type.shape) : zeros(type.shape, {a.device(), a.dtype()});
+  if (a.size(-1) == 0) {
+    const Tensor nothing = over_nothing(zeros(type.shape, {a.device(), a.dtype()}), {a, b});
+    return bias.defined() ? cast(nothing + bias, a.dtype()) : nothing;
+  }
   Matmul op;
   op.bias = bias.defined();
   return apply(op, op.bias ? std::vector{a, b, bias} : std::vector{a, b}, type);

@@ -61,7 +61,7 @@ Tensor reduce(Reduce::Kind kind, const Tensor& x, std::vector<int> dims, bool ke
   const Tensor input = countable(x);
   const auto [lines, result] = group(op.name(), input, std::move(dims), keep_dims);
   const DType dtype = kind == Reduce::Kind::argmax ? DType::i32 : input.dtype();
-  if (lines.size(1) == 0) return zeros(result, {x.device(), dtype});
+  if (lines.size(1) == 0) return over_nothing(zeros(result, {x.device(), dtype}), {x});
   if (lines.size(1) == 1 && kind == Reduce::Kind::sum) return reshape(input, result);
   return reshape(apply(op, {lines}, {dtype, {lines.size(0), lines.size(2)}}), result);
 }
@@ -144,7 +144,7 @@ Tensor prod(const Tensor& x) { return prod(x, detail::all_dims(x)); }
 
 Tensor prod(const Tensor& x, std::vector<int> dims, bool keep_dims) {
   const auto [lines, result] = detail::group("prod", detail::countable(x), std::move(dims), keep_dims);
-  if (lines.size(1) == 0) return ones(result, {x.device(), lines.dtype()});
+  if (lines.size(1) == 0) return detail::over_nothing(ones(result, {x.device(), lines.dtype()}), {x});
   const Tensor product = slice(detail::scan(lines, 1, {.product = true, .reverse = true}), 1, 0, 1);
   // The product of those before times that of those after, which unlike a quotient holds at zeros too.
   const auto of_the_others = [](const Gradient& at) {
@@ -170,7 +170,7 @@ Tensor stddev(const Tensor& x, const std::vector<int>& dims, bool keep_dims, dou
 Tensor logsumexp(const Tensor& x, std::vector<int> dims, bool keep_dims) {
   const auto [lines, result] = detail::group("logsumexp", cast(x, DType::f32), std::move(dims), keep_dims);
   const DType dtype = detail::float_dtype_of(x);
-  if (lines.size(1) == 0) return full(result, -INFINITY, {x.device(), dtype});
+  if (lines.size(1) == 0) return detail::over_nothing(full(result, -INFINITY, {x.device(), dtype}), {x});
   const Tensor largest = amax(lines, {1}, true);
   const Tensor shift = where(isinf(largest), 0, largest);
   const Tensor value = with_gradient(log(sum(exp(lines - shift), {1}, true)) + shift, {lines}, [](const Gradient& at) {

@@ -19,4 +19,7 @@ struct Custom final : Op {
 /// As `detach`, but never computes anything at once.
 Tensor without_gradient(const Tensor& x);
 
+/// The result of a sum or a product over no elements. What `inputs` were made from gets a gradient of zeros, not none.
+Tensor over_nothing(const Tensor& value, std::vector<Tensor> inputs);
+
 }  // namespace troupe::detail
