@@ -8,7 +8,7 @@ ARG BUILD_IMAGE=nvidia/cuda:13.0.1-cudnn-devel-ubuntu24.04
 ARG RUN_IMAGE=nvidia/cuda:13.0.1-cudnn-runtime-ubuntu24.04
 
 FROM ${BUILD_IMAGE} AS build
-RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates curl
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates curl xz-utils
 # A build sees no GPU, so it is told of Ampere, Hopper and Blackwell.
 ARG CUDAARCHS="80;90;100"
 COPY . /src

@@ -23,7 +23,7 @@ install(EXPORT troupe NAMESPACE troupe:: FILE troupe-targets.cmake DESTINATION l
 install(FILES ${PROJECT_BINARY_DIR}/troupe-config.cmake ${PROJECT_BINARY_DIR}/troupe-config-version.cmake
   DESTINATION lib/cmake/troupe)
 
-# Laid out as in the checkout, so that the manual's links hold.
+# Laid out as in the checkout, so that the manual's links to these hold.
 install(FILES README.md LICENSE DESTINATION share/troupe)
 install(DIRECTORY adapters docs examples DESTINATION share/troupe PATTERN data EXCLUDE PATTERN build EXCLUDE)
 install(DIRECTORY cluster/deploy DESTINATION share/troupe/cluster USE_SOURCE_PERMISSIONS)
