@@ -11,6 +11,8 @@ target_sources(troupe_collective PRIVATE parts.cpp sum_tree.cpp transport.cpp ${
 target_include_directories(troupe_collective SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})
 # GCC warns that ThreadSanitizer cannot see the fences in Asio, which can cause false reports but hides no race.
 target_compile_options(troupe_collective PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
+# Else a prefetch for writing becomes one for reading. A processor that lacks the instruction passes over it.
+target_compile_options(troupe_collective PRIVATE -mprfchw)
 
 if(TROUPE_WITH_CUDA)
   target_sources(troupe_cuda PRIVATE nccl/session.cpp nccl/sum.cu nccl/transport.cpp)

@@ -17,7 +17,7 @@ namespace troupe::collective::tcp {
 constexpr std::size_t word_bytes = 8;
 constexpr std::size_t longest_ticket = 512;
 
-/// Where a process of the same machine finds the memory that is offered for a link. All zeros for none.
+/// Where a process of the same machine finds memory that is offered. All zeros for none.
 struct Offer {
   int pid = 0;
   int descriptor = 0;

@@ -14,7 +14,7 @@
 #include <mutex>
 
 #include "collective/tcp/frames.hpp"
-#include "collective/tcp/shared_memory.hpp"
+#include "collective/tcp/memory_link.hpp"
 #include "collective/tcp/switchboard.hpp"
 
 namespace troupe::collective::tcp {
@@ -82,7 +82,7 @@ class Dial : public std::enable_shared_from_this<Dial> {
 
   void start(bool on_this_host) {
     const Group& group = party_->group();
-    if (on_this_host && party_->shares_memory()) memory_ = make_shared_memory(group.size);
+    if (on_this_host && party_->shares_memory()) memory_ = make_shared_memory(link_bytes(group.size));
     hello_ = encode_hello({group.ticket, group.rank, peer_, memory_ ? memory_->offer : Offer()});
     answer_.resize(hello_.size());
     deadline_.expires_after(group.deadline);
@@ -218,7 +218,7 @@ class Caller : public std::enable_shared_from_this<Caller> {
   void admit(const std::shared_ptr<Party>& party) {
     admitted_ = true;
     if (hello_->offer.nonce != 0 && party->shares_memory())
-      memory_ = open_shared_memory(hello_->offer, party->group().size);
+      memory_ = open_shared_memory(hello_->offer, link_bytes(party->group().size));
     bytes_ = encode_hello({hello_->ticket, hello_->receiver, hello_->sender, memory_ ? memory_->offer : Offer()});
     asio::async_write(socket_, asio::buffer(bytes_), [self = shared_from_this(), party](std::error_code fault, auto) {
       if (!fault && self->socket_.is_open())

@@ -7,12 +7,36 @@
 #include <algorithm>
 #include <system_error>
 
+#include "collective/tcp/payload.hpp"
+
 namespace troupe::collective::tcp {
 namespace {
 
-/// A peer that is at work answers sooner than a sleeping thread wakes. For this long the thread keeps trying, but
-/// between tries it lets anything else run that wants its core.
-constexpr std::chrono::microseconds patience(100);
+using namespace std::chrono_literals;
+
+/// How a thread waits for a peer that is at work, which answers sooner than a sleeping thread wakes.
+class Patience {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  void renew() { since_ = Clock::now(); }
+
+  /// Says whether to try again before sleeping. Between tries, anything else that wants the core may run. But a busy
+  /// thread keeps it for a whole time slice, whereas a thread that wakes gets it at once: so after meeting one, this
+  /// holds on to the core and sleeps sooner.
+  bool lasts() {
+    const Clock::time_point now = Clock::now();
+    if (now < crowded_until_) return now < since_ + 20us;
+    if (now > since_ + 100us) return false;
+    std::this_thread::yield();
+    if (Clock::now() > now + 500us) crowded_until_ = now + 1s;
+    return true;
+  }
+
+ private:
+  Clock::time_point since_;
+  Clock::time_point crowded_until_;
+};
 
 }  // namespace
 
@@ -75,7 +99,7 @@ void Mesh::join() {
 }
 
 void Mesh::serve() {
-  for (Clock::time_point active; true;) {
+  for (Patience patience; true;) {
     bool worked = run_tasks();
     worked |= pump();
     if (done_ && busy_.empty()) {
@@ -83,12 +107,10 @@ void Mesh::serve() {
       worked = true;
     }
     if (worked) {
-      active = Clock::now();
+      patience.renew();
     } else if (ending_) {
       return;
-    } else if (!busy_.empty() && Clock::now() < active + patience) {
-      std::this_thread::yield();
-    } else {
+    } else if (busy_.empty() || !patience.lasts()) {
       sleep();
     }
   }
@@ -132,7 +154,10 @@ bool Mesh::pump(Link& link, Lane& lane) {
   const bool sends = message.action == Message::Action::send;
   const bool held = message.after && !finished_[*message.after];
   if (sends && held) return false;
-  if (!lane.head) lane.head = frame_head(schedule_.operation, message);
+  if (!lane.head) {
+    perform(message.chore);
+    lane.head = frame_head(schedule_.operation, message);
+  }
   const Link::Progress progress = sends ? link.send(*lane.head, message) : link.receive(*lane.head, message, held);
   lane.waiting = progress == Link::Progress::waiting;
   if (progress != Link::Progress::done) return progress == Link::Progress::moving;

@@ -8,7 +8,7 @@
 
 namespace troupe::collective::tcp {
 
-void add_floats(std::span<float> into, std::span<const float> from);
+void perform(const Chore& chore);
 
 /// How many bytes the data takes on its way.
 inline std::size_t wire_size(const Message& message) { return message.data.size() / (message.rounded ? 2 : 1); }

@@ -43,6 +43,22 @@ void ring(Schedule& schedule, Seat seat, std::span<float> data, std::span<const 
   }
 }
 
+/// The trays go round twice and are then home again: in the first round each rank adds its part, and in the second it
+/// takes the sum.
+void pass_trays(Schedule& schedule, Seat seat, std::span<float> data, std::span<const Range> parts) {
+  const std::size_t capacity = seat.trays.memory.size() / seat.size();
+  std::optional<std::size_t> received;
+  if (!schedule.messages.empty()) received = schedule.messages.size() - 1;
+  for (int turn = 0; turn < 2 * seat.size(); ++turn) {
+    const int home = seat.to_the_left(turn);
+    const std::span<float> part = part_of(data, parts[home]);
+    const std::span<float> tray = seat.trays.memory.subspan(home * capacity, part.size());
+    const Chore chore = turn < seat.size() ? Chore{tray, part, turn > 0} : Chore{part, tray};
+    append(schedule, {Action::send, seat.right(), seat.trays.token, data.size_bytes(), received, false, chore});
+    received = append(schedule, {Action::receive, seat.to_the_left(1), seat.trays.token, data.size_bytes()});
+  }
+}
+
 /// An all-reduce by exchanges between places that differ in one bit. Places beyond a power of two hand their data to a
 /// deputy first, and get the result from it.
 class Butterfly {
@@ -106,6 +122,8 @@ class Butterfly {
 
 }  // namespace
 
+std::size_t Trays::bytes_for(int group_size) { return std::size_t{64 << 10} * group_size; }
+
 std::vector<int> ring_by_host(std::span<const std::string> addresses) {
   std::vector<int> ranks(addresses.size());
   std::iota(ranks.begin(), ranks.end(), 0);
@@ -113,13 +131,13 @@ std::vector<int> ring_by_host(std::span<const std::string> addresses) {
   return ranks;
 }
 
-std::array<Schedule, 3> plan_roll_call(int rank, int size, std::span<std::byte> cards) {
+RollCall plan_roll_call(int rank, int size, std::span<std::byte> cards) {
   // The ranks below one follow it, up to its lowest set bit.
   const auto end_of = [&](int top) { return top == 0 ? size : std::min(size, top + (top & -top)); };
   const auto cards_from = [&, card = cards.size() / size](int top) {
     return cards.subspan(top * card, (end_of(top) - top) * card);
   };
-  std::array<Schedule, 3> schedules;
+  RollCall schedules;
   schedules.fill({Operation::roll_call});
   auto& [gather, swap, spread] = schedules;
   for (int child = rank + 1; child < end_of(rank); child = end_of(child)) {
@@ -135,18 +153,23 @@ std::array<Schedule, 3> plan_roll_call(int rank, int size, std::span<std::byte> 
 
 Schedule plan_all_reduce(Seat seat, std::span<float> data, bool rounded) {
   if (data.size_bytes() <= small_data) return Butterfly(seat, data).plan();
+  const bool on_trays = !rounded && !seat.trays.memory.empty();
   // A ring's turns are too many for small parts. But deputies move all the data twice more.
-  const std::size_t smallest_part = std::has_single_bit(seat.ring.size()) ? 256 << 10 : 32 << 10;
+  const std::size_t smallest_part = std::has_single_bit(seat.ring.size()) && !on_trays ? 256 << 10 : 32 << 10;
   if (data.size_bytes() < seat.size() * smallest_part) return with_rounding(Butterfly(seat, data).plan(), rounded);
 
   constexpr std::int64_t cache_line = 64 / sizeof(float);
-  // A stretch at a time, so that a sum comes back while its place is still in the cache.
-  const std::int64_t stretch = seat.size() * static_cast<std::int64_t>(2 * largest_message / sizeof(float));
+  // A stretch at a time, so that a sum comes back while its place is still in the cache. But a network needs two pieces
+  // on their way to stay busy.
+  const std::size_t largest_part = seat.one_host ? largest_message / 2 : 2 * largest_message;
+  const auto stretch =
+      static_cast<std::int64_t>(on_trays ? seat.trays.memory.size() : seat.size() * largest_part / sizeof(float));
   Schedule schedule{Operation::all_reduce};
   for (std::int64_t begin = 0; begin < std::ssize(data); begin += stretch) {
     auto parts = even_parts(std::min(stretch, std::ssize(data) - begin), seat.size(), cache_line);
     for (Range& part : parts) part = {begin + part.begin, begin + part.end};
-    ring(schedule, seat, data, parts, {0, std::int64_t{2} * (seat.size() - 1)});
+    on_trays ? pass_trays(schedule, seat, data, parts)
+             : ring(schedule, seat, data, parts, {0, std::int64_t{2} * (seat.size() - 1)});
   }
   return with_rounding(std::move(schedule), rounded);
 }

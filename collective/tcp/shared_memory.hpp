@@ -1,14 +1,12 @@
 #pragma once
 
-// Links between two workers of one machine, whose frames travel through memory that both have mapped.
-//
-// - The memory has no name in any file system, so it goes with the last of the two processes, however they end.
-// - The second opens it through the first one's /proc/PID/fd, which the kernel refuses to other users.
-// - The link keeps its socket: a byte on it wakes a peer that sleeps, and its end tells that the peer has gone.
+// Memory that workers of one machine have all mapped. It has no name in any file system, so it goes with the last of
+// them, however they end. The others open it through the maker's /proc/PID/fd, which the kernel refuses to other users.
 
 #include <memory>
 
-#include "collective/tcp/link.hpp"
+#include "collective/tcp/frames.hpp"
+#include "troupe/core/detail/descriptor.hpp"
 
 namespace troupe::collective::tcp {
 
@@ -24,14 +22,10 @@ struct SharedMemory {
   bool made_here = false;
 };
 
-/// For a link in a group of this size, since the more links a rank may have, the less each gets. Null if the
-/// machine has none to give.
-std::unique_ptr<SharedMemory> make_shared_memory(int group_size);
+/// Filled with zeros. Null if the machine has none to give.
+std::unique_ptr<SharedMemory> make_shared_memory(std::size_t bytes);
 
-/// Null if it is out of this process's reach, as in another container.
-std::unique_ptr<SharedMemory> open_shared_memory(const Offer& offer, int group_size);
-
-/// Once both ends have the memory.
-std::unique_ptr<Link> make_memory_link(detail::Descriptor socket, SharedMemory memory);
+/// Null if it has another size, or is out of this process's reach, as in another container.
+std::unique_ptr<SharedMemory> open_shared_memory(const Offer& offer, std::size_t bytes);
 
 }  // namespace troupe::collective::tcp

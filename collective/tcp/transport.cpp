@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "collective/parts.hpp"
+#include "collective/tcp/forming.hpp"
 #include "collective/tcp/mesh.hpp"
 #include "collective/tcp/payload.hpp"
 #include "troupe/core/error.hpp"
@@ -15,15 +16,13 @@ namespace {
 
 class TcpCommunicator final : public Communicator {
  public:
-  TcpCommunicator(Switchboard& switchboard, const Group& group)
-      : rank_(group.rank), cards_(group.size), mesh_(switchboard, group) {
-    switchboard.address().copy(cards_[rank_].data(), longest_address);
-    // The group has formed once all have been heard from.
-    for (Schedule& schedule : plan_roll_call(rank_, group.size, std::as_writable_bytes(std::span(cards_)))) {
-      enqueue_plan([schedule = std::move(schedule)] { return schedule; });
-    }
+  TcpCommunicator(Switchboard& switchboard, const Group& group, bool shares_memory)
+      : rank_(group.rank), forming_(group, switchboard.address(), shares_memory), mesh_(switchboard, group) {
+    for (int stage = 0; stage < Forming::stages; ++stage) enqueue_plan([this, stage] { return forming_.plan(stage); });
     enqueue(Completion([this](const std::optional<Failure>& failure) {
-      if (!failure) take_seat();
+      if (failure) return;
+      seat_ = forming_.take_seat();
+      mesh_.formed(forming_.addresses());
     }));
   }
 
@@ -33,7 +32,7 @@ class TcpCommunicator final : public Communicator {
   }
 
   int rank() const override { return rank_; }
-  int size() const override { return static_cast<int>(cards_.size()); }
+  int size() const override { return forming_.size(); }
 
   void await(Fence fence) override { detail::ensure(fence.event == nullptr, "a CPU's fences have been reached"); }
 
@@ -64,8 +63,8 @@ class TcpCommunicator final : public Communicator {
     enqueue_plan([this, data, root] { return plan_broadcast(seat_, data, root); });
   }
 
-  void add(std::span<float> into, std::span<const float> from) override { enqueue_local({into, from, true}); }
-  void copy(std::span<float> into, std::span<const float> from) override { enqueue_local({into, from, false}); }
+  void add(std::span<float> into, std::span<const float> from) override { enqueue_chore({into, from, true}); }
+  void copy(std::span<float> into, std::span<const float> from) override { enqueue_chore({into, from, false}); }
 
   std::span<float> scratch(std::size_t floats) override {
     const std::scoped_lock lock(scratch_mutex_);
@@ -87,14 +86,8 @@ class TcpCommunicator final : public Communicator {
   }
 
  private:
-  struct Local {
-    std::span<float> into;
-    std::span<const float> from;
-    bool adds = false;
-  };
   using Plan = std::function<Schedule()>;  ///< Called in its turn, when the seat is known.
-  using Task = std::variant<Plan, Local, Completion>;
-  using Card = std::array<char, longest_address + 1>;  ///< An address, and then zeros.
+  using Task = std::variant<Plan, Chore, Completion>;
 
   void enqueue_all_reduce(std::span<float> data, bool rounded) {
     enqueue_plan([this, data, rounded] { return plan_all_reduce(seat_, data, rounded); });
@@ -108,9 +101,9 @@ class TcpCommunicator final : public Communicator {
 
   void enqueue_plan(Plan plan) { enqueue(std::move(plan)); }
 
-  void enqueue_local(Local local) {
-    detail::ensure(local.into.size() == local.from.size(), "both sides of a local step have one size");
-    if (local.adds || local.into.data() != local.from.data()) enqueue(local);
+  void enqueue_chore(Chore chore) {
+    detail::ensure(chore.into.size() == chore.from.size(), "both sides of a local step have one size");
+    if (chore.adds || chore.into.data() != chore.from.data()) enqueue(chore);
   }
 
   void enqueue(Task task) {
@@ -122,15 +115,6 @@ class TcpCommunicator final : public Communicator {
 
   // What follows runs on the mesh's thread.
 
-  void take_seat() {
-    std::vector<std::string> addresses;
-    addresses.reserve(cards_.size());
-    for (const Card& card : cards_) addresses.emplace_back(card.begin(), std::ranges::find(card, '\0'));
-    ring_ = ring_by_host(addresses);
-    seat_ = {static_cast<int>(std::ranges::find(ring_, rank_) - ring_.begin()), ring_};
-    mesh_.formed(std::move(addresses));
-  }
-
   void advance() {
     while (!busy_ && !queue_.empty()) {
       Task task = std::move(queue_.front());
@@ -138,7 +122,7 @@ class TcpCommunicator final : public Communicator {
       if (const auto* const completion = std::get_if<Completion>(&task)) (*completion)(failure_);
       if (failure_) continue;
       if (const auto* const plan = std::get_if<Plan>(&task)) start((*plan)());
-      if (const auto* const local = std::get_if<Local>(&task)) work_on(*local);
+      if (const auto* const chore = std::get_if<Chore>(&task)) work_on(*chore);
     }
   }
 
@@ -154,22 +138,17 @@ class TcpCommunicator final : public Communicator {
   }
 
   /// A piece at a time, so that an abort gets its turn.
-  void work_on(Local local) {
-    const std::size_t size = std::min<std::size_t>(local.into.size(), 1 << 18);
-    if (local.adds) {
-      add_floats(local.into.first(size), local.from);
-    } else {
-      std::ranges::copy(local.from.first(size), local.into.begin());
-    }
-    if (size < local.into.size())
-      queue_.emplace_front(Local{local.into.subspan(size), local.from.subspan(size), local.adds});
+  void work_on(Chore chore) {
+    const std::size_t size = std::min<std::size_t>(chore.into.size(), 1 << 18);
+    perform({chore.into.first(size), chore.from.first(size), chore.adds});
+    if (size < chore.into.size())
+      queue_.emplace_front(Chore{chore.into.subspan(size), chore.from.subspan(size), chore.adds});
     busy_ = true;
     mesh_.post([this] { resume({}); });
   }
 
   int rank_;
-  std::vector<Card> cards_;
-  std::vector<int> ring_;
+  Forming forming_;
   Seat seat_;
   std::mutex scratch_mutex_;
   std::vector<std::unique_ptr<float[]>> scratch_;
@@ -183,7 +162,8 @@ class TcpCommunicator final : public Communicator {
 class TcpTransport final : public Transport {
  public:
   TcpTransport(const TransportOptions& options, bool shares_memory)
-      : switchboard_(make_switchboard(options.local_host, options.advertised_host, shares_memory)) {}
+      : switchboard_(make_switchboard(options.local_host, options.advertised_host, shares_memory)),
+        shares_memory_(shares_memory) {}
 
   std::string address() const override { return switchboard_->address(); }
 
@@ -192,11 +172,12 @@ class TcpTransport final : public Transport {
 
   std::unique_ptr<Communicator> connect(Group group) override {
     check_group(group);
-    return std::make_unique<TcpCommunicator>(*switchboard_, group);
+    return std::make_unique<TcpCommunicator>(*switchboard_, group, shares_memory_);
   }
 
  private:
   std::unique_ptr<Switchboard> switchboard_;
+  bool shares_memory_;
 };
 
 }  // namespace

@@ -81,8 +81,8 @@ int shared_mappings() {
   return count;
 }
 
-/// How many of the two ends have their link in shared memory.
-int ends_in_memory(const Pair& pair) {
+/// Each of the two ends may have mapped their link, and the trays.
+int mappings_of(const Pair& pair) {
   const auto first = pair.connect(0);
   const auto second = pair.connect(1);
   expect_working(*first, *second);
@@ -311,14 +311,39 @@ TEST(Tcp, AFrameIsAMessageThatCapnProtoReads) {
   EXPECT_EQ(std::string(frame.getData().begin(), frame.getData().end()), text);
 }
 
-TEST(SharedMemory, ServesALinkUnlessEitherEndHasItSwitchedOff) {
-  EXPECT_EQ(ends_in_memory(Pair::sharing()), 2);
-  EXPECT_EQ(ends_in_memory(Pair::sharing({true, false})), 0);
-  EXPECT_EQ(ends_in_memory(Pair::sharing({false, true})), 0);
+TEST(SharedMemory, ServesUnlessEitherEndHasItSwitchedOff) {
+  EXPECT_EQ(mappings_of(Pair::sharing()), 4);
+  EXPECT_EQ(mappings_of(Pair::sharing({true, false})), 0);
+  EXPECT_EQ(mappings_of(Pair::sharing({false, true})), 0);
   setenv("TROUPE_SHARED_MEMORY", "0", 1);
   EXPECT_EQ(refusal([] { make_transport({.local_host = "127.0.0.1"}); }),
             R"(TROUPE_SHARED_MEMORY is "0", expected "on" or "off")");
   unsetenv("TROUPE_SHARED_MEMORY");
+}
+
+TEST(SharedMemory, OneRankWithoutItLeavesTheOthersTheirLinksButNoTrays) {
+  std::vector<std::unique_ptr<Transport>> transports;
+  std::vector<std::unique_ptr<Communicator>> ranks;
+  std::vector values(3, std::vector<float>(100'000, 1));
+  for (int rank = 0; rank < 3; ++rank) {
+    transports.push_back(transport_on({.local_host = "127.0.0.1"}, rank < 2));
+    const std::string parent = rank == 0 ? "" : transports[parent_of(rank)]->address();
+    ranks.push_back(transports.back()->connect(Group{rank, 3, parent, "", "secret", 2min}));
+    ranks.back()->all_reduce(values[rank]);
+  }
+  for (const auto& rank : ranks) ASSERT_EQ(trouble(*rank), "");
+  for (const auto& sum : values) EXPECT_TRUE(sum == std::vector<float>(sum.size(), 3));
+  EXPECT_EQ(shared_mappings(), 2);
+}
+
+TEST(SharedMemory, OnlyTokensCrossTheLinksOfAGroupWithTrays) {
+  const std::array ring = {0, 1, 2};
+  std::vector<float> memory(tcp::Trays::bytes_for(3) / sizeof(float));
+  std::vector<float> data(2 * memory.size());
+  std::array<std::byte, 1> token{};
+  const tcp::Schedule schedule = tcp::plan_all_reduce({1, ring, true, {memory, token}}, data, false);
+  EXPECT_EQ(schedule.messages.size(), 2 * 12);
+  for (const tcp::Message& message : schedule.messages) EXPECT_EQ(message.data.data(), token.data());
 }
 
 TEST(SharedMemory, TcpServesWhereTheMachineHasNoneToGive) {
@@ -327,9 +352,9 @@ TEST(SharedMemory, TcpServesWhereTheMachineHasNoneToGive) {
     getrlimit(RLIMIT_FSIZE, &before);
     const rlimit small{4096, before.rlim_max};
     setrlimit(RLIMIT_FSIZE, &small);
-    const int ends = ends_in_memory(Pair::sharing());
+    const int mappings = mappings_of(Pair::sharing());
     setrlimit(RLIMIT_FSIZE, &before);
-    EXPECT_EQ(ends, 0);
+    EXPECT_EQ(mappings, 0);
   });
 }
 
