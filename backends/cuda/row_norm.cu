@@ -23,6 +23,15 @@ struct Share {
       packs[p] = row != nullptr && column(p) < width ? load<n>(row + column(p)) : Pack<T, n>{};
   }
 
+  /// Starts a row on its way into the L2 cache, which takes no registers.
+  template <class T>
+  __device__ void prefetch(const T* row) const {
+#pragma unroll
+    for (int p = 0; p < Packs; ++p) {
+      if (column(p) < width) asm volatile("prefetch.global.L2 [%0];" ::"l"(row + column(p)));
+    }
+  }
+
   /// The row's mean of `term(p, j)`.
   template <class Term>
   __device__ float mean(Term term) const {
@@ -100,7 +109,8 @@ __global__ void __launch_bounds__(threads) spread(const T* dy, const T* x, const
   share.read(weight, weights);
   float d_weight[Packs][n]{};
   float d_bias[Packs][n]{};
-  for (Index row = thread_index() / Threads; row < rows.count; row += Index{gridDim.x} * (threads / Threads)) {
+  const Index stride = Index{gridDim.x} * (threads / Threads);
+  for (Index row = thread_index() / Threads; row < rows.count; row += stride) {
     const Index offset = row * rows.width;
     Pack<T, n> g[Packs];
     Pack<T, n> values[Packs];
@@ -109,6 +119,12 @@ __global__ void __launch_bounds__(threads) spread(const T* dy, const T* x, const
     share.read(x + offset, values);
     share.read(addend != nullptr ? addend + offset : nullptr, more);
     const float2 moments = saved[row];
+    if (row + stride < rows.count) {  // The sums leave registers for too few warps to keep the memory busy.
+      const Index next = offset + (stride * rows.width);
+      share.prefetch(dy + next);
+      share.prefetch(x + next);
+      if (addend != nullptr) share.prefetch(addend + next);
+    }
     const auto normalised = [&](int p, int j) { return (values[p][j] - moments.x) * moments.y; };
     const float slope = share.mean([&](int p, int j) {
       d_weight[p][j] += g[p][j] * normalised(p, j);
