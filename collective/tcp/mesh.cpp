@@ -23,19 +23,23 @@ class Patience {
 
   /// Says whether to try again before sleeping. Between tries, anything else that wants the core may run. But a busy
   /// thread keeps it for a whole time slice, whereas a thread that wakes gets it at once: so after meeting one, this
-  /// holds on to the core and sleeps sooner.
+  /// holds on to the core and sleeps sooner, for a spell that grows as long as such meetings go on.
   bool lasts() {
     const Clock::time_point now = Clock::now();
-    if (now < crowded_until_) return now < since_ + 20us;
+    if (now < crowded_until_) return now < since_ + 40us;
     if (now > since_ + 100us) return false;
     std::this_thread::yield();
-    if (Clock::now() > now + 500us) crowded_until_ = now + 1s;
+    if (const Clock::time_point back = Clock::now(); back > now + 500us) {
+      spell_ = now > crowded_until_ + 1s ? 16ms : std::min(4 * spell_, 1024ms);
+      crowded_until_ = back + spell_;
+    }
     return true;
   }
 
  private:
   Clock::time_point since_;
   Clock::time_point crowded_until_;
+  std::chrono::milliseconds spell_ = 16ms;
 };
 
 }  // namespace
