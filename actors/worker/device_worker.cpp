@@ -120,7 +120,9 @@ void DeviceWorker::installed() {
   const Job::Train& train = loaded_.job.train;
   if (!form.holds) records_.clear();
   while (!records_.empty() && records_.back().step > form.step) records_.pop_back();
-  work([&] { replica().clear(0); });  // An abort may have left garbage in its padding.
+  work([&] {  // An abort may have left garbage in their padding, which no micro-batch overwrites.
+    for (int k = 0; k < buffers_needed(calendar_->timeline(), train.exact); ++k) replica().clear(k);
+  });
   orders_->steps.emplace(calendar_->timeline(), options_.reducer,
                          ShareOfSteps::Options{.generation = form.generation,
                                                .start = form.step,

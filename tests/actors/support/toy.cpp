@@ -40,8 +40,11 @@ class ToyReplica final : public Replica, private Ownership {
 
   void accumulate(MicroBatch micro_batch, Destination destination, const BucketListener& listener) override {
     options_.on_accumulate(micro_batch);
-    if (!destination.add) clear(destination.buffer);
     const std::span<float> sums = buffer(destination.buffer);
+    if (!destination.add) {  // As in a traced model, the padding between gradients stays as it is, and is in the norm.
+      for (std::int64_t i = 0; i < width; ++i) sums[i * stride] = 0;
+      sums[loss_at] = sums[count_at] = 0;
+    }
     const Range places = timeline_.places(micro_batch);
     for (std::int64_t place = places.begin; place < places.end; ++place) {
       const std::int64_t sample = timeline_.sample(micro_batch.step, place);
@@ -148,7 +151,11 @@ class ToyReplica final : public Replica, private Ownership {
 
   float squares_of(Range weights) {
     float squares = 0;
-    for (std::int64_t i = weights.begin; i < weights.end; ++i) squares += buffer(0)[i * stride] * buffer(0)[i * stride];
+    for (std::int64_t i = weights.begin; i < weights.end; ++i) {
+      for (const float gradient_or_padding : buffer(0).subspan(i * stride, 2)) {
+        squares += gradient_or_padding * gradient_or_padding;
+      }
+    }
     return squares;
   }
 
