@@ -24,8 +24,7 @@ struct Failure {
 ///
 /// - No call blocks, and any thread may make one. Operations run in the order in which they were queued, and every rank
 ///   must queue the same collectives in the same order.
-/// - Spans of floats lie in the device's memory. All spans must stay valid until a later `then` or `abort` has
-/// reported.
+/// - Spans of floats lie in the device's memory. All spans must stay valid until a later `then` or `abort` reports.
 /// - After a failure nothing more runs, the memory of unfinished operations holds garbage, and every `then` reports it.
 ///   Other ranks may notice nothing and wait until they are aborted, or even finish with garbage: hence the vote.
 /// - Completions run on the communicator's own thread, so they only pass a message on.
@@ -69,7 +68,7 @@ class Communicator {
   /// Every rank ends with the root's bytes. These lie in the host's memory, and all ranks know how many there are.
   virtual void broadcast(std::span<std::byte> data, int root) = 0;
 
-  /// Local steps, for reductions that are put together from the operations above.
+  /// Local steps, for reductions that are put together from the operations above. The two sides do not overlap.
   virtual void add(std::span<float> into, std::span<const float> from) = 0;
   virtual void copy(std::span<float> into, std::span<const float> from) = 0;
 
@@ -104,7 +103,7 @@ class Transport {
   /// What peers need to reach this worker.
   virtual std::string address() const = 0;
 
-  /// Called by rank 0 alone, once for each group of two or more; it returns text, within milliseconds.
+  /// Called by rank 0 alone; what it returns is text, and serves one group of two or more.
   virtual std::string open_rendezvous() = 0;
 
   /// Returns at once; the group forms in the background, and `then` tells how that went.

@@ -110,11 +110,15 @@ void Membership::greet(Peer& peer, const WorkerHello& hello) {
   if (!hello.gpu.empty() && hello.place == 0) compare_nccl_settings(hello);
 }
 
+/// With those of the worker that has been linked the longest, which may be this one.
 void Membership::compare_nccl_settings(const WorkerHello& hello) {
-  if (!first_on_gpu_) first_on_gpu_ = hello;
-  const std::string differences =
-      collective::nccl::compare_settings({hello.host, hello.nccl}, {first_on_gpu_->host, first_on_gpu_->nccl});
-  if (!differences.empty()) environment().console().warn(differences);
+  for (Peer* const peer : peers_.workers()) {
+    const WorkerHello& other = peer->as<LinkedWorker>()->hello;
+    if (other.gpu.empty()) continue;
+    const std::string warning = collective::nccl::compare_settings({hello.host, hello.nccl}, {other.host, other.nccl});
+    if (!warning.empty()) environment().console().warn(warning);
+    return;
+  }
 }
 
 /// Sends off one who is too late or has another build. Only those with a `name` are warned of.

@@ -75,8 +75,7 @@ class Membership : public Actor {
   RunRecord record_;
   Peers peers_;
   std::list<Missing> missing_;
-  std::map<int, Returns> returns_;           ///< By slot.
-  std::optional<WorkerHello> first_on_gpu_;  ///< Whose NCCL settings the others are compared with.
+  std::map<int, Returns> returns_;  ///< By slot.
   std::optional<Outcome> outcome_;
 };
 

@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 void GradientAggregator::on(const LinkOpened& opened) { options_.transport.local_host = opened.local_host; }
 
 void GradientAggregator::on(const Disconnected& disconnected) {
+  rendezvous_.clear();  // The Form that gave it to the others may have been lost.
   abort();
   options_.worker.send(disconnected);
 }
@@ -25,14 +26,16 @@ void GradientAggregator::on(const Welcome& welcome) {
 }
 
 void GradientAggregator::on(const Halt& halt) {
-  std::string rendezvous = halt.opens_rendezvous ? transport_->open_rendezvous() : "";
+  // NCCL keeps a thread and a port for each until a group has met there, and many a Halt leads to none.
+  if (halt.opens_rendezvous && rendezvous_.empty()) rendezvous_ = transport_->open_rendezvous();
   abort();
-  options_.worker.send(Halting{halt, transport_->address(), std::move(rendezvous)});
+  options_.worker.send(Halting{halt, transport_->address(), rendezvous_});
 }
 
 void GradientAggregator::on(const Form& form) {
   group_ = std::make_unique<Group>(form.generation);
   if (form.size > 1) {
+    if (form.rank == 0) rendezvous_.clear();
     const auto deadline = std::chrono::ceil<std::chrono::milliseconds>(allowance());
     group_->communicator = transport_->connect({.rank = form.rank,
                                                 .size = form.size,

@@ -11,6 +11,7 @@ namespace troupe::actors {
 
 /// Owns a worker's communicators. It runs apart from the device's thread, so it reduces a bucket while the backward
 /// pass goes on, and aborts at once when the members change. The next group forms while the last is still aborting.
+/// It runs apart from the heartbeats too, since starting a GPU or making room for a state can take many seconds.
 class GradientAggregator : public Actor {
  public:
   using TransportFactory = std::function<std::unique_ptr<collective::Transport>(const collective::TransportOptions&)>;
@@ -55,6 +56,7 @@ class GradientAggregator : public Actor {
   Options options_;
   Deadlines deadlines_;
   std::unique_ptr<collective::Transport> transport_;
+  std::string rendezvous_;  ///< Opened, and not yet given to a group.
   std::unique_ptr<Group> group_;
   std::map<Generation, std::unique_ptr<Group>> aborting_;
   Time last_bucket_done_;  ///< Of those that were traced.

@@ -119,22 +119,23 @@ void Session::make_room() {
 
 void Session::launch(const std::function<void(ncclComm_t, cudaStream_t)>& calls) {
   if (communicator_ == nullptr) return;
-  launching_ = true;
   check(ncclGroupStart());
   try {
     calls(communicator_, stream_->handle());
   } catch (...) {
-    ncclGroupEnd();
+    launching_ = ncclGroupEnd() == ncclInProgress;
     throw;
   }
   check(ncclGroupEnd());
   poll([&](Clock::duration waited) {
     if (has_settled()) return true;
     // A launch that is let finish makes `stop` quick. Only one that has to connect first takes longer than this.
-    if (waited > 10ms) check_interrupt();
+    if (waited > 10ms && interrupted_) {
+      launching_ = true;
+      check_interrupt();
+    }
     return false;
   });
-  launching_ = false;
 }
 
 void Session::drain() {
@@ -152,6 +153,8 @@ void Session::stop() {
   enter(stream_->device());  // An interruption may have come before `join`.
   if (communicator_ != nullptr) {
     const std::shared_future<void> aborted = reaper_.abort(std::exchange(communicator_, nullptr), stream_);
+    // An abort lasts until the machine's other ranks abort too. After an interruption they will; after an error of
+    // NCCL's, which has ended the launch, they do only once it has been reported.
     if (launching_) aborted.wait();
   }
   poll([&](Clock::duration) { return cudaStreamQuery(stream_->handle()) != cudaErrorNotReady; });

@@ -93,7 +93,7 @@ class Session {
   Reaper& reaper_;
   ncclComm_t communicator_ = nullptr;  ///< Stays null for a group of one, which needs none.
   std::atomic<bool> interrupted_ = false;
-  bool launching_ = false;  ///< NCCL may yet put a kernel on the stream.
+  bool launching_ = false;  ///< A launch was left unfinished, so NCCL may yet put a kernel on the stream.
   int queued_ = 0;
 };
 

@@ -136,6 +136,31 @@ TEST_F(ManyWorkers, WhoComeOrGoTogetherHaltTheOthersOnlyAFewTimes) {
   EXPECT_LT(halts, 10 * 128) << "one generation for each of the 64 that are lost would alone make 64 * 64";
 }
 
+TEST_F(ManyWorkers, WhoComeOneByOneOpenOnlyTheRendezvousThatAGroupUses) {
+  std::set<std::string> opened;
+  std::multiset<std::string> used;
+  sim.world().tamper = [&](const actors::Bytes& frame, actors::Link&) {
+    const actors::Message message = actors::decode(frame).value();
+    const auto* const halted = std::get_if<actors::Halted>(&message);
+    const auto* const form = std::get_if<actors::Form>(&message);
+    if (halted != nullptr && !halted->rendezvous.empty()) opened.insert(halted->rendezvous);
+    if (form != nullptr && form->rank == 0) used.insert(form->rendezvous);
+    return true;
+  };
+  sim.min_workers = 5;
+  start(1);
+  for (const char* const machine : {"a", "b", "c", "d"}) {
+    sim.run_for(3s);
+    sim.start_agent(machine);
+  }
+  reach(5);
+  sim.start_agent("e");
+  expect_right_result();
+  sim.world().tamper = {};
+  EXPECT_EQ(used.size(), 2);
+  EXPECT_THAT(used, testing::ElementsAreArray(opened)) << "each serves once, and none is left open";
+}
+
 TEST(Scale, TheCoordinatorsMessagesAndBytesGrowLinearlyThroughStepsAndFailures) {
   const auto run = [](int machines) { return run_at_scale({machines, 4, 20, 8s}); };
   const ScaleReport small = run(8);

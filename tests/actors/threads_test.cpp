@@ -20,10 +20,14 @@ using namespace actors;
 
 Outcome work(const Endpoint& coordinator, int place, const Options& toy) {
   const auto environment = RealEnvironment::make();
+  const auto make_transport = [heart = std::this_thread::get_id()](const collective::TransportOptions& options) {
+    EXPECT_NE(std::this_thread::get_id(), heart) << "a GPU that is slow to start must hold up no heartbeat";
+    return collective::make_transport(options);
+  };
   const cluster::Worker worker(*environment,
                                {.brief = {to_string(coordinator), "token", {.place = place, .device = "cpu"}},
                                 .load = [&](const std::string& job) { return load(Config::parse(job), toy); },
-                                .make_transport = collective::make_transport});
+                                .make_transport = make_transport});
   Outcome outcome = environment->run();
   environment->join();
   return outcome;
