@@ -166,6 +166,7 @@ struct Brief {
   dataPath @7 :Text;
   memory @8 :UInt64;
   cpus @9 :List(Int32);
+  sharers @10 :Int32;
 }
 
 struct Roll { present @0 :List(Int32); proven @1 :List(Int32); }

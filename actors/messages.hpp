@@ -57,7 +57,7 @@ struct Deadlines {
   }
 
   /// How often heartbeats are sent and deadlines are looked at.
-  Duration tick() const { return std::min<Duration>(dead_after / 5, std::chrono::seconds(1)); }
+  Duration tick() const { return std::min<Duration>(std::min(dead_after, stuck_after) / 5, std::chrono::seconds(1)); }
 };
 
 struct PhaseTimes {
@@ -188,6 +188,7 @@ struct Brief {
   std::string data_path;     ///< Stands in for the job's `data.path`, unless empty.
   std::uint64_t memory = 0;  ///< Its share of its device's, which the job must fit in; 0 if that has been checked.
   std::vector<int> cpus;     ///< What it is pinned to; empty for no pinning.
+  int sharers = 1;           ///< How many of its agent's workers are on its device.
 };
 
 /// The coordinator's heartbeat to an agent: the pids of its workers that have a link, and of those among them that have

@@ -8,13 +8,28 @@
 namespace troupe::cluster {
 namespace {
 
+/// For a checkpoint, one worker has the whole state in the host's memory three times: as a snapshot, as files, and as
+/// their parcel. On a CPU, that comes out of all workers' room.
+std::size_t share_of_saving(const Outline& outline, const Job& job, const MemoryPlan& plan, const Room& room) {
+  if (room.device.kind != Device::Kind::cpu) return 0;
+  std::size_t state = plan.optimizer * (job.train.strategy == Job::Strategy::sharded ? room.workers : 1);
+  for (const auto& [name, type] : outline.model) state += type.bytes();
+  return 3 * state / room.sharers;
+}
+
 /// What the job needs with this micro-batch, with a reserve for what no plan knows: a GPU's context, and the code and
 /// scratch memory of the libraries.
 std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const Room& room) {
   job.train.micro_batch = micro_batch;
   const auto plan = plan_memory(workload, job, room.workers);
   const std::size_t reserve = std::size_t{room.device.kind == Device::Kind::cuda ? 1536U : 256U} << 20;
-  return plan ? plan->total() + reserve : 0;
+  return plan ? plan->total() + share_of_saving(workload.outline(), job, *plan, room) + reserve : 0;
+}
+
+/// As in "7.1 GiB on cuda:0".
+std::string describe_need(std::size_t bytes, const Device& device) {
+  return fmt::format("{} on {}{}", amount(bytes), to_string(device),
+                     device.kind == Device::Kind::cpu ? " (with the room to save a checkpoint)" : "");
 }
 
 }  // namespace
@@ -42,9 +57,9 @@ std::int64_t largest_micro_batch(const Workload& workload, Job job, const Room& 
   if (needed(workload, job, wanted, room) <= room.bytes) return wanted;
   if (const std::size_t least = needed(workload, job, 1, room); least > room.bytes) {
     throw InputError(fmt::format(
-        "the job needs {} on {} even for one sample at a time, and a worker has {} there; make the model smaller, or "
+        "the job needs {} even for one sample at a time, and a worker has {} there; make the model smaller, or "
         "use fewer workers on that device",
-        amount(least), to_string(room.device), amount(room.bytes)));
+        describe_need(least, room.device), amount(room.bytes)));
   }
   std::int64_t fits = 1;
   for (std::int64_t too_large = wanted; too_large - fits > 1;) {
@@ -59,8 +74,8 @@ void expect_room(const Workload& workload, const Job& job, const Room& room) {
   const std::int64_t fits = largest_micro_batch(workload, job, room);
   if (fits == *job.train.micro_batch) return;
   throw InputError(fmt::format(
-      "with train.micro_batch = {} the job needs {} on {}, and a worker has {} there; train.micro_batch = {} would fit",
-      *job.train.micro_batch, amount(needed(workload, job, *job.train.micro_batch, room)), to_string(room.device),
+      "with train.micro_batch = {} the job needs {}, and a worker has {} there; train.micro_batch = {} would fit",
+      *job.train.micro_batch, describe_need(needed(workload, job, *job.train.micro_batch, room), room.device),
       amount(room.bytes), fits));
 }
 

@@ -18,6 +18,7 @@ struct Room {
   Device device;
   std::size_t bytes = 0;
   int workers = 1;  ///< In the job, which matters if they share out the optimizer.
+  int sharers = 1;  ///< On this device, each with as much.
 };
 
 /// The largest micro-batch up to the job's that fits, among those that cut the job's into equal parts as nearly as can

@@ -132,6 +132,16 @@ Checkpoints::Policy retention_of(const Config& config, const Job& job, const Out
   return policy;
 }
 
+void expect_own_folder(Disk& disk, const RunFolder& folder, const Config& config, const Outline& outline) {
+  const std::optional<RunRecord> before = RunRecord::read(disk, folder);
+  if (!before) return check_not_foreign(disk, folder);
+  const Step reached = Status::read(disk, folder).value_or(Status()).step;
+  if (std::max(reached, Checkpoints(disk, folder, {}).inventory().newest) == Step()) return;
+  RunRecord now = record_of(config, outline);
+  if (const auto kept = before->job.find("train.micro_batch"); kept != before->job.end()) now.job.insert(*kept);
+  check_same_run(folder, now, *before);
+}
+
 std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) {
   Disk& disk = environment.disk();
   const RunFolder& folder = request.folder;

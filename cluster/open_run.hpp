@@ -24,6 +24,10 @@ struct OpenedRun {
 /// Which checkpoints the job keeps. Throws an InputError if `checkpoint.best` or `eval.stop_on` is none of its metrics.
 actors::Checkpoints::Policy retention_of(const Config& config, const Job& job, const Outline& outline);
 
+/// Throws as `open_run` would if the folder holds other files, or a run of another job. It writes nothing.
+void expect_own_folder(actors::Disk& disk, const actors::RunFolder& folder, const Config& config,
+                       const Outline& outline);
+
 /// Starts a run in the folder, or takes up the one that is there. Returns nothing, and writes nothing, if that has
 /// finished. Throws an InputError that names the difference if it is a run of another job.
 std::optional<OpenedRun> open_run(actors::Environment& environment, RunRequest request);

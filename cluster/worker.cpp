@@ -11,7 +11,7 @@ Worker::Worker(Environment& environment, Options options)
       uplink_(environment, "worker's uplink"),
       worker_(environment, "device worker", Thread::own),
       courier_(environment, "courier", Thread::own),
-      aggregator_(environment, "gradient aggregator") {
+      aggregator_(environment, "gradient aggregator", Thread::own) {
   const Brief& brief = options.brief;
   const Endpoint coordinator = Endpoint::parse(brief.coordinator);
   const ToCoordinator learner([this](auto message) { uplink_.send(Message(std::move(message))); });
@@ -21,10 +21,11 @@ Worker::Worker(Environment& environment, Options options)
   hello.pid = environment.pid();
   hello.gpu = options.device.identity;
 
-  const auto load = [load = std::move(options.load),
-                     room = Room{options.device.device, brief.memory}](const Welcome& welcome) {
+  const Room room{.device = options.device.device, .bytes = brief.memory, .sharers = brief.sharers};
+  const auto load = [load = std::move(options.load), room = room](const Welcome& welcome) mutable {
     LoadedJob loaded = load(welcome.job);
-    if (room.bytes > 0) expect_room(*loaded.workload, loaded.job, {room.device, room.bytes, welcome.min_workers});
+    room.workers = welcome.min_workers;
+    if (room.bytes > 0) expect_room(*loaded.workload, loaded.job, room);
     return loaded;
   };
 

@@ -215,9 +215,9 @@ void Learner::log(Stepped stepped) {
   options_.metrics.send(std::move(stepped));
   if (skipped_in_a_row_ == run_.job.train.max_skipped) {
     throw Error(
-        fmt::format("the gradient was not finite in {} steps in a row; look at the data, or lower optimizer.lr and "
+        fmt::format("the gradient was not finite in {} in a row; look at the data, or lower optimizer.lr and "
                     "train into another folder",
-                    skipped_in_a_row_));
+                    count_of(skipped_in_a_row_, "step")));
   }
 }
 

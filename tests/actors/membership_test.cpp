@@ -65,6 +65,14 @@ TEST_F(Members, ASlowWorkerStaysAndAStuckOneGoes) {
   EXPECT_THAT(losses(), ElementsAre(HasSubstr("on node-1) was stuck for 4 s")));
 }
 
+TEST_F(Members, AShortStuckAfterBreaksUpNoJobThatGetsOn) {
+  sim.settings = {"cluster.dead_after=5s", "cluster.stuck_after=500ms", "train.steps=200"};
+  start(2);
+  expect_right_result();
+  EXPECT_THAT(sim.transcript(), Not(HasSubstr("stuck")));
+  EXPECT_THAT(sim.transcript(), Not(HasSubstr("recover")));
+}
+
 TEST_F(Members, WhenAllAreStuckTheyGoOnlyAfterAnAbortHasNotHelped) {
   start(2);
   sim.on_accumulate = [](Process&, MicroBatch micro_batch) {
@@ -219,6 +227,18 @@ TEST_F(Members, AMachineWithOtherNcclSettingsJoinsWithAWarning) {
   sim.start_agent("odd");
   expect_right_result();
   EXPECT_THAT(sim.transcript(), testing::ContainsRegex("settings on odd differ from those on node-.: NCCL_PROTO is"));
+}
+
+TEST_F(Members, NcclSettingsAreNotComparedWithThoseOfAMachineThatHasGone) {
+  sim.device = Device::cuda();
+  sim.nccl = {{"NCCL_PROTO", "Simple"}};
+  start(1);
+  sim.terminate(*agents[0]);
+  expect_exit(*agents[0], 0);
+  sim.nccl = {};
+  sim.start_agent("node-0");
+  expect_right_result();
+  EXPECT_THAT(sim.transcript(), Not(HasSubstr("NCCL")));
 }
 
 TEST_F(Members, OneScrapeTellsTheSlowWorkerFromThoseWhoWaitForIt) {

@@ -35,5 +35,14 @@ TEST(Memory, AJobThatCannotFitIsRefusedWithWhatWould) {
   EXPECT_THAT([] { micro_batch_with(0); }, ThrowsMessage<InputError>(HasSubstr("even for one sample")));
 }
 
+TEST(Memory, OnACpuItsWorkersShareTheRoomThatSavingTakes) {
+  const auto [job, workload] = load(Config::parse("train = { batch = 16, micro_batch = 1 }"), {});
+  // A sample, the reserve and the optimizer's 12 MiB leave 20 MiB, where three copies of that take 36.
+  cluster::Room room{Device::cpu(), std::size_t{1024 + 256 + 12 + 20} << 20};
+  EXPECT_THROW(cluster::expect_room(*workload, job, room), InputError);
+  room.sharers = 2;
+  EXPECT_NO_THROW(cluster::expect_room(*workload, job, room));
+}
+
 }  // namespace
 }  // namespace troupe::toy

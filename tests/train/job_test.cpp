@@ -109,6 +109,7 @@ TEST(Job, AValueOutOfRangeIsRefusedByItsKey) {
                                 "cluster.dead_after=0s",
                                 "cluster.dead_after=-1s",
                                 "cluster.dead_after=s",
+                                "cluster.stuck_after=50ms",
                                 "cluster.patience=nans",
                                 "cluster.patience=1e30h"}) {
     EXPECT_THAT(refusal([&] { with({bad}); }), StartsWith("--set: " + bad.substr(0, bad.find('=')) + " is ")) << bad;

@@ -134,11 +134,13 @@ Job::Checkpoint read_checkpoint(const Config& config) {
 
 Job::Cluster read_cluster(const Config& config) {
   const Job::Cluster defaults;
-  const Duration dead_after = read_duration(config, "cluster.dead_after", defaults.dead_after);
-  config.require(dead_after >= Duration(100), "cluster.dead_after",
-                 R"(at least "100ms", or healthy members are dropped)");
-  return {.dead_after = dead_after,
-          .stuck_after = read_duration(config, "cluster.stuck_after", defaults.stuck_after),
+  const auto read_deadline = [&](std::string_view key, Duration fallback) {
+    const Duration deadline = read_duration(config, key, fallback);
+    config.require(deadline >= Duration(100), key, R"(at least "100ms", or healthy members are dropped)");
+    return deadline;
+  };
+  return {.dead_after = read_deadline("cluster.dead_after", defaults.dead_after),
+          .stuck_after = read_deadline("cluster.stuck_after", defaults.stuck_after),
           .patience = read_duration(config, "cluster.patience", defaults.patience),
           .balance = config.get("cluster.balance", defaults.balance)};
 }

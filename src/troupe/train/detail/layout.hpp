@@ -4,8 +4,7 @@
 //
 //   state    | trained parameters | running statistics | everything else of the model |
 //   gradient | their gradients    | weighted sums      | loss, count, weight |
-//   moments  | one copy of the first column, or of the replica's slice of it, for each tensor that the optimizer keeps
-//   |
+//   moments  | the first column, or the replica's slice of it, once for each tensor that the optimizer keeps |
 //
 // Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
 // matrix that is updated whole begins a block. Padding in the state and the gradient is zero, and stays so.
