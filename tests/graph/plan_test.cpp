@@ -100,6 +100,24 @@ TEST_P(Plans, AResidualOutOfAlignmentChangesNoGradientOfBatchNorm) {
   EXPECT_TRUE(close_to(run(*backend, slope, {.poison = true}), run(*backend, slope, {.passes = false}), 1e-5));
 }
 
+TEST_P(Plans, AnOpDoesNotTakeInTheSumOfTwoOfItsOwnResults) {
+  const auto backend = detail::make_backend(device(), {.deterministic = true});
+  const Tensor x = slot(1, 0, {32}, device());
+  const Tensor y = layer_norm(x, slot(1, 32, {32}, device()), x);  // x has a gradient as the input and as the bias.
+  const std::vector<detail::Assignment> slope{{slot(1, 64, {32}, device()), gradients(sum(square(y)), {x})[0]}};
+  EXPECT_TRUE(close_to(run(*backend, slope, {.poison = true}), run(*backend, slope, {.passes = false}), 1e-5));
+}
+
+TEST_P(Plans, CheckpointsChangeNoGradientUnderDropout) {
+  const auto slope = [&](bool checkpointed) {
+    manual_seed(0);
+    const Tensor x = randn({2, 2, 8, 8}, {device()});
+    const auto block = [&] { return dropout(tanh(attention(x, x, x, {.causal = true, .dropout = 0.25})), 0.25); };
+    return gradients(sum(square(checkpointed ? checkpoint(block) : block())), {x})[0].read();
+  };
+  EXPECT_TRUE(close_to(slope(true), slope(false), 1e-5));
+}
+
 TROUPE_ON_EVERY_DEVICE(Plans);
 
 TEST(Passes, AnOptimizerBecomesOneKernelForItsScalarsAndOneInPlace) {

@@ -151,6 +151,16 @@ TEST(Graph, ALongChainIsDestroyedWithoutRecursion) {
   EXPECT_TRUE(first.expired());
 }
 
+TEST(Graph, ALongChainIsCheckpointedWithoutRecursion) {
+  const Tensor x = ones({1});
+  const Tensor y = checkpoint([&] {
+    Tensor link = x;
+    for (int i = 0; i < 100'000; ++i) link = -link;
+    return link;
+  });
+  EXPECT_TRUE(gradients(y, {x})[0].defined());
+}
+
 TEST(Graph, ErrorsNameTheOpWhatItExpectedAndWhatItGot) {
   const Tensor a = ones({2, 3});
   EXPECT_THAT([&] { matmul(a, a); },

@@ -80,15 +80,28 @@ class BackwardPass {
   /// A twin of a tensor from inside a checkpoint. It is made now, so a plan runs it now, and the original can die
   /// early.
   Tensor recomputed(const Tensor& tensor, std::uint64_t region) {
-    const Node& node = node_of(tensor);
-    if (region == 0 || node.region != region || node.inputs.empty()) return tensor;
-    if (!twins_.contains(&node)) {
-      std::vector<Tensor> inputs;
-      inputs.reserve(node.inputs.size());
-      for (const Tensor& input : node.inputs) inputs.push_back(recomputed(input, region));
-      twins_[&node] = apply(node.op, std::move(inputs), node.types);
+    // Undefined for a tensor that has no twin yet.
+    const auto twin_of = [&](const Tensor& original) {
+      const Node& node = node_of(original);
+      if (region == 0 || node.region != region || node.inputs.empty()) return original;
+      const auto found = twins_.find(&node);
+      return found == twins_.end() ? Tensor() : found->second[output_of(original)];
+    };
+    // Depth first, on a stack of its own: a block may be an unrolled sequence of any length.
+    std::vector<std::pair<const Node*, std::vector<Tensor>>> open;
+    if (!twin_of(tensor).defined()) open.emplace_back(&node_of(tensor), std::vector<Tensor>());
+    while (!open.empty()) {
+      auto& [node, inputs] = open.back();
+      if (inputs.size() == node->inputs.size()) {
+        twins_[node] = apply(node->op, std::move(inputs), node->types);
+        open.pop_back();
+      } else if (const Tensor& next = node->inputs[inputs.size()]; twin_of(next).defined()) {
+        inputs.push_back(twin_of(next));
+      } else {
+        open.emplace_back(&node_of(next), std::vector<Tensor>());
+      }
     }
-    return twins_[&node][output_of(tensor)];
+    return twin_of(tensor);
   }
 
   std::unordered_set<const Node*> relevant_;

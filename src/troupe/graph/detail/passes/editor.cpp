@@ -35,7 +35,11 @@ std::optional<int> Editor::merge(std::vector<int> positions, Instruction merged)
   const auto outside = [&](int position) { return !std::ranges::binary_search(positions, position); };
   int after = -1;
   int before = size();
-  for (const Operand& input : merged.inputs) after = std::max(after, writer(input).value_or(-1));
+  for (const Operand& input : merged.inputs) {
+    const int ready = writer(input).value_or(-1);
+    if (!outside(ready)) return std::nullopt;  // It would wait for its own result.
+    after = std::max(after, ready);
+  }
   uses_.resize(program_.values.size());
   for (const Operand& output : merged.outputs) {
     for (const int reader : readers(output)) before = outside(reader) ? std::min(before, reader) : before;
