@@ -154,5 +154,18 @@ TEST_P(Lora, MergesIntoAPlainModelThatScoresTheSame) {
 
 TROUPE_ON_EVERY_DEVICE(Lora);
 
+TEST(Adapters, OfOneLayerAreMergedThroughItsModel) {
+  const nn::Module model;
+  const nn::Linear layer(model, "layer", 3, 3, {.init = nn::Init::constant(0)});
+  nn::add_lora(layer, {.match = {"weight"}, .rank = 2, .alpha = 2});
+  for (const char* const name : {"layer.lora_A.weight", "layer.lora_B.weight"}) {
+    const nn::Parameter factor = model.parameters().at(name);
+    factor.set(ones(factor.shape()));
+  }
+  nn::merge_lora(model);
+  EXPECT_EQ(model.parameters().size(), 2);
+  EXPECT_THAT(layer.weight.value().to_vector(), ::testing::Each(2));
+}
+
 }  // namespace
 }  // namespace troupe::testing

@@ -51,6 +51,14 @@ TEST(Module, RefusesAStateThatDoesNotFitAndKeepsItsOwn) {
   EXPECT_THAT([&] { nn::Linear(block, "linear", 1, 1); }, refuses(R"(two tensors named "linear.weight")"));
 }
 
+TEST(Module, BatchNormKeepsWhatItHadToComputeForItsStatistics) {
+  const Block block;
+  const Tensor x = randn({4, 2});
+  const Tensor y = block.norm(x);
+  EXPECT_THAT(detail::ancestors({&y, 1}, true), ::testing::IsEmpty());
+  EXPECT_THAT(gradients(sum(y), {block.norm.bias})[0].to_vector(), ElementsAre(4, 4));
+}
+
 class Modules : public OnDevice {};
 
 TEST_P(Modules, MoveToADeviceAndKeepRunningStatisticsThere) {

@@ -51,8 +51,9 @@ HostTensor read_finite(const Weights& weights, const std::string& name) {
       fmt::format(R"({}: "{}" holds a value that is not finite)", weights.tensors().at(name).file.string(), name));
 }
 
-/// "x.lora_A.weight" for "x.weight".
+/// "x.lora_A.weight" for "x.weight", from wherever in the tree the names are seen.
 std::string adapter_name(const std::string& matrix, char letter) {
+  if (matrix == "weight") return fmt::format("lora_{}.weight", letter);
   const std::string_view stem(matrix.data(), matrix.ends_with(".weight") ? matrix.rfind('.') : matrix.size());
   return fmt::format("{}.lora_{}.weight", stem, letter);
 }

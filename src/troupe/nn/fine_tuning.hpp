@@ -35,7 +35,8 @@ struct LoraOptions {
 /// in].
 void add_lora(const Module& module, const LoraOptions& options);
 
-/// Adds each adapter to its matrix and removes it, which leaves a plain model that computes the same.
+/// Adds each adapter to its matrix and removes it, which leaves a plain model that computes the same. What was frozen
+/// stays so.
 void merge_lora(const Module& module);
 
 }  // namespace troupe::nn

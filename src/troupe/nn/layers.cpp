@@ -1,7 +1,10 @@
 #include "troupe/nn/layers.hpp"
 
+#include <array>
 #include <cmath>
 
+#include "troupe/graph/detail/eager.hpp"
+#include "troupe/graph/detail/trace.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/embedding.hpp"
@@ -70,6 +73,8 @@ BatchNorm::BatchNorm(const Module& parent, const std::string& name, std::int64_t
 Tensor BatchNorm::operator()(const Tensor& x) const {
   if (!training()) return batch_norm(x, weight, bias, running_mean.value(), running_var.value(), eps);
   const BatchNormResult result = batch_norm(x, weight, bias, eps);
+  // Outside a step the statistics are computed now. Without y, each of them would run all the layers before it again.
+  if (detail::Trace::current() == nullptr) detail::evaluate(std::array{result.output, result.mean, result.variance});
   running_mean.observe(result.mean);
   running_var.observe(result.variance);
   return result.output;
