@@ -122,6 +122,17 @@ TEST_P(Models, ACacheGivesTheLogitsOfAWholePass) {
 
 TROUPE_ON_EVERY_DEVICE(Models);
 
+TEST(Generation, RefusesACacheOfAnotherModel) {
+  models::KeyValueCache cache(1);
+  EXPECT_THAT([&] { (*language_model("gpt2"))(Tensor(std::vector{1}, {1, 1}), &cache); }, refuses("its 2 layers"));
+}
+
+TEST(RandomTokens, AFractionIsHeldOutAsOfOtherData) {
+  const Config config = Config::parse("model.kind = 'gpt2'\ndata = {kind = 'random', valid = 0.25}");
+  const Outline outline = models::builtin_task(config).workload(config)->outline();
+  EXPECT_EQ(outline.train_samples, 3 * outline.valid_samples);
+}
+
 TEST(Generation, FollowsTheSeedAndGoesOnBeyondTheContext) {
   const auto model = language_model("gpt2");
   const auto generate = [&](const models::SamplingOptions& options) {

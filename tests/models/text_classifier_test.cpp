@@ -4,7 +4,6 @@
 
 #include "tests/core/fixtures.hpp"
 #include "tests/library/fixtures.hpp"
-#include "troupe/models/detail/text_classifier_keys.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -35,15 +34,14 @@ TEST_P(TextClassifiers, LearnWhatOnlyTheOrderOfWordsTells) {
       "text,y\ndog bites man,usual\nman bites dog,news\nthe dog bites the man,usual\nthe man bites the dog,news\n");
   for (const char* precision : {"f32", "bf16"}) {
     if (precision == std::string("bf16") && !computes_bf16(device())) continue;
-    Trainer trainer(
-        [](const Config& config) { return detail::text_classifier_task(config, detail::read_texts(config)); },
-        fmt::format(R"(
-                      model = {{layers = 1, heads = 2, width = 32, context = 8, dropout = 0.05}}
+    Trainer trainer(models::builtin_task,
+                    fmt::format(R"(
+                      model = {{kind = "text-classifier", layers = 1, heads = 2, width = 32, context = 8, dropout = 0.05}}
                       data = {{kind = "csv", path = '{0}', valid = '{0}', text = "text", label = "y"}}
                       optimizer = {{lr = 5e-3}}
                       train = {{steps = 150, batch = 4, precision = "{1}"}})",
-                    file.string(), precision),
-        device());
+                                file.string(), precision),
+                    device());
     for (std::int64_t step = 1; step <= 150; ++step) trainer.train(Step{step});
     EXPECT_EQ(trainer.evaluate().at("accuracy"), 1) << precision;
   }

@@ -7,13 +7,12 @@
 #include "troupe/models/cnn.hpp"
 #include "troupe/models/detail/job_data.hpp"
 #include "troupe/models/detail/starting_point.hpp"
-#include "troupe/models/detail/text_classifier_keys.hpp"
 #include "troupe/models/gpt2.hpp"
 #include "troupe/models/llama.hpp"
 #include "troupe/models/resnet.hpp"
+#include "troupe/models/text_classifier.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
-#include "troupe/train/detail/traced_task.hpp"
 
 namespace troupe::models {
 namespace {
@@ -82,11 +81,27 @@ Task resnet_task(const Config& config, const StartingPoint& start) {
   return classifier(model, data);
 }
 
+template <class Options>
+void check_transformer(const Config& config, const Options& options) {
+  config.require(options.layers <= 1024, "model.layers", "at most 1024");
+  config.require(options.width % options.heads == 0 && options.width / options.heads <= 256, "model.width",
+                 "model.heads times a number up to 256");
+}
+
 Task text_task(const Config& config, const StartingPoint& start) {
   const data::Splits data = detail::read_labelled_texts(config, start);
-  Task task = detail::text_classifier_task(config, data);
-  start.apply(detail::TracedTask::of(task)->model, {.head = "head", .classes = signature_of(data).classes});
-  return task;
+  const data::Signature signature = signature_of(data);
+  const TextClassifierOptions options{.vocabulary = signature.vocabulary,
+                                      .context = element_count(signature.input.shape),
+                                      .layers = read_size(config, "model.layers", 2),
+                                      .heads = read_size(config, "model.heads", 4),
+                                      .width = read_size(config, "model.width", 128),
+                                      .classes = std::ssize(signature.classes),
+                                      .dropout = read_fraction(config, "model.dropout", 0.1)};
+  check_transformer(config, options);
+  const TextClassifier model(options);
+  start.apply(model, {.head = "head", .classes = signature.classes});
+  return classifier(model, data);
 }
 
 TransformerOptions read_transformer(const Config& config) {
@@ -97,9 +112,7 @@ TransformerOptions read_transformer(const Config& config) {
                                    .width = read_size(config, "model.width", 256),
                                    .dropout = read_fraction(config, "model.dropout", 0),
                                    .checkpoint_blocks = read_checkpointing(config)};
-  config.require(options.layers <= 1024, "model.layers", "at most 1024");
-  config.require(options.width % options.heads == 0 && options.width / options.heads <= 256, "model.width",
-                 "model.heads times a number up to 256");
+  check_transformer(config, options);
   return options;
 }
 

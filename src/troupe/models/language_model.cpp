@@ -42,6 +42,8 @@ Tensor LanguageModel::operator()(const Tensor& tokens, KeyValueCache* cache) con
   Pass pass{.first = cache != nullptr ? cache->positions() : 0, .cache = cache};
   expect(tokens.rank() == 2 && pass.first + tokens.size(1) <= options_.context, "a transformer",
          fmt::format("tokens[batch, at most {} positions]", options_.context - pass.first), {tokens});
+  expect(cache == nullptr || std::ssize(cache->layers_) == options_.layers, "a transformer",
+         fmt::format("a cache for its {} layers", options_.layers));
   Tensor x = embed(tokens, pass);
   for (; std::cmp_less(pass.layer, options_.layers); ++pass.layer) {
     x = options_.checkpoint_blocks ? checkpoint([&] { return block(x, pass); }) : block(x, pass);

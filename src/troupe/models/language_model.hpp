@@ -21,15 +21,19 @@ class KeyValueCache {
  public:
   explicit KeyValueCache(std::int64_t layers) : layers_(layers) {}
 
-  std::int64_t positions() const { return layers_.front().empty() ? 0 : layers_.front().front().size(2); }
-
-  /// Appends a layer's new keys and values [batch, heads, positions, width], and replaces them with all so far.
-  void extend(std::size_t layer, Tensor& keys, Tensor& values);
+  std::int64_t positions() const {
+    return layers_.empty() || layers_.front().empty() ? 0 : layers_.front().front().size(2);
+  }
 
   /// Computes `logits` along with what is cached, and lets go of the history of both.
   Tensor settle(const Tensor& logits);
 
  private:
+  friend class LanguageModel;
+
+  /// Appends a layer's new keys and values [batch, heads, positions, width], and replaces them with all so far.
+  void extend(std::size_t layer, Tensor& keys, Tensor& values);
+
   std::vector<std::vector<Tensor>> layers_;
 };
 

@@ -11,8 +11,14 @@ namespace {
 
 const nn::Init init = nn::Init::normal(0.02);
 
-/// Several linear layers on one input, as one matrix product.
+/// Several linear layers on one input, as one matrix product. Not for the one position of a token that is generated,
+/// where joining the weights takes longer than using them.
 std::vector<Tensor> side_by_side(const Tensor& x, std::initializer_list<nn::Linear> layers) {
+  if (x.size(1) == 1) {
+    std::vector<Tensor> results;
+    for (const nn::Linear& layer : layers) results.push_back(layer(x));
+    return results;
+  }
   std::vector<Tensor> weights;
   Shape widths;
   for (const nn::Linear& layer : layers) {

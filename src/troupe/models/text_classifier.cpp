@@ -1,17 +1,13 @@
 #include "troupe/models/text_classifier.hpp"
 
-#include "troupe/core/detail/keys.hpp"
-#include "troupe/core/error.hpp"
-#include "troupe/data/detail/csv_keys.hpp"
-#include "troupe/models/detail/text_classifier_keys.hpp"
 #include "troupe/ops/attention.hpp"
 #include "troupe/ops/creation.hpp"
+#include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
 
-namespace troupe {
-namespace models {
+namespace troupe::models {
 
 TextClassifier::TextClassifier(const TextClassifierOptions& options)
     : options_(options),
@@ -21,8 +17,8 @@ TextClassifier::TextClassifier(const TextClassifierOptions& options)
       head_(*this, "head", options.width, options.classes),
       dropout_(*this, options.dropout) {
   const std::int64_t width = options.width;
-  if (options.heads < 1 || width % options.heads != 0)
-    throw Error("a text classifier's width must be a multiple of its heads");
+  detail::expect(options.heads >= 1 && width % options.heads == 0, "a text classifier",
+                 "a width that is a multiple of its heads");
   // Each branch starts at zero, so the model starts as a bag of words, which is most of what a small corpus teaches.
   const nn::LinearOptions silent{.init = nn::Init::constant(0)};
   for (std::int64_t i = 0; i < options.layers; ++i) {
@@ -62,33 +58,4 @@ Tensor TextClassifier::attend(const Block& block, const Tensor& x, const Tensor&
   return block.attention_out(flatten(transpose(attention(qkv[0], qkv[1], qkv[2], {.lengths = lengths}), 1, 2), 2));
 }
 
-}  // namespace models
-
-data::Splits detail::read_texts(const Config& config) {
-  config.choice("data.kind", {"csv"});
-  const data::CsvOptions options{.task = data::CsvTask::classification,
-                                 .context = read_size(config, "model.context", 64),
-                                 .vocabulary = read_size(config, "model.vocab", data::CsvOptions().vocabulary)};
-  config.require(options.context <= 65536, "model.context", "at most 65536");
-  config.require(options.vocabulary >= 3, "model.vocab", "at least 3");
-  return read_csv(config, options);
-}
-
-Task detail::text_classifier_task(const Config& config, const data::Splits& data) {
-  const data::Signature& signature = data.preparation->signature();
-  const models::TextClassifierOptions options{.vocabulary = signature.vocabulary,
-                                              .context = element_count(signature.input.shape),
-                                              .layers = read_size(config, "model.layers", 2),
-                                              .heads = read_size(config, "model.heads", 4),
-                                              .width = read_size(config, "model.width", 128),
-                                              .classes = std::ssize(signature.classes),
-                                              .dropout = read_fraction(config, "model.dropout", 0.1)};
-  config.require(options.layers <= 1024, "model.layers", "at most 1024");
-  config.require(options.width % options.heads == 0 && options.width / options.heads <= 256, "model.width",
-                 "model.heads times a number up to 256");
-  return {models::TextClassifier(options), data, [](const models::TextClassifier& model, const Batch& batch) {
-            return classification(model(batch.inputs), batch.targets);
-          }};
-}
-
-}  // namespace troupe
+}  // namespace troupe::models

@@ -4,6 +4,7 @@
 
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
+#include "troupe/core/detail/keys.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/csv_keys.hpp"
 #include "troupe/data/detail/image_keys.hpp"
@@ -11,7 +12,6 @@
 #include "troupe/data/hold_out.hpp"
 #include "troupe/data/idx.hpp"
 #include "troupe/models/detail/starting_point.hpp"
-#include "troupe/models/detail/text_classifier_keys.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -36,6 +36,12 @@ data::Splits as_first_learnt(const data::Splits& own, const Config& config, cons
                       .preparation = first};
   if (config.holds<std::string>("data.valid")) splits.valid = first->labelled(config.path("data.valid"));
   return config.holds<double>("data.valid") ? data::hold_out(splits, config.get<double>("data.valid")) : splits;
+}
+
+data::Splits with_held_out(const data::Splits& splits, const Config& config) {
+  const auto fraction = config.find<double>("data.valid");
+  config.require(!fraction || (*fraction > 0 && *fraction < 1), "data.valid", "a fraction between 0 and 1");
+  return fraction ? data::hold_out(splits, *fraction) : splits;
 }
 
 std::uint64_t read_seed(const Config& config) { return config.get<std::int64_t>("seed", 0); }
@@ -64,22 +70,26 @@ data::Splits read_samples(const Config& config, const StartingPoint& start, cons
   if (kind == "csv") return as_first_learnt(read_csv(config), config, start);
   if (kind == "images") return read_images(config);
   noise.seed = read_seed(config);
-  const data::Splits splits = kind == "random" ? data::random(noise) : data::idx(config.path("data.path"));
-  const auto fraction = config.find<double>("data.valid");
-  config.require(!fraction || (*fraction > 0 && *fraction < 1), "data.valid", "a fraction between 0 and 1");
-  return fraction ? data::hold_out(splits, *fraction) : splits;
+  return with_held_out(kind == "random" ? data::random(noise) : data::idx(config.path("data.path")), config);
 }
 
 data::Splits read_labelled_texts(const Config& config, const StartingPoint& start) {
   if (const auto prepared = prepared_only(config)) return *prepared;
-  return as_first_learnt(read_texts(config), config, start);
+  config.choice("data.kind", {"csv"});
+  const data::CsvOptions options{.task = data::CsvTask::classification,
+                                 .context = read_size(config, "model.context", 64),
+                                 .vocabulary = read_size(config, "model.vocab", data::CsvOptions().vocabulary)};
+  config.require(options.context <= 65536, "model.context", "at most 65536");
+  config.require(options.vocabulary >= 3, "model.vocab", "at least 3");
+  return as_first_learnt(read_csv(config, options), config, start);
 }
 
 data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   if (config.choice("data.kind", {"text", "random"}) == "text") return read_text(config, context, start.tokenizer());
-  return data::random_tokens({.context = context, .vocabulary = vocabulary, .seed = read_seed(config)});
+  return with_held_out(data::random_tokens({.context = context, .vocabulary = vocabulary, .seed = read_seed(config)}),
+                       config);
 }
 
 data::Signature signature_of(const data::Splits& data) {
