@@ -31,8 +31,8 @@ std::optional<std::string> Progress::line() {
   const double seconds_a_step = seconds / static_cast<double>(totals_.steps - before.steps);
   speed_ = {.samples_a_second = static_cast<double>(totals_.samples - before.samples) / seconds,
             .seconds_left = seconds_a_step * static_cast<double>(last_step_ - latest_.step)};
-  return fmt::format("step {}/{}  loss {:.4f}  {:.0f} samples/s  {}  {} left", latest_.step.number, last_step_.number,
-                     latest_.result.loss, speed_.samples_a_second, count_of(latest_.workers, "worker"),
+  return fmt::format("step {}/{}  loss {:.4f}  {} samples/s  {}  {} left", latest_.step.number, last_step_.number,
+                     latest_.result.loss, spell_rate(speed_.samples_a_second), count_of(latest_.workers, "worker"),
                      spell_time(speed_.seconds_left));
 }
 
