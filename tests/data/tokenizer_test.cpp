@@ -106,7 +106,7 @@ TEST(Tokenizer, TextCutWhereTheEncoderAllowsGivesTheSameTokens) {
   for (const Json& sample : reference()["texts"]) text += sample.get<std::string>();
   for (const char* name : {"like GPT-2", "like SmolLM2", "added tokens"}) {
     const Tokenizer tokenizer = small_tokenizer(name);
-    detail::Encoder encoder(tokenizer.rules());
+    detail::Encoder encoder(detail::rules_of(tokenizer));
     Tokens tokens;
     std::string rest;
     int cuts = 0;

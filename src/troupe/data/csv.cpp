@@ -10,6 +10,7 @@
 #include "troupe/data/detail/csv/values.hpp"
 #include "troupe/data/detail/csv_keys.hpp"
 #include "troupe/data/detail/in_place.hpp"
+#include "troupe/data/detail/valid_key.hpp"
 #include "troupe/data/hold_out.hpp"
 
 namespace troupe {
@@ -110,12 +111,7 @@ data::Splits detail::read_csv(const Config& config, data::CsvOptions defaults) {
     options.task =
         static_cast<data::CsvTask>(std::ranges::find(tasks, config.choice("data.task", tasks, "auto")) - tasks.begin());
   }
-  if (config.holds<std::string>("data.valid")) {
-    options.valid = config.path("data.valid");
-  } else if (const auto fraction = config.find<double>("data.valid")) {
-    config.require(*fraction > 0 && *fraction < 1, "data.valid", "a file, or a fraction between 0 and 1");
-    options.valid = *fraction;
-  }
+  read_valid(config, "a file", options.valid);
   return data::csv(options);
 }
 

@@ -13,6 +13,7 @@
 #include "troupe/data/detail/text_keys.hpp"
 #include "troupe/data/detail/token_file.hpp"
 #include "troupe/data/detail/tokenizer_rules.hpp"
+#include "troupe/data/detail/valid_key.hpp"
 
 namespace troupe {
 namespace {
@@ -93,8 +94,8 @@ class TextPreparation final : public data::Preparation {
 
   std::string to_json() const override {
     Json json{{"kind", "text"}, {"format", preparation_format}, {"context", context_}, {"field", field_}};
-    json["tokenizer"] = tokenizer_.rules().plain_bytes ? "bytes" : tokenizer_.json();
-    if (tokenizer_.end_of_text()) json["end_of_text"] = tokenizer_.rules().end_of_text_name;
+    json["tokenizer"] = detail::rules_of(tokenizer_).plain_bytes ? "bytes" : tokenizer_.json();
+    if (tokenizer_.end_of_text()) json["end_of_text"] = detail::rules_of(tokenizer_).end_of_text_name;
     return json.dump();
   }
 
@@ -188,12 +189,7 @@ data::Splits detail::read_text(const Config& config, std::int64_t context, const
                             .tokenizer = read_tokenizer_key(config, tokenizer),
                             .field = config.find<std::string>("data.text"),
                             .stride = stride};
-  if (config.holds<std::string>("data.valid")) {
-    options.valid = config.path("data.valid");
-  } else if (const auto fraction = config.find<double>("data.valid")) {
-    config.require(*fraction > 0 && *fraction < 1, "data.valid", "a path, or a fraction between 0 and 1");
-    options.valid = *fraction;
-  }
+  read_valid(config, "a path", options.valid);
   return data::text(options);
 }
 

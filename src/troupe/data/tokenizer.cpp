@@ -52,3 +52,9 @@ std::optional<std::int32_t> Tokenizer::end_of_text() const { return rules_->end_
 const std::string& Tokenizer::json() const { return rules_->json; }
 
 }  // namespace troupe::data
+
+namespace troupe::detail {
+
+const TokenizerRules& rules_of(const data::Tokenizer& tokenizer) { return *tokenizer.rules_; }
+
+}  // namespace troupe::detail

@@ -9,9 +9,14 @@
 #include <string_view>
 #include <vector>
 
+namespace troupe::data {
+class Tokenizer;
+}
+
 namespace troupe::detail {
 struct TokenizerRules;
-}
+const TokenizerRules& rules_of(const data::Tokenizer& tokenizer);
+}  // namespace troupe::detail
 
 namespace troupe::data {
 
@@ -43,9 +48,9 @@ class Tokenizer {
   /// The text of its tokenizer.json. For bytes, one that gives the same tokens.
   const std::string& json() const;
 
-  const detail::TokenizerRules& rules() const { return *rules_; }
-
  private:
+  friend const detail::TokenizerRules& detail::rules_of(const Tokenizer& tokenizer);
+
   explicit Tokenizer(std::shared_ptr<const detail::TokenizerRules> rules) : rules_(std::move(rules)) {}
 
   std::shared_ptr<const detail::TokenizerRules> rules_;

@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/detail/file.hpp"
@@ -23,13 +22,6 @@ constexpr std::size_t longest_line = 64 << 20;
 std::string_view trimmed(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(" \t") + 1);
   return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
-}
-
-/// Less its letter case and the spaces around it.
-std::string plain(std::string_view name) {
-  std::string text(trimmed(name));
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
 }
 
 /// Some of these would otherwise pass for text.
@@ -96,7 +88,7 @@ class JsonLines {
     std::vector<const Json*> alike;
     for (const auto& [name, value] : object.get_ref<const Json::object_t&>()) {
       if (names.size() < 20) names.push_back(fmt::format("{:.40?}", name));
-      if (plain(name) == plain(field_)) alike.push_back(&value);
+      if (lower_case(trimmed(name)) == lower_case(trimmed(field_))) alike.push_back(&value);
     }
     if (alike.size() != 1) {
       refuse(fmt::format("there is no field {:?} among [{}]; data.text names the one with the text", field_,
@@ -115,8 +107,7 @@ class JsonLines {
 }  // namespace
 
 bool is_json_lines(const fs::path& file) {
-  const std::string extension = plain(file.extension().string());
-  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
+  return is_one_of(file.extension().string(), {".jsonl", ".ndjson", ".json"});
 }
 
 Corpus::Corpus(fs::path where, std::string text_field) : path(std::move(where)), field(std::move(text_field)) {

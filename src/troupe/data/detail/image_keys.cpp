@@ -6,6 +6,7 @@
 
 #include "troupe/core/detail/keys.hpp"
 #include "troupe/data/detail/image_transform.hpp"
+#include "troupe/data/detail/valid_key.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -26,12 +27,7 @@ std::vector<double> read_channels(const Config& config, std::string_view key, st
 data::Splits read_images(const Config& config, data::ImageOptions defaults) {
   data::ImageOptions options = std::move(defaults);
   options.path = config.path("data.path");
-  if (config.holds<std::string>("data.valid")) {
-    options.valid = config.path("data.valid");
-  } else if (const auto fraction = config.find<double>("data.valid")) {
-    config.require(*fraction > 0 && *fraction < 1, "data.valid", "a folder, or a fraction between 0 and 1");
-    options.valid = *fraction;
-  }
+  read_valid(config, "a folder", options.valid);
   const int channels = config.get("data.channels", static_cast<int>(options.mean.size()));
   config.require(channels == 1 || channels == 3, "data.channels", "3 for colour or 1 for grey");
   options.size = config.get("data.size", options.size);

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 constexpr std::int64_t pixels_worth_verifying = 500'000'000;
 
 bool is_named_as_image(const fs::path& file) {
-  return is_one_of(file.extension(),
+  return is_one_of(file.extension().string(),
                    {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg",
                     ".jxl",  ".pbm", ".pgm", ".png",  ".ppm",  ".svg",  ".tga", ".tif", ".tiff", ".webp"});
 }

@@ -74,9 +74,14 @@ std::vector<fs::path> files_under(const fs::path& folder) {
   return files;
 }
 
-bool is_one_of(std::string name, std::initializer_list<std::string_view> lower_case_names) {
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return std::ranges::count(lower_case_names, name) > 0;
+std::string lower_case(std::string_view name) {
+  std::string lower(name);
+  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return lower;
+}
+
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> lower_case_names) {
+  return std::ranges::count(lower_case_names, lower_case(name)) > 0;
 }
 
 }  // namespace troupe::detail

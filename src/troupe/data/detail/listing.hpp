@@ -22,7 +22,10 @@ Listing list_folder(const std::filesystem::path& folder);
 /// The regular files of a folder, then those under each folder in it. One that several links lead to is read once.
 std::vector<std::filesystem::path> files_under(const std::filesystem::path& folder);
 
+/// Only the letters of ASCII change.
+std::string lower_case(std::string_view name);
+
 /// In any letter case.
-bool is_one_of(std::string name, std::initializer_list<std::string_view> lower_case_names);
+bool is_one_of(std::string_view name, std::initializer_list<std::string_view> lower_case_names);
 
 }  // namespace troupe::detail

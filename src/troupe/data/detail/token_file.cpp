@@ -47,7 +47,7 @@ std::uint64_t digest_blocks(std::uint64_t key, std::span<const std::byte> bytes)
 class Writer {
  public:
   Writer(const data::Tokenizer& tokenizer, Draft& draft)
-      : encoder_(tokenizer.rules()),
+      : encoder_(rules_of(tokenizer)),
         separator_(tokenizer.end_of_text() ? std::vector{*tokenizer.end_of_text()} : tokenizer.encode("\n\n")),
         draft_(draft),
         trailer_{.width = tokenizer.size() <= 1 << 8    ? 1U

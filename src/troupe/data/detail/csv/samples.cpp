@@ -7,9 +7,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/spelling.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/corpus.hpp"
 #include "troupe/data/detail/csv/values.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/in_place.hpp"
@@ -126,8 +126,7 @@ std::vector<std::uint32_t> read_targets(const Table& table, const Schema& schema
 /// Whether a file of texts is a table, rather than one text a line. A line of prose may well hold a column's name
 /// between commas, so under another ending than a table's the header must be beyond doubt.
 bool is_table(std::string_view text, const std::filesystem::path& path, const Schema& schema) {
-  const std::string ending = folded(path.extension().string());
-  if (ending == ".csv" || ending == ".tsv") return true;
+  if (is_one_of(path.extension().string(), {".csv", ".tsv"})) return true;
   const Header header = find_header(text, schema.names(true));
   if (header.matches != 1) return header.matches > 1;
   if (header.below.separator == '\t') return true;
@@ -178,7 +177,7 @@ std::string TablePreparation::summary() const {
 }
 
 data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) const {
-  if (is_one_of(path.extension().string(), {".json", ".jsonl", ".ndjson"})) {
+  if (is_json_lines(path)) {
     throw InputError(
         fmt::format("{}: is JSON, expected a table{}", path.string(), schema_.text ? " or a text a line" : ""));
   }

@@ -31,7 +31,6 @@ class Table {
   /// A table of one column, with a row for each line that is not empty.
   static Table of_lines(std::string_view text, std::string origin, std::string_view name);
 
-  const std::string& origin() const { return origin_; }
   char separator() const { return separator_; }
   std::size_t rows() const { return lines_.size(); }
   std::size_t columns() const { return names_.size(); }
