@@ -53,7 +53,8 @@ class Findings {
   int problems_ = 0;
 };
 
-void check_devices(const cluster::Staffing& staffing, Findings& findings) {
+/// Returns whether there is a device of the kind that is asked for.
+bool check_devices(const cluster::Staffing& staffing, Findings& findings) {
   const std::vector<DeviceInfo> devices = list_devices();
   for (const DeviceInfo& info : devices) {
     const bool is_cpu = info.device.kind == Device::Kind::cpu;
@@ -64,17 +65,21 @@ void check_devices(const cluster::Staffing& staffing, Findings& findings) {
   std::string driver;
   std::getline(std::ifstream("/proc/driver/nvidia/version"), driver);
   if (!driver.empty()) Findings::fine("driver", driver.substr(driver.find(':') + 2));
-  if (devices.size() > 1) return;
+  if (devices.size() > 1) return true;
+  const bool wants_gpu = staffing.devices.starts_with("cuda");
   try {
     describe(Device::cuda());
   } catch (const InputError& cause) {
-    if (driver.empty() || staffing.devices == "cpu")
-      return Findings::fine("cuda", fmt::format("not used, as {}", cause.what()));
-    findings.problem("cuda",
-                     fmt::format("{}. Check CUDA_VISIBLE_DEVICES, and that LD_LIBRARY_PATH leads to CUDA, cuDNN "
-                                 "and NCCL; or give --device cpu",
-                                 cause.what()));
+    if (!wants_gpu && (driver.empty() || staffing.devices == "cpu")) {
+      Findings::fine("cuda", fmt::format("not used, as {}", cause.what()));
+    } else {
+      const char* const remedy =
+          driver.empty() ? "Install the driver, and give a container the GPUs"
+                         : "Check CUDA_VISIBLE_DEVICES, and that LD_LIBRARY_PATH leads to CUDA, cuDNN and NCCL";
+      findings.problem("cuda", fmt::format("{}. {}; or give --device cpu", cause.what(), remedy));
+    }
   }
+  return !wants_gpu;
 }
 
 /// What NCCL takes from the system between two GPUs.
@@ -141,7 +146,11 @@ void check_disk(const fs::path& out, const Job& job, const Outline& outline, std
                                        amount(free), checkpoints, amount(needed));
   if (free < needed) throw InputError(room + "; make room, lower checkpoint.keep, or choose another --out");
   Findings::fine("disk", room);
-  if (!out.empty() && cluster::RunLock::is_held({out})) {
+}
+
+void check_run_folder(const fs::path& out, const Config& config, const Outline& outline) {
+  cluster::expect_own_folder(actors::real_disk(), {out}, config, outline);
+  if (cluster::RunLock::is_held({out})) {
     Findings::warning("run", fmt::format("a job is running in {0}; `troupe status {0}` shows it", out.string()));
   }
 }
@@ -149,14 +158,15 @@ void check_disk(const fs::path& out, const Job& job, const Outline& outline, std
 /// Returns the data's fingerprint, if the data can be read.
 std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const std::vector<Brief>& workers,
                                        const TaskFactory& make_task, Findings& findings) {
+  std::optional<Config> config;
   Job job;
   std::unique_ptr<Workload> workload;
   const bool loaded = findings.run("job", [&] {
-    const Config config = Config::load(options.file, options.overrides);
-    job = Job::read(config);
-    workload = make_task(config).workload(config);
-    config.reject_unknown_keys();
-    cluster::retention_of(config, job, workload->outline());
+    config = Config::load(options.file, options.overrides);
+    job = Job::read(*config);
+    workload = make_task(*config).workload(*config);
+    config->reject_unknown_keys();
+    cluster::retention_of(*config, job, workload->outline());
   });
   if (!loaded) return std::nullopt;
   const Outline& outline = workload->outline();
@@ -168,6 +178,9 @@ std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const
     findings.run("memory", [&] { optimizer = check_memory(*workload, job, cluster::least_room(workers)); });
   }
   findings.run("disk", [&] { check_disk(options.out, job, outline, optimizer); });
+  if (std::error_code absent; fs::is_directory(options.out, absent)) {
+    findings.run("run", [&] { check_run_folder(options.out, *config, outline); });
+  }
   return outline.data_fingerprint;
 }
 
@@ -222,9 +235,9 @@ actors::Outcome doctor(const cluster::JobOptions& job, const cluster::Staffing& 
                        const cluster::Meeting& meeting, const TaskFactory& make_task) {
   Findings findings;
   Findings::fine("troupe", fmt::format("{}, build {}", TROUPE_VERSION, cluster::build_name()));
-  check_devices(staffing, findings);
   std::vector<Brief> workers;
-  if (findings.run("workers", [&] { workers = cluster::plan_workers(staffing); })) check_workers(workers);
+  if (check_devices(staffing, findings)) findings.run("workers", [&] { workers = cluster::plan_workers(staffing); });
+  if (!workers.empty()) check_workers(workers);
   const auto data = job.file.empty() ? std::nullopt : check_job(job, workers, make_task, findings);
   if (meeting.coordinator != actors::Endpoint()) check_cluster(meeting, data, findings);
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include "cli/trained_run.hpp"
-#include "troupe/core/detail/file.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/models/detail/published_config.hpp"
 #include "troupe/store/safetensors.hpp"
@@ -32,9 +31,7 @@ void export_model(const ExportOptions& options, const TaskFactory& make_task) {
   if (!run.preparation().empty() && !files.contains("tokenizer.json")) files["preparation.json"] = run.preparation();
 
   make_empty_folder(options.to);
-  for (const auto& [name, text] : files) {
-    detail::replace_file(options.to / name, std::array{std::as_bytes(std::span(text))});
-  }
+  for (const auto& [name, text] : files) actors::real_disk().replace(options.to / name, actors::bytes_of(text));
   safetensors::save(state, options.to / "model.safetensors", batch_counts(state, run.step()));
   fmt::println(stderr, "wrote the model of step {} to {}{}", run.step().number, options.to.string(),
                run.is_quantized() ? ", dequantized to f32" : "");

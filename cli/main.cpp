@@ -49,6 +49,18 @@ CLI::Option* add_endpoint(CLI::App& command, const std::string& flag, Endpoint& 
   return command.add_option_function<std::string>(flag, read, help)->type_name("HOST:PORT");
 }
 
+/// An unset variable of the shell must not pass for a path that was left out, or for the current folder.
+CLI::Option* add_path(CLI::App& command, const std::string& name, std::filesystem::path& path,
+                      const std::string& help) {
+  return command.add_option(name, path, help)->type_name("")->check([](const std::string& text) {
+    return text.empty() ? "expected a path" : "";
+  });
+}
+
+void expect_port(const Endpoint& coordinator) {
+  if (coordinator.port == 0) throw InputError("--join needs the port that the coordinator listens on, not 0");
+}
+
 void add_count(CLI::App& command, const std::string& flag, int& count, const std::string& help) {
   command.add_option(flag, count, help)->check(CLI::Range(1, max_count).description(""))->type_name("N");
 }
@@ -60,11 +72,8 @@ CLI::Option* add_overrides(CLI::App& command, std::vector<std::string>& override
 }
 
 void add_job(CLI::App& command, cluster::JobOptions& job) {
-  command.add_option("JOB", job.file, "The job file")->required()->type_name("");
-  command.add_option("--out", job.out, "The run folder; a run that is there is resumed")
-      ->required()
-      ->type_name("DIR")
-      ->check([](const std::string& folder) { return folder.empty() ? "expected a folder" : ""; });
+  add_path(command, "JOB", job.file, "The job file")->required();
+  add_path(command, "--out", job.out, "The run folder; a run that is there is resumed")->required()->type_name("DIR");
   add_overrides(command, job.overrides);
   add_endpoint(command, "--metrics", job.metrics,
                "Where to serve the job's page and /metrics (default: a free loopback port)");
@@ -83,12 +92,12 @@ void add_staffing(CLI::App& command, cluster::Staffing& staffing) {
       .add_option("--device", staffing.devices,
                   "cpu, cuda, or a list such as cuda:0,cuda:1 (default: every GPU, else cpu)")
       ->type_name("DEVICES");
-  add_count(command, "--workers", staffing.workers, "Worker processes (default: one for each device)");
+  add_count(command, "--workers", staffing.workers, "How many workers (default: one for each device)");
   add_count(command, "--threads", staffing.threads, "Threads of each worker (default: the allowed cores, shared out)");
 }
 
 CLI::Option* add_token_file(CLI::App& command, cluster::Meeting& meeting) {
-  return command.add_option("--token-file", meeting.token_file, "A file with the secret that all members share")
+  return add_path(command, "--token-file", meeting.token_file, "A file with the secret that all members share")
       ->type_name("FILE");
 }
 
@@ -125,9 +134,7 @@ void add_training_commands(CLI::App& app, Invocation& call) {
   agent.add_option("--data", call.staffing.data_path, "Where this machine has the job's data (default: its data.path)")
       ->type_name("PATH");
   agent.callback([&] {
-    if (call.meeting.coordinator.port == 0) {
-      throw InputError("--join needs the port that the coordinator listens on, not 0");
-    }
+    expect_port(call.meeting.coordinator);
     call.outcome =
         cluster::serve_as_agent(call.meeting.coordinator, cluster::read_token(call.meeting.token_file), call.staffing);
   });
@@ -136,7 +143,7 @@ void add_training_commands(CLI::App& app, Invocation& call) {
 }
 
 void add_run(CLI::App& command, cli::RunChoice& run, const std::string& help = "The run folder") {
-  command.add_option("DIR", run.folder, help)->required()->type_name("");
+  add_path(command, "DIR", run.folder, help)->required();
   command.add_flag("--best", run.best, "Use the checkpoint that checkpoint.best has kept");
 }
 
@@ -166,7 +173,7 @@ void add_quantize(CLI::App& app, Invocation& call) {
   CLI::App& command =
       *app.add_subcommand("quantize", "Write a smaller copy of a run's model, for eval, predict and generate");
   add_run(command, options.run);
-  command.add_option("--to", options.to, "A new or empty folder")->required()->type_name("DIR2");
+  add_path(command, "--to", options.to, "A new or empty folder")->required()->type_name("DIR2");
   command.add_option("--scheme", options.scheme, "int8, int4, int2, fp8-e4m3 or fp8-e5m2 (default: int8)")
       ->type_name("SCHEME");
   command
@@ -180,8 +187,7 @@ void add_quantize(CLI::App& app, Invocation& call) {
 void add_using_commands(CLI::App& app, Invocation& call) {
   CLI::App& eval = *app.add_subcommand("eval", "Score a run's model, or the one that a job starts from");
   add_run(eval, call.evaluation.run, "The run folder, or a job file");
-  eval.add_option("--data", call.evaluation.data, "Labelled data (default: the job's validation data)")
-      ->check([](const std::string& path) { return path.empty() ? "expected a path" : ""; })
+  add_path(eval, "--data", call.evaluation.data, "Labelled data (default: the job's validation data)")
       ->type_name("PATH");
   add_overrides(eval, call.evaluation.overrides);
   add_staffing(eval, call.evaluation.staffing);
@@ -190,9 +196,7 @@ void add_using_commands(CLI::App& app, Invocation& call) {
 
   CLI::App& predict = *app.add_subcommand("predict", "Print a run's answers for new rows, texts or images");
   add_run(predict, call.prediction.run);
-  predict.add_option("INPUT", call.prediction.input, "A CSV or text file, an image, or a folder of images")
-      ->required()
-      ->type_name("");
+  add_path(predict, "INPUT", call.prediction.input, "A CSV or text file, an image, or a folder of images")->required();
   predict.add_option("--format", call.prediction.format, "(default: csv)")
       ->check(CLI::IsMember({"csv", "jsonl"}))
       ->type_name("");
@@ -204,36 +208,39 @@ void add_using_commands(CLI::App& app, Invocation& call) {
 
   CLI::App& exportation = *app.add_subcommand("export", "Write a run's model as a folder that PyTorch loads");
   add_run(exportation, call.exportation.run);
-  exportation.add_option("--to", call.exportation.to, "A new or empty folder")->required()->type_name("FOLDER");
+  add_path(exportation, "--to", call.exportation.to, "A new or empty folder")->required()->type_name("FOLDER");
   exportation.callback([&] { cli::export_model(call.exportation, call.make_task); });
 }
 
 void add_doctor(CLI::App& app, Invocation& call) {
   CLI::App& doctor = *app.add_subcommand("doctor", "Check this machine, a job, and the way to a cluster");
-  CLI::Option* const job = doctor.add_option("JOB", call.job.file, "A job file to check")->type_name("");
-  doctor.add_option("--out", call.job.out, "Where its run folder would be (default: here)")
+  CLI::Option* const job = add_path(doctor, "JOB", call.job.file, "A job file to check");
+  add_path(doctor, "--out", call.job.out, "Where its run folder would be (default: here)")
       ->type_name("DIR")
       ->needs(job);
   add_overrides(doctor, call.job.overrides)->needs(job);
   add_staffing(doctor, call.staffing);
   CLI::Option* const join = add_endpoint(doctor, "--join", call.meeting.coordinator, "A coordinator to reach");
   join->needs(add_token_file(doctor, call.meeting)->needs(join));
-  doctor.callback([&] { call.outcome = cli::doctor(call.job, call.staffing, call.meeting, call.make_task); });
+  doctor.callback([&call, join] {
+    if (join->count() > 0) expect_port(call.meeting.coordinator);
+    call.outcome = cli::doctor(call.job, call.staffing, call.meeting, call.make_task);
+  });
 }
 
 void add_other_commands(CLI::App& app, Invocation& call) {
   CLI::App& status = *app.add_subcommand("status", "Show where a run stands");
-  status.add_option("DIR", call.run, "The run folder")->required()->type_name("");
+  add_path(status, "DIR", call.run, "The run folder")->required();
   status.add_flag("--json", call.json, "As one JSON object");
   status.callback([&] { cli::show_status(call.run, call.json); });
 
   CLI::App& stop = *app.add_subcommand("stop", "Have a running job save and end");
-  stop.add_option("DIR", call.run, "The run folder")->required()->type_name("");
+  add_path(stop, "DIR", call.run, "The run folder")->required();
   stop.callback([&] { cli::stop(call.run); });
 
   CLI::App& init = *app.add_subcommand("init", "Write a commented job file to start from");
   init.add_option("KIND", call.kind, "The model")->required()->check(CLI::IsMember(cli::init_kinds()))->type_name("");
-  init.add_option("FILE", call.new_job, "Where to write it (default: job.toml)")->type_name("");
+  add_path(init, "FILE", call.new_job, "Where to write it (default: job.toml)");
   init.callback([&] { cli::init(call.kind, call.new_job); });
 
   app.add_subcommand("devices", "List the devices of this machine")->callback(cli::show_devices);
@@ -260,7 +267,7 @@ int main(int argc, char** argv, const TaskFactory& make_task) {
   add_other_commands(app, call);
   try {
     app.parse(argc, argv);
-    for (const char* const answering : {"eval", "predict", "generate", "status", "devices"}) {
+    for (const char* const answering : {"eval", "predict", "generate", "status", "devices", "doctor"}) {
       const bool is_lost = app.got_subcommand(answering) && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0);
       if (is_lost) throw Error("cannot write the output");
     }

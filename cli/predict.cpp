@@ -35,6 +35,12 @@ Batch stacked(const data::Dataset& samples, Range range, Device device, detail::
 /// The double that is spelt as the float is, so that 0.1 does not come out as 0.10000000149.
 double shortest(float value) { return std::strtod(fmt::format("{}", value).c_str(), nullptr); }
 
+/// Lines, and the images of an IDX file, have numbers for names.
+Json number_or_text(const std::string& name) {
+  const Json number = Json::parse(name, nullptr, /*allow_exceptions=*/false);
+  return number.is_number_unsigned() ? number : Json(name);
+}
+
 Json likeliest(std::span<const float> logits, const std::vector<std::string>& classes) {
   const auto top = std::ranges::max_element(logits);
   double total = 0;
@@ -88,7 +94,7 @@ void predict(const PredictOptions& options, const TaskFactory& make_task) {
     const Output output = task.forward(stacked(*questions.samples, range, device, crew));
     for (const Json& answer : answers(output, range.size(), task.data.preparation->signature().classes)) {
       const std::string& name = questions.names[next++];
-      Json row{{questions.heading, questions.heading == "line" ? Json::parse(name) : Json(name)}};
+      Json row{{questions.heading, questions.heading == "file" ? Json(name) : number_or_text(name)}};
       row.update(answer);
       options.format == "csv" ? print_csv(row, next == 1) : fmt::print("{}", actors::to_text(row));
     }

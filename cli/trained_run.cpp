@@ -9,6 +9,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/text_keys.hpp"
 #include "troupe/metrics/detail/metric.hpp"
+#include "troupe/models/builtin.hpp"
 #include "troupe/models/detail/job_data.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/nn/fine_tuning.hpp"
@@ -30,10 +31,6 @@ std::filesystem::path quantized_record(const RunFolder& folder) { return folder.
 
 bool is_run(const RunFolder& folder) { return real_disk().size(folder.record()).has_value(); }
 
-void write_text(const std::filesystem::path& file, std::string_view text) {
-  detail::replace_file(file, std::array{std::as_bytes(std::span(text))});
-}
-
 /// The saved job has all that `model.from` has said of the model, and the weights are the run's own.
 Config job_of_trained(const RunFolder& folder) {
   if (!is_run(folder) && !real_disk().size(quantized_record(folder))) {
@@ -45,10 +42,19 @@ Config job_of_trained(const RunFolder& folder) {
   return config;
 }
 
+/// Otherwise `troupe` would ask for a key in a job that is not its own.
+void expect_own_model(const Config& config, const RunFolder& folder, const TaskFactory& make_task) {
+  const auto* const function = make_task.target<decltype(&models::builtin_task)>();
+  if (function == nullptr || *function != &models::builtin_task || config.entries().contains("model.kind")) return;
+  throw InputError(fmt::format("{} was trained by a program with a model of its own; give the command to that program",
+                               folder.root.string()));
+}
+
 }  // namespace
 
 TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
     : folder_{choice.folder}, make_task_(make_task), config_(job_of_trained(folder_)) {
+  expect_own_model(config_, folder_, make_task);
   if (real_disk().size(folder_.preparation())) {
     preparation_ = detail::read_file(folder_.preparation(), detail::largest_preparation);
   }
@@ -66,7 +72,7 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
     step_ = status.step;
     weights_.plain = safetensors::load(folder_.model());
   } else {
-    load_checkpoint(newest);
+    load_newest_intact();
   }
 }
 
@@ -81,7 +87,7 @@ Step TrainedRun::best_step() const {
 }
 
 void TrainedRun::load_checkpoint(Step step) {
-  if (step == Step()) throw InputError(fmt::format("{} has no such checkpoint yet", folder_.root.string()));
+  if (step == Step()) throw InputError(fmt::format("{} has no best checkpoint yet", folder_.root.string()));
   try {
     const actors::Bytes parcel = Checkpoints(real_disk(), folder_, {}).read(step);
     weights_.plain = safetensors::decode(actors::files_of(parcel).model, "the model");
@@ -90,6 +96,20 @@ void TrainedRun::load_checkpoint(Step step) {
     throw InputError(fmt::format("cannot use the checkpoint of step {} in {}: {}", step.number, folder_.root.string(),
                                  error.what()));
   }
+}
+
+/// As a resumed job does, but a damaged checkpoint stays where it is.
+void TrainedRun::load_newest_intact() {
+  const std::vector<Step> steps = Checkpoints(real_disk(), folder_, {}).newest_first();
+  if (steps.empty()) throw InputError(fmt::format("{} has no checkpoint yet", folder_.root.string()));
+  for (const Step step : std::span(steps).first(steps.size() - 1)) {
+    try {
+      return load_checkpoint(step);
+    } catch (const InputError& error) {
+      fmt::println(stderr, "warning: {}; trying the one before", error.what());
+    }
+  }
+  load_checkpoint(steps.back());
 }
 
 void TrainedRun::load_quantized() {
@@ -106,12 +126,12 @@ void TrainedRun::load_quantized() {
 
 void TrainedRun::write_quantized(const QuantizedState& weights, const std::filesystem::path& to) const {
   const RunFolder folder{to};
-  write_text(folder.job(), actors::text_of(real_disk().read_all(folder_.job())));
-  if (!preparation_.empty()) write_text(folder.preparation(), preparation_);
+  real_disk().replace(folder.job(), real_disk().read_all(folder_.job()));
+  if (!preparation_.empty()) real_disk().replace(folder.preparation(), actors::bytes_of(preparation_));
   safetensors::save_quantized(weights, folder.model());
   // Last, so that a folder which has it is whole.
-  write_text(quantized_record(folder),
-             detail::Json{{"format", quantized_format}, {"step", step_.number}}.dump() + "\n");
+  const detail::Json record{{"format", quantized_format}, {"step", step_.number}};
+  real_disk().replace(quantized_record(folder), actors::bytes_of(record.dump() + "\n"));
 }
 
 Task TrainedRun::task_of(const Config& config) const {

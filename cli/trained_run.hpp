@@ -42,6 +42,7 @@ class TrainedRun {
   Task task_of(const Config& config) const;
   Step best_step() const;
   void load_checkpoint(Step step);
+  void load_newest_intact();
   void load_quantized();
 
   actors::RunFolder folder_;

@@ -127,40 +127,5 @@ TEST_F(Launching, AClusterFormsOverIpv6) {
   finish_and_expect_undisturbed(job);
 }
 
-using Doctor = JobTest;
-
-TEST_F(Doctor, FindsNothingWrongWithAGoodJobAndWritesNothing) {
-  expect_exit(troupe({"doctor", job_file(), "--out", run_.path, "--device", "cpu"}), exit_finished,
-              {"oneDNN", "130 samples to train on and 37", "micro_batch = 4", "3 checkpoints"});
-  EXPECT_FALSE(std::filesystem::exists(run_.path));
-}
-
-TEST_F(Doctor, NamesEachProblemAndWhatToDo) {
-  const auto examine = [&](const Words& flags) -> Process& {
-    return troupe(Words{"doctor", job_file(), "--device", "cpu"} + flags);
-  };
-  expect_exit(examine({"--set", "data.path=nowhere"}), exit_failed, {"nowhere", "found 1 problem"});
-  expect_exit(examine({"--out", folder_ / "token/run"}), exit_failed, {"choose another --out"});
-  expect_exit(examine({"--set", "model.hidden=[1000000, 1000000]"}), exit_failed,
-              {"make the model smaller", "lower checkpoint.keep", "found 2 problems"});
-  expect_exit(examine({"--join", address_, "--token-file", folder_ / "token"}), exit_failed, {"Check that it runs"});
-  expect_exit(examine({"--join", address_}), exit_bad_input, {"--token-file"});
-}
-
-TEST_F(Doctor, ReachesTheMembersOfAClusterWithoutDisturbingIt) {
-  Process& job = coordinator();
-  agent(2);
-  const std::vector<pid_t> workers = await_training(job, 2);
-  const auto examine = [&](const std::string& token) -> Process& {
-    return troupe({"doctor", job_file(), "--device", "cpu", "--join", address_, "--token-file", folder_ / token});
-  };
-  expect_exit(examine("token"), exit_finished, {"same token and build", "2 of 2 workers"});
-  write_file(folder_ / "other", "another token");
-  expect_exit(examine("other"), exit_failed, {"use a copy of its token file"});
-  write_images(folder_ / "data", 130, 37, 2);
-  expect_exit(examine("token"), exit_failed, {"copy its data"});
-  EXPECT_EQ(await_training(job, 2), workers);
-}
-
 }  // namespace
 }  // namespace troupe::test

@@ -103,6 +103,31 @@ TEST_F(Using, ARunThatStoppedEarlyIsUsedAtItsBestStep) {
   EXPECT_NEAR(scores["loss"], best.loss, 1e-5);
 }
 
+TEST_F(Using, ADamagedCheckpointGivesWayToTheOneBeforeAndStaysWhereItIs) {
+  job_["train.steps"] = "14";
+  job_["checkpoint.every"] = "7";
+  const RunFolder run = trained(1);
+  fs::remove(run.path / "model.safetensors");
+  fs::resize_file(run.tensor_files(14).at(0), 100);
+  expect_exit(troupe({"eval", run.path, "--device", "cpu"}), exit_finished, {"warning", "step 14", "step 7  samples"});
+  EXPECT_THAT(run.checkpoints(), testing::ElementsAre(7, 14));
+  fs::resize_file(run.tensor_files(7).at(0), 100);
+  expect_exit(troupe({"export", run.path, "--to", folder_ / "x"}), exit_bad_input, {"checkpoint of step 7"});
+}
+
+TEST_F(Using, TheRunOfAnotherProgramIsLeftToThatProgram) {
+  job_["train.steps"] = "1";
+  const RunFolder run = trained(1);
+  write_file(run.path / "job.toml", "train = {steps = 1, batch = 20}\n");
+  expect_exit(troupe({"eval", run.path}), exit_bad_input, {"give the command to that program"});
+}
+
+TEST_F(Using, TheImagesOfAnIdxFileAreNumberedAsLinesAre) {
+  job_["train.steps"] = "1";
+  EXPECT_THAT(answer({"predict", trained(1).path, folder_ / "data/t10k-images-idx3-ubyte", "--format", "jsonl"}),
+              testing::StartsWith(R"({"image":0,"label":")"));
+}
+
 TEST_F(Using, ARegressionAnswersAndIsScoredInTheLabelsOwnUnit) {
   use_plants("price", "verdict");
   job_["data.task"] = "'regression'";
