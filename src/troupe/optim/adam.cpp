@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/optim/detail/from_config.hpp"
 
@@ -14,7 +15,11 @@ constexpr double usual_weight_decay(Decay decay) { return decay == Decay::decoup
 
 class Adam final : public optim::Optimizer {
  public:
-  Adam(const optim::AdamOptions& options, Decay decay) : options_(options), decay_(decay) {}
+  Adam(const optim::AdamOptions& options, Decay decay) : options_(options), decay_(decay) {
+    const auto [beta1, beta2, eps, given_decay, amsgrad] = options;
+    detail::expect(beta1 >= 0 && beta1 < 1 && beta2 >= 0 && beta2 < 1 && eps >= 0 && given_decay.value_or(0) >= 0,
+                   decay == Decay::coupled ? "adam" : "adamw", "betas below 1, and no negative option");
+  }
 
   std::vector<std::string> state_names() const override {
     std::vector<std::string> names{"exp_avg", "exp_avg_sq"};
@@ -22,8 +27,8 @@ class Adam final : public optim::Optimizer {
     return names;
   }
 
-  Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
-                const optim::Progress& progress) const override {
+  Tensor updated(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
+                 const optim::Progress& progress) const override {
     const auto [beta1, beta2, eps, given_decay, amsgrad] = options_;
     const double weight_decay = given_decay.value_or(usual_weight_decay(decay_));
     // 1 - beta^step, without the cancellation that f32 would suffer in the first steps.

@@ -29,13 +29,17 @@ Tensor orthogonalized(const Tensor& matrix, int steps) {
 
 class Muon final : public optim::Optimizer {
  public:
-  explicit Muon(const optim::MuonOptions& options) : options_(options) {}
+  explicit Muon(const optim::MuonOptions& options) : options_(options) {
+    const auto [weight_decay, momentum, nesterov, ns_steps, match_rms_adamw] = options;
+    detail::expect(weight_decay >= 0 && momentum >= 0 && momentum < 1 && ns_steps >= 1 && ns_steps < 100, "muon",
+                   "a momentum below 1, ns_steps from 1 to 99, and no negative option");
+  }
 
   std::vector<std::string> state_names() const override { return {"momentum_buffer"}; }
   bool by_matrix() const override { return true; }
 
-  Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
-                const optim::Progress& progress) const override {
+  Tensor updated(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
+                 const optim::Progress& progress) const override {
     detail::expect(parameter.rank() == 2, "muon", "a matrix", {parameter});
     const auto [weight_decay, momentum, nesterov, ns_steps, match_rms_adamw] = options_;
     const auto rows = static_cast<double>(parameter.size(0));

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "troupe/core/config.hpp"
 #include "troupe/graph/tensor.hpp"
 
 namespace troupe::optim {
@@ -29,10 +28,18 @@ class Optimizer {
   /// Whether it needs one whole matrix at a time instead. A job then leaves all other parameters to AdamW.
   virtual bool by_matrix() const { return false; }
 
-  /// Returns the new parameter, and replaces each tensor of `state`.
-  virtual Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
-                        const Progress& progress) const = 0;
+  /// Returns the new parameter, and replaces each tensor of `state`, which holds one of the parameter's shape for each
+  /// of `state_names`.
+  Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
+                const Progress& progress) const;
+
+ private:
+  /// `update`, with its arguments checked.
+  virtual Tensor updated(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
+                         const Progress& progress) const = 0;
 };
+
+// Options are PyTorch's, and one that is out of its range is an InputError.
 
 struct SgdOptions {
   double momentum = 0;

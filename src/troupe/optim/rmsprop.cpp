@@ -1,3 +1,4 @@
+#include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/optim/detail/from_config.hpp"
 
@@ -6,7 +7,11 @@ namespace {
 
 class RmsProp final : public optim::Optimizer {
  public:
-  explicit RmsProp(const optim::RmsPropOptions& options) : options_(options) {}
+  explicit RmsProp(const optim::RmsPropOptions& options) : options_(options) {
+    const auto [alpha, eps, weight_decay, momentum, centered] = options;
+    detail::expect(alpha >= 0 && alpha < 1 && eps >= 0 && weight_decay >= 0 && momentum >= 0, "rmsprop",
+                   "an alpha below 1, and no negative option");
+  }
 
   std::vector<std::string> state_names() const override {
     std::vector<std::string> names{"square_avg"};
@@ -15,8 +20,8 @@ class RmsProp final : public optim::Optimizer {
     return names;
   }
 
-  Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
-                const optim::Progress& progress) const override {
+  Tensor updated(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
+                 const optim::Progress& progress) const override {
     const auto [alpha, eps, weight_decay, momentum, centered] = options_;
     const Tensor slope = weight_decay == 0 ? gradient : gradient + (weight_decay * parameter);
     state[0] = (alpha * state[0]) + ((1 - alpha) * square(slope));

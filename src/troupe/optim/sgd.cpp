@@ -1,3 +1,4 @@
+#include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/optim/detail/from_config.hpp"
 
@@ -6,19 +7,24 @@ namespace {
 
 class Sgd final : public optim::Optimizer {
  public:
-  explicit Sgd(const optim::SgdOptions& options) : options_(options) {}
+  explicit Sgd(const optim::SgdOptions& options) : options_(options) {
+    const auto [momentum, dampening, weight_decay, nesterov] = options;
+    detail::expect(momentum >= 0 && dampening >= 0 && weight_decay >= 0, "sgd", "no negative option");
+    detail::expect(!nesterov || (momentum > 0 && dampening == 0), "sgd",
+                   "nesterov only with momentum and no dampening");
+  }
 
   std::vector<std::string> state_names() const override {
     return options_.momentum == 0 ? std::vector<std::string>{} : std::vector<std::string>{"momentum_buffer"};
   }
 
-  Tensor update(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
-                const optim::Progress& progress) const override {
+  Tensor updated(const Tensor& parameter, const Tensor& gradient, std::span<Tensor> state,
+                 const optim::Progress& progress) const override {
     const auto [momentum, dampening, weight_decay, nesterov] = options_;
     Tensor direction = weight_decay == 0 ? gradient : gradient + (weight_decay * parameter);
     if (momentum != 0) {
       Tensor& velocity = state[0];
-      velocity = (momentum * velocity) + (where(progress.step == 1, 1.0, 1 - dampening) * direction);
+      velocity = (momentum * velocity) + (where(progress.step == 1, fill(progress.step, 1), 1 - dampening) * direction);
       direction = nesterov ? direction + (momentum * velocity) : velocity;
     }
     return parameter - (progress.learning_rate * direction);

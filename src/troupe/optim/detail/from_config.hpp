@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 
+#include "troupe/core/config.hpp"
 #include "troupe/optim/optimizer.hpp"
 #include "troupe/train/timeline.hpp"
 
