@@ -114,6 +114,57 @@ TEST_P(Ops, DifferentiateAGradientAgain) {
   const Tensor slope = gradients(sum(square(cumsum(flip(x, {0}), 0))), {x})[0];  // Of c^2 + (c + b)^2 + (c + b + a)^2.
   EXPECT_THAT(slope.to_vector(), ElementsAre(12, 22, 28));
   EXPECT_THAT(gradients(sum(slope), {x})[0].to_vector(), ElementsAre(6, 10, 12));
+  // The variance's slope is x - mean(x) here, whose first element is (2a - b - c) / 3.
+  const Tensor first = slice(gradients(var(x), {x})[0], 0, 0, 1);
+  EXPECT_TRUE(close_to((3 * gradients(first, {x})[0]).read(), list({2.F, -1.F, -1.F}).read(), 1e-6));
+}
+
+TEST_P(Ops, MultiplyByAVectorAsByARowOrAColumn) {
+  const Tensor v = list({1.F, 10.F});
+  const Tensor m = reshape(list({1.F, 2.F, 3.F, 4.F}), {1, 2, 2});
+  EXPECT_EQ(matmul(v, v).read(), HostTensor(101.F));
+  EXPECT_EQ(matmul(v, squeeze(m, 0)).read(), list({31.F, 42.F}).read());
+  EXPECT_EQ(matmul(v, m).read(), HostTensor(std::vector{31.F, 42.F}, {1, 2}));
+  EXPECT_EQ(matmul(m, v).read(), HostTensor(std::vector{21.F, 43.F}, {1, 2}));
+  EXPECT_THAT(gradients(sum(matmul(m, v)), {v})[0].to_vector(), ElementsAre(4, 6));
+}
+
+// More than a GPU's grid has blocks along y or z. The sums are of small integers, so exact in bf16 too.
+TEST_P(Ops, MultiplyVeryManySmallMatricesAndIntoOneColumn) {
+  manual_seed(0);
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    if (dtype == DType::bf16 && !computes_bf16(device())) continue;
+    SCOPED_TRACE(name_of(dtype));
+    const auto digits = [&](const Shape& shape) { return detach(cast(floor(rand(shape, {device()}) * 8) - 4, dtype)); };
+    const auto same = [](const Tensor& found, const Tensor& formula) {
+      return found.type() == formula.type() && all(found == formula).item() == 1;
+    };
+    const Tensor a = digits({70000, 2, 3});
+    const Tensor b = digits({70000, 3, 2});
+    EXPECT_TRUE(same(matmul(a, b), sum(unsqueeze(a, 3) * unsqueeze(b, 1), {2})));
+    const Tensor weight = digits({1, 3});
+    const Tensor bias = digits({1});
+    for (const Tensor& x : {a, digits({5, 3}), digits({1, 3})}) {
+      EXPECT_TRUE(same(linear(x, weight, bias), sum(x * weight, {-1}, true) + bias)) << to_string(x.shape());
+    }
+  }
+}
+
+// As torch.result_type has it.
+TEST_P(Ops, WidenForAScalarOrANumberOnlyIfItIsOfAHigherKind) {
+  const Tensor halves = cast(list({1.F, 3.F}), DType::bf16);
+  const Tensor scale = detach(full({}, 0.5, {device()}));
+  EXPECT_EQ((halves * scale).read(), cast(list({0.5F, 1.5F}), DType::bf16).read());
+  EXPECT_EQ(gradients(sum(halves * scale), {scale})[0].read(), HostTensor(4.F));
+  EXPECT_EQ((halves * reshape(scale, {1})).dtype(), DType::f32);
+  EXPECT_EQ((sum(halves) * scale).dtype(), DType::f32);
+  EXPECT_EQ((list({1, 2}) * sum(halves)).dtype(), DType::bf16);
+  EXPECT_EQ((list<std::uint8_t>({1, 255}) + sum(list({1}))).read(), list<std::uint8_t>({2, 0}).read());
+
+  const Tensor mask = halves > 2;
+  EXPECT_EQ(where(mask, false, !mask).read(), (!mask).read());
+  EXPECT_EQ(where(mask, true, false).read(), mask.read());
+  EXPECT_EQ((mask + 1).read(), list({1, 2}).read());
 }
 
 TEST_P(Ops, TrainASpeechModelAlikeHoweverTheBatchIsCut) {
@@ -178,6 +229,11 @@ TEST(OpArguments, AreCheckedAtOnce) {
               refuses("no larger along the other dimensions, got f32[2, 4, 3] and i32[3, 1, 1]"));
   EXPECT_THAT([&] { pad(x, {3, 0}, {PadMode::reflect}); }, refuses("longer than what is reflected"));
   EXPECT_THAT([&] { pad(x, {-2, -2}); }, refuses("to take away no more than there is"));
+  EXPECT_THAT([&] { clamp_max(indices, INT64_MAX); }, refuses("does not fit into i32"));
+  EXPECT_THAT([&] { pad(indices, {1, 1}, {.value = -INFINITY}); }, refuses("the number -inf does not fit into i32"));
+  EXPECT_THAT([&] { full({}, 256, {.dtype = DType::u8}); }, refuses("the number 256 does not fit into u8"));
+  EXPECT_EQ(expand(indices, {2, -1, 4, -1}).shape(), (Shape{2, 3, 4, 1}));
+  EXPECT_THAT([&] { expand(x, {-1, 2, 4, 3}); }, refuses("is not a possible shape"));
   EXPECT_THAT([&] { topk(x, 4); }, refuses("topk: expected a dimension with at least k = 4"));
   EXPECT_THAT([&] { amax(zeros({0})); }, refuses("amax: expected dimensions that are not empty"));
   EXPECT_THAT([&] { mse_loss(x, ones({3})); }, refuses("a target of its shape"));

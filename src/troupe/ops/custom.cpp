@@ -1,7 +1,7 @@
 #include "troupe/ops/detail/custom.hpp"
-#include "troupe/ops/elementwise.hpp"
 
 #include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/elementwise.hpp"
 
 namespace troupe {
 namespace detail {

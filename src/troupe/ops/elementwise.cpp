@@ -1,9 +1,12 @@
 #include "troupe/ops/elementwise.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
 
+#include "troupe/core/error.hpp"
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/activation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
@@ -32,18 +35,20 @@ const Entry& entry(Function function) {
   return entries[static_cast<std::size_t>(function)];
 }
 
-/// The dtype in which a function of these arguments is computed.
+/// The dtype in which a function of these arguments is computed. Scalar tensors, and after them numbers, count only if
+/// they are of a higher kind: integers beside bools, or floats beside either.
 DType promote(std::span<const TensorOrNumber> arguments, Domain domain, Device device) {
   DType dtype = DType::boolean;
-  bool needs_float = domain == Domain::floats;
-  bool has_number = false;
+  DType of_scalars = DType::boolean;
+  DType of_numbers = domain == Domain::floats ? DType::f32 : DType::boolean;
   for (const TensorOrNumber& argument : arguments) {
-    if (!argument.is_number) dtype = std::max(dtype, argument.tensor.dtype());
-    has_number = has_number || argument.is_number;
-    needs_float = needs_float || argument.floating;
+    DType& widest = argument.is_number ? of_numbers : argument.tensor.rank() == 0 ? of_scalars : dtype;
+    widest = std::max(widest, argument.is_number ? argument.number_type : argument.tensor.dtype());
   }
-  if (needs_float && !is_floating(dtype)) return device.default_float;
-  return has_number && dtype == DType::boolean ? device.default_int : dtype;
+  const auto kind = [](DType of) { return is_floating(of) ? 2 : of == DType::boolean ? 0 : 1; };
+  if (kind(of_scalars) > kind(dtype)) dtype = of_scalars;
+  if (kind(of_numbers) <= kind(dtype)) return dtype;
+  return is_floating(of_numbers) ? device.default_float : device.default_int;
 }
 
 int add_term(Elementwise& op, const Term& term) {
@@ -140,6 +145,9 @@ std::vector<Tensor> Elementwise::gradient(const Backward& backward) const {
 }
 
 Tensor constant(double value, DType dtype, Device device) {
+  const bool fits = dtype == DType::i32 ? value >= INT32_MIN && value <= INT32_MAX
+                                        : dtype != DType::u8 || std::abs(value) <= UINT8_MAX;
+  if (!fits) throw InputError(fmt::format("the number {} does not fit into {}", value, name_of(dtype)));
   Elementwise op;
   op.function = Function::constant;
   const DType computed = dtype == DType::i32 ? DType::i32 : DType::f32;

@@ -9,12 +9,13 @@
 
 namespace troupe {
 
-/// An argument that may be a tensor or a plain number. A number never widens a tensor of its own kind.
+/// An argument that may be a tensor or a plain number. Within bools, integers or floats, a number never widens a
+/// tensor, nor a scalar tensor one that has dimensions.
 struct TensorOrNumber {
   Tensor tensor;
   double number = 0;
   bool is_number = false;
-  bool floating = false;
+  DType number_type = DType::f32;  ///< bool, i32 or f32.
 
   /// A tensor, or a parameter.
   template <std::convertible_to<Tensor> T>
@@ -23,7 +24,11 @@ struct TensorOrNumber {
   template <class T>
     requires std::is_arithmetic_v<T>
   TensorOrNumber(T number)
-      : number(static_cast<double>(number)), is_number(true), floating(std::is_floating_point_v<T>) {}
+      : number(static_cast<double>(number)),
+        is_number(true),
+        number_type(std::is_same_v<T, bool> ? DType::boolean
+                    : std::is_integral_v<T> ? DType::i32
+                                            : DType::f32) {}
 };
 
 #define TROUPE_DECLARE_unary(name) Tensor name(const Tensor& a);

@@ -29,7 +29,7 @@ Tensor multiplied(const Tensor& x, std::int64_t exponent) {
 
 /// A bound that holds back no element of x, nor makes it floating-point.
 TensorOrNumber no_bound(const Tensor& x, const TensorOrNumber& other, bool upper) {
-  if (is_floating(x.dtype()) || (other.is_number ? other.floating : is_floating(other.tensor.dtype()))) {
+  if (is_floating(x.dtype()) || is_floating(other.is_number ? other.number_type : other.tensor.dtype())) {
     return upper ? INFINITY : -INFINITY;
   }
   return upper ? INT32_MAX : INT32_MIN;
@@ -49,7 +49,7 @@ Tensor pow(const TensorOrNumber& a, const TensorOrNumber& b) {
   if (!a.is_number && b.is_number) {
     const Tensor& x = a.tensor;
     if (is_floating(x.dtype()) && (b.number == 2 || b.number == 3)) return multiplied(x, std::lround(b.number));
-    if (!is_floating(x.dtype()) && !b.floating && b.number >= 0 && b.number <= INT32_MAX) {
+    if (!is_floating(x.dtype()) && !is_floating(b.number_type) && b.number >= 0 && b.number <= INT32_MAX) {
       return b.number == 0 ? fill(x + 0, 1) : multiplied(x + 0, std::lround(b.number));
     }
   }

@@ -34,7 +34,7 @@ Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target);
 /// `pos_weight`, if there is one, is broadcast and weighs the positive part of each target.
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const Tensor& pos_weight = {});
 
-/// target * (log(target) - log_probs), and 0 where the target is. With `log_target`, the target is a logarithm too.
+/// target * (log(target) - log_probs), where 0 * log(0) is 0. With `log_target`, the target is a logarithm too.
 Tensor kl_div(const Tensor& log_probs, const Tensor& target, bool log_target = false);
 
 struct CtcOptions {

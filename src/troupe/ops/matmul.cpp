@@ -1,5 +1,7 @@
 #include "troupe/ops/matmul.hpp"
 
+#include <algorithm>
+
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
@@ -85,10 +87,13 @@ using detail::expect;
 
 Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias) {
   expect(is_floating(a.dtype()) && a.dtype() == b.dtype(), "matmul", "tensors of one floating-point dtype", {a, b});
-  expect(a.rank() >= 2 && b.rank() >= 2 && a.size(-1) == b.size(-2), "matmul", "[..., m, k] and [..., k, n]", {a, b});
+  expect(a.rank() >= 1 && b.rank() >= 1 && a.size(-1) == b.size(std::max(b.rank() - 2, 0)), "matmul",
+         "[..., m, k] and [..., k, n]", {a, b});
   expect(!bias.defined() || (b.rank() == 2 && bias.type() == TensorType{b.dtype(), {b.size(1)}}), "matmul",
          "b[k, n] and a bias[n] of its dtype", {b, bias});
+  if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, 1)), -1);
   if (b.rank() == 2) return detail::rows_times(a, b, bias);
+  if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
 
   const auto leading = [](const Tensor& x) { return Shape(x.shape().begin(), x.shape().end() - 2); };
   const Shape batch = detail::broadcast_shape("matmul", leading(a), leading(b));

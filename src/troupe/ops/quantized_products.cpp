@@ -111,7 +111,7 @@ Tensor in_integers_if_quantized(const Tensor& product) {
 }  // namespace detail
 
 Tensor matmul(const QuantizedTensor& a, const QuantizedTensor& b) {
-  const bool in_integers = a.rank() >= 2 && b.rank() == 2 && a.shape().back() == b.shape()[0] &&
+  const bool in_integers = a.rank() >= 1 && b.rank() == 2 && a.shape().back() == b.shape()[0] &&
                            detail::has_int8_rows(a) && b.type() == CodeType::int8 && b.codes().size() > 0 &&
                            a.scales().size(-1) == 1 && b.scales().size(0) == 1;
   if (!in_integers) return matmul(dequantize(a), dequantize(b));

@@ -103,7 +103,7 @@ Tensor extreme(std::string_view op, Tensor (*find)(const Tensor&, int), const Te
 Tensor variance(std::string_view op, const Tensor& x, const std::vector<int>& dims, bool keep_dims, double correction) {
   const double count = std::max(0., static_cast<double>(count_along(op, x, dims)) - correction);
   const Tensor wide = widened(x);
-  return reduce(Reduce::Kind::sum_of_squares, wide - without_gradient(mean(wide, dims, true)), dims, keep_dims) / count;
+  return reduce(Reduce::Kind::sum_of_squares, wide - mean(wide, dims, true), dims, keep_dims) / count;
 }
 
 Tensor first_largest(std::string_view op, const Tensor& x, int dim) {

@@ -7,7 +7,7 @@ namespace troupe {
 /// The sum of all elements. Floats are added in f32; integers and bools give i32.
 Tensor sum(const Tensor& x);
 
-/// The sum along some dimensions, which are dropped, or kept with size 1.
+/// The sum along some dimensions, which are dropped, or kept with size 1. An empty list reduces none.
 Tensor sum(const Tensor& x, std::vector<int> dims, bool keep_dims = false);
 
 Tensor mean(const Tensor& x);

@@ -137,7 +137,10 @@ Tensor transpose(const Tensor& x, int a, int b) {
   return permute(x, order);
 }
 
-Tensor expand(const Tensor& x, const Shape& shape) {
+Tensor expand(const Tensor& x, Shape shape) {
+  for (int d = 1; d <= x.rank() && d <= std::ssize(shape); ++d) {
+    if (std::int64_t& size = *(shape.end() - d); size == -1) size = x.size(-d);
+  }
   if (shape == x.shape()) return x;
   expect(detail::broadcast_shape("expand", x.shape(), shape) == shape, "expand",
          "a tensor that broadcasts to " + to_string(shape), {x});

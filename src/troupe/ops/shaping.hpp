@@ -18,8 +18,8 @@ Tensor permute(const Tensor& x, std::vector<int> order);
 
 Tensor transpose(const Tensor& x, int a, int b);
 
-/// Repeats x along new leading dimensions, and along those of size 1.
-Tensor expand(const Tensor& x, const Shape& shape);
+/// Repeats x along new leading dimensions, and along those of size 1. A size of -1 keeps that of x.
+Tensor expand(const Tensor& x, Shape shape);
 
 /// Consecutive parts, whose sizes add up to that of the dimension.
 std::vector<Tensor> split(const Tensor& x, const std::vector<std::int64_t>& sizes, int dim);
