@@ -102,10 +102,11 @@ TEST_P(Plans, AResidualOutOfAlignmentChangesNoGradientOfBatchNorm) {
 
 TEST_P(Plans, AnOpDoesNotTakeInTheSumOfTwoOfItsOwnResults) {
   const auto backend = detail::make_backend(device(), {.deterministic = true});
-  const Tensor x = slot(1, 0, {32}, device());
-  const Tensor y = layer_norm(x, slot(1, 32, {32}, device()), x);  // x has a gradient as the input and as the bias.
-  const std::vector<detail::Assignment> slope{{slot(1, 64, {32}, device()), gradients(sum(square(y)), {x})[0]}};
-  EXPECT_TRUE(close_to(run(*backend, slope, {.poison = true}), run(*backend, slope, {.passes = false}), 1e-5));
+  const Tensor x = slot(1, 0, {1, 32}, device());
+  const Tensor y = layer_norm(x, slot(1, 32, {32}, device()), flatten(x));  // x has a gradient as input and as bias.
+  const std::vector<detail::Assignment> slope{{slot(1, 64, {1, 32}, device()), gradients(sum(square(y)), {x})[0]}};
+  EXPECT_TRUE(close_to(run(*backend, slope, {.reuse_memory = false, .poison = true}),
+                       run(*backend, slope, {.passes = false}), 1e-5));
 }
 
 TEST_P(Plans, CheckpointsChangeNoGradientUnderDropout) {
