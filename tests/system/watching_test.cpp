@@ -96,6 +96,30 @@ TEST_F(Watching, TheAlertRulesPassTheirTests) {
   expect_exit(start({"promtool", "test", "rules", prometheus_files() / "alerts_test.yml"}), 0);
 }
 
+TEST_F(Watching, TheDashboardsMeansLeaveOutASlotWhoseWorkerIsGone) {
+  if (start({"promtool", "--version"}).wait() != 0) GTEST_SKIP() << "promtool is not installed";
+  const auto query_of = [queries = dashboard_queries("a")](std::string_view metric) {
+    return queries.at(
+        std::ranges::find_if(queries, [&](const auto& query) { return query.find(metric) != query.npos; }) -
+        queries.begin());
+  };
+  write_file(folder_ / "test.yml", fmt::format(R"(
+tests:
+  - interval: 16s
+    input_series:
+      - {{ series: 'troupe_worker_info{{instance="a",slot="0"}}', values: 1x9 }}
+      - {{ series: 'troupe_worker_seconds_total{{instance="a",slot="0",phase="compute"}}', values: 64+16x9 }}
+      - {{ series: 'troupe_worker_seconds_total{{instance="a",slot="1",phase="compute"}}', values: 64x9 }}
+      - {{ series: 'troupe_reduced_bytes_total{{instance="a",slot="0"}}', values: 64+64x9 }}
+      - {{ series: 'troupe_reduced_bytes_total{{instance="a",slot="1"}}', values: 64x9 }}
+    promql_expr_test:
+      - {{ expr: 'round({}, 0.5)', eval_time: 2m, exp_samples: [{{ labels: '{{phase="compute"}}', value: 1 }}] }}
+      - {{ expr: 'round({})', eval_time: 2m, exp_samples: [{{ labels: '{{}}', value: 4 }}] }}
+)",
+                                               query_of("troupe_worker_seconds"), query_of("troupe_reduced_bytes")));
+  expect_exit(start({"promtool", "test", "rules", folder_ / "test.yml"}), 0);
+}
+
 TEST_F(Watching, ARealPrometheusFillsTheDashboardFindsAStragglerAndSeesNoTraceOfThirtyReplacements) {
   if (start({"prometheus", "--version"}).wait() != 0) GTEST_SKIP() << "prometheus is not installed";
   prefix_ = {"env", "LD_LIBRARY_PATH=" + (program_folder() / "../lib/mock").string(),
