@@ -144,8 +144,8 @@ TEST_P(Metrics, BreakTiesAsArgmaxDoesAndCountNaNAsNoHit) {
 }
 
 TEST_P(Metrics, AreNaNWhereThereIsNothingButPadding) {
-  Trainer trainer(classifying(four_rows, {-1, -1, -1, -1}),
-                  "train.batch = 3\neval.metrics = ['accuracy', 'perplexity', 'f1', 'auroc']", device());
+  Trainer trainer(classifying(HostTensor(std::vector<float>(8), {4, 2}), {-1, -1, -1, -1}),
+                  "train.batch = 3\neval.metrics = ['accuracy', 'perplexity', 'f1', 'f1_binary', 'auroc']", device());
   for (const auto& [name, score] : trainer.evaluate()) EXPECT_EQ(fmt::format("{}", score), "nan") << name;
 }
 

@@ -1,5 +1,6 @@
 #include "troupe/metrics/detail/classes.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "troupe/ops/activation.hpp"
@@ -33,6 +34,7 @@ std::vector<Tensor> class_counts(const Output& output) {
 }
 
 double averaged(Ratio ratio, Average average, std::span<const double> class_counts) {
+  if (std::ranges::all_of(class_counts, [](double count) { return count == 0; })) return NAN;
   const std::size_t classes = class_counts.size() / 3;
   double total = 0;
   double weights = 0;
