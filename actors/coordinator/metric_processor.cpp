@@ -48,7 +48,6 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
     start->starts = run.record.starts;
     start->began = start->saved_at = environment().unix_time();
     start->saved = run.checkpoints.newest;
-    if (run.log.evaluation) start->evaluated(run.log.evaluation->scores, run.workload->outline());
   }
   mark("started", run.record.starts == 1 ? "the job started" : "the job was started again");
   flush_log();

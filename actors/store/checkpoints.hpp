@@ -51,9 +51,9 @@ class Checkpoints {
   Bytes read(Step step) const;
 
   std::filesystem::path folder_of(Step step) const;
+  std::vector<Step> newest_first() const;
 
  private:
-  std::vector<Step> newest_first() const;
   Scores scores_of(Step step) const;
   bool holds(Step step, ByteView parcel) const;
   void set_aside(Step step);

@@ -15,6 +15,11 @@ constexpr std::array<std::string_view, 9> state_names{"starting", "training", "r
 
 }  // namespace
 
+std::string RunFolder::name() const {
+  std::error_code ignored;
+  return (absolute(root, ignored) / "").lexically_normal().parent_path().filename();
+}
+
 std::optional<RunRecord> RunRecord::read(Disk& disk, const RunFolder& folder) {
   if (!disk.size(folder.record())) return std::nullopt;
   try {

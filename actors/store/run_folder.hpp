@@ -15,7 +15,7 @@ struct RunFolder {
   std::filesystem::path root;
 
   /// What people call the run.
-  std::string name() const { return (root.has_filename() ? root : root.parent_path()).filename(); }
+  std::string name() const;
 
   std::filesystem::path job() const { return root / "job.toml"; }
   std::filesystem::path record() const { return root / "run.json"; }

@@ -36,6 +36,7 @@ Json points_of(const History& history) {
 
 Json metrics_of(const History& history, const Outline& outline) {
   Json metrics = Json::array();
+  if (outline.valid_samples == 0) return metrics;
   for (const Outline::Metric& metric : outline.metrics) {
     Json rows = Json::array();
     for (const auto& [step, scores] : history.evaluations()) {

@@ -137,11 +137,18 @@ bool Reporter::read_on() {
 
   const bool caught_up = read_.bytes == log.bytes;
   if (events_ && !tolerate([&] { events_->flush(caught_up); })) events_.reset();
-  if (caught_up) {
-    auto copy = std::make_shared<History>(history_);
-    board_.access()->history = std::move(copy);
-  }
+  if (caught_up) post_history();
   return !caught_up;
+}
+
+/// Until this start's first evaluation, the latest is one that only the log knows.
+void Reporter::post_history() {
+  auto copy = std::make_shared<History>(history_);
+  const auto board = board_.access();
+  board->history = std::move(copy);
+  if (board->scores.empty() && !history_.evaluations().empty()) {
+    board->evaluated(history_.evaluations().back().scores, run_.workload->outline());
+  }
 }
 
 void Reporter::draw() {
@@ -182,9 +189,9 @@ void Reporter::summarise(const Board& board) const {
     scores += fmt::format("{}{} {:.4f}", scores.empty() ? "" : ", ", name, score);
   }
 
-  row("trained",
-      fmt::format("{} in {}, {:.0f} samples/s over all; last loss {:.4f}", count_of(board.steps, "step"),
-                  spell_time(seconds), static_cast<double>(board.samples) / seconds, board.latest->result.loss));
+  row("trained", fmt::format("{} in {}, {} samples/s over all; last loss {:.4f}", count_of(board.steps, "step"),
+                             spell_time(seconds), spell_rate(static_cast<double>(board.samples) / seconds),
+                             board.latest->result.loss));
   row("held-out", scores);
   row("workers", describe_phases(board));
   row("mishaps", describe_mishaps(board));

@@ -34,6 +34,7 @@ class Reporter : public Actor {
   void tick();
   void start_over();
   bool read_on();
+  void post_history();
   void draw();
   void save_report();
   void save_trace();

@@ -51,7 +51,7 @@ Element row_of_figures(const std::vector<std::pair<std::string, std::string>>& f
 Element training_figures(const Board& board, int columns) {
   const StepResult& result = board.latest->result;
   return row_of_figures({{"loss", fmt::format("{:.4f}", result.loss)},
-                         {"samples/s", fmt::format("{:.0f}", board.speed.samples_a_second)},
+                         {"samples/s", spell_rate(board.speed.samples_a_second)},
                          {"workers", std::to_string(board.status.workers.size())},
                          {"lr", fmt::format("{:.3g}", result.learning_rate)},
                          {"grad norm", fmt::format("{:.3g}", result.gradient_norm)}},

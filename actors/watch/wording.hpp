@@ -17,6 +17,11 @@ inline std::string spell_time(double seconds) {
   return fmt::format("{} h {} min", whole / 3600, whole % 3600 / 60);
 }
 
+/// As in "5120", "2.5" and "0.031".
+inline std::string spell_rate(double rate) {
+  return rate < 10 ? fmt::format("{:.2g}", rate) : fmt::format("{:.0f}", rate);
+}
+
 inline std::string spell_bytes(double bytes) {
   const double mebibytes = bytes / (1 << 20);
   return mebibytes < 1024 ? fmt::format("{:.0f} MiB", mebibytes) : fmt::format("{:.1f} GiB", mebibytes / 1024);

@@ -160,6 +160,27 @@ TEST_F(Watched, ADamagedReportAndAKilledCoordinatorCostNoStepOfTheCurves) {
   expect_all_to_follow_the_log();
 }
 
+TEST_F(Watched, AJobThatIsResumedBetweenEvaluationsShowsTheLastOne) {
+  sim.settings = {"train.steps=200", "eval.every=100"};
+  start(1);
+  reach(110);
+  sim.terminate(*head);
+  expect_exit(*head, 75);
+  head = &sim.start_coordinator();
+  sim.run_for(1s);
+  const std::string scrape = sim.scrape();
+  const std::string series = R"(troupe_loss{split="valid"})";
+  ASSERT_THAT(scrape, HasSubstr(series));
+  EXPECT_FLOAT_EQ(std::stof(scrape.substr(scrape.find(series) + series.size())), logged("eval", "loss").at(0).second);
+}
+
+TEST_F(Watched, AJobWithNoHeldOutDataHasNoChartsThatWaitForIt) {
+  sim.toy.valid_samples = 0;
+  start(1);
+  expect_exit(*head, 0);
+  EXPECT_EQ(report().at("metrics"), Json::array());
+}
+
 TEST_F(Watched, AnExporterThatHangsHoldsUpNoStepEvaluationOrCheckpoint) {
   sim.disk().before_write = [&](const std::filesystem::path& path) {
     if (path.parent_path() == sim.folder().tensorboard()) Process::hang();
@@ -250,6 +271,14 @@ TEST_F(Watched, OneScrapeShowsAWorkerThatComputesSlowlyAndBlamesNobodyForALarger
     EXPECT_NEAR(value("troupe_worker_micro_batch_seconds"), worker.host == "node-1" ? 0.3 : 0.1, 0.001);
     EXPECT_LT(value("troupe_worker_lag_seconds_total"), 1) << "of some 20 s";
   }
+}
+
+TEST_F(Watched, ASlowJobsSpeedIsNotRoundedToNothing) {
+  sim.settings = {"train.steps=3", "train.batch=1", "train.micro_batch=1", "cluster.stuck_after='5min'"};
+  sim.micro_batch_time = 2500ms;
+  start(1);
+  expect_exit(*head, 0);
+  EXPECT_THAT(sim.transcript(), testing::ContainsRegex(", 0\\.[0-9]+ samples/s over all"));
 }
 
 TEST_F(Watched, StepsToTraceThatNeverRunAreWarnedOf) {

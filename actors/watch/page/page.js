@@ -208,8 +208,9 @@ async function follow() {
     const message = "The job has ended or cannot be reached. Its run folder has the latest report.html.";
     shown = { ...shown, state: "unreachable", message, live: false };
   }
-  if (getSelection().isCollapsed) draw(); // Or else nobody could copy a message.
-  if (!endStates.includes(shown.state)) setTimeout(follow, shown.live ? 1000 : 10000);
+  const ended = endStates.includes(shown.state);
+  if (ended || getSelection().isCollapsed) draw(); // Drawing drops a selection, so nobody could copy a message.
+  if (!ended) setTimeout(follow, shown.live ? 1000 : 10000);
 }
 
 draw();

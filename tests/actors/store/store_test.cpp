@@ -21,6 +21,13 @@ std::string text_in(Disk& disk, const std::filesystem::path& file) { return std:
 
 Bytes parcel_of(std::string_view model) { return pack(ParcelFiles{bytes_of(model), bytes_of("moments")}); }
 
+TEST(ARun, IsCalledAfterItsFolderHoweverThatIsSpelled) {
+  for (const char* const path : {"runs/first", "/runs/first/", "first/.", "first/checkpoints/.."}) {
+    EXPECT_EQ(RunFolder{path}.name(), "first") << path;
+  }
+  EXPECT_EQ(RunFolder{"."}.name(), std::filesystem::current_path().filename());
+}
+
 TEST(TheLog, HasTheDocumentedLines) {
   MemoryDisk disk;
   Log log(disk, "log");
