@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include "actors/runtime/real/children.hpp"
 #include "actors/runtime/real/environment.hpp"
@@ -11,6 +10,7 @@
 #include "cluster/coordinator.hpp"
 #include "cluster/launch/build_name.hpp"
 #include "cluster/launch/run_lock.hpp"
+#include "cluster/launch/signals.hpp"
 #include "cluster/open_run.hpp"
 #include "cluster/worker.hpp"
 #include "troupe/core/detail/file.hpp"
@@ -24,19 +24,6 @@ using namespace actors;
 using namespace std::chrono_literals;
 
 namespace {
-
-/// The first signal asks for a clean end. A later Ctrl-C insists; at once, it is more likely a wrapper's echo.
-void end_on_signal(RealEnvironment& environment, std::function<void(std::string_view signal)> end) {
-  environment.on_interrupt([&environment, end = std::move(end), first = std::make_shared<Time>()](int signal) {
-    if (*first == Time()) {
-      *first = environment.now();
-      end(signal == SIGINT ? "Ctrl-C" : (signal == SIGTERM ? "SIGTERM" : "SIGUSR1"));
-    } else if (signal == SIGINT && environment.now() > *first + 1s) {
-      std::signal(SIGINT, SIG_DFL);
-      std::raise(SIGINT);
-    }
-  });
-}
 
 Outcome run_to_the_end(RealEnvironment& environment) {
   Outcome outcome = environment.run();
@@ -66,12 +53,10 @@ std::string read_token(const std::filesystem::path& file) {
 
 // Checks what is cheapest first, and starts the local workers before it loads the data, which takes longest.
 Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactory& make_task) {
+  const QuitOnSignal while_loading;
   const auto environment = RealEnvironment::make();
   std::optional<RunLock> lock;
   std::optional<Coordinator> coordinator;
-  end_on_signal(*environment, [&](std::string_view signal) {
-    coordinator->address().send(Stop{fmt::format("stopped by {}", signal)});
-  });
 
   const Config config = Config::load(options.file, options.overrides);
   const Job job = Job::read(config);
@@ -100,6 +85,9 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   const Task task = make_task(config);
   std::shared_ptr<const Workload> workload = task.workload(config);
   config.reject_unknown_keys();
+  end_on_signal(*environment, [&](std::string_view signal) {
+    coordinator->address().send(Stop{fmt::format("stopped by {}", signal)});
+  });
   lock.emplace(folder);
   auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, room});
   if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};

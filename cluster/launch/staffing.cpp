@@ -70,7 +70,8 @@ std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
                       .shares_gpu = device.kind == Device::Kind::cuda && sharers > 1,
                       .advertise = staffing.advertise,
                       .data_path = staffing.data_path,
-                      .memory = allowed_memory(device) / sharers});
+                      .memory = allowed_memory(device) / sharers,
+                      .sharers = static_cast<int>(sharers)});
   }
   if (devices.front().kind == Device::Kind::cpu) {
     give_cpus(briefs, staffing.threads > 0 ? staffing.threads : fair_threads);
@@ -82,7 +83,7 @@ std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
 
 Room least_room(const std::vector<actors::Brief>& workers) {
   const actors::Brief& poorest = *std::ranges::min_element(workers, {}, &actors::Brief::memory);
-  return {Device::parse(poorest.hello.device), poorest.memory, static_cast<int>(workers.size())};
+  return {Device::parse(poorest.hello.device), poorest.memory, static_cast<int>(workers.size()), poorest.sharers};
 }
 
 }  // namespace troupe::cluster

@@ -70,9 +70,13 @@ Outcome train(const JobOptions& job, const Staffing& staffing, const TaskFactory
         "srun --ntasks-per-node=1. If each task is a job of its own, set TROUPE_SLURM=off",
         task->tasks, task->nodes, task->nodes == 1 ? "" : "s"));
   }
-  if (task && task->nodes > 1)
+  if (task && task->nodes > 1) {
     return task->rank == 0 ? lead(*task, job, staffing, make_task) : follow(*task, job, staffing);
+  }
   if (task) check_against_slurm(staffing);
+  if (!task && !job.interface.empty()) {
+    fmt::println(stderr, "warning: --interface is only for srun; this job stays on loopback");
+  }
   if (const int nodes = nodes_without_srun(); nodes > 1) {
     fmt::println(
         stderr, "warning: only one of this Slurm job's {} nodes trains; put srun before the command to use all", nodes);

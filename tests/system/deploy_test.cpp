@@ -79,7 +79,7 @@ TEST_F(SlurmTasks, TrainAloneInAShellOrWhenToldTo) {
   EXPECT_EQ(task(3, 4, 2, on_cpu_, {"TROUPE_SLURM=off"}).wait(), exit_finished);
   EXPECT_EQ(run_.last_step().step, 2);
   expect_exit(task(0, 2, 2, on_cpu_, {"SLURM_PTY_PORT=1", "SLURM_JOB_NUM_NODES=2"}), exit_finished,
-              {"put srun before"});
+              {"put srun before", "--interface is only for srun"});
 }
 
 class Slurm : public HostsTest {

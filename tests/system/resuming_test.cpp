@@ -61,6 +61,25 @@ TEST_F(Stopping, DuringStartUpNeverExits0AndLeavesNoProcess) {
   await("the workers' end", [&] { return job.offspring().empty(); });
 }
 
+TEST_F(Stopping, NeedNotWaitForAJobToLoad) {
+  const Socket silent_hub = Socket::listen();
+  job_["model.from"] = "'some/model'";
+  prefix_ = {"env",
+             "HF_ENDPOINT=http://127.0.0.1:" + std::to_string(silent_hub.port()),
+             "no_proxy=*",
+             "HF_HOME=" + (folder_ / "hub").string(),
+             "HF_HUB_OFFLINE=0",
+             "HF_HUB_DOWNLOAD_TIMEOUT=3600"};
+  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) {
+    Process& job = train(run_, 1);
+    job.await("a first worker", [&] { return !job.offspring().empty(); });
+    job.signal(signal);
+    expect_exit(job, exit_stopped, {"while loading"});
+    await("the workers' end", [&] { return job.offspring().empty(); });
+  }
+  EXPECT_FALSE(std::filesystem::exists(run_.path));
+}
+
 using Rerunning = JobTest;
 
 TEST_F(Rerunning, AFinishedRunChangesNothing) {
