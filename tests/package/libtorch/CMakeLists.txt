@@ -4,6 +4,7 @@ project(libtorch-tests LANGUAGES CXX)
 
 get_filename_component(root ../../.. ABSOLUTE)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+find_package(Torch REQUIRED) # Here too, since older CMakes look for the targets of a LibTorch for CUDA in this folder.
 add_subdirectory(${root}/examples/libtorch example)
 set_target_properties(libtorch-example PROPERTIES OUTPUT_NAME troupe) # The program that the harness starts.
 
