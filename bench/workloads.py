@@ -95,6 +95,8 @@ WORKLOADS = {
         optimizer=ADAMW,
         clip=1.0,
         timings={"cuda": LONG_GPU_STEPS},
+        # At the full rate the loss spikes in step 3, and then a bf16 residual stream parts from autocast's f32 one.
+        curve_lr=1e-4,
     ),
     "llama": Workload(  # The shape of SmolLM2-135M.
         model={
