@@ -4,6 +4,7 @@ import json
 import os
 import random
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import mkdtemp
@@ -42,14 +43,13 @@ def write_rows(file: Path, rows: int, header: str, row: Row) -> None:
 def read_once(troupe: Path, job: Path) -> tuple[float, float]:
     """CPU seconds and peak MiB, with an empty cache."""
     command = [str(troupe), "eval", str(job), "--device", "cpu", "--threads", "1"]
+    usage = [sys.executable, "-S", str(Path(__file__).with_name("usage.py"))]
     environment = {**os.environ, "XDG_CACHE_HOME": mkdtemp(dir=job.parent)}
-    output = job.with_suffix(".out")
-    with output.open("w") as sink:
-        process = subprocess.Popen(command, stdout=sink, stderr=sink, env=environment)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise BenchError(f"failed: {output.read_text()}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+    done = subprocess.run([*usage, *command], capture_output=True, text=True, env=environment, check=False)
+    if done.returncode != 0:
+        raise BenchError(f"failed: {done.stderr}")
+    seconds, memory = map(float, done.stdout.split())
+    return seconds, memory
 
 
 def measure(troupe: Path, rounds: int, scratch: Path) -> list[Event]:
