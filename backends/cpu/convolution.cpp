@@ -1,4 +1,5 @@
 #include "backends/cpu/onednn.hpp"
+#include "backends/cpu/winograd.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -44,11 +45,22 @@ std::string_view select_algorithm(dnnl::primitive_desc& descriptor, const Convol
   op.refuse_algorithm("oneDNN", x);
 }
 
+/// It must have enough channels and pixels to pay for its transforms, and weights that take little room once
+/// transformed. oneDNN's weight gradient is the slower one at any number of pixels.
+bool prefers_winograd(const Convolution& op, const Operands& operands) {
+  if (op.settings.algorithm) return op.settings.algorithm == ConvolutionAlgorithm::winograd;
+  const auto [x, weight, y] = op.arrange(operands.inputs, operands.outputs);
+  const auto [narrow, wide] = std::minmax(x.shape.back(), y.shape.back());
+  const bool many_pixels = std::min(y.shape[1], y.shape[2]) >= 6 && y.size() / y.shape.back() >= 512;
+  return stops_at_avx2() && narrow >= 32 && wide <= 256 && (many_pixels || op.result == Result::weight);
+}
+
 }  // namespace
 
 // Images stay channels-last, which oneDNN's fastest kernels take as they are. Weights are small, and are reordered to
 // whatever layout it prefers.
 Kernel convolution(const Convolution& op, const Operands& operands, Context& context) {
+  if (fits_winograd(op, operands) && prefers_winograd(op, operands)) return winograd(op, operands, context);
   Primitives primitives(context);
   const auto [x, plain_weight, y] =
       op.arrange(places(operands.inputs, Place::In::inputs), places(operands.outputs, Place::In::outputs));

@@ -20,13 +20,73 @@ View tidied(View view) {
 
 dnnl::memory::desc describe_matrix(const View& view) { return describe_view(tidied(view)); }
 
+/// With these, a primitive adds to what lies in its result if the op has an addend.
+dnnl::primitive_attr attributes_of(const Matmul& op) {
+  dnnl::primitive_attr attributes = planned_scratch();
+  if (op.addend) {
+    dnnl::post_ops add_to_result;
+    add_to_result.append_sum();
+    attributes.set_post_ops(add_to_result);
+  }
+  return attributes;
+}
+
+void append_product(Primitives& primitives, const Matmul& op, const Operands& operands) {
+  const Place a{Place::In::inputs, 0, describe_matrix(operands.inputs[0])};
+  const Place b{Place::In::inputs, 1, describe_matrix(operands.inputs[1])};
+  const Place result{Place::In::outputs, 0, describe_matrix(operands.outputs[0])};
+  std::vector<std::pair<int, Place>> arguments{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, result}};
+
+  dnnl::memory::desc bias;
+  if (op.bias) {
+    bias = describe_view(View::dense({operands.inputs[2].dtype, {1, operands.inputs[2].size()}}));
+    arguments.emplace_back(DNNL_ARG_BIAS, Place{Place::In::inputs, 2, bias});
+  }
+  const dnnl::matmul::primitive_desc descriptor(engine(), a.layout, b.layout, bias, result.layout, attributes_of(op),
+                                                true);
+  expect_supported(descriptor, op, operands.inputs[0].dtype);
+  primitives.append(descriptor, std::move(arguments));
+}
+
+/// With AVX2, oneDNN's product reaches 45 to 90% of the cores' peak, by shape, and its convolution 80 to 95%. That
+/// copies b, and a if it is not contiguous, which pays only if each element is used often, and must take little room.
+bool is_faster_as_convolution(const Operands& operands) {
+  constexpr std::int64_t narrowest = 128;
+  constexpr std::int64_t largest_copy = 1 << 22;
+  const View& a = operands.inputs[0];
+  const View& b = operands.inputs[1];
+  return stops_at_avx2() && a.dtype == DType::f32 && a.rank() == 2 && operands.outputs[0].contiguous() &&
+         std::min({a.shape[0], a.shape[1], b.shape[1]}) >= narrowest && b.size() <= largest_copy &&
+         (a.contiguous() || a.size() <= largest_copy);
+}
+
+/// The rows of a are the pixels of one line, and the columns of b are filters of width 1.
+void append_as_convolution(Primitives& primitives, const Matmul& op, const Operands& operands) {
+  const auto as_line = [](const View& view) {
+    return describe_view(view).permute_axes({1, 0}).reshape({1, view.shape[1], view.shape[0]});
+  };
+  const View& b = operands.inputs[1];
+  const Shape filters{b.shape[1], b.shape[0], 1};
+  const Place x = primitives.in_layout({Place::In::inputs, 0, as_line(operands.inputs[0])},
+                                       as_line(View::dense(operands.inputs[0].type())));
+  const Place weight{Place::In::inputs, 1, describe_view(b).permute_axes({1, 0}).reshape(filters)};
+  const Place y{Place::In::outputs, 0, as_line(operands.outputs[0])};
+  const dnnl::memory::desc bias = op.bias ? describe_view(operands.inputs[2]) : dnnl::memory::desc();
+  const dnnl::convolution_forward::primitive_desc descriptor(
+      engine(), dnnl::prop_kind::forward_inference, dnnl::algorithm::convolution_direct, x.layout,
+      {filters, dnnl::memory::data_type::f32, dnnl::memory::format_tag::any}, bias, y.layout, {1}, {0}, {0},
+      attributes_of(op));
+  std::vector<std::pair<int, Place>> arguments{
+      {DNNL_ARG_SRC, x},
+      {DNNL_ARG_WEIGHTS, primitives.in_layout(weight, descriptor.weights_desc())},
+      {DNNL_ARG_DST, y}};
+  if (op.bias) arguments.emplace_back(DNNL_ARG_BIAS, Place{Place::In::inputs, 2, bias});
+  primitives.append(descriptor, std::move(arguments));
+}
+
 /// Without VNNI, x86 adds each two products of an unsigned and a signed byte in 16 bits, which saturate unless the
 /// unsigned bytes are at most 128. oneDNN's signed product goes the same way, with 128 added to each byte.
-bool byte_products_saturate() {
-  const auto isa = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
-  const auto has = [&](unsigned wanted) { return (isa & wanted) == wanted; };
-  return !has(dnnl_cpu_isa_avx2_vnni) && !has(dnnl_cpu_isa_avx512_core_vnni);
-}
+bool byte_products_saturate() { return !uses(dnnl_cpu_isa_avx2_vnni) && !uses(dnnl_cpu_isa_avx512_core_vnni); }
 
 /// Of the rows of a, which are signed or unsigned bytes, with the signed ones of b.
 Kernel byte_product(const View& a, dnnl::memory::data_type type, const View& b, const Context& context) {
@@ -74,26 +134,7 @@ Kernel product_by_sign(const View& a, const View& b, const Context& context) {
 
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
   Primitives primitives(context);
-  const Place a{Place::In::inputs, 0, describe_matrix(operands.inputs[0])};
-  const Place b{Place::In::inputs, 1, describe_matrix(operands.inputs[1])};
-  const Place result{Place::In::outputs, 0, describe_matrix(operands.outputs[0])};
-  std::vector<std::pair<int, Place>> arguments{{DNNL_ARG_SRC, a}, {DNNL_ARG_WEIGHTS, b}, {DNNL_ARG_DST, result}};
-
-  dnnl::memory::desc bias;
-  if (op.bias) {
-    bias = describe_view(View::dense({operands.inputs[2].dtype, {1, operands.inputs[2].size()}}));
-    arguments.emplace_back(DNNL_ARG_BIAS, Place{Place::In::inputs, 2, bias});
-  }
-  dnnl::primitive_attr attributes = planned_scratch();
-  if (op.addend) {
-    dnnl::post_ops add_to_result;
-    add_to_result.append_sum();
-    attributes.set_post_ops(add_to_result);
-  }
-  const dnnl::matmul::primitive_desc descriptor(engine(), a.layout, b.layout, bias, result.layout, attributes, true);
-  expect_supported(descriptor, op, operands.inputs[0].dtype);
-  primitives.append(descriptor, std::move(arguments));
-
+  (is_faster_as_convolution(operands) ? append_as_convolution : append_product)(primitives, op, operands);
   Kernel kernel = std::move(primitives).finish();
   if (!op.addend) return kernel;
   kernel.run = [&context, product = std::move(kernel.run),

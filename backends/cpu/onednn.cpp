@@ -9,6 +9,13 @@ const dnnl::engine& engine() {
   return cpu;
 }
 
+bool uses(dnnl_cpu_isa_t instructions) {
+  const auto wanted = static_cast<unsigned>(instructions);
+  return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
+}
+
+bool stops_at_avx2() { return uses(dnnl_cpu_isa_avx2) && !uses(dnnl_cpu_isa_avx512_core); }
+
 dnnl::memory::desc describe_view(const View& view) {
   using Type = dnnl::memory::data_type;
   return {view.shape, view.dtype == DType::f32 ? Type::f32 : Type::bf16, view.strides};

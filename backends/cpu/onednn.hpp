@@ -8,6 +8,12 @@ namespace troupe::cpu {
 
 const dnnl::engine& engine();
 
+/// Whether oneDNN may use these instructions here.
+bool uses(dnnl_cpu_isa_t instructions);
+
+/// Whether AVX2 has the widest vectors that it may use. Some choices of kernel have been measured only for these.
+bool stops_at_avx2();
+
 dnnl::memory::desc describe_view(const View& view);
 
 /// The attributes that `Primitives` needs of each primitive: that it takes its scratch memory from the plan.

@@ -1,0 +1,91 @@
+// Kernels that the CPU takes only for some shapes. The inputs are small integers, so every order of sums is exact.
+
+#include "tests/core/fixtures.hpp"
+#include "tests/library/fixtures.hpp"
+#include "tests/system/harness/process.hpp"
+
+namespace troupe::testing {
+namespace {
+
+Tensor digits(const Shape& shape) { return Tensor((floor(rand(shape) * 9) - 4).read()); }
+
+TEST(CpuKernels, WinogradsConvolutionAndItsGradientsEqualTheUnfoldedOnes) {
+  struct Case {
+    Shape x;
+    std::int64_t outputs;
+    ConvolutionOptions options;
+  };
+  manual_seed(0);
+  for (const auto& [shape, outputs, options] : std::vector<Case>{
+           {{1, 1, 3, 3}, 1, {}},
+           {{2, 5, 1, 1}, 3, {.padding = 1}},
+           {{3, 19, 7, 4}, 35, {.padding = {0, 2}}},
+           {{2, 70, 5, 6}, 17, {.padding = {4, 3}}},
+           {{9, 32, 14, 15}, 64, {.padding = 1}},
+           {{5, 24, 6, 9}, 83, {.padding = {1, 0}, .transposed = true}},
+           {{0, 16, 4, 4}, 16, {.padding = 1}},
+       }) {
+    SCOPED_TRACE(to_string(shape));
+    const Tensor x = digits(shape);
+    const Tensor weight = digits(options.transposed ? Shape{shape[1], outputs, 3, 3} : Shape{outputs, shape[1], 3, 3});
+    const Tensor slope = digits(conv2d(x, weight, {}, options).shape());
+    const auto passes = [&](ConvolutionAlgorithm algorithm) {
+      ConvolutionOptions forced = options;
+      forced.algorithm = algorithm;
+      const Tensor y = conv2d(x, weight, {}, forced);
+      const auto slopes = gradients(sum(y * slope), {x, weight});
+      return std::array{y.read(), slopes[0].read(), slopes[1].read()};
+    };
+    const auto found = passes(ConvolutionAlgorithm::winograd);
+    const auto expected = passes(ConvolutionAlgorithm::gemm);
+    for (std::size_t i = 0; i < found.size(); ++i) EXPECT_TRUE(close_to(found[i], expected[i], 0)) << i;
+  }
+}
+
+TEST(CpuKernels, WinogradsConvolutionIsRefusedForOtherWindows) {
+  const auto offered = [](const Shape& weight, const ConvolutionOptions& options) {
+    const auto algorithms = convolution_support(ones({1, 32, 9, 9}), ones(weight), options).value.algorithms;
+    return std::ranges::count(algorithms, ConvolutionAlgorithm::winograd) > 0;
+  };
+  EXPECT_TRUE(offered({32, 32, 3, 3}, {}));
+  EXPECT_FALSE(offered({32, 32, 3, 5}, {}));
+  EXPECT_FALSE(offered({32, 32, 1, 3}, {}));
+  EXPECT_FALSE(offered({32, 32, 3, 3}, {.stride = {1, 2}}));
+  EXPECT_FALSE(offered({32, 32, 3, 3}, {.dilation = 2}));
+  EXPECT_FALSE(offered({32, 16, 3, 3}, {.groups = 2}));
+}
+
+TEST(CpuKernels, LargeProductsEqualTheirFormulaInEveryLayout) {
+  const auto layouts = [](std::int64_t rows, std::int64_t columns) {
+    return std::array{digits({rows, columns}), transpose(digits({columns, rows}), 0, 1),
+                      slice(digits({rows, columns + 5}), 1, 2, columns + 2),
+                      transpose(slice(digits({columns, rows + 3}), 1, 1, rows + 1), 0, 1)};
+  };
+  manual_seed(0);
+  for (const auto [m, k, n] : {std::array{128, 128, 128}, {131, 201, 149}, {129, 1030, 130}}) {
+    const Tensor bias = digits({n});
+    const Tensor addend = digits({m, n});
+    for (int pair = 0; const Tensor& a : layouts(m, k)) {
+      for (const Tensor& b : layouts(k, n)) {
+        SCOPED_TRACE(to_string(Shape{m, k, n, pair++}));
+        const Tensor formula(sum(unsqueeze(a, 2) * b, {1}).read());
+        EXPECT_TRUE(close_to(matmul(a, b).read(), formula.read(), 0));
+        EXPECT_TRUE(close_to(matmul(a, b, bias).read(), (formula + bias).read(), 0));
+        EXPECT_TRUE(close_to((matmul(a, b, bias) + addend).read(), (formula + bias + addend).read(), 0));
+      }
+    }
+  }
+}
+
+// oneDNN reads its limit once, so this takes a process of its own.
+TEST(CpuKernelsOfAvx2, AreTestedOnWiderCpusToo) {
+  const test::ScratchFolder folder;
+  test::Process process(
+      {"env", "ONEDNN_MAX_CPU_ISA=AVX2", test::program_folder() / "library_test", "--gtest_filter=CpuKernels.Large*"},
+      folder.path() / "output");
+  EXPECT_EQ(process.wait(), 0) << process.output();
+  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 1 test"));
+}
+
+}  // namespace
+}  // namespace troupe::testing
