@@ -45,14 +45,17 @@ std::string_view select_algorithm(dnnl::primitive_desc& descriptor, const Convol
   op.refuse_algorithm("oneDNN", x);
 }
 
-/// It must have enough channels and pixels to pay for its transforms, and weights that take little room once
-/// transformed. oneDNN's weight gradient is the slower one at any number of pixels.
-bool prefers_winograd(const Convolution& op, const Operands& operands) {
+/// Winograd's transforms pay only over enough channels and pixels, and its weights are 16 / 9 as large. For the
+/// weight's gradient it wins on any image, but there each thread needs tiles of 2 x 2 pixels, and sums of that size, of
+/// its own.
+bool prefers_winograd(const Convolution& op, const Operands& operands, std::int64_t threads) {
   if (op.settings.algorithm) return op.settings.algorithm == ConvolutionAlgorithm::winograd;
   const auto [x, weight, y] = op.arrange(operands.inputs, operands.outputs);
   const auto [narrow, wide] = std::minmax(x.shape.back(), y.shape.back());
-  const bool many_pixels = std::min(y.shape[1], y.shape[2]) >= 6 && y.size() / y.shape.back() >= 512;
-  return stops_at_avx2() && narrow >= 32 && wide <= 256 && (many_pixels || op.result == Result::weight);
+  if (!stops_at_avx2() || narrow < 32 || wide > 256) return false;
+  const std::int64_t tiles = y.shape[0] * divide_up(y.shape[1], 2) * divide_up(y.shape[2], 2);
+  if (op.result == Result::weight) return tiles >= 16 * threads && threads * narrow * wide <= 4 * 256 * 256;
+  return tiles >= 128 && std::min(y.shape[1], y.shape[2]) >= 6;
 }
 
 }  // namespace
@@ -60,7 +63,8 @@ bool prefers_winograd(const Convolution& op, const Operands& operands) {
 // Images stay channels-last, which oneDNN's fastest kernels take as they are. Weights are small, and are reordered to
 // whatever layout it prefers.
 Kernel convolution(const Convolution& op, const Operands& operands, Context& context) {
-  if (fits_winograd(op, operands) && prefers_winograd(op, operands)) return winograd(op, operands, context);
+  if (fits_winograd(op, operands) && prefers_winograd(op, operands, context.threads()))
+    return winograd(op, operands, context);
   Primitives primitives(context);
   const auto [x, plain_weight, y] =
       op.arrange(places(operands.inputs, Place::In::inputs), places(operands.outputs, Place::In::outputs));

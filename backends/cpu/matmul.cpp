@@ -53,11 +53,12 @@ void append_product(Primitives& primitives, const Matmul& op, const Operands& op
 bool is_faster_as_convolution(const Operands& operands) {
   constexpr std::int64_t narrowest = 128;
   constexpr std::int64_t largest_copy = 1 << 22;
+  constexpr std::int64_t largest_image = 1 << 28;  // Its kernels' offsets have 32 bits.
   const View& a = operands.inputs[0];
   const View& b = operands.inputs[1];
   return stops_at_avx2() && a.dtype == DType::f32 && a.rank() == 2 && operands.outputs[0].contiguous() &&
          std::min({a.shape[0], a.shape[1], b.shape[1]}) >= narrowest && b.size() <= largest_copy &&
-         (a.contiguous() || a.size() <= largest_copy);
+         a.size() <= (a.contiguous() ? largest_image : largest_copy) && operands.outputs[0].size() <= largest_image;
 }
 
 /// The rows of a are the pixels of one line, and the columns of b are filters of width 1.

@@ -68,15 +68,16 @@ struct Planes {
   float* first;
   Index rows, stride;
 
-  /// An odd number of vectors spreads a column over all sets of the cache.
+  // An odd number of vectors a row, and one between planes, spread a column and a tile over all sets of the cache.
   static Index stride_for(Index columns) { return (divide_up(columns, lanes) | 1) * lanes; }
-  static Index size(Index rows, Index columns) { return points * ((rows * stride_for(columns)) + lanes); }
+  static Index plane(Index rows, Index stride) { return (rows * stride) + lanes; }
+  static Index size(Index rows, Index columns) { return points * plane(rows, stride_for(columns)); }
 
   /// Takes its room from `free`, which moves on.
   Planes(float*& free, Index rows, Index columns)
       : first(std::exchange(free, free + size(rows, columns))), rows(rows), stride(stride_for(columns)) {}
 
-  Matrix operator[](Index point) const { return {first + (point * ((rows * stride) + lanes)), stride}; }
+  Matrix operator[](Index point) const { return {first + (point * plane(rows, stride)), stride}; }
 };
 
 /// An operand [images, height, width, channels], under a grid of tiles.
@@ -144,10 +145,11 @@ Kernel correlate(const Images& in, const Images& out, bool backward, const Conte
   const Index shared = Planes::size(in.channels, out.channels);
   const Index own = Planes::size(block, in.channels) + Planes::size(block, out.channels);
   const auto run = [=, &context](const Addresses& at) HWY_ATTR {
+    const auto* const image = at.input<float>(backward ? 1 : 0);
+    const auto* const weight = at.input<float>(backward ? 0 : 1);  // [y's channels, 9 places, x's channels]
     auto* free = static_cast<float*>(at.scratch);
     const Planes weights(free, in.channels, out.channels);
     context.parallel(in.channels, points * out.channels, [&](Index begin, Index end) HWY_ATTR {
-      const auto* const weight = at.input<float>(backward ? 0 : 1);
       for (Index i = begin; i < end; ++i) {
         for (Index o = 0; o < weights.stride; ++o) {
           const auto read = [&](Index place) {
@@ -165,7 +167,7 @@ Kernel correlate(const Images& in, const Images& out, bool backward, const Conte
       const Planes results(mine, block, out.channels);
       for (Index tile = begin; tile < end; tile += block) {
         const Index tiles = std::min(block, end - tile);
-        in.read<b_transposed, 4>(at.input<float>(backward ? 1 : 0), tile, tiles, inputs);
+        in.read<b_transposed, 4>(image, tile, tiles, inputs);
         for (Index point = 0; point < points; ++point)
           SmallProduct{.a = inputs[point], .b = weights[point], .c = results[point]}(tiles, out.channels, in.channels);
         out.write(at.output<float>(0), tile, tiles, results);
@@ -202,7 +204,7 @@ Kernel weight_gradient(const Images& x, const Images& y, const Context& context)
       }
     });
     auto* free = static_cast<float*>(at.scratch);
-    const Planes sums(free, y.channels, x.channels);
+    const Planes sums(free, y.channels, x.channels);  // The first part's. Each other's lie `own` further on.
     context.parallel(y.channels, points * parts * x.channels, [&](Index begin, Index end) HWY_ATTR {
       for (Index o = begin; o < end; ++o) {
         for (Index c = 0, rest = x.channels; rest > 0; c += lanes, rest -= lanes) {

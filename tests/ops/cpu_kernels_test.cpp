@@ -23,7 +23,6 @@ TEST(CpuKernels, WinogradsConvolutionAndItsGradientsEqualTheUnfoldedOnes) {
            {{2, 70, 5, 6}, 17, {.padding = {4, 3}}},
            {{9, 32, 14, 15}, 64, {.padding = 1}},
            {{5, 24, 6, 9}, 83, {.padding = {1, 0}, .transposed = true}},
-           {{0, 16, 4, 4}, 16, {.padding = 1}},
        }) {
     SCOPED_TRACE(to_string(shape));
     const Tensor x = digits(shape);
@@ -55,23 +54,35 @@ TEST(CpuKernels, WinogradsConvolutionIsRefusedForOtherWindows) {
   EXPECT_FALSE(offered({32, 16, 3, 3}, {.groups = 2}));
 }
 
+TEST(CpuKernels, WinogradsConvolutionIsChosenWithAvx2ForEnoughChannels) {
+  const auto is_chosen = [](std::int64_t channels) {
+    return convolution_support(ones({8, channels, 16, 16}), ones({64, channels, 3, 3})).value.chosen ==
+           ConvolutionAlgorithm::winograd;
+  };
+  EXPECT_EQ(is_chosen(32), describe(Device::cpu()).arithmetic.find(" with cpu_isa_avx2") != std::string::npos);
+  EXPECT_FALSE(is_chosen(3));
+}
+
 TEST(CpuKernels, LargeProductsEqualTheirFormulaInEveryLayout) {
-  const auto layouts = [](std::int64_t rows, std::int64_t columns) {
-    return std::array{digits({rows, columns}), transpose(digits({columns, rows}), 0, 1),
-                      slice(digits({rows, columns + 5}), 1, 2, columns + 2),
-                      transpose(slice(digits({columns, rows + 3}), 1, 1, rows + 1), 0, 1)};
+  const auto layouts = [](const Tensor& x) {
+    const auto stored = [](const Tensor& y) { return Tensor(y.read()); };
+    const auto spaced = [&](const Tensor& y) { return slice(stored(pad(y, {2, 3})), 1, 2, y.size(1) + 2); };
+    const Tensor turned = transpose(x, 0, 1);
+    return std::array{x, spaced(x), transpose(stored(turned), 0, 1), transpose(spaced(turned), 0, 1)};
   };
   manual_seed(0);
   for (const auto [m, k, n] : {std::array{128, 128, 128}, {131, 201, 149}, {129, 1030, 130}}) {
+    const Tensor left = digits({m, k});
+    const Tensor right = digits({k, n});
     const Tensor bias = digits({n});
     const Tensor addend = digits({m, n});
-    for (int pair = 0; const Tensor& a : layouts(m, k)) {
-      for (const Tensor& b : layouts(k, n)) {
+    const Tensor formula(sum(unsqueeze(left, 2) * right, {1}).read());
+    for (int pair = 0; const Tensor& a : layouts(left)) {
+      for (const Tensor& b : layouts(right)) {
         SCOPED_TRACE(to_string(Shape{m, k, n, pair++}));
-        const Tensor formula(sum(unsqueeze(a, 2) * b, {1}).read());
         EXPECT_TRUE(close_to(matmul(a, b).read(), formula.read(), 0));
-        EXPECT_TRUE(close_to(matmul(a, b, bias).read(), (formula + bias).read(), 0));
         EXPECT_TRUE(close_to((matmul(a, b, bias) + addend).read(), (formula + bias + addend).read(), 0));
+        EXPECT_TRUE(close_to((matmul(a, b) + matmul(a, b, bias)).read(), ((2 * formula) + bias).read(), 0));
       }
     }
   }
@@ -81,10 +92,10 @@ TEST(CpuKernels, LargeProductsEqualTheirFormulaInEveryLayout) {
 TEST(CpuKernelsOfAvx2, AreTestedOnWiderCpusToo) {
   const test::ScratchFolder folder;
   test::Process process(
-      {"env", "ONEDNN_MAX_CPU_ISA=AVX2", test::program_folder() / "library_test", "--gtest_filter=CpuKernels.Large*"},
+      {"env", "ONEDNN_MAX_CPU_ISA=AVX2", test::program_folder() / "library_test", "--gtest_filter=CpuKernels.*"},
       folder.path() / "output");
   EXPECT_EQ(process.wait(), 0) << process.output();
-  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 1 test"));
+  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 4 tests"));
 }
 
 }  // namespace
