@@ -95,6 +95,17 @@ std::string processor_name() {
   return "CPU";
 }
 
+/// oneDNN cuts long sums to fit the first two caches, so their sizes decide the rounding. These are core 0's, since
+/// asking the processor would give another answer on each kind of core of one machine.
+std::string cache_sizes() {
+  const auto size = [](int index) {
+    std::string text = "?";
+    std::ifstream(fmt::format("/sys/devices/system/cpu/cpu0/cache/index{}/size", index)) >> text;
+    return text;
+  };
+  return fmt::format("{} and {}", size(0), size(2));
+}
+
 }  // namespace
 
 Kernel custom(const Custom& op, const Operands& operands, Context& /*context*/) {
@@ -106,9 +117,9 @@ DeviceInfo describe() {
   const std::int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   return {.device = Device::cpu(),
           .name = processor_name(),
-          .arithmetic =
-              fmt::format("oneDNN {}.{}.{} with {}, Highway with {}", version->major, version->minor, version->patch,
-                          dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()), hwy::TargetName(targets & -targets)),
+          .arithmetic = fmt::format("oneDNN {}.{}.{} with {}, Highway with {}, caches of {}", version->major,
+                                    version->minor, version->patch, dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()),
+                                    hwy::TargetName(targets & -targets), cache_sizes()),
           .memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE)};
 }
 

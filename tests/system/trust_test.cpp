@@ -81,6 +81,21 @@ TEST_F(Strangers, WhoseArithmeticDiffersAreRefusedByAnExactJob) {
   expect_unharmed();
 }
 
+TEST_F(Strangers, WhoseCachesDifferAreRefusedByAnExactJob) {
+  write_file(folder_ / "size", "7K\n");
+  const Words with_other_cache{"unshare",
+                               "--mount",
+                               "sh",
+                               "-c",
+                               R"(mount --bind "$0" /sys/devices/system/cpu/cpu0/cache/index2/size && exec "$@")",
+                               folder_ / "size"};
+  if (start(with_other_cache + Words{"true"}).wait() != 0) GTEST_SKIP() << "faking a cache's size needs root and sysfs";
+  expect_exit(start(with_other_cache + Words{program_folder() / "troupe", "agent", "--join", address_, "--token-file",
+                                             folder_ / "token", "--device", "cpu", "--threads", "1"}),
+              exit_bad_input, {"one kind of device", "7K"});
+  expect_unharmed();
+}
+
 TEST_F(Strangers, WhoSendGarbageOrHugeSizesDoNoHarm) {
   std::string noise(1 << 16, 0);
   std::ranges::generate(noise, std::minstd_rand(ports().size()));

@@ -35,7 +35,7 @@ struct DeviceInfo {
   Device device;
   std::string name;        ///< Such as "NVIDIA H100 80GB HBM3".
   std::string identity;    ///< Tells one GPU from all others (its UUID); empty for a CPU.
-  std::string arithmetic;  ///< Instruction set and library versions: where these agree, results agree to the bit.
+  std::string arithmetic;  ///< Kind of hardware and library versions: where these agree, results agree to the bit.
   std::size_t memory = 0;  ///< In bytes.
 };
 
