@@ -54,7 +54,7 @@ bool prefers_winograd(const Convolution& op, const Operands& operands, std::int6
   const auto [narrow, wide] = std::minmax(x.shape.back(), y.shape.back());
   if (!stops_at_avx2() || narrow < 32 || wide > 256) return false;
   const std::int64_t tiles = y.shape[0] * divide_up(y.shape[1], 2) * divide_up(y.shape[2], 2);
-  if (op.result == Result::weight) return tiles >= 16 * threads && threads * narrow * wide <= 4 * 256 * 256;
+  if (op.result == Result::weight) return tiles >= 16 * threads && threads * narrow * wide <= 4L * 256 * 256;
   return tiles >= 128 && std::min(y.shape[1], y.shape[2]) >= 6;
 }
 
