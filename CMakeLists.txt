@@ -20,7 +20,7 @@ get_target_property(fmt_library fmt::fmt LOCATION)
 cmake_path(GET fmt_library PARENT_PATH troupe_dependencies)
 target_link_options(troupe INTERFACE $<BUILD_INTERFACE:LINKER:-rpath-link,${troupe_dependencies}>)
 
-foreach(folder IN ITEMS src backends collective actors cluster cli)
+foreach(folder IN ITEMS src backends collective run monitoring actors cluster cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -1,8 +1,6 @@
 find_package(CapnProto CONFIG REQUIRED)
-find_package(ftxui CONFIG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
-find_package(prometheus-cpp CONFIG REQUIRED)
 find_path(ASIO_INCLUDE_DIR asio.hpp REQUIRED)
 
 set(CAPNPC_SRC_PREFIX ${PROJECT_SOURCE_DIR})
@@ -10,16 +8,8 @@ set(CAPNPC_OUTPUT_DIR ${CMAKE_CURRENT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${CAPNPC_OUTPUT_DIR})
 capnp_generate_cpp(schema_sources schema_headers messages.capnp)
 
-# The page goes into the library as one string.
-foreach(part IN ITEMS page.html page.css charts.js page.js)
-  file(READ watch/page/${part} ${part})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS watch/page/${part})
-endforeach()
-string(CONFIGURE "${page.html}" page @ONLY)
-file(CONFIGURE OUTPUT ${CAPNPC_OUTPUT_DIR}/actors/watch/page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
-
-troupe_part(actors SOURCES coordinator/*.cpp runtime/real/*.cpp store/*.cpp watch/*.cpp worker/*.cpp
-  LINKS CapnProto::capnp ftxui::dom nlohmann_json::nlohmann_json OpenSSL::SSL prometheus-cpp::core ${CMAKE_DL_LIBS})
+troupe_part(actors SOURCES agent/*.cpp coordinator/*.cpp runtime/real/*.cpp worker/*.cpp
+  LINKS CapnProto::capnp nlohmann_json::nlohmann_json OpenSSL::SSL ${CMAKE_DL_LIBS})
 file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp)
 target_sources(troupe_actors PRIVATE ${shared_sources} ${schema_sources})
 target_include_directories(troupe_actors SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})

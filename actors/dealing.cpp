@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <queue>
 
-#include "actors/calendar.hpp"
+#include "run/schedule.hpp"
 
 namespace troupe::actors {
 namespace {

@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "actors/runtime/environment.hpp"
-#include "troupe/train/replica.hpp"
+#include "run/deadlines.hpp"
+#include "troupe/core/detail/match.hpp"
 
 namespace troupe::actors {
 
@@ -37,94 +38,6 @@ struct Holding {
   bool slice = false;  ///< It has one of the slices,
   int slices = 1;      ///< of which the label's generation made this many.
   bool voted = false;  ///< It has kept the next step's gradient, and can still apply that to its slice.
-};
-
-/// A worker's number for people and for metrics, which its replacement takes over.
-struct Slot {
-  int number = 0;
-
-  auto operator<=>(const Slot&) const = default;
-};
-
-/// The job's `cluster` section.
-struct Deadlines {
-  Duration dead_after{};
-  Duration stuck_after{};
-  Duration patience{};
-
-  static Deadlines of(const Job::Cluster& cluster) {
-    return {cluster.dead_after, cluster.stuck_after, cluster.patience};
-  }
-
-  /// How often heartbeats are sent and deadlines are looked at.
-  Duration tick() const { return std::min<Duration>(std::min(dead_after, stuck_after) / 5, std::chrono::seconds(1)); }
-};
-
-struct PhaseTimes {
-  Duration data{};
-  Duration compute{};
-  Duration reduce{};
-  Duration wait{};
-  Duration vote{};  ///< The part of `wait` between a vote and its commit.
-};
-
-/// A stretch of a worker's time, for a trace.
-struct Span {
-  /// All but the last take turns on the device's thread, where `data` lies within another.
-  enum class Activity : std::uint8_t {
-    micro_batch,
-    data,
-    reduce,
-    measure,
-    vote,
-    update,
-    gather,
-    evaluate,
-    state,
-    bucket,
-  };
-
-  Activity activity = Activity::state;
-  Step step;
-  std::int64_t index = -1;  ///< Of the micro-batch or the bucket.
-  Duration begin{};         ///< Since 1970.
-  Duration length{};
-};
-
-/// What a worker has done since it last gave account. One comes with each heartbeat, and by itself if the job may end
-/// before the next.
-struct Account {
-  PhaseTimes spent;
-  std::int64_t micro_batches = 0;  ///< That it has trained on,
-  Duration micro_batch_time{};     ///< and how long they took, with their data.
-  std::uint64_t reduced_bytes = 0;
-  std::vector<Span> spans;
-};
-
-/// How a worker's process is now.
-struct Vitals {
-  std::uint64_t memory = 0;
-  std::uint64_t mail = 0;        ///< Messages that wait for its actors.
-  std::vector<GpuReading> gpus;  ///< Its own, if it has one and that answers.
-};
-
-/// A micro-batch whose gradient is not finite.
-struct Culprit {
-  std::int64_t micro_batch = 0;
-  Slot slot;
-};
-
-/// What the log says of a step.
-struct StepRecord {
-  Step step;
-  StepResult result;
-  double time = 0;  ///< When it ended, in seconds since 1970.
-  Duration duration{};
-  int workers = 0;
-  std::vector<Culprit> culprits;
-  std::vector<SampleFault> damaged;
-
-  std::int64_t samples(const Timeline& timeline) const { return timeline.samples(step) - std::ssize(damaged); }
 };
 
 /// Each rank's run of the micro-batches of a step.
@@ -374,10 +287,6 @@ bool handle(Message message, const Handler& handler) {
       message);
 }
 
-/// Several lambdas as one handler.
-template <class... Cases>
-struct Match : Cases... {
-  using Cases::operator()...;
-};
+using detail::Match;
 
 }  // namespace troupe::actors

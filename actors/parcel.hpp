@@ -4,20 +4,15 @@
 // file, and the optimizer's. Both are safetensors.
 
 #include "actors/messages.hpp"
+#include "run/state_files.hpp"
 #include "troupe/train/workload.hpp"
 
 namespace troupe::actors {
 
-struct ParcelFiles {
-  ByteView model;
-  ByteView optimizer;
-};
-
-Bytes pack(const ParcelFiles& files);
+using run::pack;
 Bytes pack(const ReplicaState& state);
 
-/// These two throw an Error if the parcel is malformed.
-ParcelFiles files_of(ByteView parcel);
+/// Throws an Error if the parcel is malformed.
 ReplicaState unpack(ByteView parcel);
 
 /// Throws an Error if no optimizer could make a parcel of this model so large. Call it before allocating.

@@ -154,7 +154,7 @@ void check_disk(const fs::path& out, const Job& job, const Outline& outline, std
 }
 
 void check_run_folder(const fs::path& out, const Config& config, const Outline& outline) {
-  cluster::expect_own_folder(actors::real_disk(), {out}, config, outline);
+  cluster::expect_own_folder(run::real_disk(), {out}, config, outline);
   if (cluster::RunLock::is_held({out})) {
     Findings::warning("run", fmt::format("a job is running in {0}; `troupe status {0}` shows it", out.string()));
   }
@@ -168,7 +168,7 @@ std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const
   std::unique_ptr<Workload> workload;
   const bool loaded = findings.run("job", [&] {
     config = Config::load(options.file, options.overrides);
-    job = cluster::read_job_for(actors::real_disk(), {options.out}, *config);
+    job = cluster::read_job_for(run::real_disk(), {options.out}, *config);
     workload = make_task(*config).workload(*config);
     config->reject_unknown_keys();
     cluster::retention_of(*config, job, workload->outline());

@@ -3,9 +3,9 @@
 #include <future>
 #include <mutex>
 
-#include "actors/calendar.hpp"
-#include "actors/store/json.hpp"
 #include "cli/trained_run.hpp"
+#include "run/json.hpp"
+#include "run/schedule.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
@@ -87,7 +87,7 @@ Subject untrained(const EvalOptions& options, const TaskFactory& make_task) {
 
 /// Each worker is a thread with a replica of its own. The portions' tallies are added in order, whoever took them.
 Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers) {
-  const actors::Calendar calendar(subject.job, subject.workload->outline());
+  const run::Calendar calendar(subject.job, subject.workload->outline());
   Tally total;
   std::map<std::int64_t, Tally> early;
   std::int64_t added = 0;
@@ -133,8 +133,7 @@ void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
   const auto scores = subject.workload->report(tally);
 
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
-  actors::Json event{
-      {"event", "eval"}, {"step", subject.step.number}, {"time", now.count()}, {"samples", tally.samples}};
+  run::Json event{{"event", "eval"}, {"step", subject.step.number}, {"time", now.count()}, {"samples", tally.samples}};
   std::string line = fmt::format("step {}  samples {}", subject.step.number, tally.samples);
   for (const Outline::Metric& metric : outline.metrics) {
     event[metric.name] = scores.at(metric.name);
@@ -145,7 +144,7 @@ void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
     line += "\n" + name;
     for (const auto& row : rows) line += fmt::format("\n{:6}", fmt::join(row, " "));
   }
-  fmt::print("{}", options.json ? actors::to_text(event) : line + "\n");
+  fmt::print("{}", options.json ? run::to_text(event) : line + "\n");
 }
 
 }  // namespace troupe::cli

@@ -2,7 +2,7 @@
 
 #include "cli/trained_run.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/models/detail/published_files.hpp"
+#include "troupe/jobs/detail/published_files.hpp"
 #include "troupe/store/safetensors.hpp"
 
 namespace troupe::cli {
@@ -27,13 +27,13 @@ void export_model(const ExportOptions& options, const TaskFactory& make_task) {
   run.load_into(task.model);
   const NamedTensors state = task.model.state();
   const data::Signature signature = task.data.preparation ? task.data.preparation->signature() : data::Signature();
-  const std::string origin = actors::RunFolder{options.run.folder}.published().string();
+  const std::string origin = run::RunFolder{options.run.folder}.published().string();
   auto files = detail::files_to_publish(run.config(), signature, run.tokenizer(),
                                         detail::parse_published(run.published(), origin));
   if (!run.preparation().empty() && !files.contains("tokenizer.json")) files["preparation.json"] = run.preparation();
 
   make_empty_folder(options.to);
-  for (const auto& [name, text] : files) actors::real_disk().replace(options.to / name, actors::bytes_of(text));
+  for (const auto& [name, text] : files) run::real_disk().replace(options.to / name, run::bytes_of(text));
   safetensors::save(state, options.to / "model.safetensors", batch_counts(state, run.step()));
   fmt::println(stderr, "wrote the model of step {} to {}{}", run.step().number, options.to.string(),
                run.is_quantized() ? ", dequantized to f32" : "");

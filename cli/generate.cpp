@@ -5,8 +5,8 @@
 #include "cli/trained_run.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/tokenizer_rules.hpp"
-#include "troupe/models/builtin.hpp"
+#include "troupe/data/detail/text/tokenizer_rules.hpp"
+#include "troupe/jobs/builtin.hpp"
 
 namespace troupe::cli {
 
@@ -18,7 +18,7 @@ void generate(const GenerateOptions& options, const TaskFactory& make_task) {
   }
   sampling.device = describe(Device::parse(options.device)).device;
   const TrainedRun run(options.run, make_task);
-  const auto model = models::builtin_language_model(run.config());
+  const auto model = jobs::builtin_language_model(run.config());
   run.load_into(*model);
   const data::Tokenizer tokenizer = run.tokenizer();
   sampling.end = tokenizer.end_of_text();

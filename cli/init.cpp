@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "actors/runtime/disk.hpp"
 #include "cli/commands.hpp"
+#include "run/disk.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::cli {
@@ -132,9 +132,9 @@ void init(const std::string& kind, const std::filesystem::path& file) {
       fmt::format(layout, fmt::arg("file", file.string()), fmt::arg("kind", kind), fmt::arg("model", starter.model),
                   fmt::arg("data", starter.data), fmt::arg("train", starter.train));
   try {
-    actors::Disk& disk = actors::real_disk();
+    run::Disk& disk = run::real_disk();
     if (disk.size(file).value_or(0) > 0) throw Error(fmt::format("{} exists; name another file", file.string()));
-    disk.write(file, 0, actors::bytes_of(text));
+    disk.write(file, 0, run::bytes_of(text));
   } catch (const Error& error) {
     throw InputError(error.what());
   }

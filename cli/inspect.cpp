@@ -13,14 +13,14 @@
 namespace troupe::cli {
 namespace {
 
-using actors::RunFolder;
-using actors::Status;
 using cluster::RunLock;
+using run::RunFolder;
+using run::Status;
 
 Status read_status(const RunFolder& folder) {
   const bool running = RunLock::is_held(folder);  // Asked first, since a job writes its last status before it lets go.
-  const bool unsaved = actors::real_disk().size(folder.unsaved_mark()).has_value();
-  std::optional<Status> status = Status::read(actors::real_disk(), folder);
+  const bool unsaved = run::real_disk().size(folder.unsaved_mark()).has_value();
+  std::optional<Status> status = Status::read(run::real_disk(), folder);
   if (!status && running) return {};
   if (!status) {
     throw InputError(fmt::format("{} is not a run folder: it has no valid status.json", folder.root.string()));
@@ -52,8 +52,8 @@ std::chrono::milliseconds time_to_stop(const RunFolder& folder) {
 // A file, unlike a signal, reaches a coordinator in another container or on another machine that shares the folder.
 void request_stop(const cluster::OpenFolder& folder) {
   try {
-    actors::real_disk().write(RunFolder{folder.path()}.stop_request(), 0, {});
-  } catch (const actors::DiskError& error) {
+    run::real_disk().write(RunFolder{folder.path()}.stop_request(), 0, {});
+  } catch (const run::DiskError& error) {
     throw Error(fmt::format("{}; send the job's coordinator SIGTERM instead",
                             error.of(RunFolder{folder.location()}.stop_request()).what()));
   }
@@ -92,12 +92,12 @@ void stop(const std::filesystem::path& run) {
       throw Error(fmt::format("the job in {} has not stopped", held.location().string()));
     }
     request_stop(held);  // Each time, since a starting job clears old requests.
-    if (warned || !actors::real_disk().size(folder.unsaved_mark())) continue;
+    if (warned || !run::real_disk().size(folder.unsaved_mark())) continue;
     const Status status = read_status({held.location()});
     warned = status.live() && !status.message.empty();
     if (warned) fmt::println(stderr, "warning: {}", status.message);
   }
-  actors::real_disk().remove(folder.stop_request());
+  run::real_disk().remove(folder.stop_request());
   const Status status = read_status({held.location()});
   if (status.state == Status::State::failed || status.state == Status::State::interrupted) throw Error(status.message);
   print_summary(status);

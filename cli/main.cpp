@@ -4,12 +4,12 @@
 
 #include <CLI/CLI.hpp>
 
-#include "actors/watch/trace.hpp"
 #include "cli/commands.hpp"
 #include "cli/doctor.hpp"
 #include "cli/using.hpp"
 #include "cluster/launch/token.hpp"
 #include "cluster/launch/train.hpp"
+#include "monitoring/trace.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
 
@@ -85,7 +85,7 @@ void add_job(CLI::App& command, cluster::JobOptions& job) {
       "Write a time line of the first 20 steps to trace.json, for Perfetto");
   command
       .add_option_function<std::string>(
-          "--trace-steps", [&job](const std::string& text) { job.trace = actors::parse_traced_steps(text); },
+          "--trace-steps", [&job](const std::string& text) { job.trace = monitoring::parse_traced_steps(text); },
           "The same for other steps")
       ->type_name("FIRST-LAST");
 }

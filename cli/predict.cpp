@@ -3,18 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "actors/store/json.hpp"
 #include "cli/trained_run.hpp"
+#include "run/json.hpp"
 #include "troupe/core/detail/terminal.hpp"
+#include "troupe/core/detail/thread_pool.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/crew.hpp"
-#include "troupe/data/detail/csv_field.hpp"
+#include "troupe/data/detail/tables/field.hpp"
 #include "troupe/data/preparation.hpp"
 
 namespace troupe::cli {
 namespace {
 
-using actors::Json;
+using run::Json;
 
 /// The samples of a range that are intact.
 struct Questioned {
@@ -123,7 +123,7 @@ void predict(const PredictOptions& options, const TaskFactory& make_task) {
       const std::string& name = questions.names[indices[i]];
       Json row{{questions.heading, questions.heading == "file" ? Json(name) : number_or_text(name)}};
       row.update(found[i]);
-      out.print(options.format == "csv" ? as_csv(row, answered == 0) : actors::to_text(row));
+      out.print(options.format == "csv" ? as_csv(row, answered == 0) : run::to_text(row));
     }
   }
   if (answered == 0 && questions.samples->size() > 0) {

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "actors/store/json.hpp"
 #include "cli/using.hpp"
 #include "cluster/open_run.hpp"
+#include "run/json.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/unpacked_text.hpp"
+#include "troupe/data/detail/text/unpacked_text.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/data/tokenizer.hpp"
 #include "troupe/graph/tensor.hpp"
@@ -17,7 +17,7 @@
 namespace troupe::cli {
 namespace {
 
-using actors::Json;
+using run::Json;
 
 /// One sample, for a program and for a person.
 struct Shown {
@@ -77,7 +77,7 @@ void show_samples(const ShowOptions& options, const TaskFactory& make_task) {
   detail::TerminalOutput out;
   std::int64_t number = 0;
   const auto print = [&](const Shown& shown) {
-    out.print(options.json ? actors::to_text(shown.json) : fmt::format("{:>4}  {}\n", ++number, shown.line));
+    out.print(options.json ? run::to_text(shown.json) : fmt::format("{:>4}  {}\n", ++number, shown.line));
   };
   const auto* const text = dynamic_cast<const detail::UnpackedText*>(data->train.get());
   if (text != nullptr && data->preparation && data->preparation->tokenizer() != nullptr) {

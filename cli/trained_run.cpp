@@ -2,16 +2,16 @@
 
 #include <fmt/format.h>
 
-#include "actors/store/final_model.hpp"
 #include "cluster/open_run.hpp"
+#include "run/final_model.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/text_keys.hpp"
+#include "troupe/data/detail/text/keys.hpp"
+#include "troupe/jobs/builtin.hpp"
+#include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/metrics/detail/metric.hpp"
-#include "troupe/models/builtin.hpp"
-#include "troupe/models/detail/job_data.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/nn/fine_tuning.hpp"
 #include "troupe/nn/quantization.hpp"
@@ -20,10 +20,10 @@
 namespace troupe::cli {
 namespace {
 
-using actors::Checkpoints;
-using actors::real_disk;
-using actors::RunFolder;
-using actors::Status;
+using run::Checkpoints;
+using run::real_disk;
+using run::RunFolder;
+using run::Status;
 
 constexpr int quantized_format = 1;
 
@@ -52,8 +52,8 @@ Config job_of_trained(const RunFolder& folder) {
 
 /// Otherwise `troupe` would ask for a key in a job that is not its own.
 void expect_own_model(const Config& config, const RunFolder& folder, const TaskFactory& make_task) {
-  const auto* const function = make_task.target<decltype(&models::builtin_task)>();
-  if (function == nullptr || *function != &models::builtin_task || config.entries().contains("model.kind")) return;
+  const auto* const function = make_task.target<decltype(&jobs::builtin_task)>();
+  if (function == nullptr || *function != &jobs::builtin_task || config.entries().contains("model.kind")) return;
   throw InputError(fmt::format("{} was trained by a program with a model of its own; give the command to that program",
                                folder.root.string()));
 }
@@ -71,7 +71,7 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
     load_quantized();
     return;
   }
-  data_fingerprint_ = actors::RunRecord::read(real_disk(), folder_).value().data;
+  data_fingerprint_ = run::RunRecord::read(real_disk(), folder_).value().data;
   // A run that has been extended still has the model of its earlier end, which its checkpoints have overtaken.
   const Step newest = Checkpoints(real_disk(), folder_, {}).inventory().newest;
   const Status status = Status::read(real_disk(), folder_).value_or(Status());
@@ -98,7 +98,7 @@ Step TrainedRun::best_step() const {
 void TrainedRun::load_final_model(Step end, Step newest) {
   const std::string name = folder_.model().string();
   const detail::MappedFile file(folder_.model(), detail::MappedFile::Access::whole);
-  if (!actors::is_model_damaged(real_disk(), folder_, file.bytes(), end)) {
+  if (!run::is_model_damaged(real_disk(), folder_, file.bytes(), end)) {
     weights_.plain = safetensors::decode(file.bytes(), name);
     step_ = end;
     return;
@@ -120,7 +120,7 @@ std::optional<std::string> TrainedRun::try_checkpoint(Step step) {
     weights_.plain = safetensors::decode(Checkpoints(real_disk(), folder_, {}).read_model(step), "the model");
     step_ = step;
     return std::nullopt;
-  } catch (const actors::CheckpointDamage& damage) {
+  } catch (const run::CheckpointDamage& damage) {
     return fmt::format("cannot use the checkpoint of step {} in {}: {}", step.number, folder_.root.string(),
                        damage.what());
   }
@@ -156,7 +156,7 @@ void TrainedRun::load_quantized() {
   }
   const std::string name = folder_.model().string();
   const detail::MappedFile file(folder_.model(), detail::MappedFile::Access::whole);
-  if (actors::is_model_damaged(real_disk(), folder_, file.bytes(), step_)) {
+  if (run::is_model_damaged(real_disk(), folder_, file.bytes(), step_)) {
     throw InputError(fmt::format("{} is damaged: it fails its checksum; quantize the run again", name));
   }
   weights_ = safetensors::decode_quantized(file.bytes(), name);
@@ -166,15 +166,15 @@ void TrainedRun::load_quantized() {
 void TrainedRun::write_quantized(const QuantizedState& weights, const std::filesystem::path& to) const {
   const RunFolder folder{to};
   real_disk().replace(folder.job(), real_disk().read_all(folder_.job()));
-  if (!preparation_.empty()) real_disk().replace(folder.preparation(), actors::bytes_of(preparation_));
+  if (!preparation_.empty()) real_disk().replace(folder.preparation(), run::bytes_of(preparation_));
   if (const std::string text = published(); !text.empty()) {
-    real_disk().replace(folder.published(), actors::bytes_of(text));
+    real_disk().replace(folder.published(), run::bytes_of(text));
   }
-  actors::write_model(real_disk(), folder, safetensors::encode_quantized(weights));
+  run::write_model(real_disk(), folder, safetensors::encode_quantized(weights));
   // Last, so that a folder which has it is whole.
   detail::Json record{{"format", quantized_format}, {"step", step_.number}};
   if (data_fingerprint_) record["data"] = *data_fingerprint_;
-  real_disk().replace(quantized_record(folder), actors::bytes_of(record.dump() + "\n"));
+  real_disk().replace(quantized_record(folder), run::bytes_of(record.dump() + "\n"));
 }
 
 Task TrainedRun::task_of(const Config& config) const {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/store/run_folder.hpp"
 #include "cli/using.hpp"
+#include "run/run_folder.hpp"
 #include "troupe/core/quantized.hpp"
 #include "troupe/data/tokenizer.hpp"
 #include "troupe/train/detail/traced_task.hpp"
@@ -54,7 +54,7 @@ class TrainedRun {
   void load_newest_intact();
   void load_quantized();
 
-  actors::RunFolder folder_;
+  run::RunFolder folder_;
   TaskFactory make_task_;
   Config config_;
   std::string preparation_;

@@ -1,4 +1,4 @@
-#include "troupe/models/builtin.hpp"
+#include "troupe/jobs/builtin.hpp"
 #include "troupe/train/main.hpp"
 
-int main(int argc, char** argv) { return troupe::main(argc, argv, troupe::models::builtin_task); }
+int main(int argc, char** argv) { return troupe::main(argc, argv, troupe::jobs::builtin_task); }

@@ -1,7 +1,7 @@
 #include "cluster/coordinator.hpp"
 
-#include "actors/watch/exposition.hpp"
-#include "actors/watch/report.hpp"
+#include "monitoring/exposition.hpp"
+#include "monitoring/report.hpp"
 
 namespace troupe::cluster {
 

@@ -4,8 +4,8 @@
 #include "actors/coordinator/learner.hpp"
 #include "actors/coordinator/membership.hpp"
 #include "actors/coordinator/metric_processor.hpp"
+#include "actors/coordinator/reporter.hpp"
 #include "actors/runtime/page.hpp"
-#include "actors/watch/reporter.hpp"
 
 namespace troupe::cluster {
 
@@ -22,7 +22,7 @@ class Coordinator {
     std::optional<Range> trace;  ///< The steps to trace; if empty, the first few.
   };
 
-  Coordinator(actors::Environment& environment, actors::Run run, const Options& options);
+  Coordinator(actors::Environment& environment, run::Run run, const Options& options);
 
   /// Takes a request to save and stop, or an outcome to end the job with.
   actors::Address<actors::Stop, actors::Outcome> address() const { return learner_; }
@@ -33,7 +33,7 @@ class Coordinator {
 
  private:
   actors::Environment& environment_;
-  actors::Run run_;
+  run::Run run_;
   actors::Noticeboard board_;
   std::atomic<actors::Time> last_tick_;
   mutable std::atomic<actors::Time> followed_until_;

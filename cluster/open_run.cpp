@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "actors/store/final_model.hpp"
+#include "run/final_model.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/error.hpp"
 

@@ -10,7 +10,8 @@
 #include <vector>
 
 #include "troupe/core/device.hpp"
-#include "troupe/train/replica.hpp"
+#include "troupe/core/fence.hpp"
+#include "troupe/core/range.hpp"
 
 namespace troupe::collective {
 

@@ -130,7 +130,7 @@ void finish_tree(Communicator& communicator, std::span<const Range> runs, std::s
   }
   if (communicator.size() == 1) return;
 
-  std::vector<Range> slices = even_parts(std::ssize(buffers[0]), communicator.size(), Replica::block);
+  std::vector<Range> slices = even_parts(std::ssize(buffers[0]), communicator.size(), /*grain=*/1024);
   const std::vector<std::span<float>> places = gather_sums(communicator, sums, slices, buffers);
   const std::span<float> home = part_of(buffers[0], slices[communicator.rank()]);
   Stack stack(total);

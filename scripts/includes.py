@@ -11,15 +11,17 @@ MAY_INCLUDE = {
     "src": set(),
     "backends": {"src"},
     "collective": {"src"},
-    "actors": {"collective", "src"},
-    "cluster": {"actors", "collective", "src"},
-    "cli": {"cluster", "actors", "collective", "src"},
+    "run": {"src"},
+    "monitoring": {"run", "src"},
+    "actors": {"monitoring", "run", "collective", "src"},
+    "cluster": {"actors", "monitoring", "run", "collective", "src"},
+    "cli": {"cluster", "actors", "monitoring", "run", "collective", "src"},
     "adapters": {"src"},
     "examples": {"src"},
 }
 FOLDERS = {*MAY_INCLUDE, "tests", "bench"}
 
-# All that the actors and collectives know of the library: nothing of graphs, ops or models.
+# All that the actors and the run folder know of the library: nothing of graphs, ops or models.
 SEEN_BY_ACTORS = re.compile(r"troupe/(core/|store/|train/(job|ownership|replica|tally|timeline|workload)\.hpp)")
 
 # The NCCL communicator is linked into the CUDA module, and shares its error checks.
@@ -44,7 +46,9 @@ def objection(file: Path, header: str, quoted: bool) -> str | None:
         return "a public header may include only public and standard headers" if is_public and not is_standard else None
     if target != home and target not in MAY_INCLUDE[home]:
         return f"{home}/ may not depend on {target}/"
-    if home in ("actors", "collective") and target == "src" and not SEEN_BY_ACTORS.match(header):
+    if home == "collective" and target == "src" and not header.startswith("troupe/core/"):
+        return "collective/ may know only of troupe/core/"
+    if home in ("actors", "monitoring", "run") and target == "src" and not SEEN_BY_ACTORS.match(header):
         return f"{home}/ may not know of graphs, ops or models"
     if "/detail/" in header and (is_public or home == "examples"):
         return "detail/ is not public"

@@ -34,5 +34,5 @@ target_link_libraries(troupe_data PUBLIC date::date pugixml::pugixml ${ZIP_LIBRA
 
 troupe_part(library
   SOURCES troupe/graph/*.cpp troupe/ops/*.cpp troupe/nn/*.cpp troupe/optim/*.cpp troupe/metrics/*.cpp
-          troupe/models/*.cpp troupe/train/task.cpp troupe/train/detail/*.cpp
+          troupe/models/*.cpp troupe/jobs/*.cpp troupe/train/task.cpp troupe/train/detail/*.cpp
   LINKS nlohmann_json::nlohmann_json)

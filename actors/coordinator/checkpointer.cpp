@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "actors/store/final_model.hpp"
+#include "run/final_model.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {

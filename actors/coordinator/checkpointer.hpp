@@ -1,9 +1,9 @@
 #pragma once
 
 #include "actors/coordinator/events.hpp"
-#include "actors/coordinator/run.hpp"
 #include "actors/parcel.hpp"
 #include "actors/runtime/actor.hpp"
+#include "run/run.hpp"
 
 namespace troupe::actors {
 

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "actors/messages.hpp"
-#include "actors/store/run_folder.hpp"
+#include "run/run_folder.hpp"
 
 namespace troupe::actors {
 

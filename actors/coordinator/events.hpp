@@ -2,7 +2,8 @@
 
 // What the actors of the coordinator say to each other.
 
-#include "actors/store/checkpoints.hpp"
+#include "actors/messages.hpp"
+#include "run/checkpoints.hpp"
 
 namespace troupe::actors {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "actors/watch/wording.hpp"
+#include "monitoring/wording.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "actors/coordinator/learner.hpp"
-#include "actors/watch/wording.hpp"
+#include "monitoring/wording.hpp"
 
 namespace troupe::actors {
 

@@ -7,8 +7,8 @@
 #include <list>
 
 #include "actors/coordinator/peers.hpp"
-#include "actors/coordinator/run.hpp"
 #include "actors/runtime/actor.hpp"
+#include "run/run.hpp"
 
 namespace troupe::actors {
 

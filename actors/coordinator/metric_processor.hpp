@@ -1,10 +1,10 @@
 #pragma once
 
 #include "actors/coordinator/events.hpp"
-#include "actors/coordinator/progress.hpp"
-#include "actors/coordinator/run.hpp"
 #include "actors/damage_count.hpp"
 #include "actors/runtime/actor.hpp"
+#include "monitoring/progress.hpp"
+#include "run/run.hpp"
 
 namespace troupe::actors {
 

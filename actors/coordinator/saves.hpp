@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/coordinator/events.hpp"
-#include "actors/coordinator/run.hpp"
+#include "run/run.hpp"
 
 namespace troupe::actors {
 

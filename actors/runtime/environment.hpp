@@ -2,23 +2,21 @@
 
 #include <chrono>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "actors/runtime/address.hpp"
-#include "actors/runtime/bytes.hpp"
-#include "actors/runtime/disk.hpp"
 #include "actors/runtime/endpoint.hpp"
 #include "actors/runtime/outcome.hpp"
+#include "monitoring/readings.hpp"
+#include "run/bytes.hpp"
+#include "run/disk.hpp"
 
 namespace troupe::actors {
 
-using Duration = std::chrono::nanoseconds;
-using Time = std::chrono::time_point<std::chrono::steady_clock, Duration>;
-
-inline double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+using namespace monitoring;
+using namespace run;
 
 /// Runs work one piece at a time; what is posted, in order. Any thread may give it work.
 class Strand {
@@ -102,27 +100,11 @@ class Console {
   /// A line that makes the last such line obsolete, so that it may be left out. It is, while there is a `screen`.
   virtual void progress(std::string_view line) = 0;
 
-  struct Screen {
-    int columns = 0;
-    int rows = 0;
-  };
-
   /// The room for a live view, if somebody is looking at a terminal that can show one.
   virtual std::optional<Screen> screen() = 0;
 
   /// Keeps these rows, which must fit the screen, below the lines until the next call. An empty view erases the last.
   virtual void show(std::string_view view) = 0;
-};
-
-/// What a GPU's driver says of it; NaN for what that cannot tell.
-struct GpuReading {
-  static constexpr double unknown = std::numeric_limits<double>::quiet_NaN();
-
-  double utilization = unknown;  ///< The share of time in which a kernel ran.
-  double memory_used = unknown;  ///< These two are in bytes.
-  double memory_total = unknown;
-  double temperature = unknown;  ///< In degrees Celsius.
-  double power = unknown;        ///< In watts.
 };
 
 /// Asks the driver, which may block. Nothing if that does not know the GPU.

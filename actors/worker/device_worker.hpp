@@ -6,11 +6,11 @@
 
 #include <deque>
 
-#include "actors/calendar.hpp"
 #include "actors/uplink.hpp"
 #include "actors/worker/custody.hpp"
 #include "actors/worker/pulse.hpp"
 #include "actors/worker/share_of_steps.hpp"
+#include "run/schedule.hpp"
 
 namespace troupe::actors {
 

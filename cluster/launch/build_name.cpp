@@ -2,7 +2,7 @@
 
 #include <dlfcn.h>
 
-#include "actors/runtime/bytes.hpp"
+#include "run/bytes.hpp"
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/error.hpp"
 
@@ -10,7 +10,7 @@ namespace troupe::cluster {
 namespace {
 
 std::string digest_of(const char* file) {
-  return actors::sha256(detail::MappedFile(file, detail::MappedFile::Access::whole).bytes());
+  return run::sha256(detail::MappedFile(file, detail::MappedFile::Access::whole).bytes());
 }
 
 }  // namespace
@@ -18,7 +18,7 @@ std::string digest_of(const char* file) {
 std::string build_name() {
   Dl_info library{};
   detail::ensure(dladdr(reinterpret_cast<void*>(&digest_of), &library) != 0, "this code lies in a file");
-  return actors::sha256(actors::bytes_of(digest_of("/proc/self/exe") + digest_of(library.dli_fname))).substr(0, 12);
+  return run::sha256(run::bytes_of(digest_of("/proc/self/exe") + digest_of(library.dli_fname))).substr(0, 12);
 }
 
 }  // namespace troupe::cluster

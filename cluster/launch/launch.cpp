@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "actors/agent/agent.hpp"
 #include "actors/runtime/real/children.hpp"
 #include "actors/runtime/real/environment.hpp"
-#include "cluster/agent.hpp"
 #include "cluster/coordinator.hpp"
 #include "cluster/launch/build_name.hpp"
 #include "cluster/launch/loading.hpp"

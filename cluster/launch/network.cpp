@@ -11,7 +11,7 @@
 #include <memory>
 #include <set>
 
-#include "actors/runtime/descriptor.hpp"
+#include "run/descriptor.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::cluster {

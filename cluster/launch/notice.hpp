@@ -1,8 +1,8 @@
 #pragma once
 
-#include "actors/store/run_folder.hpp"
 #include "cluster/launch/open_folder.hpp"
 #include "cluster/launch/slurm.hpp"
+#include "run/run_folder.hpp"
 
 namespace troupe::cluster {
 
@@ -10,7 +10,7 @@ namespace troupe::cluster {
 /// coordinator is and what its token is; and later, in place of those, how the job has ended.
 class Notice {
  public:
-  Notice(const actors::RunFolder& folder, const SlurmTask& task);
+  Notice(const run::RunFolder& folder, const SlurmTask& task);
 
   /// Also removes the notices of earlier starts, so the folder must be free. From then on it follows the folder.
   void invite(const actors::Endpoint& coordinator, const std::string& token);

@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 
-#include "actors/runtime/disk.hpp"
+#include "run/disk.hpp"
 
 namespace troupe::cluster {
 
 OpenFolder::OpenFolder(std::filesystem::path name)
     : name_(std::move(name)), folder_(open(name_.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)) {
-  if (!folder_.valid()) throw actors::DiskError("open", name_, {errno, std::generic_category()});
+  if (!folder_.valid()) throw run::DiskError("open", name_, {errno, std::generic_category()});
   path_ = fmt::format("/proc/self/fd/{}", folder_.get());
 }
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "actors/runtime/descriptor.hpp"
+#include "run/descriptor.hpp"
 
 namespace troupe::cluster {
 

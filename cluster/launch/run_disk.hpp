@@ -3,19 +3,19 @@
 #include <memory>
 #include <mutex>
 
-#include "actors/store/run_folder.hpp"
+#include "run/run_folder.hpp"
 
 namespace troupe::cluster {
 
 /// The disk of a running job. It holds the run folder's lock, and reaches that folder wherever it is moved, so the job
 /// never touches another that takes its name. It takes only paths within the folder. Any thread may use it.
-class RunDisk final : public actors::Disk {
+class RunDisk final : public run::Disk {
  public:
   /// Creates the folder. Throws an InputError if that fails, or if a job is running in it.
-  explicit RunDisk(actors::RunFolder folder);
+  explicit RunDisk(run::RunFolder folder);
 
   std::optional<std::uint64_t> size(const Path& file) override;
-  actors::Bytes read(const Path& file, std::uint64_t offset, std::uint64_t count) override;
+  run::Bytes read(const Path& file, std::uint64_t offset, std::uint64_t count) override;
   void write(const Path& file, std::uint64_t keep, actors::ByteView bytes) override;
   void sync(const Path& path) override;
   void rename(const Path& from, const Path& to) override;
@@ -39,7 +39,7 @@ class RunDisk final : public actors::Disk {
   template <class Call>
   auto reach(const Path& path, const Call& call);
 
-  actors::RunFolder folder_;
+  run::RunFolder folder_;
   mutable std::mutex mutex_;
   std::shared_ptr<Place> place_;
   Path first_location_;

@@ -13,7 +13,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-[[noreturn]] void refuse(const actors::RunFolder& folder) {
+[[noreturn]] void refuse(const run::RunFolder& folder) {
   throw InputError(
       fmt::format("{0} is in use: a job is already running there. End it with `troupe stop {0}`, or train "
                   "into another folder",
@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 
 }  // namespace
 
-RunLock::RunLock(const actors::RunFolder& folder) {
+RunLock::RunLock(const run::RunFolder& folder) {
   std::error_code fault;
   std::filesystem::create_directories(folder.root, fault);
   if (!fault) file_ = actors::Descriptor(open(folder.lock().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
@@ -35,7 +35,7 @@ RunLock::RunLock(const actors::RunFolder& folder) {
   if (fcntl(file_.get(), F_OFD_SETLK, &whole) != 0 && (errno == EAGAIN || errno == EACCES)) refuse(folder);
 }
 
-bool RunLock::is_gone_from(const actors::RunFolder& folder) const {
+bool RunLock::is_gone_from(const run::RunFolder& folder) const {
   struct stat named{};
   struct stat held{};
   if (stat(folder.lock().c_str(), &named) != 0 || fstat(file_.get(), &held) != 0) {
@@ -44,13 +44,13 @@ bool RunLock::is_gone_from(const actors::RunFolder& folder) const {
   return named.st_ino != held.st_ino;
 }
 
-bool RunLock::is_held(const actors::RunFolder& folder) {
+bool RunLock::is_held(const run::RunFolder& folder) {
   const actors::Descriptor file(open(folder.lock().c_str(), O_RDONLY | O_CLOEXEC));
   struct flock whole{.l_type = F_RDLCK};
   return file.valid() && fcntl(file.get(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
 }
 
-void RunLock::expect_free(const actors::RunFolder& folder) {
+void RunLock::expect_free(const run::RunFolder& folder) {
   const auto deadline = std::chrono::steady_clock::now() + 500ms;
   while (is_held(folder)) {
     if (std::chrono::steady_clock::now() > deadline) refuse(folder);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/runtime/descriptor.hpp"
-#include "actors/store/run_folder.hpp"
+#include "run/descriptor.hpp"
+#include "run/run_folder.hpp"
 
 namespace troupe::cluster {
 
@@ -9,15 +9,15 @@ namespace troupe::cluster {
 class RunLock {
  public:
   /// Creates the folder. Throws an InputError if that fails, or if a job is running in it.
-  explicit RunLock(const actors::RunFolder& folder);
+  explicit RunLock(const run::RunFolder& folder);
 
   /// Whether the folder no longer has the file that is locked, so that nothing keeps another job out.
-  bool is_gone_from(const actors::RunFolder& folder) const;
+  bool is_gone_from(const run::RunFolder& folder) const;
 
-  static bool is_held(const actors::RunFolder& folder);
+  static bool is_held(const run::RunFolder& folder);
 
   /// Throws as the constructor does, and touches nothing. It allows a coordinator that was just killed time to die.
-  static void expect_free(const actors::RunFolder& folder);
+  static void expect_free(const run::RunFolder& folder);
 
  private:
   actors::Descriptor file_;

@@ -5,8 +5,8 @@ target_link_libraries(actors_test_support PUBLIC troupe_actors)
 troupe_unite(actors_test_support)
 
 # No graph and no back end, so that it builds quickly under each sanitizer.
-set(parts troupe_base troupe_collective troupe_actors troupe_simulated troupe_cluster actors_test_support)
-set(tests *_test.cpp)
+set(parts troupe_base troupe_collective troupe_run troupe_monitoring troupe_actors troupe_simulated troupe_cluster actors_test_support)
+set(tests *_test.cpp ../run/*_test.cpp)
 if(TROUPE_SANITIZE STREQUAL "thread") # The simulator has one thread, so a test that runs in it has no race to show.
   set(tests threads_test.cpp runtime/*_test.cpp)
 endif()

@@ -2,14 +2,14 @@
 
 #include <fmt/format.h>
 
-#include "actors/store/json.hpp"
+#include "run/json.hpp"
 #include "tests/actors/support/scenario.hpp"
 
 namespace troupe::toy {
 namespace {
 
 using namespace std::chrono_literals;
-using actors::bytes_of;
+using run::bytes_of;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -89,7 +89,7 @@ class ADamagedModel : public Scenario {
     EXPECT_EQ(sim.disk().read_all(sim.folder().damaged_model()), damaged);
   }
 
-  actors::Bytes damaged;
+  run::Bytes damaged;
 };
 
 TEST_F(ADamagedModel, IsRestoredFromTheLastCheckpointWithoutAWorker) {
@@ -147,9 +147,9 @@ TEST_F(ARotatedLog, GoesOnWithWholeLinesAndTheReportKeepsItsCurve) {
   EXPECT_EQ(steps.size(), 100 - logged);
   EXPECT_EQ(steps.at(0).numbers.at("step"), logged + 1);
   EXPECT_THAT(sim.transcript(), Not(HasSubstr("warning")));
-  const std::string page(actors::text_of(sim.disk().read_all(sim.folder().report())));
+  const std::string page(run::text_of(sim.disk().read_all(sim.folder().report())));
   const std::size_t data = page.find('>', page.find(R"(<script id="data")")) + 1;
-  const actors::Json points = actors::Json::parse(page.substr(data, page.find("</script>", data) - data)).at("points");
+  const run::Json points = run::Json::parse(page.substr(data, page.find("</script>", data) - data)).at("points");
   EXPECT_EQ(points.front().at(0), 1);
   EXPECT_EQ(points.back().at(0), 100);
 }

@@ -6,7 +6,7 @@ namespace troupe::toy {
 namespace {
 
 using namespace std::chrono_literals;
-using actors::Status;
+using run::Status;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -198,7 +198,7 @@ TEST_F(Members, AnAgentWaitsForACoordinatorForAsLongAsItsLoadingGoesForward) {
   sim.world().start("head", [&](Process& process) {
     auto loader = std::make_shared<Loader>(process.listen({"head", 7070}, sim.token));
     const auto progress = [&process, start = process.now()] {
-      return std::min<actors::Duration>(process.now() - start, 12min).count();
+      return std::min<run::Duration>(process.now() - start, 12min).count();
     };
     loader->lobby.emplace(process, "lobby").start(process.root(), *loader->listener, progress);
     return loader;
@@ -219,10 +219,10 @@ TEST_F(Members, AnAgentGivesUpOnAWorkerThatKeepsFailingAndNamesTheFirstCause) {
 }
 
 TEST_F(Members, AnAgentGivesUpOnAWorkerThatAlwaysLosesItsLinkAtTheSamePoint) {
-  sim.world().tamper = [](const actors::Bytes& frame, actors::Link& back) {
+  sim.world().tamper = [](const run::Bytes& frame, actors::Link& back) {
     const auto message = actors::decode(frame);
     const bool is_fatal = message && std::holds_alternative<actors::Evaluate>(*message);
-    if (is_fatal) back.send(actors::Bytes(8));
+    if (is_fatal) back.send(run::Bytes(8));
     return !is_fatal;
   };
   start(1);

@@ -5,7 +5,7 @@ namespace troupe::toy {
 namespace {
 
 using namespace std::chrono_literals;
-using actors::bytes_of;
+using run::bytes_of;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
@@ -128,7 +128,7 @@ TEST_F(Saving, AFinishedRunStaysAsItIsUntilItIsExtended) {
   sim.settings = {"train.steps=14", "eval.every=epoch"};  // The default follows the run's length.
   start(2);
   expect_right_result();
-  const actors::Bytes record = sim.disk().read_all(sim.folder().record());
+  const run::Bytes record = sim.disk().read_all(sim.folder().record());
   expect_exit(sim.start_coordinator(), 0, "it had finished");
   EXPECT_EQ(sim.disk().read_all(sim.folder().record()), record);
 
@@ -184,7 +184,7 @@ TEST_F(Saving, AChangedJobOrOtherDataIsRefusedByName) {
 TEST_F(Saving, AFolderWithSomebodysJobFileIsNotOverwritten) {
   sim.disk().write(sim.folder().job(), 0, bytes_of("# my notes"));
   expect_exit(sim.start_coordinator(), 2, "is not a run folder");
-  EXPECT_EQ(actors::text_of(sim.disk().read_all(sim.folder().job())), "# my notes");
+  EXPECT_EQ(run::text_of(sim.disk().read_all(sim.folder().job())), "# my notes");
 }
 
 TEST_F(Saving, WorkersAreReplacedWhenTheCoordinatorReturnsWithMoreSteps) {
@@ -200,7 +200,7 @@ TEST_F(Saving, WorkersAreReplacedWhenTheCoordinatorReturnsWithMoreSteps) {
 TEST_F(Saving, ThePreparationOfTheDataIsKeptBesideTheModel) {
   sim.toy.preparation = R"({"format": 1})";
   start(1);
-  EXPECT_EQ(actors::text_of(sim.disk().read_all(sim.folder().preparation())), sim.toy.preparation);
+  EXPECT_EQ(run::text_of(sim.disk().read_all(sim.folder().preparation())), sim.toy.preparation);
 }
 
 class EarlyStop : public Saving {

@@ -60,7 +60,7 @@ TEST_P(Owners, AStepThatOneMemberCommittedIsAppliedByAllWhenTheCoordinatorReturn
   start(3);
   reach(5);
   int commits = 0;  // Of step 9. Only the last one sent gets through.
-  sim.world().tamper = [&](const actors::Bytes& frame, actors::Link&) {
+  sim.world().tamper = [&](const run::Bytes& frame, actors::Link&) {
     const actors::Message message = actors::decode(frame).value();
     const auto* const commit = std::get_if<actors::Commit>(&message);
     return commit == nullptr || commit->step != Step{9} || ++commits == 3;
@@ -121,7 +121,7 @@ using ManyWorkers = Scenario;
 
 TEST_F(ManyWorkers, WhoComeOrGoTogetherHaltTheOthersOnlyAFewTimes) {
   int halts = 0;
-  sim.world().tamper = [&](const actors::Bytes& frame, actors::Link&) {
+  sim.world().tamper = [&](const run::Bytes& frame, actors::Link&) {
     halts += std::holds_alternative<actors::Halt>(actors::decode(frame).value()) ? 1 : 0;
     return true;
   };
@@ -139,7 +139,7 @@ TEST_F(ManyWorkers, WhoComeOrGoTogetherHaltTheOthersOnlyAFewTimes) {
 TEST_F(ManyWorkers, WhoComeOneByOneOpenOnlyTheRendezvousThatAGroupUses) {
   std::set<std::string> opened;
   std::multiset<std::string> used;
-  sim.world().tamper = [&](const actors::Bytes& frame, actors::Link&) {
+  sim.world().tamper = [&](const run::Bytes& frame, actors::Link&) {
     const actors::Message message = actors::decode(frame).value();
     const auto* const halted = std::get_if<actors::Halted>(&message);
     const auto* const form = std::get_if<actors::Form>(&message);

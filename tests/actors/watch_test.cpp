@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "actors/runtime/real/meters.hpp"
-#include "actors/store/json.hpp"
-#include "actors/watch/terminal_view.hpp"
-#include "actors/watch/trace.hpp"
+#include "monitoring/terminal_view.hpp"
+#include "monitoring/trace.hpp"
+#include "run/json.hpp"
 #include "tests/actors/support/scenario.hpp"
 #include "troupe/core/error.hpp"
 
@@ -336,7 +336,7 @@ TEST(TheTerminalView, FitsAnyScreenAndShowsTheSlowestOfManyWorkers) {
     board.status.workers.push_back({slot, slot == 41 ? "laggard" : "node", 1000 + slot, "cpu"});
     board.spent({slot}, {{.compute = 1s}, 1, slot == 41 ? 3s : 1s}, {});
   }
-  for (const Console::Screen screen : {Console::Screen{39, 4}, {50, 10}, {79, 22}, {300, 100}}) {
+  for (const Screen screen : {Screen{39, 4}, {50, 10}, {79, 22}, {300, 100}}) {
     const std::string view = terminal_view(board, screen);
     EXPECT_LT(std::ranges::count(view, '\n'), screen.rows);
     EXPECT_THAT(view, HasSubstr("step 50/100"));

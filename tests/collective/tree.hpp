@@ -11,7 +11,7 @@
 namespace troupe::test {
 
 /// Enough for three ranks to own a slice, one of them short.
-constexpr std::size_t bucket_size = (2 * Replica::block) + 5;
+constexpr std::size_t bucket_size = (2 * 1024) + 5;
 
 inline std::vector<float> gradient(std::int64_t micro_batch) {
   std::vector<float> values(bucket_size);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "tests/core/fixtures.hpp"
-#include "troupe/data/detail/csv_keys.hpp"
+#include "troupe/data/detail/tables/keys.hpp"
 
 namespace troupe::test {
 

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "tests/data/csv_fixture.hpp"
-#include "troupe/data/detail/csv_field.hpp"
+#include "troupe/data/detail/tables/field.hpp"
 
 namespace troupe::test {
 namespace {

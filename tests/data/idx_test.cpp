@@ -5,7 +5,7 @@
 #include "tests/core/fixtures.hpp"
 #include "tests/data/image_fixture.hpp"
 #include "troupe/core/detail/file.hpp"
-#include "troupe/data/detail/image_keys.hpp"
+#include "troupe/data/detail/images/keys.hpp"
 #include "troupe/data/hold_out.hpp"
 
 namespace troupe::test {

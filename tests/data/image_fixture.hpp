@@ -5,7 +5,7 @@
 #include "tests/core/fixtures.hpp"
 #include "tests/data/pictures.hpp"
 #include "troupe/core/detail/edition.hpp"
-#include "troupe/data/detail/image_keys.hpp"
+#include "troupe/data/detail/images/keys.hpp"
 
 namespace troupe::test {
 

@@ -4,7 +4,7 @@
 
 #include "tests/data/image_fixture.hpp"
 #include "tests/data/picture_formats.hpp"
-#include "troupe/data/detail/image_transform.hpp"
+#include "troupe/data/detail/images/transform.hpp"
 
 namespace troupe::test {
 namespace {

@@ -8,9 +8,9 @@
 #include <set>
 
 #include "tests/data/image_fixture.hpp"
-#include "troupe/data/detail/crew.hpp"
-#include "troupe/data/detail/image_keys.hpp"
-#include "troupe/data/detail/picture.hpp"
+#include "troupe/core/detail/thread_pool.hpp"
+#include "troupe/data/detail/images/keys.hpp"
+#include "troupe/data/detail/images/picture.hpp"
 
 namespace troupe::test {
 namespace {

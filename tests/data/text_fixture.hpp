@@ -6,7 +6,7 @@
 #include "tests/core/variables.hpp"
 #include "tests/data/tokenizer_cases.hpp"
 #include "troupe/core/detail/edition.hpp"
-#include "troupe/data/detail/text_keys.hpp"
+#include "troupe/data/detail/text/keys.hpp"
 #include "troupe/data/text.hpp"
 
 namespace troupe::test {

@@ -4,7 +4,7 @@
 
 #include "tests/data/text_fixture.hpp"
 #include "troupe/core/detail/json.hpp"
-#include "troupe/data/detail/unpacked_text.hpp"
+#include "troupe/data/detail/text/unpacked_text.hpp"
 
 namespace troupe::test {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "tests/data/text_fixture.hpp"
 #include "troupe/core/detail/file.hpp"
-#include "troupe/data/detail/token_writer.hpp"
+#include "troupe/data/detail/text/token_writer.hpp"
 
 namespace troupe::test {
 namespace {

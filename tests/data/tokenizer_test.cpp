@@ -9,7 +9,7 @@
 #include "tests/data/tokenizer_cases.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/json.hpp"
-#include "troupe/data/detail/encoder.hpp"
+#include "troupe/data/detail/text/encoder.hpp"
 #include "troupe/hub/detail/hub.hpp"
 
 namespace troupe::test {

@@ -1,9 +1,8 @@
 troupe_test(fuzz SOURCES cluster.cpp files.cpp mutation_test.cpp
-  LINKS troupe_base troupe_data troupe_collective troupe_actors troupe_simulated)
+  LINKS troupe_base troupe_data troupe_collective troupe_run troupe_monitoring troupe_actors troupe_simulated)
 
 # For ./dev fuzz, which builds it with Clang. Of the actors and collectives it compiles only the readers.
-set(actors messages.cpp parcel.cpp runtime/bytes.cpp runtime/disk.cpp runtime/simulated/memory_disk.cpp
-           store/checkpoints.cpp store/run_folder.cpp)
+set(actors messages.cpp parcel.cpp runtime/simulated/memory_disk.cpp)
 list(TRANSFORM actors PREPEND ${PROJECT_SOURCE_DIR}/actors/)
 add_executable(troupe_fuzz EXCLUDE_FROM_ALL libfuzzer.cpp)
 target_link_libraries(troupe_fuzz PRIVATE troupe_settings)
@@ -15,6 +14,6 @@ if(TROUPE_SANITIZE MATCHES fuzzer)
                      ${PROJECT_SOURCE_DIR}/collective/tcp/frames.capnp)
   target_sources(troupe_fuzz PRIVATE cluster.cpp files.cpp ${actors} ${PROJECT_SOURCE_DIR}/collective/tcp/frames.cpp ${schemas})
   target_include_directories(troupe_fuzz SYSTEM PRIVATE ${CAPNPC_OUTPUT_DIR} ${CAPNPC_OUTPUT_DIR}/collective/tcp)
-  target_link_libraries(troupe_fuzz PRIVATE troupe_base troupe_data CapnProto::capnp GTest::gmock)
+  target_link_libraries(troupe_fuzz PRIVATE troupe_base troupe_data troupe_run CapnProto::capnp GTest::gmock)
   target_link_options(troupe_fuzz PRIVATE -fsanitize=fuzzer)
 endif()

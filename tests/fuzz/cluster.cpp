@@ -2,8 +2,8 @@
 
 #include "actors/parcel.hpp"
 #include "actors/runtime/simulated/memory_disk.hpp"
-#include "actors/store/checkpoints.hpp"
 #include "collective/tcp/frames.hpp"
+#include "run/checkpoints.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "troupe/core/error.hpp"
 
@@ -15,14 +15,14 @@ using detail::ensure;
 
 struct Run {
   Run() {
-    const actors::Standing standing{.metric = "loss", .min_delta = 0.01, .step = {4}, .mark = 0.25, .stale = 1};
+    const run::Standing standing{.metric = "loss", .min_delta = 0.01, .step = {4}, .mark = 0.25, .stale = 1};
     checkpoints.write(Step{4}, parcel, {{"loss", 0.5}, {"accuracy", 1}}, standing);
   }
 
-  const actors::Bytes parcel = actors::pack(actors::ParcelFiles{bytes_of("model"), bytes_of("moments")});
+  const run::Bytes parcel = actors::pack(run::ParcelFiles{bytes_of("model"), bytes_of("moments")});
   actors::simulated::MemoryDisk disk;
-  actors::RunFolder folder{"run"};
-  actors::Checkpoints checkpoints{disk, folder, {.best = Outline::Metric{"loss"}}};
+  run::RunFolder folder{"run"};
+  run::Checkpoints checkpoints{disk, folder, {.best = Outline::Metric{"loss"}}};
   std::filesystem::path manifest = checkpoints.folder_of(Step{4}) / "manifest.json";
 };
 
@@ -44,25 +44,24 @@ Seeds manifest_seeds() {
 void read_run_file(std::string_view input) {
   Run run;
   for (const auto& file : {run.folder.status(), run.folder.record()}) run.disk.write(file, 0, bytes_of(input));
-  if (const auto status = actors::Status::read(run.disk, run.folder)) {
+  if (const auto status = run::Status::read(run.disk, run.folder)) {
     status->to_json();
   } else {
-    actors::RunRecord::read(run.disk, run.folder).value().write(run.disk, run.folder);
+    run::RunRecord::read(run.disk, run.folder).value().write(run.disk, run.folder);
   }
 }
 
 Seeds run_file_seeds() {
   Run run;
-  actors::RunRecord{.id = "a", .model = {{"weight", "f32[2]"}}, .job = {{"seed", "1"}}}.write(run.disk, run.folder);
-  return {text_of(run.disk.read_all(run.folder.record())),
-          actors::Status{.workers = {{0, "host", 1, "cpu"}}}.to_json()};
+  run::RunRecord{.id = "a", .model = {{"weight", "f32[2]"}}, .job = {{"seed", "1"}}}.write(run.disk, run.folder);
+  return {text_of(run.disk.read_all(run.folder.record())), run::Status{.workers = {{0, "host", 1, "cpu"}}}.to_json()};
 }
 
 void read_message(std::string_view input) {
   const auto bytes = bytes_of(input);
-  const auto message = actors::decode(actors::Bytes(bytes.begin(), bytes.end()));  // Aligned, as a link's frames are.
+  const auto message = actors::decode(run::Bytes(bytes.begin(), bytes.end()));  // Aligned, as a link's frames are.
   if (!message) throw InputError("not a message");
-  const actors::Bytes frame = actors::encode(*message);
+  const run::Bytes frame = actors::encode(*message);
   ensure(actors::encode(actors::decode(frame).value()) == frame, "a message is read as it was written");
 }
 
@@ -70,7 +69,7 @@ template <std::size_t... Index>
 Seeds message_seeds(std::index_sequence<Index...> /*all*/) {
   const std::vector<actors::Message> messages = {
       actors::Message(std::in_place_index<Index>)...,
-      actors::Halted{.records = std::vector<actors::StepRecord>(2), .address = "address"},
+      actors::Halted{.records = std::vector<run::StepRecord>(2), .address = "address"},
       actors::Tallied{.tally = {3, {{"accuracy", {2, 3}}}}}, actors::Evaluate{.portions = {0, 2}}};
   Seeds seeds;
   for (const actors::Message& message : messages) seeds.push_back(text_of(actors::encode(message)));

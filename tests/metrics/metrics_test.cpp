@@ -209,7 +209,7 @@ TEST(ChosenMetrics, ThatDoNotSuitTheOutputAreRefusedBeforeAnythingRuns) {
 
   const auto language_model = [](const std::string& metric) {
     return [=] {
-      names_of(models::builtin_task,
+      names_of(jobs::builtin_task,
                "model = {kind = 'gpt2', layers = 1, vocab = 50257}\ndata.kind = 'random'\neval.metrics = " + metric);
     };
   };
@@ -239,7 +239,7 @@ TEST(LanguageModels, AreEvaluatedByOnePassOverTheHeadThatHoldsAndCopiesNoLogits)
         "model = {kind = 'gpt2', layers = 1, width = 16, vocab = 8191}\ndata.kind = 'random'\n"
         "train = {batch = 4, micro_batch = 4}\neval.metrics = " +
         metrics);
-    const Task task = models::builtin_task(config);
+    const Task task = jobs::builtin_task(config);
     return detail::Tracer(detail::TracedTask::of(task)->recipe(config), Job::read(config), Device::cpu()).evaluate(4);
   };
   constexpr std::int64_t chunk = std::int64_t{8192} * 64;  // An eighth of the logits.
@@ -265,7 +265,7 @@ TEST(LanguageModels, AreEvaluatedByOnePassOverTheHeadThatHoldsAndCopiesNoLogits)
 TEST(LanguageModels, HaveErrorRatesOnTheTextThatTheirTokenizerDecodes) {
   const test::ScratchFolder folder;
   const auto text = folder.write("text.txt", "née à Noël");
-  Trainer trainer(models::builtin_task,
+  Trainer trainer(jobs::builtin_task,
                   fmt::format("model = {{kind = 'gpt2', layers = 1, width = 16, context = 12}}\ntrain.batch = 1\n"
                               "data = {{kind = 'text', path = '{}', valid = '{}'}}\neval.metrics = ['cer', 'wer']",
                               folder.write("train.txt", "some other text").string(), text.string()),

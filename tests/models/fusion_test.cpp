@@ -14,7 +14,7 @@ const std::string job = "train.batch = 4\ntrain.micro_batch = 4\ntrain.precision
 
 detail::Program training_step(const std::string& settings) {
   const Config config = Config::parse(job + settings);
-  const auto model = models::builtin_language_model(config);
+  const auto model = jobs::builtin_language_model(config);
   const TensorType tokens{DType::i32, {model->options().context}};
   std::map<std::string, detail::Rule> rules;
   for (const auto& [name, parameter] : model->parameters()) rules[name] = {optim::sgd()};

@@ -12,7 +12,7 @@ namespace {
 std::shared_ptr<const models::LanguageModel> language_model(const std::string& kind, bool checkpoint_blocks = false) {
   const std::string sizes =
       kind == "gpt2" ? "heads = 2, width = 16" : "heads = 4, width = 32, kv_heads = 2, hidden = 40";
-  auto model = models::builtin_language_model(
+  auto model = jobs::builtin_language_model(
       Config::parse("model = {kind = '" + kind + "', vocab = 37, context = 16, layers = 2, " + sizes +
                     "}\ntrain.gradient_checkpointing = " + (checkpoint_blocks ? "true" : "false")));
   model->load_state(with_prefix(reference("models"), kind + ".state."));
@@ -129,7 +129,7 @@ TEST(Generation, RefusesACacheOfAnotherModel) {
 
 TEST(RandomTokens, AFractionIsHeldOutAsOfOtherData) {
   const Config config = Config::parse("model.kind = 'gpt2'\ndata = {kind = 'random', valid = 0.25}");
-  const Outline outline = models::builtin_task(config).workload(config)->outline();
+  const Outline outline = jobs::builtin_task(config).workload(config)->outline();
   EXPECT_EQ(outline.train_samples, 3 * outline.valid_samples);
 }
 

@@ -42,7 +42,7 @@ class Pretrained : public OnDevice {
     const HostTensor& tokens = reference("pretrained").at(name + ".tokens");
     EXPECT_THAT(data::Tokenizer::load(*folder).encode("The café on the corner sold 1,024 cups of tea"),
                 ::testing::ElementsAreArray(tokens.values<std::int32_t>()));
-    const auto model = models::builtin_language_model(Config::parse("model.from = '" + name + "'"));
+    const auto model = jobs::builtin_language_model(Config::parse("model.from = '" + name + "'"));
     model->to(device());
     model->train(false);
     expect_logits((*model)(Tensor(tokens, device())), name, 199);
@@ -56,7 +56,7 @@ TEST_P(Pretrained, SmolLm2GivesTransformersLogits) { check_language_model("Huggi
 TEST_P(Pretrained, ResNet18GivesTorchvisionsLogits) {
   const std::string name = "timm/resnet18.a1_in1k";
   if (!cached(name)) GTEST_SKIP() << "needs a published model in the Hugging Face cache; ./dev round-trip fetches them";
-  const Task task = models::builtin_task(Config::parse("data.kind = 'random'\nmodel.from = '" + name + "'"));
+  const Task task = jobs::builtin_task(Config::parse("data.kind = 'random'\nmodel.from = '" + name + "'"));
   const detail::TracedTask& parts = *detail::TracedTask::of(task);
   parts.model.to(device());
   parts.model.train(false);

@@ -8,7 +8,7 @@
 #include "tests/library/first_edition.hpp"
 #include "tests/library/fixtures.hpp"
 #include "troupe/core/detail/json.hpp"
-#include "troupe/models/detail/published_files.hpp"
+#include "troupe/jobs/detail/published_files.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -21,7 +21,7 @@ class StartingFrom : public ::testing::Test {
 
   Config job(const std::string& keys) const { return Config::parse(keys, folder_.path() / "job.toml"); }
 
-  NamedTensors state(const std::string& keys) const { return models::builtin_language_model(job(keys))->state(); }
+  NamedTensors state(const std::string& keys) const { return jobs::builtin_language_model(job(keys))->state(); }
 
   void save(const std::string& folder, const NamedTensors& tensors) const {
     std::filesystem::create_directories(folder_.path() / folder);
@@ -46,7 +46,7 @@ class StartingFrom : public ::testing::Test {
   detail::PublishedFiles exported(const std::string& keys) const {
     folder_.write("text.txt", std::string(100, 'a'));
     const Config config = job("data.kind = 'text'\ndata.path = 'text.txt'\ntrain.batch = 1\n" + keys);
-    const auto workload = models::builtin_task(config).workload(config);
+    const auto workload = jobs::builtin_task(config).workload(config);
     const data::Preparation& preparation = *workload->data()->preparation;
     return detail::files_to_publish(config, preparation.signature(), *preparation.tokenizer(),
                                     detail::parse_published(workload->outline().published, "published.json"));
@@ -75,7 +75,7 @@ class StartingFrom : public ::testing::Test {
 TEST_F(StartingFrom, ARunWithAdaptersIsItsModelWithThemMerged) {
   for (const std::string kind : {"gpt2", "llama"}) {
     const std::string keys = sizes_ + "lora = {rank = 2, alpha = 6}\nmodel.kind = '" + kind + "'";
-    const auto tuned = models::builtin_language_model(job(keys));
+    const auto tuned = jobs::builtin_language_model(job(keys));
     for (const auto& [name, parameter] : tuned->parameters()) {
       if (name.ends_with("lora_B.weight")) parameter.set(randn(parameter.shape()));
     }
@@ -95,7 +95,7 @@ TEST_F(StartingFrom, AnUnfinishedRunIsItsNewestCheckpointIfThatIsIntact) {
   const std::string keys = sizes_ + "model.kind = 'gpt2'";
   write_run(keys);
   EXPECT_THAT([&] { state("model.from = 'run'"); }, refuses("no checkpoint yet"));
-  const auto model = models::builtin_language_model(job(keys));
+  const auto model = jobs::builtin_language_model(job(keys));
   for (const std::string folder : {"run", "run/checkpoints/step-9", "run/checkpoints/step-10"}) {
     model->reset(folder.size());
     save(folder, model->state());
@@ -120,7 +120,7 @@ TEST_F(StartingFrom, ModelsThatDifferInOneWeightHaveOtherFingerprintsButNotInThe
   save("other", tensors);
   const auto fingerprint = [&](const std::string& name) {
     const Config config = job(keys + "model.from = '" + name + "'");
-    models::builtin_language_model(config);
+    jobs::builtin_language_model(config);
     return config.get<std::string>("model.fingerprint");
   };
   EXPECT_NE(fingerprint("one"), fingerprint("other"));
@@ -172,7 +172,7 @@ TEST_F(StartingFrom, AModelOnTheHubIsRefusedBeforeItsWeightsAreAskedFor) {
   variables_.set("HF_HUB_OFFLINE", "0");
   variables_.set("no_proxy", "*");
   const auto starting = [&](const std::string& name) {
-    return [this, name] { models::builtin_task(job("data.kind = 'text'\nmodel.from = 'o/" + name + "'")); };
+    return [this, name] { jobs::builtin_task(job("data.kind = 'text'\nmodel.from = 'o/" + name + "'")); };
   };
   chat_["tokenizer.json"] = R"({"model": {"type": "Unigram"}})";
   EXPECT_THAT(starting("tokenizer"), refuses("Unigram"));

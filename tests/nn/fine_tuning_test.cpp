@@ -32,7 +32,7 @@ class Published : public ::testing::Test {
   std::string job(const std::string& more = "") const { return "model.from = '" + folder_.string() + "'\n" + more; }
 
   NamedTensors loaded(const std::string& more = "") const {
-    return models::builtin_language_model(Config::parse(job(more)))->state();
+    return jobs::builtin_language_model(Config::parse(job(more)))->state();
   }
 
   auto loading(const std::string& more = "") const {
@@ -60,7 +60,7 @@ TEST_F(Published, WeightsAreFoundWithoutTheBodysPrefixAndUnderEitherTiedName) {
 TEST_F(Published, WhatWouldSilentlyBeAnotherModelIsRefused) {
   EXPECT_THAT(loading("model.heads = 4"), refuses("model.heads is 4, expected 2"));
   EXPECT_THAT(loading("model.context = 8"), refuses("data.context"));
-  EXPECT_THAT([&] { models::builtin_task(Config::parse(job("data.kind = 'text'"))); }, refuses("data.tokenizer"));
+  EXPECT_THAT([&] { jobs::builtin_task(Config::parse(job("data.kind = 'text'"))); }, refuses("data.tokenizer"));
   NamedTensors tensors = state_;
   tensors["lm_head.weight"] = HostTensor(state_.at("transformer.wte.weight").type());
   save(tensors);
@@ -101,7 +101,7 @@ TEST_F(Published, AHeadForOtherClassesIsMadeAnewOnTheLoadedBody) {
   fs::remove(folder_ / "config.json");
   const NamedTensors theirs = models::Mlp({.inputs = 784, .hidden = {128}, .outputs = 3}).state();
   save(theirs);
-  Trainer trainer(models::builtin_task, job("model.kind = 'mlp'\ndata.kind = 'random'\ntrain.batch = 2\nseed = 5"), {});
+  Trainer trainer(jobs::builtin_task, job("model.kind = 'mlp'\ndata.kind = 'random'\ntrain.batch = 2\nseed = 5"), {});
   const NamedTensors ours = trainer.replica().snapshot().model;
   EXPECT_EQ(ours.at("hidden.0.weight"), theirs.at("hidden.0.weight"));
   EXPECT_EQ(ours.at("head.weight").type().shape, (Shape{10, 128}));
@@ -113,7 +113,7 @@ class Lora : public Published, public ::testing::WithParamInterface<const char*>
 
   Trainer trainer(const std::string& more) const {
     const std::string rest = "model.dropout = 0\ndata.kind = 'random'\ntrain.batch = 4\n";
-    return {models::builtin_task, job(rest + more), Device::parse(GetParam())};
+    return {jobs::builtin_task, job(rest + more), Device::parse(GetParam())};
   }
 };
 
@@ -142,7 +142,7 @@ TEST_P(Lora, MergesIntoAPlainModelThatScoresTheSame) {
   const double after = adapted.evaluate().at("loss");
   ASSERT_LT(after, before - 0.01);
 
-  const auto model = models::builtin_language_model(Config::parse(job(keys)));
+  const auto model = jobs::builtin_language_model(Config::parse(job(keys)));
   model->load_state(adapted.replica().snapshot().model);
   nn::merge_lora(*model);
   for (const auto& [name, values] : model->state()) {

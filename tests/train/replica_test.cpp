@@ -62,8 +62,8 @@ TEST_P(Replicas, MakeTheSameUpdateFromOneGradientWhateverKernelsTheyHaveTimed) {
       train = {{batch = 64, micro_batch = 64, exact = {}}})",
                        exact);
   };
-  Trainer untimed(models::builtin_task, job(true), device());
-  Trainer timed(models::builtin_task, job(false), device());
+  Trainer untimed(jobs::builtin_task, job(true), device());
+  Trainer timed(jobs::builtin_task, job(false), device());
   untimed.measure(Step{1});
   const std::vector<float> gradient = contents(untimed.replica(), 0, device());
   const auto backend = detail::make_backend(device(), {});
@@ -78,7 +78,7 @@ TEST_P(Replicas, MakeTheSameUpdateFromOneGradientWhateverKernelsTheyHaveTimed) {
 TEST_P(Replicas, LearnInBf16AsInF32WithAContextOfAnyLength) {
   if (!computes_bf16(device())) GTEST_SKIP() << "needs bf16";
   const auto third_step = [](const std::string& precision) {
-    Trainer trainer(models::builtin_task,
+    Trainer trainer(jobs::builtin_task,
                     fmt::format(R"(
       model = {{kind = "llama", layers = 1, heads = 2, kv_heads = 1, width = 64, context = 150}}
       data = {{kind = "random"}}
@@ -130,7 +130,7 @@ TEST_P(Replicas, SkipAStepThatIsNotFiniteAndChangeNothing) {
 }
 
 TEST_P(Replicas, ReportEachBucketOnlyOnceItIsComplete) {
-  Trainer trainer(models::builtin_task, cnn_job(12), device(), 2);
+  Trainer trainer(jobs::builtin_task, cnn_job(12), device(), 2);
   Replica& replica = trainer.replica();
   ASSERT_GE(replica.buckets().size(), 2);
   replica.accumulate({Step{1}, 0}, {}, {});
@@ -174,8 +174,8 @@ TEST_P(Replicas, LeaveABucketAloneOnceItIsReported) {
 
 TEST_P(Replicas, GoOnFromASnapshotToTheSameBytesAlsoWhenUpdatedRangeByRange) {
   const std::string job = cnn_job(5, computes_bf16(device()) ? "bf16" : "f32");
-  Trainer first(models::builtin_task, job, device());
-  Trainer second(models::builtin_task, job, device());
+  Trainer first(jobs::builtin_task, job, device());
+  Trainer second(jobs::builtin_task, job, device());
   first.train(Step{1});
   first.train(Step{2});
   second.replica().restore(first.replica().snapshot());
@@ -189,8 +189,8 @@ TEST_P(Replicas, GoOnFromASnapshotToTheSameBytesAlsoWhenUpdatedRangeByRange) {
 
 TEST_P(Replicas, GiveTheSameBytesWhereverMuonsUpdateIsCut) {
   const std::string job = cnn_job(12) + "\noptimizer.kind = \"muon\"";
-  Trainer whole(models::builtin_task, job, device());
-  Trainer cut(models::builtin_task, job, device());
+  Trainer whole(jobs::builtin_task, job, device());
+  Trainer cut(jobs::builtin_task, job, device());
   whole.train(Step{1});
   cut.measure(Step{1});
   const std::int64_t size = cut.replica().buckets().back().end;
@@ -204,7 +204,7 @@ TEST_P(Replicas, GiveTheSameBytesWhereverMuonsUpdateIsCut) {
 }
 
 TEST_P(Replicas, AreNotMisledByWrongHints) {
-  Trainer trainer(models::builtin_task, cnn_job(4), device());
+  Trainer trainer(jobs::builtin_task, cnn_job(4), device());
   const double loss = trainer.measure(Step{2}).loss;
   for (std::int64_t i = 0; i < 100; ++i) trainer.replica().prefetch({Step{3 + i}, 1});
   EXPECT_EQ(trainer.measure(Step{2}).loss, loss);
@@ -225,7 +225,7 @@ TEST(Tasks, RefuseBadKeysByName) {
   const auto with = [](const std::string& setting) {
     return [=] {
       const Config config = Config::parse(cnn_job(4), "job.toml", {setting});
-      models::builtin_task(config).workload(config);
+      jobs::builtin_task(config).workload(config);
     };
   };
   EXPECT_THAT(with("model.channels=[8, 0]"), refuses("model.channels"));

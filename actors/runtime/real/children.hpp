@@ -5,8 +5,8 @@
 
 #include <map>
 
-#include "actors/runtime/descriptor.hpp"
 #include "actors/runtime/environment.hpp"
+#include "run/descriptor.hpp"
 
 namespace troupe::actors {
 

@@ -66,7 +66,7 @@ void StandardConsole::progress(std::string_view line) {
   say(line);
 }
 
-std::optional<Console::Screen> StandardConsole::screen() {
+std::optional<Screen> StandardConsole::screen() {
   if (!terminal_.valid()) return std::nullopt;
   if (const pid_t foreground = tcgetpgrp(terminal_.get()); foreground > 0 && foreground != getpgrp()) {
     return std::nullopt;

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "actors/runtime/descriptor.hpp"
 #include "actors/runtime/environment.hpp"
+#include "run/descriptor.hpp"
 
 namespace troupe::actors {
 

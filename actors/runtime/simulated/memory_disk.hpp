@@ -3,9 +3,11 @@
 #include <functional>
 #include <map>
 
-#include "actors/runtime/disk.hpp"
+#include "run/disk.hpp"
 
 namespace troupe::actors::simulated {
+
+using namespace run;
 
 /// Thrown through a process that is killed in the middle of a handler. It is no std::exception, so that only the
 /// simulator catches it.

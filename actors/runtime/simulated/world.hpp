@@ -56,7 +56,7 @@ class World {
   std::vector<Line> transcript;
 
   /// If set, processes have a terminal of this size, and `view` is what it shows.
-  std::optional<Console::Screen> screen;
+  std::optional<Screen> screen;
   std::string view;
 
   struct Port {

@@ -11,8 +11,8 @@
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/data/detail/digest.hpp"
-#include "troupe/data/detail/image_keys.hpp"
-#include "troupe/data/detail/image_preparation.hpp"
+#include "troupe/data/detail/images/keys.hpp"
+#include "troupe/data/detail/images/preparation.hpp"
 #include "troupe/data/detail/in_place.hpp"
 #include "troupe/data/detail/split.hpp"
 

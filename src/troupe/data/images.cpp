@@ -7,7 +7,7 @@
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/image_preparation.hpp"
+#include "troupe/data/detail/images/preparation.hpp"
 #include "troupe/data/detail/split.hpp"
 
 namespace troupe::detail {

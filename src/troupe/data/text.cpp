@@ -7,12 +7,12 @@
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/text/keys.hpp"
+#include "troupe/data/detail/text/split.hpp"
+#include "troupe/data/detail/text/token_cache.hpp"
+#include "troupe/data/detail/text/tokenizer_rules.hpp"
+#include "troupe/data/detail/text/windows.hpp"
 #include "troupe/data/detail/text_file.hpp"
-#include "troupe/data/detail/text_keys.hpp"
-#include "troupe/data/detail/text_split.hpp"
-#include "troupe/data/detail/text_windows.hpp"
-#include "troupe/data/detail/token_cache.hpp"
-#include "troupe/data/detail/tokenizer_rules.hpp"
 #include "troupe/data/detail/valid_key.hpp"
 
 namespace troupe {

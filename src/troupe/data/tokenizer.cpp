@@ -4,8 +4,8 @@
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/encoder.hpp"
-#include "troupe/data/detail/tokenizer_config.hpp"
+#include "troupe/data/detail/text/encoder.hpp"
+#include "troupe/data/detail/text/tokenizer_config.hpp"
 
 namespace troupe::data {
 namespace {

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "troupe/core/fence.hpp"
 #include "troupe/core/host_tensor.hpp"
 #include "troupe/train/tally.hpp"
 #include "troupe/train/timeline.hpp"
@@ -12,11 +13,6 @@
 namespace troupe {
 
 class Ownership;
-
-/// A point in a device's queue that other queues can wait for: a cudaEvent_t, or null if it has been reached already.
-struct Fence {
-  void* event = nullptr;
-};
 
 /// All that a replica needs to go on from a step, under PyTorch's names and in its layouts.
 struct ReplicaState {

@@ -1,31 +1,12 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 
+#include "troupe/core/range.hpp"
+#include "troupe/core/step.hpp"
 #include "troupe/train/job.hpp"
 
 namespace troupe {
-
-/// A step's number. Steps count from 1, so it is also how many are done: a fresh model stands at step 0.
-struct Step {
-  std::int64_t number = 0;
-
-  auto operator<=>(const Step&) const = default;
-  Step operator+(std::int64_t steps) const { return {number + steps}; }
-  Step operator-(std::int64_t steps) const { return {number - steps}; }
-  std::int64_t operator-(Step other) const { return number - other.number; }
-  Step& operator++() { return ++number, *this; }
-};
-
-/// The numbers from `begin` up to, not including, `end`.
-struct Range {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
-
-  std::int64_t size() const { return end - begin; }
-  bool operator==(const Range&) const = default;
-};
 
 struct MicroBatch {
   Step step;

@@ -2,8 +2,8 @@
 
 #include <gmock/gmock.h>
 
-#include "actors/calendar.hpp"
 #include "actors/coordinator/balancer.hpp"
+#include "run/schedule.hpp"
 
 namespace troupe::actors {
 namespace {

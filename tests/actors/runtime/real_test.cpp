@@ -6,8 +6,8 @@
 #include <deque>
 #include <future>
 
-#include "actors/runtime/descriptor.hpp"
 #include "actors/runtime/real/environment.hpp"
+#include "run/descriptor.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {

@@ -13,7 +13,7 @@ struct ScaleOptions {
   int steps = 300;
 
   /// In turn a worker is killed, a worker freezes, and a machine is gone for a sixth of this time.
-  actors::Duration between_failures = std::chrono::minutes(1);
+  run::Duration between_failures = std::chrono::minutes(1);
 };
 
 /// Of the steps after all have joined. Messages and bytes are those that the coordinator sent and received.

@@ -4,11 +4,11 @@
 
 #include <sstream>
 
-#include "actors/store/json.hpp"
-#include "cluster/agent.hpp"
+#include "actors/agent/agent.hpp"
 #include "cluster/coordinator.hpp"
 #include "cluster/open_run.hpp"
 #include "cluster/worker.hpp"
+#include "run/json.hpp"
 #include "troupe/store/safetensors.hpp"
 
 namespace troupe::toy {
@@ -57,13 +57,13 @@ Simulation::Process& Simulation::start_coordinator() {
 Simulation::Process& Simulation::start_agent(const std::string& machine, int workers) {
   machines_[machine] = {build, toy};
   const Brief brief{.hello = {.device = to_string(device), .nccl = nccl}, .threads = threads, .memory = memory};
-  return world_.start(machine, [this, options = cluster::Agent::Options{
-                                          build, head(), token, std::vector(workers, brief)}](Process& process) {
-    const auto agent = std::make_shared<Spawned<cluster::Agent>>(process, "agent");
-    agent->start(process.root(), options);
-    on_terminate_[process.pid()] = [&agent = *agent] { agent.send(cluster::Leave{}); };
-    return agent;
-  });
+  return world_.start(
+      machine, [this, options = Agent::Options{build, head(), token, std::vector(workers, brief)}](Process& process) {
+        const auto agent = std::make_shared<Spawned<Agent>>(process, "agent");
+        agent->start(process.root(), options);
+        on_terminate_[process.pid()] = [&agent = *agent] { agent.send(Leave{}); };
+        return agent;
+      });
 }
 
 simulated::World::Program Simulation::worker_program(const Bytes& brief) {

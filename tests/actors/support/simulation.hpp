@@ -2,7 +2,7 @@
 
 #include "actors/runtime/page.hpp"
 #include "actors/runtime/simulated/transport.hpp"
-#include "actors/store/run_folder.hpp"
+#include "run/run_folder.hpp"
 #include "tests/actors/support/toy.hpp"
 
 namespace troupe::toy {
@@ -34,9 +34,9 @@ class Simulation {
   std::optional<Range> trace;
   Device device;
   std::map<std::string, std::string> nccl;  ///< Settings.
-  actors::Duration micro_batch_time = std::chrono::milliseconds(10);
-  actors::Duration load_time{};      ///< Of a worker,
-  actors::Duration load_progress{};  ///< and for how much of it that shows progress.
+  run::Duration micro_batch_time = std::chrono::milliseconds(10);
+  run::Duration load_time{};      ///< Of a worker,
+  run::Duration load_progress{};  ///< and for how much of it that shows progress.
 
   /// Called in a worker for each micro-batch; it may throw, or spend time.
   std::function<void(Process&, MicroBatch)> on_accumulate = [](Process&, MicroBatch) {};
@@ -54,12 +54,12 @@ class Simulation {
   bool run_until(const std::function<bool()>& done);
   bool run_until_step(std::int64_t step);
   bool run_until_ended(const Process& process);
-  void run_for(actors::Duration time) { world_.schedule().run_for(time); }
+  void run_for(run::Duration time) { world_.schedule().run_for(time); }
 
   actors::simulated::World& world() { return world_; }
   actors::simulated::MemoryDisk& disk() { return world_.disk("head"); }
-  const actors::RunFolder& folder() const { return folder_; }
-  actors::Status status();
+  const run::RunFolder& folder() const { return folder_; }
+  run::Status status();
   std::vector<Event> events(std::string_view kind);
   std::vector<std::string> checkpoints() { return disk().list(folder_.checkpoints()); }
   actors::Page page(std::string_view path) const { return page_(path); }
@@ -81,9 +81,9 @@ class Simulation {
   const Course& course();
   bool agree(double value, double expected);
   void check_weights(Step step, const std::vector<float>& weights, Range which, std::string_view whose);
-  actors::simulated::World::Program worker_program(const actors::Bytes& brief);
+  actors::simulated::World::Program worker_program(const run::Bytes& brief);
 
-  actors::RunFolder folder_{"/run"};
+  run::RunFolder folder_{"/run"};
   std::optional<Course> course_;
   bool exact_ = true;
   std::string first_fault_;

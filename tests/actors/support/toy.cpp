@@ -233,7 +233,7 @@ class ToyWorkload final : public Workload {
   Outline outline_;
 };
 
-void find_end(Course& course, const Job& job, const actors::Calendar& calendar) {
+void find_end(Course& course, const Job& job, const run::Calendar& calendar) {
   course.end = course.model = calendar.last_step();
   if (!job.eval.stopping) return;
   double best = HUGE_VAL;

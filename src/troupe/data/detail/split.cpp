@@ -13,7 +13,7 @@
 #include "troupe/core/detail/permutation.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
-#include "troupe/data/detail/unpacked_text.hpp"
+#include "troupe/data/detail/text/unpacked_text.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <thread>
 #include <variant>
 
-#include "troupe/data/detail/crew.hpp"
+#include "troupe/core/detail/thread_pool.hpp"
 #include "troupe/graph/detail/backend.hpp"
 #include "troupe/train/detail/layout.hpp"
 #include "troupe/train/tally.hpp"

@@ -36,7 +36,6 @@ std::vector<Part> parts_of(const Layout& layout, bool with_moments) {
 bool trains(Bindings slots) { return slots[slot::scalars] != nullptr; }
 void* step_in(Bindings slots) { return static_cast<std::byte*>(slots[slot::scalars]) + offsetof(Scalars, updates); }
 float* floats_in(Bindings slots, int slot) { return static_cast<float*>(slots[slot]); }
-Range overlap(Range one, Range other) { return {std::max(one.begin, other.begin), std::min(one.end, other.end)}; }
 
 HostTensor download(Backend& backend, const void* address, TensorType type) {
   HostTensor values(std::move(type));

@@ -1,0 +1,39 @@
+#include "monitoring/progress.hpp"
+
+#include <fmt/format.h>
+
+#include "monitoring/wording.hpp"
+
+namespace troupe::monitoring {
+namespace {
+
+constexpr std::size_t lines_averaged = 50;
+
+}  // namespace
+
+void Progress::stepped(const StepRecord& record, std::int64_t samples) {
+  // The time between steps includes the wait for a commit, but also any pause, which says nothing of the speed.
+  const double own = to_seconds(record.duration);
+  const double between = record.time - latest_.time;
+  totals_.seconds += between >= own && between < 2 * own ? between : own;
+  totals_.samples += samples;
+  ++totals_.steps;
+  latest_ = record;
+}
+
+std::optional<std::string> Progress::line() {
+  if (totals_.steps == shown_.back().steps) return std::nullopt;
+  const Totals before = shown_.front();
+  shown_.push_back(totals_);
+  if (shown_.size() > lines_averaged) shown_.pop_front();
+
+  const double seconds = std::max(totals_.seconds - before.seconds, 1e-9);
+  const double seconds_a_step = seconds / static_cast<double>(totals_.steps - before.steps);
+  speed_ = {.samples_a_second = static_cast<double>(totals_.samples - before.samples) / seconds,
+            .seconds_left = seconds_a_step * static_cast<double>(last_step_ - latest_.step)};
+  return fmt::format("step {}/{}  loss {:.4f}  {} samples/s  {}  {} left", latest_.step.number, last_step_.number,
+                     latest_.result.loss, spell_rate(speed_.samples_a_second), count_of(latest_.workers, "worker"),
+                     spell_time(speed_.seconds_left));
+}
+
+}  // namespace troupe::monitoring

@@ -1,0 +1,136 @@
+#include "monitoring/report.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "run/json.hpp"
+
+namespace troupe::monitoring {
+namespace {
+
+constexpr int report_format = 1;
+
+constexpr std::string_view blank_page =
+#include "monitoring/page.inc"
+    ;
+
+constexpr std::string_view data_opening = R"(<script id="data" type="application/json">)";
+
+/// Without the digits that no chart can show.
+double shortened(double value) {
+  return std::isfinite(value) ? std::strtod(fmt::format("{:.5g}", value).c_str(), nullptr) : value;
+}
+
+Json points_of(const History& history) {
+  Json rows = Json::array();
+  for (const History::Point& point : history.points()) {
+    rows.push_back({point.step.number, std::round(point.time * 1e4) / 1e4, point.samples, point.workers,
+                    shortened(point.loss()), shortened(point.least_loss), shortened(point.most_loss),
+                    shortened(point.norm()), shortened(point.learning_rate)});
+  }
+  return rows;
+}
+
+Json metrics_of(const History& history, const Outline& outline) {
+  Json metrics = Json::array();
+  if (outline.valid_samples == 0) return metrics;
+  for (const Outline::Metric& metric : outline.metrics) {
+    Json rows = Json::array();
+    for (const auto& [step, scores] : history.evaluations()) {
+      if (scores.contains(metric.name)) rows.push_back({step.number, shortened(scores.at(metric.name))});
+    }
+    metrics.push_back({{"name", metric.name}, {"points", std::move(rows)}});
+  }
+  return metrics;
+}
+
+Json marks_of(const std::deque<Mark>& marks) {
+  Json rows = Json::array();
+  for (const Mark& mark : marks) {
+    rows.push_back({mark.kind, mark.step.number, mark.time, mark.text, mark.workers, mark.more});
+  }
+  return rows;
+}
+
+Json slots_of(const Board& board) {
+  const std::vector<Legacy::Totals>& earlier = board.legacy->slots;
+  Json slots = Json::array();
+  for (int slot = 0; slot < std::max(std::ssize(board.slots), std::ssize(earlier)); ++slot) {
+    const SlotFigures& figures = board.of(slot);
+    Legacy::Totals totals = slot < std::ssize(earlier) ? earlier[slot] : Legacy::Totals();
+    std::ranges::transform(totals.seconds, figures.seconds, totals.seconds.begin(), std::plus());
+    slots.push_back({{"restarts", totals.restarts + figures.restarts()}, {"seconds", totals.seconds}});
+    if (figures.joins == 0) continue;
+    Json& row = slots.back();
+    row["host"] = figures.last_seen.host;
+    row["device"] = figures.last_seen.device;
+    row["share"] = figures.share;
+    row["pace"] = figures.pace();
+    row["lag"] = figures.lag_seconds / std::max(std::reduce(figures.seconds.begin(), figures.seconds.end()), 1.0);
+    row["memory"] = figures.vitals.memory;
+    for (const GpuReading& gpu : figures.vitals.gpus) {
+      row["gpu"] = {gpu.utilization, gpu.memory_used, gpu.temperature, gpu.power};
+    }
+  }
+  for (const Status::Worker& worker : board.status.workers) {
+    if (worker.slot < std::ssize(slots)) slots[worker.slot]["pid"] = worker.pid;
+  }
+  return slots;
+}
+
+}  // namespace
+
+std::string report_data(const Run& run, const Board& board, double time, Audience audience) {
+  std::deque<Mark> own_marks = board.legacy->marks;
+  for (const Mark& mark : board.marks) add_mark(own_marks, mark);
+  const Status& status = board.status;
+  const Json json{{"format", report_format},
+                  {"run", run.record.id},
+                  {"name", board.name},
+                  {"live", audience == Audience::live && status.live()},
+                  {"time", time},
+                  {"state", name_of(status.state)},
+                  {"message", status.message},
+                  {"step", status.step.number},
+                  {"last_step", status.last_step.number},
+                  {"speed", board.speed.samples_a_second},
+                  {"seconds_left", board.speed.seconds_left},
+                  {"saved", board.saved.number},
+                  {"recoveries", board.legacy->recoveries + board.recoveries},
+                  {"points", points_of(*board.history)},
+                  {"metrics", metrics_of(*board.history, run.workload->outline())},
+                  {"logged_marks", marks_of(board.history->marks())},
+                  {"own_marks", marks_of(own_marks)},
+                  {"slots", slots_of(board)},
+                  {"job", run.job_text}};
+  std::string safe;  // Only a "<" can end a script's text, and only strings have one.
+  for (const char letter : to_text(json)) letter == '<' ? safe += "\\u003c" : safe += letter;
+  return safe;
+}
+
+std::string report_page(std::string_view data) {
+  std::string page(blank_page);
+  return page.insert(page.find(data_opening) + data_opening.size(), data);
+}
+
+Legacy read_legacy(std::string_view page, const Run& run) try {
+  const std::size_t opening = page.find(data_opening);
+  if (opening == std::string_view::npos) return {};
+  page.remove_prefix(opening + data_opening.size());
+  const Json json = Json::parse(page.substr(0, page.find('<')));
+  if (json.at("format") != report_format || json.at("run") != run.record.id) return {};
+
+  Legacy legacy{.recoveries = json.at("recoveries")};
+  for (const Json& slot : json.at("slots")) {
+    legacy.slots.push_back({slot.at("restarts"), slot.at("seconds").get<Phases>()});
+  }
+  for (const Json& row : json.at("own_marks")) add_mark(legacy.marks, {row.at(0), {row.at(1)}, row.at(2), row.at(3)});
+  return legacy;
+} catch (const Json::exception&) {
+  return {};
+}
+
+}  // namespace troupe::monitoring

@@ -1,0 +1,4 @@
+find_package(nlohmann_json REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
+
+troupe_part(run SOURCES *.cpp LINKS nlohmann_json::nlohmann_json OpenSSL::Crypto)

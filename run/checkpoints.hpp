@@ -1,0 +1,80 @@
+#pragma once
+
+#include "run/log.hpp"
+#include "run/run_folder.hpp"
+#include "run/standing.hpp"
+#include "troupe/train/workload.hpp"
+
+namespace troupe::run {
+
+/// Whether these scores are better in `metric` than the best so far.
+bool beats(const Scores& scores, const std::optional<double>& best, const Outline::Metric& metric);
+
+/// A checkpoint's files are not what was written. That they cannot be read just now is no damage.
+class CheckpointDamage : public Error {
+ public:
+  using Error::Error;
+};
+
+/// A run's checkpoints, in the format that docs/failures.md gives. A folder is named step-N only while it is whole.
+class Checkpoints {
+ public:
+  struct Policy {
+    int keep = 1;
+    std::optional<Outline::Metric> best;
+  };
+
+  struct Inventory {
+    Step newest;  ///< 0 if there is none.
+    std::optional<double> best_score;
+    Step best;
+    std::vector<Step> steps;
+  };
+
+  Checkpoints(Disk& disk, const RunFolder& folder, Policy policy);
+
+  /// Believes the names and manifests, and reads no tensors.
+  Inventory inventory() const;
+
+  /// What the manifests say of early stopping.
+  std::vector<Standing> standings() const;
+
+  /// Throws an Error if the disk fails, and has then changed nothing.
+  void write(Step step, ByteView parcel, const Scores& scores, const std::optional<Standing>& standing = {});
+
+  /// Removes what the policy does not keep.
+  void prune();
+
+  struct Loaded {
+    Step step;
+    Bytes parcel;
+    std::vector<std::string> damage;  ///< What is wrong with each newer one, which has been set aside.
+  };
+
+  /// The newest that matches its checksums. If none does, or one cannot be read, it throws and changes nothing.
+  Loaded load();
+
+  /// The bytes of one checkpoint's model. Throws a CheckpointDamage, or another Error for any other cause.
+  Bytes read_model(Step step) const;
+
+  /// Their SHA-256, as the manifest has it; empty if that is missing or damaged.
+  std::string model_digest(Step step) const;
+
+  std::filesystem::path folder_of(Step step) const;
+
+  /// A folder without any of a checkpoint's files is passed over.
+  std::vector<Step> newest_first() const;
+
+ private:
+  Bytes read(Step step) const;
+  Bytes read_file(Step step, const char* name) const;
+  Scores scores_of(Step step) const;
+  bool holds(Step step, ByteView parcel) const;
+  void set_aside(Step step);
+
+  Disk& disk_;
+  std::filesystem::path root_;
+  Policy policy_;
+};
+
+}  // namespace troupe::run

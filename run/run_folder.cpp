@@ -1,0 +1,82 @@
+#include "run/run_folder.hpp"
+
+#include <fmt/format.h>
+
+#include "run/json.hpp"
+#include "troupe/core/error.hpp"
+
+namespace troupe::run {
+namespace {
+
+constexpr int record_format = 1;
+
+constexpr std::array<std::string_view, 9> state_names{"starting", "training", "recovering", "waiting",    "stopping",
+                                                      "stopped",  "finished", "failed",     "interrupted"};
+
+}  // namespace
+
+std::string RunFolder::name() const {
+  std::error_code ignored;
+  return (absolute(root, ignored) / "").lexically_normal().parent_path().filename();
+}
+
+std::optional<RunRecord> RunRecord::read(Disk& disk, const RunFolder& folder) {
+  if (!disk.size(folder.record())) return std::nullopt;
+  try {
+    const Json json = Json::parse(text_of(disk.read_all(folder.record())));
+    if (json.at("format") != record_format) {
+      throw InputError(fmt::format("{} has format {}, and this version of Troupe reads only {}",
+                                   folder.record().string(), json.at("format").dump(), record_format));
+    }
+    RunRecord record{json.at("id"),         json.at("starts"),  json.at("data"),  json.at("model"),
+                     json.at("arithmetic"), json.at("threads"), json.at("build"), json.at("job")};
+    record.job.emplace("edition", "1");  // The first did not name itself.
+    return record;
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("{} is damaged: {}", folder.record().string(), error.what()));
+  }
+}
+
+void RunRecord::write(Disk& disk, const RunFolder& folder) const {
+  const Json json{
+      {"format", record_format}, {"id", id},       {"starts", starts}, {"data", data},  {"arithmetic", arithmetic},
+      {"threads", threads},      {"build", build}, {"job", job},       {"model", model}};
+  disk.replace(folder.record(), bytes_of(to_text(json, 2)));
+}
+
+std::optional<Status> Status::read(Disk& disk, const RunFolder& folder) {
+  if (!disk.size(folder.status())) return std::nullopt;
+  try {
+    const Json json = Json::parse(text_of(disk.read_all(folder.status())));
+    const auto* const name = std::ranges::find(state_names, json.at("state").get<std::string>());
+    if (name == state_names.end()) return std::nullopt;
+    Status status{.state = static_cast<State>(name - state_names.begin()),
+                  .step = {json.at("step")},
+                  .last_step = {json.at("last_step")},
+                  .pid = json.at("pid"),
+                  .coordinator = json.at("coordinator"),
+                  .metrics = json.at("metrics"),
+                  .message = json.value("message", "")};
+    for (const Json& worker : json.at("workers")) {
+      status.workers.push_back({worker.at("slot"), worker.at("host"), worker.at("pid"), worker.at("device")});
+    }
+    return status;
+  } catch (const Json::exception&) {
+    return std::nullopt;
+  }
+}
+
+std::string Status::to_json() const {
+  Json json{{"state", name_of(state)},    {"step", step.number}, {"last_step", last_step.number}, {"pid", pid},
+            {"coordinator", coordinator}, {"metrics", metrics},  {"workers", Json::array()}};
+  for (const Worker& worker : workers) {
+    json["workers"].push_back(
+        {{"slot", worker.slot}, {"host", worker.host}, {"pid", worker.pid}, {"device", worker.device}});
+  }
+  if (!message.empty()) json["message"] = message;
+  return to_text(json);
+}
+
+std::string_view name_of(Status::State state) { return state_names.at(static_cast<std::size_t>(state)); }
+
+}  // namespace troupe::run

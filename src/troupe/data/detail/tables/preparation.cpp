@@ -1,0 +1,120 @@
+#include "troupe/data/detail/tables/preparation.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/tables/samples.hpp"
+#include "troupe/data/detail/tables/values.hpp"
+#include "troupe/data/detail/text_file.hpp"
+
+namespace troupe::detail::csv {
+namespace {
+
+/// Whether a file of texts is a table, rather than one text a line. A line of prose may well hold a column's name
+/// between commas, so under another ending than a table's the header must be beyond doubt.
+bool is_table(std::string_view text, const std::filesystem::path& path, const Schema& schema) {
+  if (is_one_of(extension_of(path), {".csv", ".tsv", ".xlsx", ".xlsm"})) return true;
+  const Header header = find_header(text, schema.names(true));
+  if (header.matches != 1) return header.matches > 1;
+  if (header.below.separator == '\t') return true;
+  Records below = header.below;
+  Fields row;
+  return header.rows_above == 0 && below.next(row) && row.size() == header.names.size();
+}
+
+/// As in `"price" in "€"`, or `"town" (12)`.
+std::string summary_of(const Column& input) {
+  const std::string name = shown(input.name);
+  if (input.kind == Kind::category) {
+    return fmt::format("{} ({}{})", name, input.categories.all().size(), input.is_embedded ? ", embedded" : "");
+  }
+  if (input.notation.order) return fmt::format("{} ({})", name, order_names[static_cast<int>(*input.notation.order)]);
+  return input.notation.unit.empty() ? name : fmt::format("{} in {}", name, shown(input.notation.unit));
+}
+
+std::string value_in(const Column& input, std::span<const float> values) {
+  if (input.kind != Kind::category)
+    return input.flags_missing && values[1] == 1 ? "missing" : fmt::format("{:.3g}", values[0]);
+  const std::vector<std::string>& names = input.categories.all();
+  const std::size_t number = input.is_embedded
+                                 ? static_cast<std::size_t>(values[0] + (256 * (values[1] + (256 * values[2])))) - 1
+                                 : static_cast<std::size_t>(std::ranges::find(values, 1.0F) - values.begin());
+  return number < names.size() ? shown(names[number]) : "unknown";
+}
+
+}  // namespace
+
+TableOptions options_for(const Schema& schema) {
+  return {.text = schema.text ? schema.text->name : "", .is_data = [&schema](std::string_view cell) {
+            const auto knows = [&](const Column& column) { return column.categories.find(cell).has_value(); };
+            return knows(schema.label) || std::ranges::any_of(schema.inputs, knows);
+          }};
+}
+
+TablePreparation::TablePreparation(Schema schema) : schema_(std::move(schema)), signature_(signature_of(schema_)) {}
+
+std::shared_ptr<const data::Dataset> TablePreparation::labelled(const std::filesystem::path& path) const {
+  const std::vector<std::string> names = schema_.names(true);
+  const Table table(read_table_file(path, schema_.conventions.encoding, names), names, options_for(schema_));
+  return labelled_samples({table, schema_.conventions, Source::later}, schema_);
+}
+
+data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) const {
+  const std::vector<std::string> names = schema_.names(false);
+  const TableFile file = read_table_file(path, schema_.conventions.encoding, names);
+  TableOptions options = options_for(schema_);
+  options.keeps_footer = schema_.text.has_value();  // A text needs nothing beside it, so any may be a question.
+  const Table table = schema_.text && !is_table(file.text, path, schema_) ? Table::of_lines(file, schema_.text->name)
+                                                                          : Table(file, names, options);
+  data::Questions questions{.samples = unlabelled_samples({table, schema_.conventions, Source::later}, schema_),
+                            .heading = "line"};
+  for (std::size_t row = 0; row < table.rows(); ++row) questions.names.push_back(std::to_string(table.line(row)));
+  return questions;
+}
+
+std::string TablePreparation::summary() const {
+  const std::size_t classes = signature_.classes.size();
+  std::string line =
+      fmt::format("predicting {} as {}", classes == 0 ? summary_of(schema_.label) : shown(schema_.label.name),
+                  classes == 0 ? "a number" : fmt::format("one of {} classes", classes));
+  if (const auto& text = schema_.text) {
+    line += fmt::format("; text: {} (up to {} tokens, of {} known)", shown(text->name), text->context,
+                        signature_.vocabulary);
+  }
+  std::map<Kind, std::vector<std::string>> inputs;
+  for (const Column& input : schema_.inputs) inputs[input.kind].push_back(summary_of(input));
+  for (const auto& [kind, names] : inputs) {
+    line += fmt::format("; {}: {}",
+                        kind == Kind::number ? "numbers"
+                        : kind == Kind::date ? "dates"
+                                             : "categories",
+                        listed(names));
+  }
+  for (auto [reason, names] : schema_.left_out) {
+    for (std::string& name : names) name = shown(name);
+    line += fmt::format("; left out, since they {}: {}", reason, listed(names));
+  }
+  return line;
+}
+
+std::string TablePreparation::describe(const HostTensor& input) const {
+  std::vector<std::string> parts;
+  if (schema_.text) {
+    for (const std::int32_t token : input.values<std::int32_t>()) {
+      if (token > 0)
+        parts.push_back(token < Words::reserved ? "[?]" : schema_.text->words.known()[token - Words::reserved]);
+    }
+    return fmt::format("{}", fmt::join(parts, " "));
+  }
+  std::span<const float> values = input.values<float>();
+  for (const Column& column : schema_.inputs) {
+    parts.push_back(fmt::format("{} {}", column.name, value_in(column, values.first(column.width()))));
+    values = values.subspan(column.width());
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace troupe::detail::csv

@@ -1,0 +1,59 @@
+#include "troupe/data/detail/tables/table_file.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "troupe/core/error.hpp"
+#include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/tables/header.hpp"
+#include "troupe/data/detail/tables/values.hpp"
+#include "troupe/data/detail/tables/workbook.hpp"
+#include "troupe/data/detail/text_file.hpp"
+
+namespace troupe::detail::csv {
+namespace {
+
+/// An object, or a list of them.
+bool begins_as_json(std::string_view text) {
+  std::string start(text.substr(0, 256));
+  std::erase_if(start, [](char letter) { return letter == ' ' || letter == '\n' || letter == '\t'; });
+  return start.starts_with("{\"") || start.starts_with("[{\"");
+}
+
+TableFile read_sheet(const std::filesystem::path& path, std::span<const std::string> wanted) {
+  const Workbook book(path);
+  TableFile best{.origin = path.string()};
+  std::size_t most = 0;
+  for (std::size_t sheet = 0; sheet < book.sheets() && most < wanted.size(); ++sheet) {
+    std::string text = book.as_csv(sheet);
+    const std::size_t matches = find_header(text, wanted).matches;
+    if (matches <= most && !best.text.empty()) continue;
+    most = matches;
+    best.text = std::move(text);
+    if (book.sheets() > 1) {
+      best.notes = {fmt::format("read the sheet {}, and none of the workbook's others", shown(book.name(sheet)))};
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+TableFile read_table_file(const std::filesystem::path& path, const std::string& encoding,
+                          std::span<const std::string> wanted) {
+  if (is_one_of(path.extension().string(), {".xlsx", ".xlsm"})) return read_sheet(path, wanted);
+  TextFile read = read_text_file(path, largest_table, encoding);
+  TableFile file{.origin = path.string(), .text = std::move(read.text)};
+  if (begins_as_json(file.text)) {
+    throw InputError(fmt::format("{}: is JSON, expected a table; save it as CSV, with a header", file.origin));
+  }
+  if (!read.encoding.starts_with("UTF-")) {
+    file.encoding = read.encoding;
+    file.notes.push_back(
+        fmt::format("read as {}; if that is wrong, set data.encoding or save it as UTF-8", file.encoding));
+  }
+  return file;
+}
+
+}  // namespace troupe::detail::csv

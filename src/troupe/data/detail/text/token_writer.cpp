@@ -1,0 +1,188 @@
+#include "troupe/data/detail/text/token_writer.hpp"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+#include <future>
+#include <utility>
+
+#include "troupe/core/error.hpp"
+#include "troupe/data/detail/digest.hpp"
+#include "troupe/data/detail/text/encoder.hpp"
+#include "troupe/data/detail/text/token_file.hpp"
+
+namespace troupe::detail {
+namespace {
+
+constexpr std::size_t text_for_one_turn = 1 << 20;
+constexpr std::size_t longest_uncut = 16 << 20;
+
+/// Documents one after another. The first may have begun earlier, and what follows the last end goes on later.
+template <class Content>
+struct Passage {
+  Content content;
+  std::vector<std::size_t> ends;
+};
+
+Passage<Encoder::Tokens> encode_passage(Encoder& encoder, const Passage<std::string>& text) {
+  Passage<Encoder::Tokens> tokens;
+  std::size_t begin = 0;
+  for (const std::size_t end : text.ends) {
+    encoder.encode(std::string_view(text.content).substr(begin, end - begin), tokens.content);
+    tokens.ends.push_back(tokens.content.size());
+    begin = end;
+  }
+  encoder.encode(std::string_view(text.content).substr(begin), tokens.content);
+  return tokens;
+}
+
+/// Nothing, where the post-processor's tokens already do the job.
+Encoder::Tokens separator_of(const data::Tokenizer& tokenizer) {
+  const TokenizerRules& rules = rules_of(tokenizer);
+  if (!rules.end_of_text) {
+    return rules.before_text.empty() && rules.after_text.empty() ? tokenizer.encode("\n\n") : Encoder::Tokens();
+  }
+  const auto has_it = [&](const Encoder::Tokens& tokens) { return std::ranges::count(tokens, *rules.end_of_text) > 0; };
+  return has_it(rules.before_text) || has_it(rules.after_text) ? Encoder::Tokens()
+                                                               : Encoder::Tokens{*rules.end_of_text};
+}
+
+/// Lays the tokens of documents out in the file.
+class TokenLayout {
+ public:
+  TokenLayout(const data::Tokenizer& tokenizer, Draft& draft)
+      : rules_(rules_of(tokenizer)), separator_(separator_of(tokenizer)), draft_(draft) {
+    trailer_.separator = separator_.size();
+    trailer_.width = tokenizer.size() <= 1 << 8 ? 1 : tokenizer.size() <= 1 << 16 ? 2 : 4;
+  }
+
+  void add(const Passage<Encoder::Tokens>& passage) {
+    const std::span tokens(passage.content);
+    std::size_t begin = 0;
+    for (const std::size_t end : passage.ends) {
+      extend_document(tokens.subspan(begin, end - begin));
+      end_document();
+      begin = end;
+    }
+    if (begin < tokens.size()) extend_document(tokens.subspan(begin));
+  }
+
+  void finish(const std::vector<std::string>& notes) {
+    flush();
+    trailer_.documents = index_.size() / sizeof(TokenFile::IndexEntry);
+    for (const std::string& note : notes) index_ += note + "\n";
+    const auto rest = std::as_bytes(std::span(index_));
+    trailer_.check = content_digest(rest, trailer_.separator);
+    draft_.append(rest);
+    draft_.append(std::as_bytes(std::span(&trailer_, 1)));
+  }
+
+ private:
+  void extend_document(std::span<const std::int32_t> tokens) {
+    if (!std::exchange(in_document_, true)) {
+      if (!index_.empty()) write(separator_);
+      write(rules_.before_text);
+      XXH3_64bits_reset(document_.get());
+    }
+    XXH3_64bits_update(document_.get(), tokens.data(), tokens.size_bytes());
+    write(tokens);
+  }
+
+  void end_document() {
+    write(rules_.after_text);
+    const TokenFile::IndexEntry entry{static_cast<std::int64_t>(trailer_.count), XXH3_64bits_digest(document_.get())};
+    index_.append(reinterpret_cast<const char*>(&entry), sizeof entry);
+    in_document_ = false;
+  }
+
+  void write(std::span<const std::int32_t> tokens) {
+    for (const std::int32_t token : tokens) {
+      std::memcpy(&bytes_[filled_], &token, sizeof token);  // The next token overwrites what is beyond the width.
+      filled_ += trailer_.width;
+      if (filled_ == TokenFile::block) flush();
+    }
+    trailer_.count += tokens.size();
+  }
+
+  void flush() {
+    const auto full = std::span(bytes_).first(std::exchange(filled_, 0));
+    if (!full.empty()) trailer_.digest = digest(trailer_.digest, full);
+    draft_.append(full);
+  }
+
+  const TokenizerRules& rules_;
+  Encoder::Tokens separator_;
+  Draft& draft_;
+  TokenFile::Trailer trailer_;
+  std::string index_;
+  bool in_document_ = false;
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> document_{XXH3_createState(), XXH3_freeState};
+  std::vector<std::byte> bytes_ = std::vector<std::byte>(TokenFile::block + sizeof(std::int32_t));
+  std::size_t filled_ = 0;
+};
+
+/// Cuts text where that changes no token, has the passages encoded side by side, and hands them on in their order.
+class EncoderPool {
+ public:
+  EncoderPool(const TokenizerRules& rules, int threads, TokenLayout& layout) : layout_(layout) {
+    for (int i = 0; i < threads; ++i) encoders_.emplace_back(rules);
+  }
+
+  void add(std::string_view piece, const std::filesystem::path& file) {
+    for (std::size_t at = 0; at < piece.size(); at += text_for_one_turn) {
+      text_.content += piece.substr(at, text_for_one_turn);
+      if (text_.content.size() < text_for_one_turn) continue;
+      const std::size_t begin = text_.ends.empty() ? 0 : text_.ends.back();
+      const std::size_t cut = begin + encoders_.front().last_cut(std::string_view(text_.content).substr(begin));
+      if (cut > 0 || !text_.ends.empty()) hand_out(cut);
+      if (text_.content.size() > longest_uncut) {
+        throw InputError(fmt::format("{}: runs on for more than the limit of {} bytes with no end of a word",
+                                     file.string(), longest_uncut));
+      }
+    }
+  }
+
+  void end_document() { text_.ends.push_back(text_.content.size()); }
+
+  void finish() {
+    hand_out(text_.content.size());
+    while (!pending_.empty()) collect();
+  }
+
+ private:
+  void hand_out(std::size_t length) {
+    if (pending_.size() == encoders_.size()) collect();  // That frees the encoder whose turn it is.
+    Passage<std::string> passage{text_.content.substr(0, length), std::exchange(text_.ends, {})};
+    text_.content.erase(0, length);
+    Encoder& encoder = encoders_[turns_++ % encoders_.size()];
+    pending_.push_back(std::async(std::launch::async, encode_passage, std::ref(encoder), std::move(passage)));
+  }
+
+  void collect() {
+    layout_.add(pending_.front().get());
+    pending_.pop_front();
+  }
+
+  TokenLayout& layout_;
+  Passage<std::string> text_;
+  std::size_t turns_ = 0;
+  std::deque<Encoder> encoders_;
+  std::deque<std::future<Passage<Encoder::Tokens>>> pending_;  ///< Last, so that it waits before the encoders go.
+};
+
+}  // namespace
+
+void write_tokens(const Corpus& corpus, const data::Tokenizer& tokenizer, int threads, Draft& draft) {
+  TokenLayout layout(tokenizer, draft);
+  EncoderPool pool(rules_of(tokenizer), threads, layout);
+  const std::vector<std::string> notes =
+      corpus.read([&](std::string_view piece, const std::filesystem::path& file) { pool.add(piece, file); },
+                  [&] { pool.end_document(); });
+  pool.finish();
+  layout.finish(notes);
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,126 @@
+#include "troupe/data/detail/text/tokenizer_config.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <unordered_map>
+#include <vector>
+
+#include "troupe/core/detail/json.hpp"
+
+namespace troupe::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An empty object if there is no such file.
+Json read_settings(const fs::path& file) {
+  std::error_code absent;
+  const Json settings = fs::exists(file, absent) ? read_json(file, 16 << 20) : Json();
+  return settings.is_object() ? settings : Json::object();
+}
+
+/// A token is a string, or an object with its content and flags.
+std::string content_of_token(const Json& token) {
+  const Json& content = token.is_object() ? member(token, "content") : token;
+  return content.is_string() ? content.get<std::string>() : std::string();
+}
+
+/// As a tokenizer.json lists it, but for the id.
+Json entry_of_token(const Json& token, bool special) {
+  special |= member(token, "special") == true;
+  Json entry{{"content", content_of_token(token)}, {"special", special}, {"normalized", !special}};
+  entry["single_word"] = entry["lstrip"] = entry["rstrip"] = false;
+  for (const char* const name : {"single_word", "lstrip", "rstrip", "normalized"}) {
+    if (member(token, name).is_boolean()) entry[name] = token[name];
+  }
+  return entry;
+}
+
+/// In the order in which transformers numbers those that are new.
+std::vector<Json> special_tokens_in(const Json& settings) {
+  std::vector<Json> tokens;
+  for (const char* const role : {"bos", "eos", "unk", "sep", "pad", "cls", "mask"}) {
+    tokens.push_back(member(settings, std::string(role) + "_token"));
+  }
+  for (const auto& [name, token] : settings.get_ref<const Json::object_t&>()) {
+    if (name.ends_with("_token")) tokens.push_back(token);
+  }
+  for (const char* const list : {"extra_special_tokens", "additional_special_tokens"}) {
+    for (const Json& token : member(settings, list)) tokens.push_back(token);
+  }
+  std::erase_if(tokens, [](const Json& token) { return content_of_token(token).empty(); });
+  return tokens;
+}
+
+/// The `added_tokens` of a tokenizer.json.
+class AddedTokenList {
+ public:
+  AddedTokenList(Json& list, const Json& vocabulary) : list_(list), vocabulary_(vocabulary), next_(vocabulary.size()) {
+    for (std::size_t place = 0; place < list.size(); ++place) {
+      const std::string content = content_of_token(list[place]);
+      if (places_.emplace(content, place).second && !vocabulary.contains(content)) ++next_;
+    }
+  }
+
+  /// A new token takes the next id, whatever its file says.
+  void add(Json entry, bool replaces) {
+    const std::string content = content_of_token(entry);
+    if (const auto [found, is_new] = places_.emplace(content, list_.size()); is_new) {
+      entry["id"] = vocabulary_.contains(content) ? vocabulary_[content] : Json(next_++);
+      list_.push_back(std::move(entry));
+    } else if (replaces) {
+      entry["id"] = member(list_[found->second], "id");
+      list_[found->second] = std::move(entry);
+    }
+  }
+
+ private:
+  Json& list_;
+  const Json& vocabulary_;
+  std::size_t next_;
+  std::unordered_map<std::string, std::size_t> places_;
+};
+
+}  // namespace
+
+std::optional<std::string> configured_end_of_text(const fs::path& folder) {
+  for (const char* const name : {"tokenizer_config.json", "special_tokens_map.json"}) {
+    if (std::string text = content_of_token(member(read_settings(folder / name), "eos_token")); !text.empty()) {
+      return text;
+    }
+  }
+  return {};
+}
+
+std::string with_configured_tokens(std::string json, const fs::path& file) {
+  Json settings = read_settings(file.parent_path() / "tokenizer_config.json");
+  const bool has_decoder = member(settings, "added_tokens_decoder").is_object();
+  std::multimap<std::int64_t, Json> numbered;
+  if (has_decoder) {
+    for (const auto& [id, token] : settings["added_tokens_decoder"].get_ref<const Json::object_t&>()) {
+      numbered.emplace(std::strtoll(id.c_str(), nullptr, 10), token);
+    }
+  } else {  // Older versions kept the same in two files.
+    settings.update(read_settings(file.parent_path() / "special_tokens_map.json"));
+    const Json added = read_settings(file.parent_path() / "added_tokens.json");
+    for (const auto& [content, id] : added.get_ref<const Json::object_t&>()) {
+      if (id.is_number_integer()) numbered.emplace(id.get<std::int64_t>(), content);
+    }
+  }
+  const std::vector<Json> special = special_tokens_in(settings);
+  if (numbered.empty() && special.empty()) return json;
+
+  Json root = parse_json(json, file.string());
+  const Json& vocabulary = member(member(root, "model"), "vocab");
+  Json tokens = member(root, "added_tokens");
+  if (!vocabulary.is_object() || !(tokens.is_array() || tokens.is_null())) return json;  // Reading it says why not.
+  AddedTokenList list(tokens, vocabulary);
+  for (const auto& [id, token] : numbered) list.add(entry_of_token(token, false), has_decoder);
+  for (const Json& token : special) list.add(entry_of_token(token, true), false);
+  if (tokens == member(root, "added_tokens")) return json;
+  root["added_tokens"] = std::move(tokens);
+  return root.dump();
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,78 @@
+#include "troupe/jobs/detail/job_data.hpp"
+
+#include <fmt/format.h>
+
+#include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/json.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/data/detail/images/keys.hpp"
+#include "troupe/data/detail/tables/keys.hpp"
+#include "troupe/data/detail/text/keys.hpp"
+#include "troupe/data/hold_out.hpp"
+#include "troupe/data/idx.hpp"
+#include "troupe/jobs/detail/starting_point.hpp"
+
+namespace troupe::detail {
+namespace {
+
+std::optional<data::Splits> prepared_only(const Config& config) {
+  if (!config.entries().contains(std::string(trained_key)) || config.get<std::string>(trained_key).empty()) return {};
+  const auto preparation = load_preparation(config.path(trained_key));
+  const data::Signature& signature = preparation->signature();
+  return data::Splits{.classes = std::ssize(signature.classes), .preparation = preparation};
+}
+
+data::Splits with_held_out(const data::Splits& splits, const Config& config) {
+  const auto fraction = config.find<double>("data.valid");
+  config.require(!fraction || (*fraction > 0 && *fraction < 1), "data.valid", "a fraction between 0 and 1");
+  return fraction ? data::hold_out(splits, *fraction) : splits;
+}
+
+std::uint64_t read_seed(const Config& config) { return config.get<std::int64_t>("seed", 0); }
+
+}  // namespace
+
+std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem::path& file) {
+  struct Kind {
+    std::string_view name;
+    std::shared_ptr<const data::Preparation> (*parse)(std::string_view json, std::string_view origin);
+  };
+  static constexpr Kind kinds[] = {
+      {"csv", csv_preparation}, {"idx", idx_preparation}, {"images", image_preparation}, {"text", text_preparation}};
+  const std::string text = read_file(file, largest_preparation);
+  const Json name = member(parse_json(text, file.string()), "kind");
+  for (const Kind& kind : kinds) {
+    if (name == kind.name) return kind.parse(text, file.string());
+  }
+  throw InputError(fmt::format("{}: is for a kind of data that this version does not read", file.string()));
+}
+
+data::Splits read_samples(const Config& config, const StartingPoint& start, const std::vector<std::string>& kinds,
+                          data::RandomOptions noise) {
+  if (const auto prepared = prepared_only(config)) return *prepared;
+  const std::string kind = config.choice("data.kind", kinds);
+  if (kind == "csv") return read_csv(config, start.preparation().get());
+  if (kind == "images") return read_images(config, /*defaults=*/{}, start.preparation().get());
+  noise.seed = read_seed(config);
+  return with_held_out(kind == "random" ? data::random(noise) : data::idx(config.path("data.path")), config);
+}
+
+data::Splits read_labelled_texts(const Config& config, const StartingPoint& start) {
+  if (const auto prepared = prepared_only(config)) return *prepared;
+  config.choice("data.kind", {"csv"});
+  return read_csv_texts(config, start.preparation().get());
+}
+
+data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
+                               std::int64_t vocabulary) {
+  if (const auto prepared = prepared_only(config)) return *prepared;
+  if (config.choice("data.kind", {"text", "random"}) == "text") return read_text(config, context, start.tokenizer());
+  return with_held_out(data::random_tokens({.context = context, .vocabulary = vocabulary, .seed = read_seed(config)}),
+                       config);
+}
+
+data::Signature signature_of(const data::Splits& data) {
+  return data.preparation ? data.preparation->signature() : data::Signature{data.train->sample(0).input.type()};
+}
+
+}  // namespace troupe::detail

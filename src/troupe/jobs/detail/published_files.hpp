@@ -1,0 +1,30 @@
+#pragma once
+
+// What comes with a model and is not trained: its config.json, generation settings, tokenizer and chat template. A run
+// keeps those files in one of its own, published.json, so that its export can give them back.
+
+#include <map>
+#include <string>
+
+#include "troupe/core/config.hpp"
+#include "troupe/data/preparation.hpp"
+#include "troupe/data/tokenizer.hpp"
+#include "troupe/jobs/detail/model_source.hpp"
+
+namespace troupe::detail {
+
+/// Texts by the names of their files.
+using PublishedFiles = std::map<std::string, std::string>;
+
+/// The text of published.json for a job that starts from `source`; empty if no file comes with the model. The job may
+/// name a tokenizer of its own.
+std::string keep_published(const Config& config, const ModelSource& source);
+
+/// The inverse, also of an empty text. A fault is an InputError that begins with `origin`.
+PublishedFiles parse_published(std::string_view text, std::string_view origin);
+
+/// The files that describe a job's model to transformers, timm or Troupe: those `kept`, and what they lack.
+PublishedFiles files_to_publish(const Config& config, const data::Signature& signature,
+                                const data::Tokenizer& tokenizer, PublishedFiles kept);
+
+}  // namespace troupe::detail

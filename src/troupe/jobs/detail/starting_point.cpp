@@ -1,0 +1,172 @@
+#include "troupe/jobs/detail/starting_point.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "troupe/core/detail/keys.hpp"
+#include "troupe/core/detail/patterns.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/hub/detail/hub.hpp"
+#include "troupe/jobs/detail/job_data.hpp"
+#include "troupe/jobs/detail/published_config.hpp"
+#include "troupe/jobs/detail/published_files.hpp"
+#include "troupe/nn/detail/variable.hpp"
+#include "troupe/store/detail/header.hpp"
+
+namespace troupe::detail {
+namespace {
+
+namespace fs = std::filesystem;
+using Words = std::vector<std::string>;
+
+bool is_trained(const Config& config) { return config.entries().contains(std::string(trained_key)); }
+
+/// The tensors by the names that `model.rename` gives them.
+SavedTensors read_renaming(const Config& config, const SavedTensors& saved) {
+  constexpr std::string_view key = "model.rename";
+  const Words names = names_in(saved);
+  SavedTensors tensors;
+  std::set<std::string> renamed;
+  const auto add = [&](const std::string& ours, const std::string& theirs) {
+    if (!renamed.insert(theirs).second) return;
+    const auto [entry, is_new] = tensors.emplace(ours, saved.at(theirs));
+    config.require(is_new, key, fmt::format(R"(one name each for "{}" and "{}")", entry->second.name, theirs));
+  };
+  for (const std::string& rule : read_words(config, key)) {
+    const std::size_t equals = rule.find('=');
+    const auto fits = [&](const std::string& name) { return name.starts_with(rule.substr(0, equals)); };
+    config.require(equals != std::string::npos && std::ranges::any_of(names, fits), key,
+                   fmt::format(R"(how names such as "{}" begin in the file and in the model, as in ["backbone.=", )"
+                               R"("classifier.=fc."])",
+                               names.back()));
+    for (const std::string& name : names) {
+      if (fits(name)) add(rule.substr(equals + 1) + name.substr(equals), name);
+    }
+  }
+  for (const std::string& name : names) add(name, name);
+  return tensors;
+}
+
+/// Programs save a language model with or without its head, and a tied tensor under the one name, the other, or both.
+void normalize_names(SavedTensors& tensors, const StartingPoint::Anatomy& anatomy, const Words& wanted) {
+  for (const std::string& name : wanted) {
+    if (!name.starts_with(anatomy.body) || tensors.contains(name)) continue;
+    if (auto bare = tensors.extract(name.substr(anatomy.body.size()))) tensors[name] = bare.mapped();
+  }
+  const auto head = tensors.find("lm_head.weight");
+  if (anatomy.tied_embedding.empty() || head == tensors.end()) return;
+  const auto [embedding, is_only_name] = tensors.emplace(anatomy.tied_embedding, head->second);
+  if (is_only_name || embedding->second.read() == head->second.read()) tensors.erase(head);
+}
+
+data::Tokenizer brought_tokenizer(const ModelSource& source, const data::Preparation* preparation,
+                                  const Config& config) {
+  if (source.job && preparation != nullptr && preparation->tokenizer() != nullptr) return *preparation->tokenizer();
+  const fs::path file = source.find("tokenizer.json");
+  config.require(!file.empty(), "data.tokenizer",
+                 fmt::format(R"(the path of the model's tokenizer.json, or "bytes": {} has none, and vocab.json, )"
+                             "merges.txt and tokenizer.model are not read",
+                             source.weights.string()));
+  return data::Tokenizer::load(file);
+}
+
+}  // namespace
+
+StartingPoint::StartingPoint(const Config& config) : config_(config) {
+  const std::string name = config.find<std::string>("model.from").value_or("");
+  if (name.empty() || is_trained(config)) return;
+  locate(name);
+  tensors_ = source_.tensors();
+  config.require(!tensors_.empty(), "model.from", "weights, and these files hold no tensor");
+  config.require(config.holds<std::string>("model.kind"), "model.kind",
+                 "the kind of model, and its sizes beside it, since model.from is no run and has no config.json");
+  // As a key it goes to each worker and stays with the run, so other weights under the same name are noticed.
+  const std::string fingerprint = source_.fingerprint(tensors_);
+  config.require(config.get("model.fingerprint", fingerprint) == fingerprint, "model.fingerprint",
+                 fmt::format(R"("{}", which is that of the weights in {})", fingerprint, source_.weights.string()));
+}
+
+void StartingPoint::locate(const std::string& name) {
+  const fs::path path = config_.path("model.from");
+  if (is_there(path)) {
+    // A file stands for its folder if the job leaves it to the config.json there to say what the model is.
+    const bool means_folder = path.filename() == weights_name && !config_.holds<std::string>("model.kind") &&
+                              is_there(path.parent_path() / "config.json");
+    describe(means_folder ? path.parent_path() : path);
+    // The workers are to load the same, though a live run may save again before they do.
+    if (source_.weights != path) config_.set("model.from", source_.weights.string());
+    return;
+  }
+  config_.require(is_hub_name(name), "model.from",
+                  R"(a folder that exists, or a name on the hub such as "owner/model")");
+  config_.set("model.from", name);
+  bool is_on_hub = false;
+  try {
+    resolve_hub_model(name, HubSettings::from_environment(), [&](const fs::path& folder) {
+      is_on_hub = true;
+      describe(folder);
+    });
+  } catch (const InputError& error) {
+    if (is_on_hub) throw;
+    throw InputError(fmt::format("model.from: there is no folder {}, and {}", path.string(), error.what()));
+  }
+}
+
+/// Reads all but the weights, which may not have been downloaded yet.
+void StartingPoint::describe(const fs::path& path) {
+  source_ = ModelSource::at(path);
+  if (source_.job) {
+    adopt_model_of(config_, *source_.job, source_.find("job.toml"));
+  } else if (const fs::path file = source_.find("config.json"); !file.empty()) {
+    adopt_published_config(config_, file);
+  }
+  if (const fs::path file = source_.find("preparation.json"); !file.empty()) preparation_ = load_preparation(file);
+
+  if (config_.find<std::string>("data.kind") != "text") return;
+  if (!config_.find<std::string>("data.tokenizer"))
+    tokenizer_ = brought_tokenizer(source_, preparation_.get(), config_);
+  if (const auto context = source_.job ? source_.job->find<std::int64_t>("data.context") : std::nullopt) {
+    config_.get("data.context", std::min(*context, config_.find<std::int64_t>("model.context").value_or(*context)));
+  }
+}
+
+/// Returns the patterns of what is not loaded.
+Words StartingPoint::load(const nn::Module& model, const Anatomy& anatomy) const {
+  const auto variables = ModuleAccess::variables(model);
+  SavedTensors tensors = read_renaming(config_, tensors_);
+  const Words ignored = read_patterns(config_, "model.ignore", names_in(tensors));
+  std::erase_if(tensors, [&](const auto& tensor) { return matches(ignored, tensor.first); });
+  merge_saved_adapters(tensors, source_.adapter_scale(), anatomy.lora.transposed);
+  normalize_names(tensors, anatomy, names_in(variables));
+
+  if (const auto head = tensors.find(anatomy.head + ".weight");
+      head != tensors.end() && !config_.holds<std::string>("model.new")) {
+    const bool other_classes = preparation_ && preparation_->signature().classes != anatomy.classes;
+    if (other_classes || head->second.entry.shape != variables.at(head->first)->shape) {
+      config_.get("model.new", Words{anatomy.head});
+    }
+  }
+  Words fresh = read_patterns(config_, "model.new", names_in(variables));
+  load_tensors(model, std::move(tensors), fresh, anatomy.ignore);
+  return fresh;
+}
+
+void StartingPoint::apply(const nn::Module& model, const Anatomy& anatomy) const {
+  const Words fresh = tensors_.empty() ? Words() : load(model, anatomy);
+  if (!is_trained(config_)) ModuleAccess::tree(model).published = keep_published(config_, source_);
+  if (!config_.find<std::int64_t>("lora.rank")) return;
+
+  const auto parameters = model.parameters();
+  nn::LoraOptions lora = anatomy.lora;
+  lora.rank = read_size(config_, "lora.rank", lora.rank);
+  lora.alpha = read_non_negative(config_, "lora.alpha", static_cast<double>(lora.rank));
+  if (Words match = read_patterns(config_, "lora.match", names_in(parameters)); !match.empty()) lora.match = match;
+  config_.require(!lora.match.empty(), "lora.match", R"(the matrices to adapt, as in ["hidden.*"])");
+  const Words trained = read_patterns(config_, "lora.train", names_in(parameters));
+  nn::add_lora(model, lora);
+  for (const auto& [name, parameter] : parameters) parameter.freeze(!matches(fresh, name) && !matches(trained, name));
+}
+
+}  // namespace troupe::detail
