@@ -18,8 +18,8 @@ struct Message {
     ready @4 :Ready;
     heartbeat @5 :Heartbeat;
 
-    brief @6 :Brief;
-    roll @7 :Roll;
+    workerConfig @6 :WorkerConfig;
+    workerList @7 :WorkerList;
     dismiss @8 :Dismiss;
     exited @9 :Exited;
     leaving @10 :Leaving;
@@ -44,8 +44,8 @@ struct Message {
     want @26 :Want;
     chunk @27 :Chunk;
 
-    inquire @28 :Inquire;
-    census @29 :Census;
+    infoRequest @28 :InfoRequest;
+    clusterInfo @29 :ClusterInfo;
     account @30 :Account;
   }
 }
@@ -57,13 +57,13 @@ using Nanoseconds = Int64;
 
 struct Range { begin @0 :Int64; end @1 :Int64; }
 struct Generation { start @0 :Int64; count @1 :Int64; }
-struct Label { generation @0 :Generation; step @1 :Step; }
+struct Version { generation @0 :Generation; step @1 :Step; }
 struct Holding { whole @0 :Bool; slice @1 :Bool; slices @2 :Int32; voted @3 :Bool; }
 struct Deadlines { deadAfter @0 :Nanoseconds; stuckAfter @1 :Nanoseconds; patience @2 :Nanoseconds; }
 struct StepResult { loss @0 :Float64; gradientNorm @1 :Float64; learningRate @2 :Float64; skipped @3 :Bool; }
 struct Culprit { microBatch @0 :Int64; slot @1 :Int32; }
 struct SampleFault { sample @0 :Int64; fault @1 :Text; }
-struct Deal { runs @0 :List(Range); }
+struct Assignment { runs @0 :List(Range); }
 
 struct PhaseTimes {
   data @0 :Nanoseconds;
@@ -158,7 +158,7 @@ struct Heartbeat { working @0 :Bool; progress @1 :Int64; account @2 :Account; vi
 
 # Agents
 
-struct Brief {
+struct WorkerConfig {
   coordinator @0 :Text;
   token @1 :Data;
   hello @2 :WorkerHello;
@@ -172,12 +172,12 @@ struct Brief {
   sharers @10 :Int32;
 }
 
-struct Roll { present @0 :List(Int32); proven @1 :List(Int32); }
+struct WorkerList { present @0 :List(Int32); proven @1 :List(Int32); }
 struct Dismiss { pid @0 :Int32; reason @1 :Text; }
 struct Exited { pid @0 :Int32; fate @1 :Text; replaced @2 :Bool; }
 struct Leaving {}
-struct Inquire {}
-struct Census { data @0 :UInt64; addresses @1 :List(WorkerHello.Setting); }
+struct InfoRequest {}
+struct ClusterInfo { data @0 :UInt64; addresses @1 :List(WorkerHello.Setting); }
 
 # Generations
 
@@ -185,7 +185,7 @@ struct Halt { generation @0 :Generation; logged @1 :Step; opensRendezvous @2 :Bo
 
 struct Halted {
   generation @0 :Generation;
-  label @1 :Label;
+  version @1 :Version;
   records @2 :List(StepRecord);
   address @3 :Text;
   rendezvous @4 :Data;
@@ -214,7 +214,7 @@ struct Broken { generation @0 :Generation; peer @1 :Int32; cause @2 :Text; }
 
 struct Assign { generation @0 :Generation; last @1 :Step; traced @2 :Range; }
 struct Reduced { generation @0 :Generation; record @1 :StepRecord; computed @2 :Nanoseconds; waited @3 :Nanoseconds; }
-struct Commit { generation @0 :Generation; step @1 :Step; reducing @2 :Nanoseconds; redeal @3 :Bool; deal @4 :Deal; }
+struct Commit { generation @0 :Generation; step @1 :Step; reducing @2 :Nanoseconds; reassign @3 :Bool; assignment @4 :Assignment; }
 struct Committed { generation @0 :Generation; records @1 :List(StepRecord); }
 struct Evaluate { generation @0 :Generation; portions @1 :Range; }
 struct Tallied { generation @0 :Generation; portion @1 :Int64; tally @2 :Tally; }

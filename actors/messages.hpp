@@ -24,24 +24,24 @@ struct Generation {
   auto operator<=>(const Generation&) const = default;
 };
 
-/// Names a replica's state: equal labels mean equal bytes. A replica that has just been made has the lowest.
-struct Label {
+/// Names a replica's state: equal versions mean equal bytes. A replica that has just been made has the lowest.
+struct Version {
   Generation generation;  ///< The last to install or commit it.
   Step step;
 
-  auto operator<=>(const Label&) const = default;
+  auto operator<=>(const Version&) const = default;
 };
 
-/// How much of its labelled state a worker has. Where there are owners, a state is in their slices.
+/// How much of its versioned state a worker has. Where there are owners, a state is in their slices.
 struct Holding {
   bool whole = true;
   bool slice = false;  ///< It has one of the slices,
-  int slices = 1;      ///< of which the label's generation made this many.
+  int slices = 1;      ///< of which the version's generation made this many.
   bool voted = false;  ///< It has kept the next step's gradient, and can still apply that to its slice.
 };
 
 /// Each rank's run of the micro-batches of a step.
-struct Deal {
+struct Assignment {
   std::vector<Range> runs;
 };
 
@@ -93,7 +93,7 @@ struct Heartbeat {
 // Agents
 
 /// What an agent tells a worker that it spawns.
-struct Brief {
+struct WorkerConfig {
   std::string coordinator;
   std::string token;
   WorkerHello hello;
@@ -109,7 +109,7 @@ struct Brief {
 
 /// The coordinator's heartbeat to an agent: the pids of its workers that have a link, and of those among them that have
 /// taken the job further than it had ever been.
-struct Roll {
+struct WorkerList {
   std::vector<int> present;
   std::vector<int> proven;
 };
@@ -129,10 +129,10 @@ struct Exited {
 /// Asks for the agent's workers to be let go, once nothing would be lost with them.
 struct Leaving {};
 
-/// `troupe doctor` joins as an agent without workers, and asks this. A Census answers.
-struct Inquire {};
+/// `troupe doctor` joins as an agent without workers, and asks this. A ClusterInfo answers.
+struct InfoRequest {};
 
-struct Census {
+struct ClusterInfo {
   std::uint64_t data = 0;                        ///< The fingerprint.
   std::map<std::string, std::string> addresses;  ///< By the names of the workers that have been in a generation.
 };
@@ -148,7 +148,7 @@ struct Halt {
 
 struct Halted {
   Generation generation;
-  Label label;
+  Version version;
   std::vector<StepRecord> records;  ///< Of its steps after `Halt::logged`, as far as it still has them.
   std::string address;
   std::string rendezvous;
@@ -186,7 +186,7 @@ struct Broken {
 
 // Work
 
-/// Train on, through step `last`. Micro-batches are dealt evenly until a Commit says otherwise.
+/// Train on, through step `last`. Micro-batches are assigned evenly until a Commit says otherwise.
 struct Assign {
   Generation generation;
   Step last;
@@ -204,9 +204,9 @@ struct Reduced {
 struct Commit {
   Generation generation;
   Step step;
-  Duration reducing{};  ///< The shortest wait of any voter: what the others waited beyond it, they waited for a peer.
-  bool redeal = false;  ///< Later steps have another deal, which rank 0 broadcasts
-  Deal deal;            ///< and alone is sent.
+  Duration reducing{};    ///< The shortest wait of any voter: what the others waited beyond it, they waited for a peer.
+  bool reassign = false;  ///< Later steps have another assignment, which rank 0 broadcasts
+  Assignment assignment;  ///< and alone is sent.
 };
 
 /// The steps that a lone worker has committed by itself.
@@ -215,7 +215,7 @@ struct Committed {
   std::vector<StepRecord> records;
 };
 
-/// Portions beyond the calendar's are empty. They make every worker answer, which is an evaluation's vote.
+/// Portions beyond the schedule's are empty. They make every worker answer, which is an evaluation's vote.
 struct Evaluate {
   Generation generation;
   Range portions;
@@ -261,9 +261,9 @@ struct Chunk {
 };
 
 using Message =
-    std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, Brief, Roll, Dismiss, Exited, Leaving,
-                 Halt, Halted, Form, Installed, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied, Snapshot,
-                 Snapped, Request, Offer, Want, Chunk, Inquire, Census, Account>;
+    std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, WorkerConfig, WorkerList, Dismiss, Exited,
+                 Leaving, Halt, Halted, Form, Installed, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied,
+                 Snapshot, Snapped, Request, Offer, Want, Chunk, InfoRequest, ClusterInfo, Account>;
 
 Bytes encode(const Message& message);
 

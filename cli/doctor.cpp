@@ -8,7 +8,7 @@
 #include <fstream>
 
 #include "cluster/launch/build_name.hpp"
-#include "cluster/launch/inquiry.hpp"
+#include "cluster/launch/cluster_info.hpp"
 #include "cluster/launch/network.hpp"
 #include "cluster/launch/run_lock.hpp"
 #include "cluster/launch/token.hpp"
@@ -20,7 +20,7 @@ namespace troupe::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using actors::Brief;
+using actors::WorkerConfig;
 using cluster::amount;
 
 class Findings {
@@ -56,7 +56,7 @@ class Findings {
 };
 
 /// Returns whether there is a device of the kind that is asked for.
-bool check_devices(const cluster::Staffing& staffing, Findings& findings) {
+bool check_devices(const cluster::LocalWorkers& local, Findings& findings) {
   const std::vector<DeviceInfo> devices = list_devices();
   for (const DeviceInfo& info : devices) {
     const bool is_cpu = info.device.kind == Device::Kind::cpu;
@@ -72,11 +72,11 @@ bool check_devices(const cluster::Staffing& staffing, Findings& findings) {
   std::getline(std::ifstream("/proc/driver/nvidia/version"), driver);
   if (!driver.empty()) Findings::fine("driver", driver.substr(driver.find(':') + 2));
   if (devices.size() > 1) return true;
-  const bool wants_gpu = staffing.devices.starts_with("cuda");
+  const bool wants_gpu = local.devices.starts_with("cuda");
   try {
     describe(Device::cuda());
   } catch (const InputError& cause) {
-    if (!wants_gpu && (driver.empty() || staffing.devices == "cpu")) {
+    if (!wants_gpu && (driver.empty() || local.devices == "cpu")) {
       Findings::fine("cuda", fmt::format("not used, as {}", cause.what()));
     } else {
       const char* const remedy =
@@ -104,8 +104,8 @@ void check_room_for_nccl() {
   }
 }
 
-void check_workers(const std::vector<Brief>& workers) {
-  const Brief& first = workers.front();
+void check_workers(const std::vector<WorkerConfig>& workers) {
+  const WorkerConfig& first = workers.front();
   const int threads = first.threads > 0 ? first.threads : first.fair_threads;
   const bool on_cpu = Device::parse(first.hello.device).kind == Device::Kind::cpu;
   const std::string plan = fmt::format("{} on {}, with {} thread{} each", workers.size(), on_cpu ? "the CPU" : "GPUs",
@@ -113,7 +113,7 @@ void check_workers(const std::vector<Brief>& workers) {
   if (on_cpu && std::ssize(workers) * threads > allowed_cores()) {
     Findings::warning(
         "workers", fmt::format("{}, crowd the {} allowed cores; lower --workers or --threads", plan, allowed_cores()));
-  } else if (std::ranges::any_of(workers, &Brief::shares_gpu)) {
+  } else if (std::ranges::any_of(workers, &WorkerConfig::shares_gpu)) {
     Findings::warning("workers", plan + ", share GPUs, which is slower than one on each; lower --workers");
   } else {
     Findings::fine("workers", plan);
@@ -122,9 +122,9 @@ void check_workers(const std::vector<Brief>& workers) {
 }
 
 /// Returns the bytes of the optimizer's state.
-std::size_t check_memory(const Workload& workload, Job job, const cluster::Room& room) {
+std::size_t check_memory(const Workload& workload, Job job, const cluster::MemoryBudget& room) {
   if (job.train.micro_batch) {
-    cluster::expect_room(workload, job, room);
+    cluster::expect_fit(workload, job, room);
   } else {
     job.train.micro_batch = cluster::default_micro_batch(workload, job, room.workers, room);
   }
@@ -161,7 +161,7 @@ void check_run_folder(const fs::path& out, const Config& config, const Outline& 
 }
 
 /// Returns the data's fingerprint, if the data can be read.
-std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const std::vector<Brief>& workers,
+std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const std::vector<WorkerConfig>& workers,
                                        const TaskFactory& make_task, Findings& findings) {
   std::optional<Config> config;
   Job job;
@@ -180,7 +180,7 @@ std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const
                                      outline.train_samples, outline.valid_samples, outline.data_fingerprint));
   std::size_t optimizer = 0;
   if (!workers.empty()) {
-    findings.run("memory", [&] { optimizer = check_memory(*workload, job, cluster::least_room(workers)); });
+    findings.run("memory", [&] { optimizer = check_memory(*workload, job, cluster::least_budget(workers)); });
   }
   findings.run("disk", [&] { check_disk(options.out, job, outline, optimizer); });
   if (std::error_code absent; fs::is_directory(options.out, absent)) {
@@ -189,17 +189,17 @@ std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const
   return outline.data_fingerprint;
 }
 
-void check_members(const actors::Census& census, Findings& findings) {
+void check_members(const actors::ClusterInfo& cluster_info, Findings& findings) {
   // NCCL's ports are its own secret, so of a GPU's worker only the host is known. There, a refusal is an answer too.
   constexpr std::uint16_t closed_port = 9;
   std::vector<actors::Endpoint> endpoints;
-  for (const auto& [name, address] : census.addresses) {
+  for (const auto& [name, address] : cluster_info.addresses) {
     const bool has_port = address.starts_with('[') || std::ranges::count(address, ':') == 1;
     endpoints.push_back(has_port ? actors::Endpoint::parse(address) : actors::Endpoint{address, closed_port});
   }
   const std::vector<std::error_code> faults = cluster::knock(endpoints, std::chrono::seconds(3));
   int reached = 0;
-  for (std::size_t i = 0; const auto& [name, address] : census.addresses) {
+  for (std::size_t i = 0; const auto& [name, address] : cluster_info.addresses) {
     if (!faults[i] || (endpoints[i].port == closed_port && faults[i] == std::errc::connection_refused)) {
       ++reached;
     } else {
@@ -215,9 +215,9 @@ void check_members(const actors::Census& census, Findings& findings) {
 
 void check_cluster(const cluster::Meeting& meeting, std::optional<std::uint64_t> data, Findings& findings) {
   const std::string where = to_string(meeting.coordinator);
-  actors::Census census;
+  actors::ClusterInfo cluster_info;
   try {
-    census = cluster::inquire(meeting.coordinator, cluster::read_token(meeting.token_file));
+    cluster_info = cluster::request_info(meeting.coordinator, cluster::read_token(meeting.token_file));
   } catch (const InputError& refusal) {
     return findings.problem("coordinator", refusal.what());
   } catch (const Error& cause) {
@@ -227,21 +227,21 @@ void check_cluster(const cluster::Meeting& meeting, std::optional<std::uint64_t>
                                         where, cause.what()));
   }
   Findings::fine("coordinator", fmt::format("{} answers, and has the same token and build", where));
-  if (data && *data != census.data) {
-    findings.problem(
-        "data", fmt::format("the coordinator's has the fingerprint {:016x}; copy its data and job here", census.data));
+  if (data && *data != cluster_info.data) {
+    findings.problem("data", fmt::format("the coordinator's has the fingerprint {:016x}; copy its data and job here",
+                                         cluster_info.data));
   }
-  check_members(census, findings);
+  check_members(cluster_info, findings);
 }
 
 }  // namespace
 
-actors::Outcome doctor(const cluster::JobOptions& job, const cluster::Staffing& staffing,
+actors::Outcome doctor(const cluster::JobOptions& job, const cluster::LocalWorkers& local,
                        const cluster::Meeting& meeting, const TaskFactory& make_task) {
   Findings findings;
   Findings::fine("troupe", fmt::format("{}, build {}", TROUPE_VERSION, cluster::build_name()));
-  std::vector<Brief> workers;
-  if (check_devices(staffing, findings)) findings.run("workers", [&] { workers = cluster::plan_workers(staffing); });
+  std::vector<WorkerConfig> workers;
+  if (check_devices(local, findings)) findings.run("workers", [&] { workers = cluster::plan_workers(local); });
   if (!workers.empty()) check_workers(workers);
   const auto data = job.file.empty() ? std::nullopt : check_job(job, workers, make_task, findings);
   if (meeting.coordinator != actors::Endpoint()) check_cluster(meeting, data, findings);

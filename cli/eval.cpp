@@ -86,8 +86,8 @@ Subject untrained(const EvalOptions& options, const TaskFactory& make_task) {
 }
 
 /// Each worker is a thread with a replica of its own. The portions' tallies are added in order, whoever took them.
-Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers) {
-  const run::Calendar calendar(subject.job, subject.workload->outline());
+Tally tally_of(const Subject& subject, const std::vector<actors::WorkerConfig>& workers) {
+  const run::RunSchedule schedule(subject.job, subject.workload->outline());
   Tally total;
   std::map<std::int64_t, Tally> early;
   std::int64_t added = 0;
@@ -99,21 +99,21 @@ Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers
   };
 
   std::atomic<std::int64_t> next = 0;
-  const auto work = [&](const actors::Brief& worker) {
+  const auto work = [&](const actors::WorkerConfig& worker) {
     const auto replica = subject.workload->make_replica(
         subject.job, {.device = Device::parse(worker.hello.device),
                       .threads = worker.threads > 0 ? worker.threads : worker.fair_threads,
                       .training = false});
     if (subject.state) replica->restore(*subject.state);
-    for (std::int64_t i = next++; i < calendar.portions(); i = next++) {
+    for (std::int64_t i = next++; i < schedule.portions(); i = next++) {
       Tally tally;
-      for (const Range samples : calendar.micro_batches_of(i)) tally += replica->evaluate(samples);
+      for (const Range samples : schedule.micro_batches_of(i)) tally += replica->evaluate(samples);
       add(i, std::move(tally));
     }
   };
   std::vector<std::future<void>> threads;
   threads.reserve(workers.size());
-  for (const actors::Brief& worker : workers) threads.push_back(std::async(std::launch::async, work, worker));
+  for (const actors::WorkerConfig& worker : workers) threads.push_back(std::async(std::launch::async, work, worker));
   for (auto& thread : threads) thread.get();
   return total;
 }
@@ -121,7 +121,7 @@ Tally tally_of(const Subject& subject, const std::vector<actors::Brief>& workers
 }  // namespace
 
 void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
-  const std::vector<actors::Brief> workers = cluster::plan_workers(options.staffing);
+  const std::vector<actors::WorkerConfig> workers = cluster::plan_workers(options.local);
   std::error_code absent;
   const Subject subject =
       is_directory(options.run.folder, absent) ? trained(options, make_task) : untrained(options, make_task);

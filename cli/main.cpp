@@ -25,7 +25,7 @@ constexpr int max_count = 4096;
 struct Invocation {
   const TaskFactory& make_task;
   cluster::JobOptions job;
-  cluster::Staffing staffing;
+  cluster::LocalWorkers local;
   cluster::Meeting meeting;
   int min_workers = 1;
   std::filesystem::path run;
@@ -90,13 +90,13 @@ void add_job(CLI::App& command, cluster::JobOptions& job) {
       ->type_name("FIRST-LAST");
 }
 
-void add_staffing(CLI::App& command, cluster::Staffing& staffing) {
+void add_local_workers(CLI::App& command, cluster::LocalWorkers& local) {
   command
-      .add_option("--device", staffing.devices,
+      .add_option("--device", local.devices,
                   "cpu, cuda, or a list such as cuda:0,cuda:1 (default: every GPU, else cpu)")
       ->type_name("DEVICES");
-  add_count(command, "--workers", staffing.workers, "How many workers (default: one for each device)");
-  add_count(command, "--threads", staffing.threads, "Threads of each worker (default: the allowed cores, shared out)");
+  add_count(command, "--workers", local.workers, "How many workers (default: one for each device)");
+  add_count(command, "--threads", local.threads, "Threads of each worker (default: the allowed cores, shared out)");
 }
 
 CLI::Option* add_token_file(CLI::App& command, cluster::Meeting& meeting) {
@@ -112,10 +112,10 @@ void add_meeting(CLI::App& command, const std::string& flag, const std::string& 
 void add_training_commands(CLI::App& app, Invocation& call) {
   CLI::App& train = *app.add_subcommand("train", "Train a job on this machine, or under srun on all of Slurm's nodes");
   add_job(train, call.job);
-  add_staffing(train, call.staffing);
+  add_local_workers(train, call.local);
   train.add_option("--interface", call.job.interface, "The network for Slurm's nodes, such as ib0 (default: srun's)")
       ->type_name("NAME");
-  train.callback([&] { call.outcome = cluster::train(call.job, call.staffing, call.make_task); });
+  train.callback([&] { call.outcome = cluster::train(call.job, call.local, call.make_task); });
 
   CLI::App& coordinator = *app.add_subcommand("coordinator", "Lead a job that agents join");
   add_job(coordinator, call.job);
@@ -129,17 +129,17 @@ void add_training_commands(CLI::App& app, Invocation& call) {
 
   CLI::App& agent = *app.add_subcommand("agent", "Give this machine's devices to a coordinator's job");
   add_meeting(agent, "--join", "The coordinator", call.meeting);
-  add_staffing(agent, call.staffing);
+  add_local_workers(agent, call.local);
   agent
-      .add_option("--advertise", call.staffing.advertise,
+      .add_option("--advertise", call.local.advertise,
                   "How other workers reach this machine (default: the address of its link to the coordinator)")
       ->type_name("HOST");
-  agent.add_option("--data", call.staffing.data_path, "Where this machine has the job's data (default: its data.path)")
+  agent.add_option("--data", call.local.data_path, "Where this machine has the job's data (default: its data.path)")
       ->type_name("PATH");
   agent.callback([&] {
     expect_port(call.meeting.coordinator);
     call.outcome =
-        cluster::serve_as_agent(call.meeting.coordinator, cluster::read_token(call.meeting.token_file), call.staffing);
+        cluster::serve_as_agent(call.meeting.coordinator, cluster::read_token(call.meeting.token_file), call.local);
   });
 
   app.add_subcommand("worker")->group("")->callback([&] { cluster::serve_as_worker(call.make_task); });
@@ -193,7 +193,7 @@ void add_using_commands(CLI::App& app, Invocation& call) {
   add_path(eval, "--data", call.evaluation.data, "Labelled data (default: the job's validation data)")
       ->type_name("PATH");
   add_overrides(eval, call.evaluation.overrides);
-  add_staffing(eval, call.evaluation.staffing);
+  add_local_workers(eval, call.evaluation.local);
   eval.add_flag("--json", call.evaluation.json, "As one JSON object");
   eval.callback([&] { cli::evaluate(call.evaluation, call.make_task); });
 
@@ -233,12 +233,12 @@ void add_doctor(CLI::App& app, Invocation& call) {
       ->type_name("DIR")
       ->needs(job);
   add_overrides(doctor, call.job.overrides)->needs(job);
-  add_staffing(doctor, call.staffing);
+  add_local_workers(doctor, call.local);
   CLI::Option* const join = add_endpoint(doctor, "--join", call.meeting.coordinator, "A coordinator to reach");
   join->needs(add_token_file(doctor, call.meeting)->needs(join));
   doctor.callback([&call, join] {
     if (join->count() > 0) expect_port(call.meeting.coordinator);
-    call.outcome = cli::doctor(call.job, call.staffing, call.meeting, call.make_task);
+    call.outcome = cli::doctor(call.job, call.local, call.meeting, call.make_task);
   });
 }
 

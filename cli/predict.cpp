@@ -23,10 +23,10 @@ struct Questioned {
 };
 
 /// It names the others.
-Questioned stacked(const data::Dataset& samples, Range range, Device device, detail::Crew& crew) {
+Questioned stacked(const data::Dataset& samples, Range range, Device device, detail::ThreadPool& pool) {
   std::vector<data::Sample> made(range.size());
   std::vector<std::string> faults(range.size());
-  crew.for_each(range.size(), [&](std::int64_t row) {
+  pool.for_each(range.size(), [&](std::int64_t row) {
     try {
       made[row] = samples.sample(range.begin + row);
     } catch (const data::DamagedSample& error) {
@@ -112,11 +112,11 @@ void predict(const PredictOptions& options, const TaskFactory& make_task) {
 
   for (const std::string& note : questions.samples->notes()) fmt::println(stderr, "{}", detail::without_controls(note));
   detail::TerminalOutput out;
-  detail::Crew crew(questions.samples->costly() ? allowed_cores() : 1);
+  detail::ThreadPool pool(questions.samples->costly() ? allowed_cores() : 1);
   const std::int64_t at_once = Job::read(run.config()).train.micro_batch.value_or(1);
   std::int64_t answered = 0;
   for (std::int64_t next = 0, size = questions.samples->size(); next < size; next += at_once) {
-    const auto [indices, batch] = stacked(*questions.samples, {next, std::min(next + at_once, size)}, device, crew);
+    const auto [indices, batch] = stacked(*questions.samples, {next, std::min(next + at_once, size)}, device, pool);
     if (indices.empty()) continue;
     const auto found = answers(task.forward(batch), std::ssize(indices), task.data.preparation->signature().classes);
     for (std::size_t i = 0; i < found.size(); ++i, ++answered) {

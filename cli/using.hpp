@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "cluster/launch/staffing.hpp"
+#include "cluster/launch/local_workers.hpp"
 #include "troupe/models/language_model.hpp"
 #include "troupe/train/main.hpp"
 
@@ -20,7 +20,7 @@ struct EvalOptions {
   RunChoice run;  ///< Or a job file, for the model that it starts from.
   std::vector<std::string> overrides;
   std::filesystem::path data;  ///< Empty for the job's validation data.
-  cluster::Staffing staffing;
+  cluster::LocalWorkers local;
   bool json = false;
 };
 

@@ -34,7 +34,7 @@ class Coordinator {
  private:
   actors::Environment& environment_;
   run::Run run_;
-  actors::Noticeboard board_;
+  actors::SharedBoard board_;
   std::atomic<actors::Time> last_tick_;
   mutable std::atomic<actors::Time> followed_until_;
   actors::Spawned<actors::Membership> membership_;

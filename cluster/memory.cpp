@@ -18,40 +18,40 @@ std::int64_t share_of(std::int64_t count, std::int64_t parts) { return (count + 
 
 /// For a checkpoint, one worker has the whole state in the host's memory three times: as a snapshot, as files, and as
 /// their parcel.
-std::size_t bytes_to_save(const Outline& outline, const Job& job, const MemoryPlan& plan, const Room& room) {
-  std::size_t state = plan.optimizer * (job.train.strategy == Job::Strategy::sharded ? room.workers : 1);
+std::size_t bytes_to_save(const Outline& outline, const Job& job, const MemoryPlan& plan, const MemoryBudget& budget) {
+  std::size_t state = plan.optimizer * (job.train.strategy == Job::Strategy::sharded ? budget.workers : 1);
   for (const auto& [name, type] : outline.model) state += type.bytes();
   return 3 * state;
 }
 
 /// What no plan knows. On a GPU that is the driver's own share, the context, the libraries' code, a convolution's
 /// scratch memory, and NCCL's buffers, of which larger cards with more links have more.
-std::size_t reserve_in(const Room& room, const Job& job) {
-  if (room.device.kind == Device::Kind::cpu) return 256 * mebibyte;
+std::size_t reserve_in(const MemoryBudget& budget, const Job& job) {
+  if (budget.device.kind == Device::Kind::cpu) return 256 * mebibyte;
   // A run of the first edition has fitted its micro-batch beside less, and cannot change it.
-  return job.edition == 1 ? 1536 * mebibyte : (2 * gibibyte) + (room.bytes / 40);
+  return job.edition == 1 ? 1536 * mebibyte : (2 * gibibyte) + (budget.bytes / 40);
 }
 
-/// What the job needs on the device with this micro-batch. On a CPU, saving comes out of all workers' room.
-std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const Room& room) {
+/// What the job needs on the device with this micro-batch. On a CPU, saving comes out of all workers' budget.
+std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const MemoryBudget& budget) {
   job.train.micro_batch = micro_batch;
-  const auto plan = plan_memory(workload, job, room.workers);
+  const auto plan = plan_memory(workload, job, budget.workers);
   if (!plan) return 0;
-  const bool on_cpu = room.device.kind == Device::Kind::cpu;
-  const std::size_t saving = on_cpu ? bytes_to_save(workload.outline(), job, *plan, room) / room.sharers : 0;
-  return plan->total() + saving + reserve_in(room, job);
+  const bool on_cpu = budget.device.kind == Device::Kind::cpu;
+  const std::size_t saving = on_cpu ? bytes_to_save(workload.outline(), job, *plan, budget) / budget.sharers : 0;
+  return plan->total() + saving + reserve_in(budget, job);
 }
 
-void expect_room_on_host(const Workload& workload, Job job, const Room& room) {
-  if (!room.host_bytes) return;
+void expect_fit_on_host(const Workload& workload, Job job, const MemoryBudget& budget) {
+  if (!budget.host_bytes) return;
   job.train.micro_batch = 1;
-  const auto plan = plan_memory(workload, job, room.workers);
+  const auto plan = plan_memory(workload, job, budget.workers);
   constexpr std::size_t libraries = gibibyte;
-  const std::size_t need = plan ? bytes_to_save(workload.outline(), job, *plan, room) + libraries : 0;
-  if (need <= *room.host_bytes) return;
+  const std::size_t need = plan ? bytes_to_save(workload.outline(), job, *plan, budget) + libraries : 0;
+  if (need <= *budget.host_bytes) return;
   throw InputError(fmt::format(
       "saving this job takes {} of the machine's own memory, beside the GPU's, and it may use {}; give the job more",
-      amount(need), amount(*room.host_bytes)));
+      amount(need), amount(*budget.host_bytes)));
 }
 
 /// The largest size up to `wanted` that fits, among those that cut `wanted` into equal parts as nearly as can be; or 1.
@@ -91,11 +91,12 @@ std::string describe(const MemoryPlan& plan) {
                      amount(plan.data));
 }
 
-std::int64_t default_micro_batch(const Workload& workload, Job job, int workers, const std::optional<Room>& room) {
+std::int64_t default_micro_batch(const Workload& workload, Job job, int workers,
+                                 const std::optional<MemoryBudget>& budget) {
   const std::int64_t batch = job.train.batch;
   if (!workload.outline().micro_batch_matters) {
     job.train.micro_batch = share_of(batch, workers);
-    return room ? largest_micro_batch(workload, job, *room) : *job.train.micro_batch;
+    return budget ? largest_micro_batch(workload, job, *budget) : *job.train.micro_batch;
   }
   // Enough parts for the eight GPUs of a machine, enough samples for BatchNorm, and little enough for a laptop.
   const std::int64_t parts = std::clamp<std::int64_t>(batch / 32, 1, 8);
@@ -103,30 +104,30 @@ std::int64_t default_micro_batch(const Workload& workload, Job job, int workers,
     job.train.micro_batch = size;
     return plan_memory(workload, job).value_or(MemoryPlan()).activations <= 4 * gibibyte;
   });
-  if (room) expect_room(workload, job, *room);
+  if (budget) expect_fit(workload, job, *budget);
   return *job.train.micro_batch;
 }
 
-std::int64_t largest_micro_batch(const Workload& workload, const Job& job, const Room& room) {
-  const auto fits = [&](std::int64_t size) { return needed(workload, job, size, room) <= room.bytes; };
+std::int64_t largest_micro_batch(const Workload& workload, const Job& job, const MemoryBudget& budget) {
+  const auto fits = [&](std::int64_t size) { return needed(workload, job, size, budget) <= budget.bytes; };
   const std::int64_t size = largest_part(*job.train.micro_batch, fits);
   if (size == 1 && !fits(1)) {
     throw InputError(fmt::format(
         "the job needs {} even for one sample at a time, and a worker has {} there; make the model smaller, or "
         "use fewer workers on that device",
-        describe_need(needed(workload, job, 1, room), room.device), amount(room.bytes)));
+        describe_need(needed(workload, job, 1, budget), budget.device), amount(budget.bytes)));
   }
-  expect_room_on_host(workload, job, room);
+  expect_fit_on_host(workload, job, budget);
   return size;
 }
 
-void expect_room(const Workload& workload, const Job& job, const Room& room) {
-  const std::int64_t fits = largest_micro_batch(workload, job, room);
+void expect_fit(const Workload& workload, const Job& job, const MemoryBudget& budget) {
+  const std::int64_t fits = largest_micro_batch(workload, job, budget);
   if (fits == *job.train.micro_batch) return;
   throw InputError(fmt::format(
       "with train.micro_batch = {} the job needs {}, and a worker has {} there; train.micro_batch = {} would fit",
-      *job.train.micro_batch, describe_need(needed(workload, job, *job.train.micro_batch, room), room.device),
-      amount(room.bytes), fits));
+      *job.train.micro_batch, describe_need(needed(workload, job, *job.train.micro_batch, budget), budget.device),
+      amount(budget.bytes), fits));
 }
 
 }  // namespace troupe::cluster

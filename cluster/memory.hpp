@@ -14,7 +14,7 @@ std::string amount(std::size_t bytes);
 std::string describe(const MemoryPlan& plan);
 
 /// What one worker has to itself.
-struct Room {
+struct MemoryBudget {
   Device device;
   std::size_t bytes = 0;
   int workers = 1;                        ///< In the job, which matters if they share out the optimizer.
@@ -24,13 +24,14 @@ struct Room {
 
 /// The micro-batch of a job that sets none. Where its size changes the result, it follows from the job alone. Otherwise
 /// it is each worker's share of the batch, or as much of that as fits.
-std::int64_t default_micro_batch(const Workload& workload, Job job, int workers, const std::optional<Room>& room);
+std::int64_t default_micro_batch(const Workload& workload, Job job, int workers,
+                                 const std::optional<MemoryBudget>& budget);
 
 /// The largest micro-batch up to the job's that fits, among those that cut the job's into equal parts as nearly as can
 /// be. Throws an InputError if not even one sample fits.
-std::int64_t largest_micro_batch(const Workload& workload, const Job& job, const Room& room);
+std::int64_t largest_micro_batch(const Workload& workload, const Job& job, const MemoryBudget& budget);
 
 /// Throws an InputError that names the micro-batch that would fit, unless the job's does.
-void expect_room(const Workload& workload, const Job& job, const Room& room);
+void expect_fit(const Workload& workload, const Job& job, const MemoryBudget& budget);
 
 }  // namespace troupe::cluster

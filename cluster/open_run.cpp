@@ -89,8 +89,9 @@ bool has_made_a_step(Disk& disk, const RunFolder& folder) {
 void settle_micro_batch(RunRequest& request, const RunRecord* resumed, Console& console) {
   std::optional<std::int64_t>& micro_batch = request.job.train.micro_batch;
   if (micro_batch) return;
-  micro_batch = resumed != nullptr ? std::stoll(resumed->job.at("train.micro_batch"))
-                                   : default_micro_batch(*request.workload, request.job, request.workers, request.room);
+  micro_batch = resumed != nullptr
+                    ? std::stoll(resumed->job.at("train.micro_batch"))
+                    : default_micro_batch(*request.workload, request.job, request.workers, request.budget);
   request.config.set("train.micro_batch", *micro_batch);
   if (resumed == nullptr) {
     console.say(fmt::format("train.micro_batch is {}, and will stay so for this run", *micro_batch));
@@ -106,7 +107,7 @@ RunRecord record_of(const Config& config, const Outline& outline) {
 EarlyStopping recall_stopping(const Checkpoints& checkpoints, const Job& job, const Checkpoints::Policy& retention,
                               std::span<const Evaluation> evaluations) {
   if (!job.eval.stopping) return {};
-  return {*job.eval.stopping, retention.best.value(), checkpoints.standings(), evaluations};
+  return {*job.eval.stopping, retention.best.value(), checkpoints.stopping_states(), evaluations};
 }
 
 /// Whether a run that finished at `end` has its model. A damaged one is set aside, and copied anew from the checkpoint
@@ -176,7 +177,7 @@ void expect_own_folder(Disk& disk, const RunFolder& folder, const Config& config
 std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) {
   Disk& disk = environment.disk();
   const RunFolder& folder = request.folder;
-  if (request.room) request.room->workers = request.workers;
+  if (request.budget) request.budget->workers = request.workers;
   const Checkpoints::Policy retention = retention_of(request.config, request.job, request.workload->outline());
   const std::optional<RunRecord> before = RunRecord::read(disk, folder);
   if (!before) check_not_foreign(disk, folder);
@@ -200,16 +201,16 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
   record.build = request.build;
   if (!request.job.train.exact) record.arithmetic.clear();
 
-  const Calendar calendar(request.job, request.workload->outline());
-  if (checkpoints.newest > calendar.last_step()) {
+  const RunSchedule schedule(request.job, request.workload->outline());
+  if (checkpoints.newest > schedule.last_step()) {
     throw InputError(fmt::format("{} has reached step {}, and the job now ends at step {}; raise train.{}",
-                                 folder.root.string(), checkpoints.newest.number, calendar.last_step().number,
+                                 folder.root.string(), checkpoints.newest.number, schedule.last_step().number,
                                  request.job.train.steps ? "steps" : "epochs"));
   }
   const Status status = Status::read(disk, folder).value_or(Status());
   const std::vector<Evaluation> evaluations = whole_log.evaluations();
   EarlyStopping stopping = recall_stopping(store, request.job, retention, evaluations);
-  const bool at_end = status.step == calendar.last_step() || stopping.ends_at(status.step);
+  const bool at_end = status.step == schedule.last_step() || stopping.ends_at(status.step);
   if (status.state == Status::State::finished && at_end) {
     const Step source = request.job.eval.stopping && checkpoints.best_score ? checkpoints.best : status.step;
     if (has_model(environment, folder, status.step, source)) return std::nullopt;
@@ -221,7 +222,7 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
                     "another folder",
                     folder.root.string()));
   }
-  if (request.room && !chosen_to_fit) expect_room(*request.workload, request.job, *request.room);
+  if (request.budget && !chosen_to_fit) expect_fit(*request.workload, request.job, *request.budget);
   if (const auto plan = plan_memory(*request.workload, request.job, request.workers)) {
     const bool central = request.job.train.strategy == Job::Strategy::central;
     environment.console().say(
@@ -235,7 +236,7 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
           request.job,
           request.config.to_toml(),
           request.workload,
-          calendar,
+          schedule,
           retention,
           record,
           log,

@@ -13,7 +13,7 @@ struct RunRequest {
   std::shared_ptr<const Workload> workload;
   int workers = 1;  ///< How many the job starts with.
   std::string build;
-  std::optional<Room> room;  ///< The least that a worker has, where that is known beforehand.
+  std::optional<MemoryBudget> budget;  ///< The least that a worker has, where that is known beforehand.
 };
 
 struct OpenedRun {

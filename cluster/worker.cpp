@@ -8,34 +8,34 @@ using namespace actors;
 
 Worker::Worker(Environment& environment, Options options)
     : load_progress_(std::move(options.load_progress)),
-      pulse_(environment),
+      stats_(environment),
       uplink_(environment, "worker's uplink"),
       worker_(environment, "device worker", Thread::own),
-      courier_(environment, "courier", Thread::own),
+      checkpoint_client_(environment, "checkpoint client", Thread::own),
       aggregator_(environment, "gradient aggregator", Thread::own) {
-  const Brief& brief = options.brief;
-  const Endpoint coordinator = Endpoint::parse(brief.coordinator);
+  const WorkerConfig& worker_config = options.worker_config;
+  const Endpoint coordinator = Endpoint::parse(worker_config.coordinator);
   const ToCoordinator learner([this](auto message) { uplink_.send(Message(std::move(message))); });
 
-  WorkerHello hello = brief.hello;
+  WorkerHello hello = worker_config.hello;
   hello.build = options.build;
   hello.pid = environment.pid();
   hello.gpu = options.device.identity;
 
-  const Room room{.device = options.device.device,
-                  .bytes = brief.memory,
-                  .sharers = brief.sharers,
-                  .host_bytes = options.host_memory};
-  const auto load = [load = std::move(options.load), room = room](const Welcome& welcome) mutable {
+  const MemoryBudget budget{.device = options.device.device,
+                            .bytes = worker_config.memory,
+                            .sharers = worker_config.sharers,
+                            .host_bytes = options.host_memory};
+  const auto load = [load = std::move(options.load), budget = budget](const Welcome& welcome) mutable {
     LoadedJob loaded = load(welcome.job);
-    room.workers = welcome.planned_workers;
-    if (room.bytes > 0) expect_room(*loaded.workload, loaded.job, room);
+    budget.workers = welcome.planned_workers;
+    if (budget.bytes > 0) expect_fit(*loaded.workload, loaded.job, budget);
     return loaded;
   };
 
   uplink_.start(environment.root(),
                 Uplink::Options{.coordinator = coordinator,
-                                .token = brief.token,
+                                .token = worker_config.token,
                                 .hello = hello,
                                 .heartbeat = [this, &environment] { return heartbeat(environment); },
                                 .watcher = aggregator_,
@@ -43,32 +43,34 @@ Worker::Worker(Environment& environment, Options options)
   worker_.start(environment.root(), DeviceWorker::Options{.load = load,
                                                           .device = options.device.device,
                                                           .arithmetic = options.device.arithmetic,
-                                                          .threads = brief.threads,
-                                                          .fair_threads = brief.fair_threads,
-                                                          .pulse = &pulse_,
+                                                          .threads = worker_config.threads,
+                                                          .fair_threads = worker_config.fair_threads,
+                                                          .stats = &stats_,
                                                           .learner = learner,
                                                           .reducer = aggregator_,
                                                           .sharer = aggregator_,
-                                                          .courier = courier_});
-  courier_.start(environment.root(), Courier::Options{coordinator, brief.token, &pulse_, worker_, learner});
-  aggregator_.start(environment.root(), GradientAggregator::Options{.make_transport = std::move(options.make_transport),
-                                                                    .transport = {.device = options.device.device,
-                                                                                  .advertised_host = brief.advertise,
-                                                                                  .shares_gpu = brief.shares_gpu},
-                                                                    .pulse = &pulse_,
-                                                                    .worker = worker_,
-                                                                    .learner = learner});
+                                                          .client = checkpoint_client_});
+  checkpoint_client_.start(environment.root(),
+                           CheckpointClient::Options{coordinator, worker_config.token, &stats_, worker_, learner});
+  aggregator_.start(environment.root(),
+                    GradientAggregator::Options{.make_transport = std::move(options.make_transport),
+                                                .transport = {.device = options.device.device,
+                                                              .advertised_host = worker_config.advertise,
+                                                              .shares_gpu = worker_config.shares_gpu},
+                                                .stats = &stats_,
+                                                .worker = worker_,
+                                                .learner = learner});
   if (GpuMeter meter = environment.gpu_meter(options.device.identity)) {
-    gpu_watch_.emplace(environment, "GPU watch", Thread::own).start(environment.root(), std::move(meter), pulse_);
+    gpu_watch_.emplace(environment, "GPU watch", Thread::own).start(environment.root(), std::move(meter), stats_);
   }
 }
 
 Heartbeat Worker::heartbeat(const Environment& environment) {
-  Heartbeat beat = pulse_.take();
+  Heartbeat beat = stats_.take();
   beat.progress += load_progress_();
   beat.vitals.memory = environment.memory();
   for (const Mailbox* const mailbox :
-       {&uplink_.mailbox(), &worker_.mailbox(), &courier_.mailbox(), &aggregator_.mailbox()}) {
+       {&uplink_.mailbox(), &worker_.mailbox(), &checkpoint_client_.mailbox(), &aggregator_.mailbox()}) {
     beat.vitals.mail += mailbox->waiting();
   }
   return beat;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/worker/courier.hpp"
+#include "actors/worker/checkpoint_client.hpp"
 #include "actors/worker/device_worker.hpp"
 #include "actors/worker/gpu_watch.hpp"
 #include "actors/worker/gradient_aggregator.hpp"
@@ -11,7 +11,7 @@ namespace troupe::cluster {
 class Worker {
  public:
   struct Options {
-    actors::Brief brief;
+    actors::WorkerConfig worker_config;
     std::string build;
     DeviceInfo device;
     std::function<actors::LoadedJob(const std::string& job)> load;
@@ -28,10 +28,10 @@ class Worker {
   actors::Heartbeat heartbeat(const actors::Environment& environment);
 
   std::function<std::int64_t()> load_progress_;
-  actors::Pulse pulse_;
+  actors::WorkerStats stats_;
   actors::Spawned<actors::Uplink> uplink_;
   actors::Spawned<actors::DeviceWorker> worker_;
-  actors::Spawned<actors::Courier> courier_;
+  actors::Spawned<actors::CheckpointClient> checkpoint_client_;
   actors::Spawned<actors::GradientAggregator> aggregator_;  ///< Goes before the replica, whose memory it uses.
   std::optional<actors::Spawned<actors::GpuWatch>> gpu_watch_;
 };

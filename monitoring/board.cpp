@@ -51,7 +51,7 @@ void Board::joined(const Status::Worker& newcomer) {
   worker.recent_micro_batches = worker.recent_micro_batch_seconds = 0;
 }
 
-void Board::dealt(const std::vector<std::pair<Slot, std::int64_t>>& shares) {
+void Board::assigned(const std::vector<std::pair<Slot, std::int64_t>>& shares) {
   for (SlotFigures& worker : slots) worker.share = 0;
   for (const auto& [slot, count] : shares) figures(slot).share = count;
 }
@@ -67,7 +67,7 @@ void Board::spent(Slot slot, const Account& account, std::optional<Vitals> vital
     worker.seconds[phase] += seconds[phase];
     worker.recent_seconds[phase] = (kept * worker.recent_seconds[phase]) + seconds[phase];
   }
-  if (account.micro_batches > 0) {  // One who is too slow to be dealt any keeps its last pace.
+  if (account.micro_batches > 0) {  // One who is too slow to be assigned any keeps its last pace.
     worker.recent_micro_batches = (kept * worker.recent_micro_batches) + static_cast<double>(account.micro_batches);
     worker.recent_micro_batch_seconds =
         (kept * worker.recent_micro_batch_seconds) + never_negative(account.micro_batch_time);

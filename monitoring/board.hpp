@@ -63,7 +63,7 @@ struct Board {
   void evaluated(const Scores& all, const Outline& outline);
   void checkpointed(Step newest, double time);
   void joined(const Status::Worker& newcomer);
-  void dealt(const std::vector<std::pair<Slot, std::int64_t>>& shares);
+  void assigned(const std::vector<std::pair<Slot, std::int64_t>>& shares);
   void lagged(Slot slot, Duration lag);
   void spent(Slot slot, const Account& account, std::optional<Vitals> vitals);
 
@@ -103,12 +103,12 @@ struct Board {
 };
 
 /// The Board that the coordinator's threads share. Readers take a copy, so a slow one holds up nobody.
-class Noticeboard {
+class SharedBoard {
  public:
   /// The board is locked for as long as this lasts, so nothing that waits may be done meanwhile.
   class Access {
    public:
-    explicit Access(Noticeboard& owner) : lock_(owner.mutex_), board_(owner.board_) {}
+    explicit Access(SharedBoard& owner) : lock_(owner.mutex_), board_(owner.board_) {}
     Board* operator->() const { return &board_; }
 
    private:

@@ -13,7 +13,7 @@ class EventFile {
 
   void add(const LogEntry& entry);
 
-  /// Until the first call that is `complete`, the file is a draft that TensorBoard does not see.
+  /// Until the first call that is `complete`, the file is a partial file that TensorBoard does not see.
   void flush(bool complete);
 
  private:

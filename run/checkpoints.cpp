@@ -20,12 +20,12 @@ constexpr const char* optimizer_file = "optimizer.safetensors";
 
 Json entry_for(ByteView file) { return {{"bytes", file.size()}, {"sha256", sha256(file)}}; }
 
-Json entry_for(const Standing& standing) {
-  return {{"metric", standing.metric},
-          {"min_delta", standing.min_delta},
-          {"step", standing.step.number},
-          {"mark", standing.mark ? Json(*standing.mark) : Json()},
-          {"stale", standing.stale}};
+Json entry_for(const StoppingState& stopping_state) {
+  return {{"metric", stopping_state.metric},
+          {"min_delta", stopping_state.min_delta},
+          {"step", stopping_state.step.number},
+          {"mark", stopping_state.mark ? Json(*stopping_state.mark) : Json()},
+          {"stale", stopping_state.stale}};
 }
 
 /// No object if it is missing or damaged: such a checkpoint has nothing to say until it is loaded.
@@ -47,15 +47,15 @@ Error no_memory_for(const std::filesystem::path& path) {
   return Error(fmt::format("cannot read {}: there is not enough memory", path.string()));
 }
 
-std::optional<Standing> standing_in(const Json& manifest) {
+std::optional<StoppingState> stopping_state_in(const Json& manifest) {
   try {
     const Json& entry = manifest.at("early_stopping");
     const Json& mark = entry.at("mark");
-    return Standing{entry.at("metric"),
-                    entry.at("min_delta"),
-                    {entry.at("step")},
-                    mark.is_null() ? std::nullopt : std::optional(mark.get<double>()),
-                    entry.at("stale")};
+    return StoppingState{entry.at("metric"),
+                         entry.at("min_delta"),
+                         {entry.at("step")},
+                         mark.is_null() ? std::nullopt : std::optional(mark.get<double>()),
+                         entry.at("stale")};
   } catch (const Json::exception&) {
     return std::nullopt;
   }
@@ -84,41 +84,43 @@ Checkpoints::Inventory Checkpoints::inventory() const {
   return inventory;
 }
 
-std::vector<Standing> Checkpoints::standings() const {
-  std::vector<Standing> found;
+std::vector<StoppingState> Checkpoints::stopping_states() const {
+  std::vector<StoppingState> found;
   for (const Step step : newest_first()) {
-    if (const auto standing = standing_in(manifest_in(disk_, folder_of(step)))) found.push_back(*standing);
+    if (const auto stopping_state = stopping_state_in(manifest_in(disk_, folder_of(step))))
+      found.push_back(*stopping_state);
   }
   return found;
 }
 
-void Checkpoints::write(Step step, ByteView parcel, const Scores& scores, const std::optional<Standing>& standing) {
+void Checkpoints::write(Step step, ByteView parcel, const Scores& scores,
+                        const std::optional<StoppingState>& stopping_state) {
   const ParcelFiles files = files_of(parcel);
   Json entries{{"format", format},
                {"step", step.number},
                {"metrics", scores},
                {"files", {{model_file, entry_for(files.model)}, {optimizer_file, entry_for(files.optimizer)}}}};
-  if (standing) entries["early_stopping"] = entry_for(*standing);
+  if (stopping_state) entries["early_stopping"] = entry_for(*stopping_state);
   const std::string manifest = to_text(entries, 2);
   const bool exists = std::ranges::count(disk_.list(root_), folder_of(step).filename().string()) > 0;
   if (exists && holds(step, parcel)) {  // It was saved before it was evaluated.
     return disk_.replace(folder_of(step) / manifest_file, bytes_of(manifest));
   }
 
-  const auto draft = root_ / ".partial";
+  const auto partial = root_ / ".partial";
   try {
-    disk_.remove(draft);
-    disk_.make_folder(draft);
+    disk_.remove(partial);
+    disk_.make_folder(partial);
     for (const auto& [name, bytes] :
          {std::pair(model_file, files.model), {optimizer_file, files.optimizer}, {manifest_file, bytes_of(manifest)}}) {
-      disk_.write(draft / name, 0, bytes);
-      disk_.sync(draft / name);
+      disk_.write(partial / name, 0, bytes);
+      disk_.sync(partial / name);
     }
-    disk_.sync(draft);
+    disk_.sync(partial);
     if (exists) set_aside(step);
-    disk_.rename(draft, folder_of(step));
+    disk_.rename(partial, folder_of(step));
   } catch (const Error&) {
-    disk_.remove(draft);  // The disk may be full.
+    disk_.remove(partial);  // The disk may be full.
     throw;
   }
   disk_.sync(root_);

@@ -2,7 +2,7 @@
 
 #include "run/log.hpp"
 #include "run/run_folder.hpp"
-#include "run/standing.hpp"
+#include "run/stopping_state.hpp"
 #include "troupe/train/workload.hpp"
 
 namespace troupe::run {
@@ -37,10 +37,10 @@ class Checkpoints {
   Inventory inventory() const;
 
   /// What the manifests say of early stopping.
-  std::vector<Standing> standings() const;
+  std::vector<StoppingState> stopping_states() const;
 
   /// Throws an Error if the disk fails, and has then changed nothing.
-  void write(Step step, ByteView parcel, const Scores& scores, const std::optional<Standing>& standing = {});
+  void write(Step step, ByteView parcel, const Scores& scores, const std::optional<StoppingState>& stopping_state = {});
 
   /// Removes what the policy does not keep.
   void prune();

@@ -104,13 +104,13 @@ DiskError::DiskError(const char* action, const std::filesystem::path& path, std:
     : Error(fmt::format("cannot {} {}: {}", action, path.string(), cause.message())), action_(action), cause_(cause) {}
 
 void Disk::replace(const Path& file, ByteView bytes, Survives survives) {
-  const Path draft = file.parent_path() / fmt::format(".{}.partial", file.filename().string());
+  const Path partial = file.parent_path() / fmt::format(".{}.partial", file.filename().string());
   try {
-    write(draft, 0, bytes);
-    if (survives == Survives::machine) sync(draft);
-    rename(draft, file);
+    write(partial, 0, bytes);
+    if (survives == Survives::machine) sync(partial);
+    rename(partial, file);
   } catch (const Error&) {
-    remove(draft);  // The disk may be full.
+    remove(partial);  // The disk may be full.
     throw;
   }
   if (survives == Survives::machine) sync(file.parent_path());

@@ -4,11 +4,12 @@
 
 namespace troupe::run {
 
-EarlyStopping::EarlyStopping(Job::Stopping rule, Outline::Metric metric, std::span<const Standing> saved,
+EarlyStopping::EarlyStopping(Job::Stopping rule, Outline::Metric metric, std::span<const StoppingState> saved,
                              std::span<const Evaluation> logged)
     : rule_(std::move(rule)), metric_(std::move(metric)) {
-  for (const Standing& standing : saved) {
-    if (standing.metric == rule_->metric && standing.min_delta == rule_->min_delta) history_[standing.step] = standing;
+  for (const StoppingState& stopping_state : saved) {
+    if (stopping_state.metric == rule_->metric && stopping_state.min_delta == rule_->min_delta)
+      history_[stopping_state.step] = stopping_state;
   }
   for (const Evaluation& evaluation : logged) {
     if (evaluation.scores.contains(metric_.name) && !history_.contains(evaluation.step)) count(evaluation);
@@ -17,7 +18,7 @@ EarlyStopping::EarlyStopping(Job::Stopping rule, Outline::Metric metric, std::sp
 
 void EarlyStopping::count(const Evaluation& evaluation) {
   if (!rule_) return;
-  Standing next = standing(evaluation.step - 1).value_or(Standing{rule_->metric, rule_->min_delta});
+  StoppingState next = stopping_state(evaluation.step - 1).value_or(StoppingState{rule_->metric, rule_->min_delta});
   next.step = evaluation.step;
   std::optional<double> bar = next.mark;
   if (bar) *bar += metric_.higher_is_better ? rule_->min_delta : -rule_->min_delta;
@@ -27,7 +28,7 @@ void EarlyStopping::count(const Evaluation& evaluation) {
   history_[next.step] = next;
 }
 
-std::optional<Standing> EarlyStopping::standing(Step step) const {
+std::optional<StoppingState> EarlyStopping::stopping_state(Step step) const {
   const auto later = history_.upper_bound(step);
   if (later == history_.begin()) return std::nullopt;
   return std::prev(later)->second;
@@ -39,7 +40,7 @@ bool EarlyStopping::ends_at(Step step) const {
 }
 
 std::string EarlyStopping::reason(Step step) const {
-  const Standing& last = history_.at(step);
+  const StoppingState& last = history_.at(step);
   return fmt::format("{} has not improved{} in {} evaluation{}", last.metric,
                      last.min_delta > 0 ? fmt::format(" by more than {:g}", last.min_delta) : "", last.stale,
                      last.stale == 1 ? "" : "s");

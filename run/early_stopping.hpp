@@ -13,7 +13,7 @@ class EarlyStopping {
   EarlyStopping() = default;
 
   /// Takes up what the checkpoints say, if they were counted by the same rule, and counts the log's other evaluations.
-  EarlyStopping(Job::Stopping rule, Outline::Metric metric, std::span<const Standing> saved,
+  EarlyStopping(Job::Stopping rule, Outline::Metric metric, std::span<const StoppingState> saved,
                 std::span<const Evaluation> logged);
 
   void count(const Evaluation& evaluation);
@@ -22,7 +22,7 @@ class EarlyStopping {
   void rewind(Step step) { history_.erase(history_.upper_bound(step), history_.end()); }
 
   /// As of the last evaluation up to this step, if there has been one.
-  std::optional<Standing> standing(Step step) const;
+  std::optional<StoppingState> stopping_state(Step step) const;
 
   /// Whether the evaluation of this very step has used up the patience.
   bool ends_at(Step step) const;
@@ -33,7 +33,7 @@ class EarlyStopping {
  private:
   std::optional<Job::Stopping> rule_;
   Outline::Metric metric_;
-  std::map<Step, Standing> history_;
+  std::map<Step, StoppingState> history_;
 };
 
 }  // namespace troupe::run

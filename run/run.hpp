@@ -13,7 +13,7 @@ struct Run {
   Job job;
   std::string job_text;
   std::shared_ptr<const Workload> workload;
-  Calendar calendar;
+  RunSchedule schedule;
   Checkpoints::Policy retention;
 
   // As this coordinator found them.

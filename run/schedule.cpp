@@ -25,7 +25,7 @@ std::int64_t steps_between_evaluations(const Job& job, const Timeline& timeline)
 
 }  // namespace
 
-Calendar::Calendar(const Job& job, const Outline& outline)
+RunSchedule::RunSchedule(const Job& job, const Outline& outline)
     : timeline_(job, outline.train_samples),
       valid_samples_(outline.valid_samples),
       micro_batch_(job.train.micro_batch.value()),
@@ -33,25 +33,25 @@ Calendar::Calendar(const Job& job, const Outline& outline)
       evaluation_cycle_(job.eval.every.value_or(timeline_.steps_per_epoch())),
       save_every_(steps_between_saves(job)) {}
 
-bool Calendar::evaluates_at(Step step) const {
+bool RunSchedule::evaluates_at(Step step) const {
   return evaluate_every_ > 0 && step.number > 0 && next_evaluation(step - 1) == step;
 }
 
-bool Calendar::saves_at(Step step) const { return step.number > 0 && next_multiple(step - 1, save_every_) == step; }
+bool RunSchedule::saves_at(Step step) const { return step.number > 0 && next_multiple(step - 1, save_every_) == step; }
 
-Step Calendar::next_evaluation(Step after) const {
+Step RunSchedule::next_evaluation(Step after) const {
   if (evaluate_every_ == 0) return last_step();
   const std::int64_t within = after.number % evaluation_cycle_;
   return std::min(after + (evaluate_every_ - (within % evaluate_every_)), next_multiple(after, evaluation_cycle_));
 }
 
-Step Calendar::next_pause(Step after) const {
+Step RunSchedule::next_pause(Step after) const {
   return std::min(next_evaluation(after), next_multiple(after, save_every_));
 }
 
-std::int64_t Calendar::portions() const { return std::min(valid_micro_batches(), max_portions); }
+std::int64_t RunSchedule::portions() const { return std::min(valid_micro_batches(), max_portions); }
 
-std::vector<Range> Calendar::micro_batches_of(std::int64_t portion) const {
+std::vector<Range> RunSchedule::micro_batches_of(std::int64_t portion) const {
   const Range numbers = even_part(valid_micro_batches(), portions(), portion);
   std::vector<Range> samples;
   for (std::int64_t number = numbers.begin; number < numbers.end; ++number) {
@@ -60,9 +60,9 @@ std::vector<Range> Calendar::micro_batches_of(std::int64_t portion) const {
   return samples;
 }
 
-std::int64_t Calendar::valid_micro_batches() const { return divided_up(valid_samples_, micro_batch_); }
+std::int64_t RunSchedule::valid_micro_batches() const { return divided_up(valid_samples_, micro_batch_); }
 
-Step Calendar::next_multiple(Step after, std::int64_t period) const {
+Step RunSchedule::next_multiple(Step after, std::int64_t period) const {
   return period == 0 ? last_step() : std::min(last_step(), Step{((after.number / period) + 1) * period});
 }
 

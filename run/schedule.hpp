@@ -5,15 +5,15 @@
 namespace troupe::run {
 
 /// What a job does besides training, and when: a pure function of the job and the size of its data.
-class Calendar {
+class RunSchedule {
  public:
-  Calendar(const Job& job, const Outline& outline);
+  RunSchedule(const Job& job, const Outline& outline);
 
   const Timeline& timeline() const { return timeline_; }
   Step last_step() const { return timeline_.last_step(); }
 
   bool evaluates_at(Step step) const;
-  bool saves_at(Step step) const;  ///< By the count of steps; saving by the clock is not the calendar's business.
+  bool saves_at(Step step) const;  ///< By the count of steps; saving by the clock is not the schedule's business.
 
   /// The first later step with an evaluation, or else the last.
   Step next_evaluation(Step after) const;

@@ -27,7 +27,7 @@ std::string fate_of(const ChildExited& exited) {
 Agent::Agent(Mailbox& mailbox, Options options)
     : Actor(mailbox), options_(std::move(options)), uplink_(environment(), "agent's uplink") {
   const AgentHello hello{options_.build, environment().host(), environment().secret()};
-  const auto deliver = [self = address<Address<Welcome, Roll, Dismiss>>(this)](Message message) {
+  const auto deliver = [self = address<Address<Welcome, WorkerList, Dismiss>>(this)](Message message) {
     handle(std::move(message), [&]<class M>(M order) -> decltype(self.send(order)) { self.send(std::move(order)); });
   };
   uplink_.start(address<Address<Outcome>>(this),
@@ -37,13 +37,13 @@ Agent::Agent(Mailbox& mailbox, Options options)
                                 .watcher = address<Address<LinkOpened, Disconnected>>(this),
                                 .deliver = deliver});
 
-  for (Brief& brief : options_.workers) {
-    brief.coordinator = to_string(options_.coordinator);
-    brief.token = options_.token;
-    brief.hello.host = hello.host;
-    brief.hello.agent = hello.agent;
-    brief.hello.place = static_cast<int>(places_.size());
-    spawn(places_.emplace_back(brief));
+  for (WorkerConfig& worker_config : options_.workers) {
+    worker_config.coordinator = to_string(options_.coordinator);
+    worker_config.token = options_.token;
+    worker_config.hello.host = hello.host;
+    worker_config.hello.agent = hello.agent;
+    worker_config.hello.place = static_cast<int>(places_.size());
+    spawn(places_.emplace_back(worker_config));
   }
 }
 
@@ -69,14 +69,14 @@ void Agent::on(const Welcome& welcome) {
   tell(fmt::format("joined the coordinator at {}", to_string(options_.coordinator)));
 }
 
-void Agent::on(const Roll& roll) {
+void Agent::on(const WorkerList& list) {
   // This catches a worker that froze while it had no link, of which the coordinator knows nothing.
   const Duration time_to_dial = std::max<Duration>(deadlines_.stuck_after, 30s);
   for (Place& place : places_) {
     if (!place.child) continue;
     const int pid = place.child->pid();
-    if (std::ranges::count(roll.proven, pid) > 0) place.deaths = place.failures = 0;
-    place.absent_for = std::ranges::count(roll.present, pid) > 0 ? Duration() : place.absent_for + deadlines_.tick();
+    if (std::ranges::count(list.proven, pid) > 0) place.deaths = place.failures = 0;
+    place.absent_for = std::ranges::count(list.present, pid) > 0 ? Duration() : place.absent_for + deadlines_.tick();
     if (place.absent_for > time_to_dial) on(Dismiss{pid, "did not reach the coordinator"});
   }
 }
@@ -106,7 +106,7 @@ void Agent::spawn(Place& place) {
   if (place.retired) return;
   place.dismissal.clear();
   place.absent_for = {};
-  place.child = environment().spawn_worker(encode(place.brief), address<Address<ChildExited>>(this));
+  place.child = environment().spawn_worker(encode(place.worker_config), address<Address<ChildExited>>(this));
 }
 
 void Agent::replace_or_give_up(Place& place, const ChildExited& exited) {

@@ -15,8 +15,8 @@ class Agent : public Actor {
     std::string build;
     Endpoint coordinator;
     std::string token;
-    std::vector<Brief> workers;  ///< Their devices and threads; the rest is filled in.
-    bool local = false;          ///< The coordinator is in this process, and does the talking.
+    std::vector<WorkerConfig> workers;  ///< Their devices and threads; the rest is filled in.
+    bool local = false;                 ///< The coordinator is in this process, and does the talking.
   };
 
   Agent(Mailbox& mailbox, Options options);
@@ -26,7 +26,7 @@ class Agent : public Actor {
   void on(const Disconnected& disconnected);
   void on(const LinkOpened& /*opened*/) {}
   void on(const Welcome& welcome);
-  void on(const Roll& roll);
+  void on(const WorkerList& list);
   void on(const Dismiss& dismiss);
 
   /// The uplink's.
@@ -34,7 +34,7 @@ class Agent : public Actor {
 
  private:
   struct Place {
-    Brief brief;
+    WorkerConfig worker_config;
     std::unique_ptr<Child> child;
     bool retired = false;
     std::string dismissal;  ///< Why we have killed the child, if we have.

@@ -15,7 +15,7 @@ constexpr double hope = 0.98;
 }  // namespace
 
 Balancer::Balancer(std::int64_t micro_batches, int workers)
-    : deal_(deal_evenly(micro_batches, workers)), times_(workers) {}
+    : assignment_(assign_evenly(micro_batches, workers)), times_(workers) {}
 
 bool Balancer::note(std::span<const Duration> times) {
   std::ranges::transform(times_, times, times_.begin(), std::plus());
@@ -26,8 +26,8 @@ bool Balancer::note(std::span<const Duration> times) {
   std::ranges::fill(times_, Duration());
   length_ = {};
   steps_ = 0;
-  auto better = earlier.empty() ? std::nullopt : rebalance(deal_, earlier, paces_);
-  if (better) deal_ = std::move(*better);
+  auto better = earlier.empty() ? std::nullopt : rebalance(assignment_, earlier, paces_);
+  if (better) assignment_ = std::move(*better);
   return better.has_value();
 }
 
@@ -36,7 +36,7 @@ std::vector<double> Balancer::measured_paces() const {
   std::vector<double> paces(times_.size());
   std::vector<double> of_the_busy;
   for (std::size_t rank = 0; rank < paces.size(); ++rank) {
-    const std::int64_t count = steps_ * deal_.runs[rank].size();
+    const std::int64_t count = steps_ * assignment_.runs[rank].size();
     if (count == 0) continue;
     paces[rank] = to_seconds(std::max(times_[rank], Duration(1))) / static_cast<double>(count);
     of_the_busy.push_back(paces[rank]);

@@ -1,24 +1,24 @@
 #pragma once
 
-#include "actors/dealing.hpp"
+#include "actors/assignment.hpp"
 
 namespace troupe::actors {
 
-/// Measures the pace of each rank of one group, and keeps the group's deal, which begins even.
+/// Measures the pace of each rank of one group, and keeps the group's assignment, which begins even.
 class Balancer {
  public:
   Balancer(std::int64_t micro_batches, int workers);
 
   /// For a step of the usual size.
-  const Deal& deal() const { return deal_; }
+  const Assignment& assignment() const { return assignment_; }
 
-  /// Takes how long each rank computed in such a step, and says whether that has changed the deal.
+  /// Takes how long each rank computed in such a step, and says whether that has changed the assignment.
   bool note(std::span<const Duration> times);
 
  private:
   std::vector<double> measured_paces() const;
 
-  Deal deal_;
+  Assignment assignment_;
   std::vector<double> paces_;  ///< In the last period; empty before its end.
 
   // Of the period that is open

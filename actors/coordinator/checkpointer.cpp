@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::chrono::seconds longest_pause_between_tries{10};
 
-void send_home(Link& courier) { courier.send(encode(Outcome{.message = "the coordinator is done with this parcel"})); }
+void send_home(Link& client) { client.send(encode(Outcome{.message = "the coordinator is done with this parcel"})); }
 
 }  // namespace
 
@@ -54,7 +54,7 @@ void Checkpointer::on(const Load& /*load*/) {
   options_.learner.send(Loaded{served_->name, inventory_});
 }
 
-void Checkpointer::on(FromCourier from) {
+void Checkpointer::on(FromClient from) {
   handle(
       std::move(from.message),
       Match{[&](const Offer& offer) { on(from.link, offer); }, [&](const Chunk& chunk) { on(from.link, chunk); },
@@ -168,7 +168,7 @@ void Checkpointer::watch_folder() {
 
 void Checkpointer::write(const Publish& publish, ByteView parcel) {
   if (folder_renewed_) run_.write_files(environment().disk(), record_);
-  checkpoints_.write(publish.step, parcel, publish.scores, publish.standing);
+  checkpoints_.write(publish.step, parcel, publish.scores, publish.stopping_state);
   inventory_ = checkpoints_.inventory();  // It counts, even if an old one cannot be removed.
   checkpoints_.prune();
   inventory_ = checkpoints_.inventory();

@@ -7,7 +7,7 @@
 
 namespace troupe::actors {
 
-/// Takes parcels from couriers and writes them as checkpoints, and hands checkpoints back. It has a thread of its own,
+/// Takes parcels from clients and writes them as checkpoints, and hands checkpoints back. It has a thread of its own,
 /// so a slow disk holds up nothing else. Each Publish is answered by one SaveEnded, unless another parcel is expected
 /// first. It also watches that the run folder is still there.
 class Checkpointer : public Actor {
@@ -23,7 +23,7 @@ class Checkpointer : public Actor {
   void on(const Publish& publish);
   void on(const Abandon& abandon);
   void on(const Load& load);
-  void on(FromCourier from);
+  void on(FromClient from);
   void on(const RunRecord& record);
 
  private:

@@ -8,16 +8,16 @@ namespace troupe::actors {
 namespace {
 
 bool log_can_follow(const Halted& report, const Past& past) {
-  if (report.label.step <= past.logged) return true;
+  if (report.version.step <= past.logged) return true;
   const auto missing = std::ranges::count_if(report.records, [&](const auto& record) {
-    return record.step > past.logged && record.step <= report.label.step;
+    return record.step > past.logged && record.step <= report.version.step;
   });
-  return report.label.step <= past.reach && missing == report.label.step - past.logged;
+  return report.version.step <= past.reach && missing == report.version.step - past.logged;
 }
 
 std::string_view kind_of(std::string_view device) { return device.substr(0, device.find(':')); }
 
-/// What the members have of one label's state.
+/// What the members have of one version's state.
 struct Candidate {
   bool loggable = false;
   std::vector<int> wholes;
@@ -28,44 +28,44 @@ struct Candidate {
 };
 
 /// An owner that voted for a step counts for that step too: if any member has committed it, the others will.
-std::map<Label, Candidate> find_candidates(std::span<const Halted* const> reports, const Past& past) {
-  std::map<Label, Candidate> candidates;
+std::map<Version, Candidate> find_candidates(std::span<const Halted* const> reports, const Past& past) {
+  std::map<Version, Candidate> candidates;
   for (int member = 0; member < std::ssize(reports); ++member) {
     const Halted& report = *reports[member];
     const Holding& holding = report.holding;
-    Candidate& candidate = candidates[report.label];
+    Candidate& candidate = candidates[report.version];
     candidate.loggable |= log_can_follow(report, past);
     candidate.slices = holding.slices;
     if (holding.whole) candidate.wholes.push_back(member);
     if (holding.slice) candidate.owners.push_back(member);
     if (holding.slice && holding.voted)
-      candidates[{report.label.generation, report.label.step + 1}].owners.push_back(member);
+      candidates[{report.version.generation, report.version.step + 1}].owners.push_back(member);
   }
   return candidates;
 }
 
 }  // namespace
 
-std::string describe(const Deal& deal) {
-  const std::int64_t count = deal.runs.back().end;
-  const std::int64_t workers = std::ssize(deal.runs);
+std::string describe(const Assignment& assignment) {
+  const std::int64_t count = assignment.runs.back().end;
+  const std::int64_t workers = std::ssize(assignment.runs);
   const std::string text = fmt::format("{} micro-batch{} a step on {} worker{}", count, count == 1 ? "" : "es", workers,
                                        workers == 1 ? "" : "s");
-  const auto idle = std::ranges::count(deal.runs, 0, &Range::size);
+  const auto idle = std::ranges::count(assignment.runs, 0, &Range::size);
   return idle > 0 ? fmt::format("{}, which leaves {} idle", text, idle) : text;
 }
 
 Decision<Origin> choose_origin(std::span<const Halted* const> reports, const Past& past) {
   Origin origin;
   Step broken;  // The furthest of which a slice is missing.
-  for (const auto& [label, candidate] : find_candidates(reports, past)) {
+  for (const auto& [version, candidate] : find_candidates(reports, past)) {
     if (!candidate.loggable) continue;
     if (!candidate.complete()) {
-      broken = std::max(broken, label.step);
+      broken = std::max(broken, version.step);
     } else if (candidate.wholes.empty()) {
-      origin = {Form::Source::owners, label.step, candidate.owners, label.generation};
+      origin = {Form::Source::owners, version.step, candidate.owners, version.generation};
     } else {
-      origin = {Form::Source::member, label.step, candidate.wholes, label.generation};
+      origin = {Form::Source::member, version.step, candidate.wholes, version.generation};
     }
   }
   std::string reason = origin.step == Step() ? "from the seed" : "from the workers' memory";
@@ -92,7 +92,7 @@ std::map<int, Duration> find_lags(std::span<const Attendance> group) {
   return lags;
 }
 
-Decision<int> choose_outcast(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,
+Decision<int> choose_suspect(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,
                              std::span<const int> holders) {
   std::vector<int> failed_links(seniority.size());
   for (const Complaint& complaint : complaints) {
@@ -104,11 +104,11 @@ Decision<int> choose_outcast(std::span<const Complaint> complaints, std::span<co
     const bool indispensable = holders.size() == 1 && holders.front() == rank;
     return std::tuple(!indispensable, failed_links[rank], seniority[rank]);
   };
-  int outcast = 0;
+  int suspect = 0;
   for (int rank = 1; rank < std::ssize(seniority); ++rank) {
-    if (guilt(rank) > guilt(outcast)) outcast = rank;
+    if (guilt(rank) > guilt(suspect)) suspect = rank;
   }
-  return {outcast, fmt::format("could not exchange gradients with the others, twice in a row: {}",
+  return {suspect, fmt::format("could not exchange gradients with the others, twice in a row: {}",
                                complaints.empty() ? "nothing got through" : complaints.front().cause)};
 }
 

@@ -16,14 +16,14 @@ struct Decision {
 };
 
 /// As in "8 micro-batches a step on 3 workers".
-std::string describe(const Deal& deal);
+std::string describe(const Assignment& assignment);
 
 /// Where a generation's state comes from.
 struct Origin {
   Form::Source source = Form::Source::seed;
   Step step;
   std::vector<int> holders;  ///< The members that have it already, or else its slices; in order.
-  Generation generation;     ///< That of their label.
+  Generation generation;     ///< That of their version.
 };
 
 struct Past {
@@ -32,7 +32,7 @@ struct Past {
   Step checkpoint;  ///< The newest, or 0.
 };
 
-/// The highest label that the log can follow to and of whose state nothing is missing, unless the checkpoint is
+/// The highest version that the log can follow to and of whose state nothing is missing, unless the checkpoint is
 /// further.
 Decision<Origin> choose_origin(std::span<const Halted* const> reports, const Past& past);
 
@@ -56,7 +56,7 @@ struct Complaint {
 /// The rank to drop from a group that cannot work together: the one in most of the failed links, or among equals the
 /// last to have joined. `seniority` has a number for each rank, lower for those who joined earlier. The only holder of
 /// the state is never chosen.
-Decision<int> choose_outcast(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,
+Decision<int> choose_suspect(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,
                              std::span<const int> holders);
 
 /// Whether a worker may join a job that has the devices of `colleague` (empty if none), and if not, what differs.

@@ -92,7 +92,7 @@ struct Began {
 };
 
 /// How many of a step's micro-batches each worker gets from now on.
-struct Dealt {
+struct Assigned {
   std::vector<std::pair<Slot, std::int64_t>> shares;
   std::string description;
   bool by_speed = false;
@@ -143,7 +143,7 @@ struct Traced {
 
 // To the Checkpointer
 
-/// A courier will offer this parcel. Any earlier one is forgotten.
+/// A client will offer this parcel. Any earlier one is forgotten.
 struct Expect {
   std::string parcel;
 };
@@ -153,7 +153,7 @@ struct Publish {
   std::string parcel;
   Step step;
   Scores scores;
-  std::optional<Standing> standing;
+  std::optional<StoppingState> stopping_state;
   bool final = false;
   bool vital = false;  ///< The job waits for it, so it is tried again for `patience` if the disk fails.
   std::string fault;   ///< Of the log.
@@ -166,7 +166,7 @@ struct Abandon {
 
 struct Load {};
 
-struct FromCourier {
+struct FromClient {
   std::shared_ptr<Link> link;
   Message message;
 };

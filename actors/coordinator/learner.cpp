@@ -145,7 +145,7 @@ void Learner::proceed() {
 }
 
 void Learner::assign() {
-  const Step last = std::min(run_.calendar.next_pause(step_), step_ + lead);
+  const Step last = std::min(run_.schedule.next_pause(step_), step_ + lead);
   if (last == group_.assigned || group_.assigned - step_ > lead / 2) return;
   group_.assigned = last;
   std::optional<Range>& trace = options_.trace;
@@ -175,10 +175,10 @@ void Learner::hear(const Member& member, Reduced vote) {
     std::ranges::copy(other.record.damaged, std::back_inserter(all.record.damaged));
   }
   Commit order{generation_, all.record.step, all.waited, balance(all.record.step, times)};
-  if (order.redeal) order.deal = group_.balancer->deal();
+  if (order.reassign) order.assignment = group_.balancer->assignment();
   for (const MemberId id : group_.ranks) {
     members_.at(id).address.send(order);
-    order.deal = {};
+    order.assignment = {};
   }
   Stepped stepped;
   stepped.records.push_back(std::move(all.record));
@@ -186,20 +186,21 @@ void Learner::hear(const Member& member, Reduced vote) {
   commit(std::move(stepped));
 }
 
-/// Says whether the deal has changed.
+/// Says whether the assignment has changed.
 bool Learner::balance(Step step, std::span<const Duration> times) {
-  const Timeline& timeline = run_.calendar.timeline();
+  const Timeline& timeline = run_.schedule.timeline();
   const bool usual = timeline.samples(step) == timeline.samples(Step{1});
   if (!run_.job.cluster.balance || !usual || !group_.balancer.value().note(times)) return false;
-  announce_deal(true);
+  announce_assignment(true);
   return true;
 }
 
-void Learner::announce_deal(bool by_speed) {
-  const Deal& deal = group_.balancer.value().deal();
-  Dealt dealt{.description = describe(deal), .by_speed = by_speed};
-  for (int rank = 0; rank < size(); ++rank) dealt.shares.emplace_back(at_rank(rank).slot, deal.runs[rank].size());
-  options_.metrics.send(std::move(dealt));
+void Learner::announce_assignment(bool by_speed) {
+  const Assignment& assignment = group_.balancer.value().assignment();
+  Assigned assigned{.description = describe(assignment), .by_speed = by_speed};
+  for (int rank = 0; rank < size(); ++rank)
+    assigned.shares.emplace_back(at_rank(rank).slot, assignment.runs[rank].size());
+  options_.metrics.send(std::move(assigned));
 }
 
 void Learner::hear(const Member& /*alone*/, Committed committed) { commit({std::move(committed.records)}); }
@@ -258,7 +259,7 @@ void Learner::save(Saves::Occasion occasion, Step step, int rank) {
 }
 
 void Learner::hear(const Member& /*member*/, const Snapped& snapped) {
-  saves_.snapped(snapped.step, evaluation_, early_stopping_.standing(snapped.step));
+  saves_.snapped(snapped.step, evaluation_, early_stopping_.stopping_state(snapped.step));
 }
 
 int Learner::staying() const {
@@ -270,7 +271,7 @@ bool Learner::awaits_first_workers() const {
 }
 
 bool Learner::owes_evaluation() const {
-  return run_.calendar.evaluates_at(step_) && !(evaluation_ && evaluation_->step == step_);
+  return run_.schedule.evaluates_at(step_) && !(evaluation_ && evaluation_->step == step_);
 }
 
 }  // namespace troupe::actors

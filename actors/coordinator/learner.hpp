@@ -6,7 +6,7 @@
 //   that it starts from.
 // - A group's step commits only when every member has voted for it.
 // - Start-up, a join, a leave, a loss, a broken link and a stop all take one path: `regroup`, then `decide`.
-// - What it sends to one worker does not grow with their number, but for a new deal, which goes to one alone.
+// - What it sends to one worker does not grow with their number, but for a new assignment, which goes to one alone.
 // - Whatever a worker says of an earlier generation is dropped.
 
 #include <map>
@@ -25,14 +25,14 @@ struct Quorum {
   bool local = false;  ///< The only agent is in this process, so no worker has outlived an earlier coordinator.
 };
 
-/// Forms the generations, deals out the work, and commits each step.
+/// Forms the generations, assigns out the work, and commits each step.
 class Learner : public Actor {
  public:
   struct Options {
     Quorum quorum;
     std::optional<Range> trace;  ///< The steps to trace; if empty, the first few that this coordinator assigns.
     Address<Expel, Release, Proven> membership;
-    Address<StateChanged, Began, Dealt, Stepped, Tallies> metrics;
+    Address<StateChanged, Began, Assigned, Stepped, Tallies> metrics;
     Address<Publish> log;
     Address<Expect, Abandon, Load> checkpointer;
   };
@@ -102,7 +102,7 @@ class Learner : public Actor {
   void assign();
   void hear(const Member& member, Reduced vote);
   bool balance(Step step, std::span<const Duration> times);
-  void announce_deal(bool by_speed);
+  void announce_assignment(bool by_speed);
   void hear(const Member& alone, Committed committed);
   void commit(Stepped stepped);
   void log(Stepped stepped);
@@ -120,19 +120,19 @@ class Learner : public Actor {
   void tick();
   void break_up_stall();
   void hear(const Member& member, const Broken& broken);
-  void retry_or_cast_out();
+  void retry_or_expel();
   void expel(MemberId id, const std::string& reason);
   void remove(MemberId id);
 
   Member& at_rank(int rank) { return members_.at(group_.ranks.at(rank)); }
   int size() const { return static_cast<int>(group_.ranks.size()); }
-  std::int64_t portions() const { return std::max<std::int64_t>(run_.calendar.portions(), size()); }
+  std::int64_t portions() const { return std::max<std::int64_t>(run_.schedule.portions(), size()); }
   int staying() const;
   bool has_owners() const { return run_.job.train.strategy != Job::Strategy::allreduce; }
   bool awaits_reports() const { return group_.reports < group_.ranks.size(); }
   bool awaits_first_workers() const;
   bool owes_evaluation() const;
-  bool at_end() const { return step_ == run_.calendar.last_step() || early_stopping_.ends_at(step_); }
+  bool at_end() const { return step_ == run_.schedule.last_step() || early_stopping_.ends_at(step_); }
   bool awaits_workers() const;
 
   const Run& run_;

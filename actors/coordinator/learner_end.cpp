@@ -31,7 +31,7 @@ void Learner::end_early(const Origin& origin) {
 }
 
 std::string Learner::summary() const {
-  const std::string end = step_ == run_.calendar.last_step() ? "finished " + count_of(step_.number, "step")
+  const std::string end = step_ == run_.schedule.last_step() ? "finished " + count_of(step_.number, "step")
                                                              : fmt::format("finished early, at step {}: {}",
                                                                            step_.number, early_stopping_.reason(step_));
   const std::string model = environment().disk().locate(run_.folder.model()).string();

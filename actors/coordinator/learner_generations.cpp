@@ -1,4 +1,4 @@
-// A new generation: all halt and report their labels, the best state is chosen, and the group forms around it.
+// A new generation: all halt and report their versions, the best state is chosen, and the group forms around it.
 
 #include <algorithm>
 
@@ -79,11 +79,11 @@ Decision<Origin> Learner::find_origin() {
   std::vector<const Halted*> reports;
   reports.reserve(group_.ranks.size());
   for (const MemberId id : group_.ranks) reports.push_back(&*members_.at(id).report);
-  const Step reach = owes_evaluation() ? step_ : run_.calendar.next_evaluation(step_);
+  const Step reach = owes_evaluation() ? step_ : run_.schedule.next_evaluation(step_);
   Decision<Origin> origin = choose_origin(reports, {step_, reach, saves_.newest()});
 
   for (const Halted* const report : reports) {
-    if (report->label != Label{origin.value.generation, origin.value.step}) continue;
+    if (report->version != Version{origin.value.generation, origin.value.step}) continue;
     std::vector<StepRecord> missing = report->records;
     std::erase_if(missing, [&](const StepRecord& record) { return record.step <= step_; });
     if (!missing.empty() && missing.front().step == step_ + 1) log({std::move(missing)});
@@ -122,8 +122,8 @@ void Learner::form(const Decision<Origin>& origin, const std::string& parcel) {
   early_stopping_.rewind(step);
   best_.rewind(step);
   options_.metrics.send(Began{step, std::exchange(recovering_, false), origin.reason});
-  group_.balancer.emplace(run_.calendar.timeline().micro_batches(Step{1}), size());
-  announce_deal(false);
+  group_.balancer.emplace(run_.schedule.timeline().micro_batches(Step{1}), size());
+  announce_assignment(false);
   send_form(origin.value, parcel);
   proceed();
 }

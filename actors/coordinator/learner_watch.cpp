@@ -36,7 +36,7 @@ void Learner::break_up_stall() {
   }
   // When all seem stuck, some may only be held up by a collective that waits for the others. Aborting it tells.
   const bool all_alike = stuck.empty() || (size() > 1 && std::ssize(stuck) == size() && group_.formed);
-  if (all_alike) return retry_or_cast_out();
+  if (all_alike) return retry_or_expel();
   const std::string reason = fmt::format("was stuck for {:g} s", to_seconds(run_.deadlines().stuck_after));
   for (const MemberId id : stuck) expel(id, reason);
   regroup();
@@ -44,20 +44,20 @@ void Learner::break_up_stall() {
 
 void Learner::hear(const Member& member, const Broken& broken) {
   group_.complaints.push_back({member.rank, broken.peer, broken.cause});
-  if (!retried_) return retry_or_cast_out();
+  if (!retried_) return retry_or_expel();
   if (group_.complaints.size() > 1) return;
   after(run_.deadlines().tick(), [this, generation = generation_] {  // To hear the other complaints, or of a death.
-    if (generation == generation_) retry_or_cast_out();
+    if (generation == generation_) retry_or_expel();
   });
 }
 
-void Learner::retry_or_cast_out() {
+void Learner::retry_or_expel() {
   recovering_ = true;
   if (std::exchange(retried_, true)) {
     std::vector<std::int64_t> seniority(group_.ranks.size());
     std::ranges::transform(group_.ranks, seniority.begin(), [](MemberId id) { return static_cast<std::int64_t>(id); });
-    const Decision<int> outcast = choose_outcast(group_.complaints, seniority, group_.holders);
-    expel(group_.ranks.at(outcast.value), outcast.reason);
+    const Decision<int> suspect = choose_suspect(group_.complaints, seniority, group_.holders);
+    expel(group_.ranks.at(suspect.value), suspect.reason);
   }
   regroup();
 }

@@ -40,13 +40,13 @@ void Membership::on(const LinkReceived& received) {
   if (peer->as<LinkedWorker>() != nullptr) return hear_worker(*peer, std::move(*message));
 
   const bool about_parcel = std::holds_alternative<Offer>(*message) || std::holds_alternative<Request>(*message);
-  if (about_parcel && peer->as<Peer::Stranger>() != nullptr) peer->role = Peer::Courier{};
-  if (peer->as<Peer::Courier>() != nullptr) {
-    options_.checkpointer.send(FromCourier{peer->link, std::move(*message)});
+  if (about_parcel && peer->as<Peer::Stranger>() != nullptr) peer->role = Peer::CheckpointClient{};
+  if (peer->as<Peer::CheckpointClient>() != nullptr) {
+    options_.checkpointer.send(FromClient{peer->link, std::move(*message)});
   } else if (auto* const agent = peer->as<LinkedAgent>()) {
     handle(std::move(*message),
            Match{[&](const Leaving&) { let_leave(*agent); }, [&](const Exited& exited) { note_exit(*agent, exited); },
-                 [&](const Inquire&) { peer->link->send(encode(census())); }});
+                 [&](const InfoRequest&) { peer->link->send(encode(cluster_info())); }});
   } else if (!handle(std::move(*message), Match{[&](const AgentHello& hello) { greet(*peer, hello); },
                                                 [&](const WorkerHello& hello) { greet(*peer, hello); }})) {
     drop(*peer);
@@ -173,16 +173,16 @@ void Membership::on(const Proven& proven) {
     returns_[worker->slot.number].count = 0;
     if (!std::exchange(worker->proven, true)) news = true;
   }
-  if (news) call_roll();
+  if (news) send_worker_lists();
 }
 
-Census Membership::census() {
-  Census census{.data = record_.data};
+ClusterInfo Membership::cluster_info() {
+  ClusterInfo cluster_info{.data = record_.data};
   for (Peer* const peer : peers_.workers()) {
     const LinkedWorker& worker = *peer->as<LinkedWorker>();
-    if (!worker.address.empty()) census.addresses[worker.name()] = worker.address;
+    if (!worker.address.empty()) cluster_info.addresses[worker.name()] = worker.address;
   }
-  return census;
+  return cluster_info;
 }
 
 // Going
@@ -262,19 +262,19 @@ void Membership::tick() {
       peer->link->send(heartbeat);
     }
   }
-  call_roll();
+  send_worker_lists();
   options_.on_tick();
 }
 
-void Membership::call_roll() {
-  std::map<std::string, Roll> rolls;
+void Membership::send_worker_lists() {
+  std::map<std::string, WorkerList> lists;
   for (Peer* const peer : peers_.workers()) {
     const LinkedWorker& worker = *peer->as<LinkedWorker>();
-    rolls[worker.hello.agent].present.push_back(worker.hello.pid);
-    if (worker.proven) rolls[worker.hello.agent].proven.push_back(worker.hello.pid);
+    lists[worker.hello.agent].present.push_back(worker.hello.pid);
+    if (worker.proven) lists[worker.hello.agent].proven.push_back(worker.hello.pid);
   }
   for (Peer* const peer : peers_.all()) {
-    if (const auto* const agent = peer->as<LinkedAgent>()) peer->link->send(encode(rolls[agent->hello.agent]));
+    if (const auto* const agent = peer->as<LinkedAgent>()) peer->link->send(encode(lists[agent->hello.agent]));
   }
 }
 

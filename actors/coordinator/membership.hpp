@@ -23,7 +23,7 @@ class Membership : public Actor {
     std::function<void()> on_tick;  ///< Shows that the shared thread is running.
     Address<Joined, Left, Departing, Vacated, Loading, FromWorker> learner;
     Address<Roster, MembersChanged, Spent> metrics;
-    Address<FromCourier, RunRecord> checkpointer;
+    Address<FromClient, RunRecord> checkpointer;
   };
 
   Membership(Mailbox& mailbox, const Run& run, Options options);
@@ -57,12 +57,12 @@ class Membership : public Actor {
   bool turn_away(Peer& peer, std::string_view build, std::string_view name);
   void compare_nccl_settings(const WorkerHello& hello);
   void admit(Peer& peer, const Ready& ready);
-  Census census();
+  ClusterInfo cluster_info();
   void let_leave(LinkedAgent& agent);
   void note_exit(const LinkedAgent& agent, const Exited& exited);
 
   void tick();
-  void call_roll();
+  void send_worker_lists();
   void dismiss(Peer& peer, const std::string& reason);
   void send_off(Peer& peer, const Outcome& outcome);
   void drop(Peer& peer, std::string_view fate = "");

@@ -37,11 +37,11 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
       options_(std::move(options)),
       log_(environment().disk(), run.folder.log()),
       status_{.step = run.log.step,
-              .last_step = run.calendar.last_step(),
+              .last_step = run.schedule.last_step(),
               .pid = environment().pid(),
               .coordinator = options_.coordinator,
               .metrics = options_.metrics},
-      progress_(run.calendar.last_step()),
+      progress_(run.schedule.last_step()),
       train_damage_(run.workload->outline().train_samples),
       valid_damage_(run.workload->outline().valid_samples) {
   {
@@ -97,21 +97,22 @@ void MetricProcessor::on(const Began& began) {
   on(StateChanged{State::training});
 }
 
-void MetricProcessor::on(const Dealt& dealt) {
-  board()->dealt(dealt.shares);
-  if (!dealt.by_speed) {
-    if (std::exchange(dealing_, dealt.description) != dealt.description) console().say(dealt.description);
+void MetricProcessor::on(const Assigned& assigned) {
+  board()->assigned(assigned.shares);
+  if (!assigned.by_speed) {
+    if (std::exchange(assignment_, assigned.description) != assigned.description) console().say(assigned.description);
   } else if (now() >= next_word_on_speed_) {
-    const auto [fewest, most] = std::ranges::minmax(dealt.shares, {}, [](const auto& share) { return share.second; });
-    console().say(fmt::format("step {}: {}, dealt by speed: from {} for worker {} to {} for worker {}",
-                              status_.step.number, dealt.description, fewest.second, fewest.first.number, most.second,
-                              most.first.number));
+    const auto [fewest, most] =
+        std::ranges::minmax(assigned.shares, {}, [](const auto& share) { return share.second; });
+    console().say(fmt::format("step {}: {}, assigned by speed: from {} for worker {} to {} for worker {}",
+                              status_.step.number, assigned.description, fewest.second, fewest.first.number,
+                              most.second, most.first.number));
     next_word_on_speed_ = now() + 1min;
   }
 }
 
 void MetricProcessor::on(const Stepped& stepped) {
-  const Timeline& timeline = run_.calendar.timeline();
+  const Timeline& timeline = run_.schedule.timeline();
   for (const StepRecord& record : stepped.records) {
     log_.add_step(record, timeline);
     board()->stepped(record, record.samples(timeline));

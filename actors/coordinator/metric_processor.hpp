@@ -15,7 +15,7 @@ class MetricProcessor : public Actor {
   struct Options {
     std::string coordinator;  ///< The addresses for status.json.
     std::string metrics;
-    Noticeboard* board = nullptr;
+    SharedBoard* board = nullptr;
     Address<Evaluation, Stop> learner;
     Address<Publish> checkpointer;
     Address<Traced> reporter;
@@ -25,7 +25,7 @@ class MetricProcessor : public Actor {
 
   void on(const StateChanged& changed);
   void on(const Began& began);
-  void on(const Dealt& dealt);
+  void on(const Assigned& assigned);
   void on(const Stepped& stepped);
   void on(const Tallies& tallies);
   void on(const Roster& roster);
@@ -40,7 +40,7 @@ class MetricProcessor : public Actor {
 
  private:
   Console& console() const { return environment().console(); }
-  Noticeboard::Access board() const { return options_.board->access(); }
+  SharedBoard::Access board() const { return options_.board->access(); }
   void mark(std::string kind, std::string text);
   void note_damage(DamageCount& count, std::int64_t tried, std::span<const SampleFault> damaged);
   void flush_log();
@@ -55,7 +55,7 @@ class MetricProcessor : public Actor {
   DamageCount train_damage_;
   DamageCount valid_damage_;
   bool begun_ = false;
-  std::string dealing_;
+  std::string assignment_;
   std::size_t spans_ = 0;
   bool status_due_ = false;
   bool marked_unsaved_ = false;

@@ -29,13 +29,13 @@ struct LinkedWorker {
 /// The far end of one of the coordinator's links.
 struct Peer {
   struct Stranger {};
-  struct Courier {};
+  struct CheckpointClient {};
   struct Parting {};  ///< It has been sent an Outcome, and should hang up.
 
   MemberId id{};
   std::shared_ptr<Link> link;
   bool on_loopback = false;
-  std::variant<Stranger, Courier, Parting, LinkedAgent, LinkedWorker> role;
+  std::variant<Stranger, CheckpointClient, Parting, LinkedAgent, LinkedWorker> role;
   Duration silent_for{};
 
   template <class Role>

@@ -16,7 +16,7 @@ namespace troupe::actors {
 class Reporter : public Actor {
  public:
   struct Options {
-    Noticeboard* board = nullptr;
+    SharedBoard* board = nullptr;
     bool tracing = false;
     std::function<bool()> is_followed;  ///< Whether a browser has the live page open.
   };
@@ -44,7 +44,7 @@ class Reporter : public Actor {
 
   const Run& run_;
   Options options_;
-  Noticeboard& board_ = *options_.board;
+  SharedBoard& board_ = *options_.board;
   Log::Extent read_;
   History history_;
   std::optional<EventFile> events_;  ///< Unset once it has missed a write.

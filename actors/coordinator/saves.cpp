@@ -16,8 +16,8 @@ std::optional<Saves::Occasion> Saves::due_at_pause(Step step, const std::optiona
   const auto& metric = run_.retention.best;
   const bool best =
       metric && evaluation && evaluation->step == step && beats(evaluation->scores, inventory_.best_score, *metric);
-  if (!ends && !best && !(run_.calendar.saves_at(step) && step > newest())) return std::nullopt;
-  const Occasion occasion = ends ? Occasion::end : best && run_.job.eval.stopping ? Occasion::best : Occasion::calendar;
+  if (!ends && !best && !(run_.schedule.saves_at(step) && step > newest())) return std::nullopt;
+  const Occasion occasion = ends ? Occasion::end : best && run_.job.eval.stopping ? Occasion::best : Occasion::schedule;
   return tried_ == Attempt{step, occasion} ? std::nullopt : std::optional(occasion);
 }
 
@@ -34,7 +34,8 @@ Snapshot Saves::begin(Occasion occasion, Step step, Generation generation, Membe
   return {generation, save_->parcel};
 }
 
-void Saves::snapped(Step step, const std::optional<Evaluation>& evaluation, std::optional<Standing> standing) {
+void Saves::snapped(Step step, const std::optional<Evaluation>& evaluation,
+                    std::optional<StoppingState> stopping_state) {
   if (!awaits_snapshot()) return;
   save_->step = step;
   const bool evaluated = evaluation && evaluation->step == step;
@@ -42,7 +43,7 @@ void Saves::snapped(Step step, const std::optional<Evaluation>& evaluation, std:
   log_.send(Publish{.parcel = save_->parcel,
                     .step = step,
                     .scores = evaluated ? evaluation->scores : Scores(),
-                    .standing = std::move(standing),
+                    .stopping_state = std::move(stopping_state),
                     .final = occasion == Occasion::end,
                     .vital = occasion == Occasion::best || occasion == Occasion::end || occasion == Occasion::rescue});
 }

@@ -10,7 +10,7 @@ class Saves {
  public:
   /// `best` is for the weights that early stopping may end with. `pause` is for a job that waits for workers, and
   /// `rescue` for a state that is about to be lost. A job cannot do without the saves of `best`, `end` and `rescue`.
-  enum class Occasion : std::uint8_t { calendar, best, end, clock, pause, rescue };
+  enum class Occasion : std::uint8_t { schedule, best, end, clock, pause, rescue };
 
   Saves(Environment& environment, const Run& run, Address<Expect, Abandon, Load> checkpointer, Address<Publish> log);
 
@@ -33,7 +33,7 @@ class Saves {
 
   /// Returns the order for the source.
   Snapshot begin(Occasion occasion, Step step, Generation generation, MemberId source);
-  void snapped(Step step, const std::optional<Evaluation>& evaluation, std::optional<Standing> standing);
+  void snapped(Step step, const std::optional<Evaluation>& evaluation, std::optional<StoppingState> stopping_state);
 
   /// Returns the occasion of the save, made or failed; or nothing if it was given up or may be tried again.
   std::optional<Occasion> ended(const SaveEnded& ended);

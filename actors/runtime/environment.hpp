@@ -138,8 +138,8 @@ class Environment {
   /// The owner then hears that the link has opened or closed, and closes it if that takes too long.
   virtual std::shared_ptr<Link> dial(const Endpoint& endpoint, const std::string& token, LinkOwner owner) = 0;
 
-  /// Starts this same executable as a worker, and hands it `brief`.
-  virtual std::unique_ptr<Child> spawn_worker(const Bytes& brief, Address<ChildExited> parent) = 0;
+  /// Starts this same executable as a worker, and hands it `worker_config`.
+  virtual std::unique_ptr<Child> spawn_worker(const Bytes& worker_config, Address<ChildExited> parent) = 0;
 
   virtual Disk& disk() = 0;
   virtual Console& console() = 0;

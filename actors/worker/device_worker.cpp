@@ -9,7 +9,7 @@ namespace troupe::actors {
 // Joining
 
 void DeviceWorker::on(const Welcome& welcome) {
-  if (!custody_) prepare(welcome);
+  if (!state_) prepare(welcome);
   if (!welcome_.run.empty() && (welcome.run != welcome_.run || welcome.job != welcome_.job)) {
     return finish({Outcome::Code::outdated, "the coordinator has come back with another job"});
   }
@@ -20,15 +20,15 @@ void DeviceWorker::on(const Welcome& welcome) {
 
 void DeviceWorker::prepare(const Welcome& welcome) {
   loaded_ = options_.load(welcome);
-  calendar_.emplace(loaded_.job, loaded_.workload->outline());
+  schedule_.emplace(loaded_.job, loaded_.workload->outline());
   const int usual_threads = loaded_.job.train.exact ? std::max(welcome.threads, 1) : options_.fair_threads;
   threads_ = options_.threads > 0 ? options_.threads : usual_threads;
-  const int buffers = buffers_needed(calendar_->timeline(), loaded_.job.train.exact);
-  custody_.emplace(*loaded_.workload, loaded_.job,
-                   ReplicaOptions{.device = options_.device,
-                                  .threads = threads_,
-                                  .buffers = buffers,
-                                  .data_threads = options_.threads > 0 ? options_.threads : options_.fair_threads});
+  const int buffers = buffers_needed(schedule_->timeline(), loaded_.job.train.exact);
+  state_.emplace(*loaded_.workload, loaded_.job,
+                 ReplicaOptions{.device = options_.device,
+                                .threads = threads_,
+                                .buffers = buffers,
+                                .data_threads = options_.threads > 0 ? options_.threads : options_.fair_threads});
   lap();
 }
 
@@ -44,13 +44,13 @@ void DeviceWorker::on(const Halting& halting) {
   on(Disconnected{});
   orders_.emplace().generation = halting.halt.generation;
   const auto unlogged = std::ranges::upper_bound(records_, halting.halt.logged, {}, &StepRecord::step);
-  options_.learner.send(options_.pulse->take_account());
+  options_.learner.send(options_.stats->take_account());
   options_.learner.send(Halted{halting.halt.generation,
-                               custody_->label(),
+                               state_->version(),
                                {unlogged, records_.end()},
                                halting.address,
                                halting.rendezvous,
-                               custody_->holding()});
+                               state_->holding()});
 }
 
 void DeviceWorker::on(const Form& form) {
@@ -64,39 +64,39 @@ void DeviceWorker::on(const Cleared& cleared) {
   const Form& form = orders_->form;
   rule_on_vote();
   if (form.source == Form::Source::seed) {
-    work([&] { custody_->start_afresh(form); });
+    work([&] { state_->start_afresh(form); });
     installed();
   } else if (form.source == Form::Source::owners) {
     gather_slices();
   } else if (form.source == Form::Source::checkpoint && form.rank == form.root) {
-    options_.courier.send(Fetch{form.generation, form.parcel, size_check(), welcome_.deadlines});
+    options_.client.send(Fetch{form.generation, form.parcel, size_check(), welcome_.deadlines});
   } else {
-    copy_from_root([&] { return form.rank == form.root ? pack(*custody_->whole_state()) : Bytes(); });
+    copy_from_root([&] { return form.rank == form.root ? pack(*state_->whole_state()) : Bytes(); });
   }
 }
 
 /// An owner applies the step that it voted for if the generation starts after it.
 void DeviceWorker::rule_on_vote() {
-  if (const auto vote = custody_->vote(); vote && orders_->form.holds && orders_->form.step == vote->step) {
-    work([&] { custody_->update(vote->step, vote->result.skipped); });
+  if (const auto vote = state_->vote(); vote && orders_->form.holds && orders_->form.step == vote->step) {
+    work([&] { state_->update(vote->step, vote->result.skipped); });
     remember(*vote);
   }
-  custody_->set_vote({});
+  state_->set_vote({});
 }
 
 void DeviceWorker::gather_slices() {
   const Form& form = orders_->form;
-  const auto contribution = [&] { return form.holds ? custody_->shard() : Bytes(); };
+  const auto contribution = [&] { return form.holds ? state_->shard() : Bytes(); };
   share({0, form.size}, contribution, true, [this, &form](const Parcels& shards) {
-    work([&] { custody_->take(form, custody_->assemble(shards)); });
+    work([&] { state_->take(form, state_->assemble(shards)); });
     installed();
   });
 }
 
 void DeviceWorker::on(const Fetched& fetched) {
   if (!in(fetched.generation)) return;
-  work([&] { custody_->take(orders_->form, std::make_shared<ReplicaState>(unpack(*fetched.parcel))); });
-  records_.clear();  // Now, since the label has changed already.
+  work([&] { state_->take(orders_->form, std::make_shared<ReplicaState>(unpack(*fetched.parcel))); });
+  records_.clear();  // Now, since the version has changed already.
   copy_from_root([&] { return std::move(*fetched.parcel); });
 }
 
@@ -106,8 +106,8 @@ void DeviceWorker::copy_from_root(const std::function<Bytes()>& contribution) {
   const bool needs_copy = !form.holds && form.rank != form.root;
   const auto install = [this, &form, needs_copy](const Parcels& parcels) {
     work([&] {
-      if (form.holds) custody_->carry_on(form);
-      if (needs_copy) custody_->take(form, std::make_shared<ReplicaState>(unpack(parcels.front())));
+      if (form.holds) state_->carry_on(form);
+      if (needs_copy) state_->take(form, std::make_shared<ReplicaState>(unpack(parcels.front())));
     });
     installed();
   };
@@ -121,16 +121,16 @@ void DeviceWorker::installed() {
   if (!form.holds) records_.clear();
   while (!records_.empty() && records_.back().step > form.step) records_.pop_back();
   work([&] {  // An abort may have left garbage in their padding, which no micro-batch overwrites.
-    for (int k = 0; k < buffers_needed(calendar_->timeline(), train.exact); ++k) replica().clear(k);
+    for (int k = 0; k < buffers_needed(schedule_->timeline(), train.exact); ++k) replica().clear(k);
   });
-  orders_->steps.emplace(calendar_->timeline(), options_.reducer,
+  orders_->steps.emplace(schedule_->timeline(), options_.reducer,
                          ShareOfSteps::Options{.generation = form.generation,
                                                .start = form.step,
                                                .rank = form.rank,
                                                .size = form.size,
                                                .exact = train.exact,
                                                .rounds = train.reduce_precision == DType::bf16,
-                                               .scatter = train.exact ? nullptr : custody_->slices()});
+                                               .scatter = train.exact ? nullptr : state_->slices()});
   if (form.rank == 0) options_.learner.send(Installed{form.generation});
   orders_->stage = Stage::between_steps;
   wake();
@@ -162,7 +162,7 @@ std::function<void(std::uint64_t)> DeviceWorker::size_check() const {
 void DeviceWorker::on(const Assign& assign) {
   if (!in(assign.generation)) return;
   orders_->last = assign.last;
-  options_.pulse->trace_steps(assign.traced);
+  options_.stats->trace_steps(assign.traced);
   wake();
 }
 
@@ -190,11 +190,11 @@ void DeviceWorker::wake() {
 bool DeviceWorker::advance() {
   const Stage stage = orders_->stage;
   const bool free = stage == Stage::between_steps;
-  if (free && done() == calendar_->last_step() && !std::exchange(orders_->has_given_last_account, true)) {
-    options_.learner.send(options_.pulse->take_account());
+  if (free && done() == schedule_->last_step() && !std::exchange(orders_->has_given_last_account, true)) {
+    options_.learner.send(options_.stats->take_account());
   }
-  if (free && orders_->redeal) {
-    redeal();
+  if (free && orders_->reassign) {
+    reassign();
   } else if (orders_->snapshot && orders_->snapshot->after <= done() && (free || stage == Stage::halted)) {
     take_snapshot();
   } else if (free && orders_->portions.size() > 0) {
@@ -208,32 +208,32 @@ bool DeviceWorker::advance() {
   return true;
 }
 
-void DeviceWorker::redeal() {
-  const auto contribution = [&] { return encode(*std::exchange(orders_->redeal, {})); };
+void DeviceWorker::reassign() {
+  const auto contribution = [&] { return encode(*std::exchange(orders_->reassign, {})); };
   share({0, 1}, contribution, true, [this](const Parcels& parcels) {
-    orders_->steps->redeal(std::get<Commit>(decode(parcels.front()).value()).deal, done());
+    orders_->steps->reassign(std::get<Commit>(decode(parcels.front()).value()).assignment, done());
   });
 }
 
 void DeviceWorker::take_snapshot() {
   report();
-  if (!orders_->snapshot->together) return deliver([&] { return custody_->whole_state(); });
+  if (!orders_->snapshot->together) return deliver([&] { return state_->whole_state(); });
   const bool gathers = orders_->form.rank == 0;
-  const auto contribution = [&] { return custody_->shard(); };
+  const auto contribution = [&] { return state_->shard(); };
   share({0, orders_->form.size}, contribution, gathers, [this, gathers](const Parcels& shards) {
-    gathers ? deliver([&] { return custody_->assemble(shards); }) : orders_->snapshot.reset();
+    gathers ? deliver([&] { return state_->assemble(shards); }) : orders_->snapshot.reset();
   });
 }
 
-void DeviceWorker::deliver(const std::function<Custody::State()>& state) {
-  work([&] { options_.courier.send(Deliver{orders_->snapshot->parcel, state(), welcome_.deadlines}); });
+void DeviceWorker::deliver(const std::function<LocalState::State()>& state) {
+  work([&] { options_.client.send(Deliver{orders_->snapshot->parcel, state(), welcome_.deadlines}); });
   orders_->snapshot.reset();
   options_.learner.send(Snapped{orders_->generation, done()});
 }
 
 void DeviceWorker::evaluate() {
-  if (orders_->portions.begin < calendar_->portions()) {
-    const std::vector<Range> micro_batches = calendar_->micro_batches_of(orders_->portions.begin);
+  if (orders_->portions.begin < schedule_->portions()) {
+    const std::vector<Range> micro_batches = schedule_->micro_batches_of(orders_->portions.begin);
     work({Activity::evaluate, done()},
          [&] { orders_->tally += replica().evaluate(micro_batches.at(orders_->tallied)); });
     if (++orders_->tallied < micro_batches.size()) return;
@@ -253,27 +253,27 @@ void DeviceWorker::evaluate() {
 // Accounting
 
 void DeviceWorker::work(const Span& what, const std::function<void()>& job) {
-  Pulse& pulse = *options_.pulse;
-  pulse.spend(&PhaseTimes::wait, lap());
-  pulse.set_working(true);
+  WorkerStats& stats = *options_.stats;
+  stats.spend(&PhaseTimes::wait, lap());
+  stats.set_working(true);
   const Duration data_before = replica().time_waiting_for_data();
   const Time began = lap_began_;
-  const bool traced = pulse.traces(what.step);
+  const bool traced = stats.traces(what.step);
   job();
   if (traced) replica().synchronize();  // Or else the span would be the time to queue the work.
   const Duration total = lap();
   const Duration data = std::clamp(replica().time_waiting_for_data() - data_before, Duration(), total);
-  pulse.spend(&PhaseTimes::data, data);
-  pulse.spend(&PhaseTimes::compute, total - data);
-  pulse.set_working(false);
+  stats.spend(&PhaseTimes::data, data);
+  stats.spend(&PhaseTimes::compute, total - data);
+  stats.set_working(false);
   if (!traced) return;
-  pulse.trace(what, began, lap_began_);
-  if (data > Duration()) pulse.trace({Activity::data, what.step}, began, began + data);
+  stats.trace(what, began, lap_began_);
+  if (data > Duration()) stats.trace({Activity::data, what.step}, began, began + data);
 }
 
 Duration DeviceWorker::lap_of_waiting(const Span& what) {
   const Duration time = lap();
-  options_.pulse->trace(what, lap_began_ - time, lap_began_);
+  options_.stats->trace(what, lap_began_ - time, lap_began_);
   return time;
 }
 

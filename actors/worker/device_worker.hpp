@@ -1,15 +1,16 @@
 #pragma once
 
 // - Work is done one micro-batch at a time, with a look at the mailbox in between, so a Halt never waits for a step.
-// - After a commit, all ranks take collectives in one order: the parameters, a new deal, a snapshot, the next step.
+// - After a commit, all ranks take collectives in one order: the parameters, a new assignment, a snapshot, the next
+// step.
 // - Orders and news of any generation but the one last halted for are dropped.
 
 #include <deque>
 
 #include "actors/uplink.hpp"
-#include "actors/worker/custody.hpp"
-#include "actors/worker/pulse.hpp"
+#include "actors/worker/local_state.hpp"
 #include "actors/worker/share_of_steps.hpp"
+#include "actors/worker/worker_stats.hpp"
 #include "run/schedule.hpp"
 
 namespace troupe::actors {
@@ -27,13 +28,13 @@ class DeviceWorker : public Actor {
     std::function<LoadedJob(const Welcome&)> load;
     Device device;
     std::string arithmetic;
-    int threads = 0;  ///< As in a Brief.
+    int threads = 0;  ///< As in a WorkerConfig.
     int fair_threads = 1;
-    Pulse* pulse = nullptr;
+    WorkerStats* stats = nullptr;
     ToCoordinator learner;
     Address<Reduce> reducer;
     Address<Distribute, Share> sharer;
-    Address<Deliver, Fetch> courier;
+    Address<Deliver, Fetch> client;
   };
 
   DeviceWorker(Mailbox& mailbox, Options options) : Actor(mailbox), options_(std::move(options)) {}
@@ -82,14 +83,14 @@ class DeviceWorker : public Actor {
     std::optional<Snapshot> snapshot;
     bool has_given_last_account = false;
     Reduced vote;
-    std::optional<Commit> redeal;
+    std::optional<Commit> reassign;
     std::function<void(const Parcels&)> after_sharing;
   };
 
   bool in(Generation generation) const { return orders_ && orders_->generation == generation; }
   bool alone() const { return orders_->form.size == 1; }
-  Replica& replica() const { return custody_->replica(); }
-  Step done() const { return custody_->label().step; }
+  Replica& replica() const { return state_->replica(); }
+  Step done() const { return state_->version().step; }
   void prepare(const Welcome& welcome);
   void rule_on_vote();
   void gather_slices();
@@ -101,9 +102,9 @@ class DeviceWorker : public Actor {
 
   void wake();
   bool advance();
-  void redeal();
+  void reassign();
   void take_snapshot();
-  void deliver(const std::function<Custody::State()>& state);
+  void deliver(const std::function<LocalState::State()>& state);
   void evaluate();
 
   // Steps, in device_worker_steps.cpp
@@ -126,9 +127,9 @@ class DeviceWorker : public Actor {
   Options options_;
   Welcome welcome_;
   LoadedJob loaded_;
-  std::optional<Calendar> calendar_;
+  std::optional<RunSchedule> schedule_;
   int threads_ = 0;
-  std::optional<Custody> custody_;
+  std::optional<LocalState> state_;
   std::optional<Orders> orders_;
   bool awake_ = false;
 

@@ -34,13 +34,13 @@ void DeviceWorker::compute() {
     orders_->vote = {.generation = orders_->generation, .computed = now() - step_began_};
     orders_->stage = Stage::reducing;
   }
-  if (index) options_.pulse->note_micro_batch(lap_began_ - began);
+  if (index) options_.stats->note_micro_batch(lap_began_ - began);
   if (now() >= next_report_) send_unreported();
 }
 
 void DeviceWorker::commit_alone(Step step) {
   replica().measure(step);
-  custody_->update(step, false);
+  state_->update(step, false);
   orders_->stage = Stage::between_steps;
   unmeasured_.push_back(step);
   collect_results(options_.device.kind == Device::Kind::cpu ? 0 : Replica::steps_in_flight - 1);
@@ -52,7 +52,7 @@ void DeviceWorker::on(const Summed& summed) {
   if (orders_->stage == Stage::measuring || !orders_->steps->scatters()) return vote();
   orders_->stage = Stage::measuring;
   work({Activity::measure, done() + 1}, [&] {
-    const std::span<float> squares = custody_->ownership().square_slice();
+    const std::span<float> squares = state_->ownership().square_slice();
     replica().synchronize();
     options_.reducer.send(Reduce{.generation = orders_->generation, .buffers = {squares}, .last = true});
   });
@@ -62,11 +62,11 @@ void DeviceWorker::vote() {
   const Step step = done() + 1;
   StepRecord& record = orders_->vote.record;
   work({Activity::measure, step}, [&] {
-    orders_->steps->scatters() ? custody_->ownership().measure_from_squares(step) : replica().measure(step);
+    orders_->steps->scatters() ? state_->ownership().measure_from_squares(step) : replica().measure(step);
     record = record_of(step);
     blame(record);
   });
-  custody_->set_vote(record);
+  state_->set_vote(record);
   orders_->stage = Stage::voting;
   options_.learner.send(orders_->vote);
 }
@@ -75,30 +75,30 @@ void DeviceWorker::on(const Commit& commit) {
   if (!in(commit.generation)) return;
   const Reduced& vote = orders_->vote;
   detail::ensure(orders_->stage == Stage::voting && commit.step == vote.record.step, "a step commits after its vote");
-  options_.pulse->spend(&PhaseTimes::reduce, commit.reducing);
-  options_.pulse->spend(&PhaseTimes::wait, vote.waited - commit.reducing);
+  options_.stats->spend(&PhaseTimes::reduce, commit.reducing);
+  options_.stats->spend(&PhaseTimes::wait, vote.waited - commit.reducing);
   const Duration voting = lap_of_waiting({Activity::vote, commit.step});
-  options_.pulse->spend(&PhaseTimes::wait, voting);
-  options_.pulse->spend(&PhaseTimes::vote, voting);
-  const bool distributes = custody_->slices() && !vote.record.result.skipped;
+  options_.stats->spend(&PhaseTimes::wait, voting);
+  options_.stats->spend(&PhaseTimes::vote, voting);
+  const bool distributes = state_->slices() && !vote.record.result.skipped;
   work({Activity::update, commit.step}, [&] {
-    custody_->update(commit.step, vote.record.result.skipped);
+    state_->update(commit.step, vote.record.result.skipped);
     if (!distributes) return;
-    custody_->ownership().publish();
+    state_->ownership().publish();
     replica().synchronize();
     options_.sharer.send(
-        Distribute{commit.generation, replica().buffer(0).first(replica().trained_size()), custody_->slices()});
+        Distribute{commit.generation, replica().buffer(0).first(replica().trained_size()), state_->slices()});
   });
   remember(vote.record);
-  if (commit.redeal) orders_->redeal = commit;
+  if (commit.reassign) orders_->reassign = commit;
   orders_->stage = distributes ? Stage::sharing : Stage::between_steps;
   wake();
 }
 
 void DeviceWorker::on(const Spread& spread) {
   if (!in(spread.generation)) return;
-  options_.pulse->spend(&PhaseTimes::reduce, lap_of_waiting({Activity::gather, done()}));
-  work({Activity::update, done()}, [&] { custody_->ownership().adopt(); });
+  options_.stats->spend(&PhaseTimes::reduce, lap_of_waiting({Activity::gather, done()}));
+  work({Activity::update, done()}, [&] { state_->ownership().adopt(); });
   orders_->stage = Stage::between_steps;
   wake();
 }

@@ -51,10 +51,10 @@ struct Reduce {
   Step step;
   int bucket = 0;
   Fence complete;
-  std::vector<std::span<float>> buffers;  ///< The bucket in each.
-  std::shared_ptr<const Deal> tree;       ///< Set if the sum must follow the fixed tree.
-  std::vector<Range> parts;               ///< If set, each rank needs only its part, and what lies behind them all.
-  std::int64_t roundable = 0;             ///< How many floats at its start may travel as bf16.
+  std::vector<std::span<float>> buffers;   ///< The bucket in each.
+  std::shared_ptr<const Assignment> tree;  ///< Set if the sum must follow the fixed tree.
+  std::vector<Range> parts;                ///< If set, each rank needs only its part, and what lies behind them all.
+  std::int64_t roundable = 0;              ///< How many floats at its start may travel as bf16.
   bool last = false;
 };
 
@@ -74,7 +74,7 @@ struct Share {
   std::function<void(std::uint64_t)> check_size;
 };
 
-// Between the DeviceWorker and the Courier
+// Between the DeviceWorker and the CheckpointClient
 
 struct Deliver {
   std::string parcel;

@@ -63,15 +63,15 @@ void GradientAggregator::on(const Reduce& reduce) {
     if (owned > 0) collective::reduce_scatter(communicator, data.first(owned), reduce.parts, reduce.roundable);
     if (owned < std::ssize(data)) communicator.all_reduce(data.subspan(owned));
   }
-  options_.pulse->note_reduced(data.size_bytes());
-  if (options_.pulse->traces(reduce.step)) trace(reduce, asked);
+  options_.stats->note_reduced(data.size_bytes());
+  if (options_.stats->traces(reduce.step)) trace(reduce, asked);
   if (reduce.last) then([this] { options_.worker.send(Summed{group_->generation}); });
 }
 
 void GradientAggregator::trace(const Reduce& reduce, Time asked) {
   then([this, asked, span = Span{Span::Activity::bucket, reduce.step, reduce.bucket}] {
     const Time began = std::max(asked, std::exchange(last_bucket_done_, now()));
-    options_.pulse->trace(span, began, last_bucket_done_);
+    options_.stats->trace(span, began, last_bucket_done_);
   });
 }
 

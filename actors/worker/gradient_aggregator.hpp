@@ -4,7 +4,7 @@
 
 #include "actors/uplink.hpp"
 #include "actors/worker/events.hpp"
-#include "actors/worker/pulse.hpp"
+#include "actors/worker/worker_stats.hpp"
 #include "collective/communicator.hpp"
 
 namespace troupe::actors {
@@ -19,7 +19,7 @@ class GradientAggregator : public Actor {
   struct Options {
     TransportFactory make_transport;
     collective::TransportOptions transport;  ///< But for `local_host`, which the link to the coordinator tells.
-    Pulse* pulse = nullptr;
+    WorkerStats* stats = nullptr;
     Address<Welcome, Disconnected, Halting, Cleared, Summed, Spread, Shared> worker;
     ToCoordinator learner;
   };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/dealing.hpp"
+#include "actors/assignment.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -13,12 +13,13 @@ constexpr int prefetch_depth = 4;
 
 ShareOfSteps::ShareOfSteps(const Timeline& timeline, Address<Reduce> aggregator, Options options)
     : timeline_(timeline), aggregator_(std::move(aggregator)), options_(std::move(options)) {
-  redeal(deal_evenly(timeline.micro_batches(Step{1}), options_.size), options_.start);
+  reassign(assign_evenly(timeline.micro_batches(Step{1}), options_.size), options_.start);
 }
 
-void ShareOfSteps::redeal(Deal deal, Step done) {
-  at_end_of_epoch_ = std::make_shared<Deal>(shrink(deal, timeline_.micro_batches(Step{timeline_.steps_per_epoch()})));
-  usual_ = std::make_shared<Deal>(std::move(deal));
+void ShareOfSteps::reassign(Assignment assignment, Step done) {
+  at_end_of_epoch_ =
+      std::make_shared<Assignment>(shrink(assignment, timeline_.micro_batches(Step{timeline_.steps_per_epoch()})));
+  usual_ = std::make_shared<Assignment>(std::move(assignment));
   hinting_ = done + 1;
   hinted_ = hints_ahead_ = 0;
 }
@@ -65,12 +66,12 @@ std::optional<std::int64_t> ShareOfSteps::find_culprit(Replica& replica, Step st
   return std::nullopt;
 }
 
-const std::shared_ptr<const Deal>& ShareOfSteps::deal_of(Step step) const {
+const std::shared_ptr<const Assignment>& ShareOfSteps::assignment_of(Step step) const {
   return step.number % timeline_.steps_per_epoch() == 0 ? at_end_of_epoch_ : usual_;
 }
 
 void ShareOfSteps::prefetch(Replica& replica, Step last_assigned) {
-  // Bounded in steps too, for a worker that is dealt nothing.
+  // Bounded in steps too, for a worker that is assigned nothing.
   for (int steps = 0; steps <= prefetch_depth && hinting_ <= last_assigned; ++steps, ++hinting_, hinted_ = 0) {
     for (const Range run = run_of(hinting_); hinted_ < run.size(); ++hinted_, ++hints_ahead_) {
       if (hints_ahead_ > prefetch_depth) return;
@@ -84,7 +85,7 @@ void ShareOfSteps::reduce(Replica& replica, Step step, int bucket, Fence complet
                .step = step,
                .bucket = bucket,
                .complete = complete,
-               .tree = options_.exact ? deal_of(step) : nullptr,
+               .tree = options_.exact ? assignment_of(step) : nullptr,
                .last = bucket + 1 == std::ssize(replica.buckets())};
   const Range range = replica.buckets()[bucket];
   for (int buffer = 0; buffer < buffers_needed(timeline_, options_.exact); ++buffer) {

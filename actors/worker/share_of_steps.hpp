@@ -24,9 +24,9 @@ class ShareOfSteps {
   bool scatters() const { return options_.scatter != nullptr; }
 
   /// For the steps after `done`.
-  void redeal(Deal deal, Step done);
+  void reassign(Assignment assignment, Step done);
 
-  /// The step's next micro-batch, unless this worker was dealt none.
+  /// The step's next micro-batch, unless this worker was assigned none.
   std::optional<std::int64_t> next(Step step) const;
 
   /// Runs the step's next micro-batch, and says whether it was the last. The gradient is then in buffer 0 if this
@@ -37,16 +37,16 @@ class ShareOfSteps {
   std::optional<std::int64_t> find_culprit(Replica& replica, Step step) const;
 
  private:
-  const std::shared_ptr<const Deal>& deal_of(Step step) const;
-  Range run_of(Step step) const { return deal_of(step)->runs.at(options_.rank); }
+  const std::shared_ptr<const Assignment>& assignment_of(Step step) const;
+  Range run_of(Step step) const { return assignment_of(step)->runs.at(options_.rank); }
   void prefetch(Replica& replica, Step last_assigned);
   void reduce(Replica& replica, Step step, int bucket, Fence complete) const;
 
   const Timeline& timeline_;
   Address<Reduce> aggregator_;
   Options options_;
-  std::shared_ptr<const Deal> usual_;
-  std::shared_ptr<const Deal> at_end_of_epoch_;
+  std::shared_ptr<const Assignment> usual_;
+  std::shared_ptr<const Assignment> at_end_of_epoch_;
   std::int64_t done_ = 0;  ///< Micro-batches of the open step.
   std::vector<collective::Fold> folds_;
   Step hinting_;             ///< The step that prefetching has got to,

@@ -33,7 +33,7 @@ class Primitives {
 
   explicit Primitives(const Context& context);
 
-  /// Room in the scratch memory.
+  /// MemoryBudget in the scratch memory.
   Place temporary(const dnnl::memory::desc& layout);
 
   /// An input in the layout that a primitive prefers, after a reorder if it needs one.

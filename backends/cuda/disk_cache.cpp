@@ -39,11 +39,11 @@ std::optional<std::string> recall(const std::string& key) {
 void memorize(const std::string& key, const std::string& value) {
   const std::filesystem::path file = file_for(key);
   if (file.empty()) return;
-  const auto draft = fmt::format("{}.{}", file.string(), gettid());
+  const auto partial = fmt::format("{}.{}", file.string(), gettid());
   std::error_code ignored;
   create_directories(file.parent_path(), ignored);
-  std::ofstream(draft, std::ios::binary) << seal(key, value) << value;
-  std::filesystem::rename(draft, file, ignored);
+  std::ofstream(partial, std::ios::binary) << seal(key, value) << value;
+  std::filesystem::rename(partial, file, ignored);
 }
 
 }  // namespace troupe::cuda

@@ -16,8 +16,8 @@
 #include "cluster/launch/token.hpp"
 #include "cluster/open_run.hpp"
 #include "cluster/worker.hpp"
-#include "troupe/core/detail/draft.hpp"
 #include "troupe/core/detail/edition.hpp"
+#include "troupe/core/detail/partial_file.hpp"
 #include "troupe/core/detail/topology.hpp"
 #include "troupe/core/error.hpp"
 
@@ -34,9 +34,9 @@ Outcome run_to_the_end(RealEnvironment& environment) {
   return outcome;
 }
 
-LoadedJob load_job(const std::string& text, const Brief& brief, const TaskFactory& make_task) {
+LoadedJob load_job(const std::string& text, const WorkerConfig& worker_config, const TaskFactory& make_task) {
   std::vector<std::string> overrides;
-  if (!brief.data_path.empty()) overrides.push_back("data.path=" + brief.data_path);
+  if (!worker_config.data_path.empty()) overrides.push_back("data.path=" + worker_config.data_path);
   const Config config = Config::parse(text, "job.toml", overrides);
   const Job job = Job::read(config);
   detail::use_edition(job.edition);
@@ -62,13 +62,13 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   const std::string build = build_name();
 
   Quorum quorum{hosting.min_workers, hosting.min_workers, hosting.local_workers && hosting.machines == 1};
-  std::optional<Room> room;
+  std::optional<MemoryBudget> budget;
   Spawned<Agent> agent(*environment, "agent");
   if (hosting.local_workers) {
-    std::vector<Brief> workers = plan_workers(*hosting.local_workers);
+    std::vector<WorkerConfig> workers = plan_workers(*hosting.local_workers);
     quorum.expected = static_cast<int>(workers.size()) * hosting.machines;
-    room = least_room(workers);
-    for (Brief& worker : workers) worker.memory = 0;
+    budget = least_budget(workers);
+    for (WorkerConfig& worker : workers) worker.memory = 0;
     const Address<Outcome> end_job_on_failure([&](const Outcome& outcome) {
       if (!outcome.is_error()) return;
       const auto job_end = coordinator->address();  // Other machines may still have the state, which is saved first.
@@ -85,7 +85,7 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
     coordinator->address().send(Stop{fmt::format("stopped by {}", signal)});
   });
   environment->use_disk(disk.emplace(folder));
-  auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, room});
+  auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, budget});
   if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};
   for (const std::string& line : summary_of(opened->run.workload->outline())) environment->console().say(line);
   if (!hosting.local_workers) quorum.expected = std::max(quorum.expected, opened->survivors);
@@ -104,12 +104,12 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   return run_to_the_end(*environment);
 }
 
-Outcome serve_as_agent(const Endpoint& coordinator, const std::string& token, const Staffing& staffing,
+Outcome serve_as_agent(const Endpoint& coordinator, const std::string& token, const LocalWorkers& local,
                        const std::function<std::optional<Outcome>()>& ended) {
   const auto environment = RealEnvironment::make();
   Spawned<Agent> agent(*environment, "agent");
   end_on_signal(*environment, [&](std::string_view) { agent.send(Leave{}); });
-  agent.start(environment->root(), Agent::Options{build_name(), coordinator, token, plan_workers(staffing)});
+  agent.start(environment->root(), Agent::Options{build_name(), coordinator, token, plan_workers(local)});
   const auto strand = environment->make_strand(Thread::own);
   const std::function<void()> look = [&] {
     const auto outcome = ended();
@@ -120,17 +120,18 @@ Outcome serve_as_agent(const Endpoint& coordinator, const std::string& token, co
 }
 
 void serve_as_worker(const TaskFactory& make_task) {
-  const Brief brief = std::get<Brief>(decode(read_brief()).value());
-  detail::pin_to(brief.cpus);  // Before there are other threads, which inherit it.
+  const WorkerConfig worker_config = std::get<WorkerConfig>(decode(read_worker_config()).value());
+  detail::pin_to(worker_config.cpus);  // Before there are other threads, which inherit it.
   try {
     const auto environment = RealEnvironment::make();
-    const Worker worker(*environment, {.brief = brief,
-                                       .build = build_name(),
-                                       .device = describe(Device::parse(brief.hello.device)),
-                                       .load = [&](const std::string& job) { return load_job(job, brief, make_task); },
-                                       .make_transport = collective::make_transport,
-                                       .host_memory = host_memory_beside(Device::parse(brief.hello.device)),
-                                       .load_progress = detail::drafting_progress});
+    const Worker worker(*environment,
+                        {.worker_config = worker_config,
+                         .build = build_name(),
+                         .device = describe(Device::parse(worker_config.hello.device)),
+                         .load = [&](const std::string& job) { return load_job(job, worker_config, make_task); },
+                         .make_transport = collective::make_transport,
+                         .host_memory = host_memory_beside(Device::parse(worker_config.hello.device)),
+                         .load_progress = detail::writing_progress});
     exit_worker(environment->run());
   } catch (const std::exception& error) {
     exit_worker(Outcome::of(error));

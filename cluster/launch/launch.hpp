@@ -2,7 +2,7 @@
 
 // Runs each kind of process on this machine, until it ends. All throw an InputError for what is wrong from the start.
 
-#include "cluster/launch/staffing.hpp"
+#include "cluster/launch/local_workers.hpp"
 #include "troupe/train/main.hpp"
 
 namespace troupe::cluster {
@@ -26,7 +26,7 @@ struct Hosting {
   actors::Endpoint listen;
   std::optional<std::string> token;  ///< Unset for a job that makes its own.
   int min_workers = 1;
-  std::optional<Staffing> local_workers;
+  std::optional<LocalWorkers> local_workers;
   int machines = 1;                                                               ///< How many will bring such workers.
   std::function<void(const actors::Endpoint&, const std::string& token)> invite;  ///< Tells the others where to go.
 };
@@ -35,7 +35,7 @@ struct Hosting {
 actors::Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactory& make_task);
 
 /// `ended` is asked each second whether the job has ended without this agent hearing of it.
-actors::Outcome serve_as_agent(const actors::Endpoint& coordinator, const std::string& token, const Staffing& staffing,
+actors::Outcome serve_as_agent(const actors::Endpoint& coordinator, const std::string& token, const LocalWorkers& local,
                                const std::function<std::optional<actors::Outcome>()>& ended = {});
 
 /// Ends the process itself, once an agent has briefed it.

@@ -6,7 +6,7 @@
 
 #include "actors/coordinator/lobby.hpp"
 #include "actors/runtime/real/environment.hpp"
-#include "troupe/core/detail/draft.hpp"
+#include "troupe/core/detail/partial_file.hpp"
 
 namespace troupe::cluster {
 
@@ -21,7 +21,7 @@ void serve_lobby(const Endpoint& endpoint, const std::string& token, const std::
   const auto environment = RealEnvironment::make();
   const auto listener = environment->listen(endpoint, token);
   Spawned<Lobby> lobby(*environment, "lobby");
-  lobby.start(environment->root(), *listener, detail::drafting_progress);
+  lobby.start(environment->root(), *listener, detail::writing_progress);
   const std::stop_callback end(loaded, [&] { environment->root().send(Outcome()); });
   environment->run();
   environment->join();

@@ -15,7 +15,7 @@ Notice::Notice(const RunFolder& folder, const SlurmTask& task) : folder_(folder.
 void Notice::invite(const Endpoint& coordinator, const std::string& token) {
   try {
     real_disk().remove(folder_);
-    post(Brief{.coordinator = to_string(coordinator), .token = token});
+    post(WorkerConfig{.coordinator = to_string(coordinator), .token = token});
     folder_ = run_.emplace(folder_.parent_path()).path() / folder_.filename();
   } catch (const std::exception& cause) {
     throw InputError(fmt::format("cannot use {} as the run folder: {}", folder_.parent_path().string(), cause.what()));

@@ -18,7 +18,7 @@ class Notice {
   /// Does not throw, since that would hide the outcome.
   void close(const actors::Outcome& outcome) const;
 
-  /// A Brief with the coordinator and the token, or an Outcome; nothing before either has been posted.
+  /// A WorkerConfig with the coordinator and the token, or an Outcome; nothing before either has been posted.
   std::optional<actors::Message> read() const;
 
   /// Nothing while the job runs.

@@ -43,8 +43,8 @@ std::optional<SlurmTask> SlurmTask::current() {
                    .launcher = slurm_text("SLURM_LAUNCH_NODE_IPADDR")};
 }
 
-void check_against_slurm(const Staffing& staffing) {
-  if (const int gpus = slurm_count("SLURM_GPUS_ON_NODE"); gpus > 0 && staffing.devices.empty()) {
+void check_against_slurm(const LocalWorkers& local) {
+  if (const int gpus = slurm_count("SLURM_GPUS_ON_NODE"); gpus > 0 && local.devices.empty()) {
     try {
       describe(Device::cuda());
     } catch (const InputError& cause) {
@@ -54,7 +54,7 @@ void check_against_slurm(const Staffing& staffing) {
                       cause.what()));
     }
   }
-  if (const int wanted = std::max(staffing.workers, 1) * staffing.threads; wanted > allowed_cores()) {
+  if (const int wanted = std::max(local.workers, 1) * local.threads; wanted > allowed_cores()) {
     throw InputError(
         fmt::format("--workers and --threads ask for {0} cores, and Slurm gives this task {1}: give srun "
                     "--cpus-per-task={0}, or ask for fewer",

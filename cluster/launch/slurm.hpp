@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cluster/launch/staffing.hpp"
+#include "cluster/launch/local_workers.hpp"
 
 namespace troupe::cluster {
 
@@ -20,7 +20,7 @@ struct SlurmTask {
 };
 
 /// Throws an InputError if these workers would leave Slurm's GPUs unused unasked, or take more cores than it gives.
-void check_against_slurm(const Staffing& staffing);
+void check_against_slurm(const LocalWorkers& local);
 
 /// The nodes of this process's allocation, if `srun` has not started it as a task; else 0.
 int nodes_without_srun();

@@ -1,16 +1,16 @@
 #pragma once
 
+#include "collective/tcp/connector.hpp"
 #include "collective/tcp/schedule.hpp"
 #include "collective/tcp/shared_memory.hpp"
-#include "collective/tcp/switchboard.hpp"
 
 namespace troupe::collective::tcp {
 
 /// How a rank finds its seat in a new group. A roll call tells it everybody's address. If all are on one host, a second
-/// tells whether all could open the trays that rank 0 has offered.
+/// tells whether all could open the shared buffers that rank 0 has offered.
 class Forming {
  public:
-  static constexpr int stages = 2 * std::tuple_size_v<RollCall>;
+  static constexpr int stages = 2 * std::tuple_size_v<AddressExchange>;
 
   Forming(const Group& group, const std::string& address, bool shares_memory);
 
@@ -25,19 +25,19 @@ class Forming {
 
  private:
   struct Card {
-    Offer trays;                                    ///< Those that the rank has.
+    Offer shared_buffers;                           ///< Those that the rank has.
     std::array<char, longest_address + 1> address;  ///< And then zeros.
   };
 
   bool on_one_host() const;
-  void open_trays();
+  void open_shared_buffers();
 
   int rank_;
   bool shares_memory_;
   std::vector<Card> cards_;
-  RollCall roll_call_;
+  AddressExchange address_exchange_;
   std::vector<int> ring_;
-  std::unique_ptr<SharedMemory> trays_;
+  std::unique_ptr<SharedMemory> shared_buffers_;
   std::array<std::byte, 1> token_{};
 };
 

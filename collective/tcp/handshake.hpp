@@ -1,6 +1,6 @@
 #pragma once
 
-// The two ends of a link's handshake. A part of switchboard.cpp: all of it runs on the switchboard's thread.
+// The two ends of a link's handshake. A part of connector.cpp: all of it runs on the connector's thread.
 
 #include <fmt/format.h>
 
@@ -11,16 +11,16 @@
 #include <charconv>
 #include <mutex>
 
+#include "collective/tcp/connector.hpp"
 #include "collective/tcp/greeting.hpp"
 #include "collective/tcp/memory_link.hpp"
-#include "collective/tcp/switchboard.hpp"
 
 namespace troupe::collective::tcp {
 
 /// A group for which links are wanted, and where they go.
 class Party {
  public:
-  Party(Group group, Switchboard::Listener listener, LinkOptions links)
+  Party(Group group, Connector::Listener listener, LinkOptions links)
       : group_(std::move(group)), key_(group_.ticket), links_(links), listener_(std::move(listener)) {}
 
   const Group& group() const { return group_; }
@@ -52,7 +52,7 @@ class Party {
   GroupKey key_;
   LinkOptions links_;
   std::mutex mutex_;
-  std::optional<Switchboard::Listener> listener_;
+  std::optional<Connector::Listener> listener_;
 };
 
 /// Dials a peer until it answers. A refusal is final, since a worker listens for as long as it lives.

@@ -44,7 +44,7 @@ class Patience {
 
 }  // namespace
 
-Mesh::Mesh(Switchboard& switchboard, const Group& group)
+Mesh::Mesh(Connector& connector, const Group& group)
     : bell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       time_to_form_(group.deadline),
       deadline_(Clock::now() + group.deadline),
@@ -59,7 +59,7 @@ Mesh::Mesh(Switchboard& switchboard, const Group& group)
     });
   };
   const auto failed = [this](Failure failure) { post([this, failure = std::move(failure)] { fail(failure); }); };
-  line_ = switchboard.open(group, {linked, failed});
+  line_ = connector.open(group, {linked, failed});
   thread_ = std::thread([this] { serve(); });
 }
 
@@ -159,7 +159,7 @@ bool Mesh::pump(Link& link, Lane& lane) {
   const bool held = message.after && !finished_[*message.after];
   if (sends && held) return false;
   if (!lane.head) {
-    perform(message.chore);
+    perform(message.local_step);
     lane.head = frame_head(schedule_.operation, message);
   }
   const Link::Progress progress = sends ? link.send(*lane.head, message) : link.receive(*lane.head, message, held);

@@ -8,9 +8,9 @@
 #include <mutex>
 #include <thread>
 
+#include "collective/tcp/connector.hpp"
 #include "collective/tcp/link.hpp"
 #include "collective/tcp/schedule.hpp"
-#include "collective/tcp/switchboard.hpp"
 
 namespace troupe::collective::tcp {
 
@@ -18,7 +18,7 @@ namespace troupe::collective::tcp {
 /// most ranks have about log2(size). But for `post` and `join`, all is called on that thread.
 class Mesh {
  public:
-  Mesh(Switchboard& switchboard, const Group& group);
+  Mesh(Connector& connector, const Group& group);
 
   void post(std::function<void()> task);
 
@@ -73,8 +73,8 @@ class Mesh {
   std::optional<Clock::time_point> deadline_;
   std::vector<std::string> addresses_;
   std::map<int, Peer> peers_;
-  std::unique_ptr<Switchboard::Line> line_;  ///< Null once closed.
-  std::optional<Failure> failure_;           ///< Kept, since a link that a peer makes may fail between schedules.
+  std::unique_ptr<Connector::Line> line_;  ///< Null once closed.
+  std::optional<Failure> failure_;         ///< Kept, since a link that a peer makes may fail between schedules.
 
   Schedule schedule_;
   std::vector<bool> finished_;  ///< By message.

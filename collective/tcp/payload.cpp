@@ -64,9 +64,9 @@ std::span<T> view_as(std::span<Byte> bytes) {
 
 }  // namespace
 
-void perform(const Chore& chore) {
-  if (chore.adds) return by_lines<add>(chore.into, chore.from);
-  by_lines<copy>(std::as_writable_bytes(chore.into), std::as_bytes(chore.from));
+void perform(const LocalStep& local_step) {
+  if (local_step.adds) return by_lines<add>(local_step.into, local_step.from);
+  by_lines<copy>(std::as_writable_bytes(local_step.into), std::as_bytes(local_step.from));
 }
 
 void pack(const Message& message, std::size_t offset, std::span<std::byte> wire) {

@@ -8,7 +8,7 @@
 
 namespace troupe::collective::tcp {
 
-void perform(const Chore& chore);
+void perform(const LocalStep& local_step);
 
 /// How many bytes the data takes on its way.
 inline std::size_t wire_size(const Message& message) { return message.data.size() / (message.rounded ? 2 : 1); }

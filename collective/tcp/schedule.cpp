@@ -43,19 +43,20 @@ void ring(Schedule& schedule, Seat seat, std::span<float> data, std::span<const 
   }
 }
 
-/// The trays go round twice and are then home again: in the first round each rank adds its part, and in the second it
-/// takes the sum.
-void pass_trays(Schedule& schedule, Seat seat, std::span<float> data, std::span<const Range> parts) {
-  const std::size_t capacity = seat.trays.memory.size() / seat.size();
+/// The shared buffers go round twice and are then home again: in the first round each rank adds its part, and in the
+/// second it takes the sum.
+void pass_shared_buffers(Schedule& schedule, Seat seat, std::span<float> data, std::span<const Range> parts) {
+  const std::size_t capacity = seat.shared_buffers.memory.size() / seat.size();
   std::optional<std::size_t> received;
   if (!schedule.messages.empty()) received = schedule.messages.size() - 1;
   for (int turn = 0; turn < 2 * seat.size(); ++turn) {
     const int home = seat.to_the_left(turn);
     const std::span<float> part = part_of(data, parts[home]);
-    const std::span<float> tray = seat.trays.memory.subspan(home * capacity, part.size());
-    const Chore chore = turn < seat.size() ? Chore{tray, part, turn > 0} : Chore{part, tray};
-    append(schedule, {Action::send, seat.right(), seat.trays.token, data.size_bytes(), received, false, chore});
-    received = append(schedule, {Action::receive, seat.to_the_left(1), seat.trays.token, data.size_bytes()});
+    const std::span<float> buffer = seat.shared_buffers.memory.subspan(home * capacity, part.size());
+    const LocalStep local_step = turn < seat.size() ? LocalStep{buffer, part, turn > 0} : LocalStep{part, buffer};
+    append(schedule,
+           {Action::send, seat.right(), seat.shared_buffers.token, data.size_bytes(), received, false, local_step});
+    received = append(schedule, {Action::receive, seat.to_the_left(1), seat.shared_buffers.token, data.size_bytes()});
   }
 }
 
@@ -122,7 +123,7 @@ class Butterfly {
 
 }  // namespace
 
-std::size_t Trays::bytes_for(int group_size) { return std::size_t{64 << 10} * group_size; }
+std::size_t SharedBuffers::bytes_for(int group_size) { return std::size_t{64 << 10} * group_size; }
 
 std::vector<int> ring_by_host(std::span<const std::string> addresses) {
   std::vector<int> ranks(addresses.size());
@@ -131,14 +132,14 @@ std::vector<int> ring_by_host(std::span<const std::string> addresses) {
   return ranks;
 }
 
-RollCall plan_roll_call(int rank, int size, std::span<std::byte> cards) {
+AddressExchange plan_address_exchange(int rank, int size, std::span<std::byte> cards) {
   // The ranks below one follow it, up to its lowest set bit.
   const auto end_of = [&](int top) { return top == 0 ? size : std::min(size, top + (top & -top)); };
   const auto cards_from = [&, card = cards.size() / size](int top) {
     return cards.subspan(top * card, (end_of(top) - top) * card);
   };
-  RollCall schedules;
-  schedules.fill({Operation::roll_call});
+  AddressExchange schedules;
+  schedules.fill({Operation::address_exchange});
   auto& [gather, swap, spread] = schedules;
   for (int child = rank + 1; child < end_of(rank); child = end_of(child)) {
     append(gather, {Action::receive, child, cards_from(child), cards.size()});
@@ -153,23 +154,23 @@ RollCall plan_roll_call(int rank, int size, std::span<std::byte> cards) {
 
 Schedule plan_all_reduce(Seat seat, std::span<float> data, bool rounded) {
   if (data.size_bytes() <= small_data) return Butterfly(seat, data).plan();
-  const bool on_trays = !rounded && !seat.trays.memory.empty();
+  const bool in_shared_buffers = !rounded && !seat.shared_buffers.memory.empty();
   // A ring's turns are too many for small parts. But deputies move all the data twice more.
-  const std::size_t smallest_part = std::has_single_bit(seat.ring.size()) && !on_trays ? 256 << 10 : 32 << 10;
+  const std::size_t smallest_part = std::has_single_bit(seat.ring.size()) && !in_shared_buffers ? 256 << 10 : 32 << 10;
   if (data.size_bytes() < seat.size() * smallest_part) return with_rounding(Butterfly(seat, data).plan(), rounded);
 
   constexpr std::int64_t cache_line = 64 / sizeof(float);
   // A stretch at a time, so that a sum comes back while its place is still in the cache. But a network needs two pieces
   // on their way to stay busy.
   const std::size_t largest_part = seat.one_host ? largest_message / 2 : 2 * largest_message;
-  const auto stretch =
-      static_cast<std::int64_t>(on_trays ? seat.trays.memory.size() : seat.size() * largest_part / sizeof(float));
+  const auto stretch = static_cast<std::int64_t>(in_shared_buffers ? seat.shared_buffers.memory.size()
+                                                                   : seat.size() * largest_part / sizeof(float));
   Schedule schedule{Operation::all_reduce};
   for (std::int64_t begin = 0; begin < std::ssize(data); begin += stretch) {
     auto parts = even_parts(std::min(stretch, std::ssize(data) - begin), seat.size(), cache_line);
     for (Range& part : parts) part = {begin + part.begin, begin + part.end};
-    on_trays ? pass_trays(schedule, seat, data, parts)
-             : ring(schedule, seat, data, parts, {0, std::int64_t{2} * (seat.size() - 1)});
+    in_shared_buffers ? pass_shared_buffers(schedule, seat, data, parts)
+                      : ring(schedule, seat, data, parts, {0, std::int64_t{2} * (seat.size() - 1)});
   }
   return with_rounding(std::move(schedule), rounded);
 }

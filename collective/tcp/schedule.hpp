@@ -21,10 +21,10 @@ constexpr std::size_t largest_message = 512 << 10;
 constexpr std::size_t small_data = 64 << 10;
 static_assert(small_data <= largest_message);
 
-enum class Operation : std::uint8_t { all_reduce, reduce_scatter, all_gather, all_to_all, broadcast, roll_call };
+enum class Operation : std::uint8_t { all_reduce, reduce_scatter, all_gather, all_to_all, broadcast, address_exchange };
 
 /// Work within one rank, on two sides of one size that do not overlap.
-struct Chore {
+struct LocalStep {
   std::span<float> into;
   std::span<const float> from;
   bool adds = false;  ///< Else it copies.
@@ -39,7 +39,7 @@ struct Message {
   std::size_t extent = 0;            ///< The size of the whole that this is a piece of, on which both ends must agree.
   std::optional<std::size_t> after;  ///< An earlier message that must be done before `data` is touched.
   bool rounded = false;              ///< The floats travel as bf16.
-  Chore chore;                       ///< Of a message to send: done when it is due, before it leaves.
+  LocalStep local_step;              ///< Of a message to send: done when it is due, before it leaves.
 };
 
 /// On each link, messages go each way in the order of this list.
@@ -48,9 +48,9 @@ struct Schedule {
   std::vector<Message> messages;
 };
 
-/// Memory that a whole group shares, cut into a tray for each rank. Only the rank that holds a tray touches it, and a
-/// message of one byte hands it on. So floats cross between cores once a turn, where a link makes them cross twice.
-struct Trays {
+/// Memory that a whole group shares, cut into a buffer for each rank. Only the rank that holds a buffer touches it, and
+/// a message of one byte hands it on. So floats cross between cores once a turn, where a link makes them cross twice.
+struct SharedBuffers {
   std::span<float> memory;     ///< Empty if the group has none.
   std::span<std::byte> token;  ///< The rank's own byte to send and receive.
 
@@ -62,7 +62,7 @@ struct Seat {
   int place = 0;
   std::span<const int> ring;  ///< The rank at each place.
   bool one_host = false;      ///< Whether all of them share it.
-  Trays trays;
+  SharedBuffers shared_buffers;
 
   int size() const { return static_cast<int>(ring.size()); }
   int to_the_left(std::int64_t places) const { return ring[(place + size() - (places % size())) % size()]; }
@@ -77,12 +77,12 @@ inline std::string_view host_of(std::string_view address) { return address.subst
 
 /// Three schedules, after which each rank has all cards, of which it had its own. They travel up the tree of
 /// `parent_of` and down again.
-using RollCall = std::array<Schedule, 3>;
-RollCall plan_roll_call(int rank, int size, std::span<std::byte> cards);
+using AddressExchange = std::array<Schedule, 3>;
+AddressExchange plan_address_exchange(int rank, int size, std::span<std::byte> cards);
 
 /// Small data in about log2(size) exchanges, and never rounded; middling data in twice as many; large data round a
-/// ring: on trays if there are any and it is not rounded, and else over links, on which a rank sends under twice the
-/// data.
+/// ring: on shared buffers if there are any and it is not rounded, and else over links, on which a rank sends under
+/// twice the data.
 Schedule plan_all_reduce(Seat seat, std::span<float> data, bool rounded);
 
 Schedule plan_reduce_scatter(Seat seat, std::span<float> data, std::span<const Range> parts, bool rounded);

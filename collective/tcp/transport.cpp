@@ -16,8 +16,8 @@ namespace {
 
 class TcpCommunicator final : public Communicator {
  public:
-  TcpCommunicator(Switchboard& switchboard, const Group& group, bool shares_memory)
-      : rank_(group.rank), forming_(group, switchboard.address(), shares_memory), mesh_(switchboard, group) {
+  TcpCommunicator(Connector& connector, const Group& group, bool shares_memory)
+      : rank_(group.rank), forming_(group, connector.address(), shares_memory), mesh_(connector, group) {
     for (int stage = 0; stage < Forming::stages; ++stage) enqueue_plan([this, stage] { return forming_.plan(stage); });
     enqueue(Completion([this](const std::optional<Failure>& failure) {
       if (failure) return;
@@ -63,8 +63,8 @@ class TcpCommunicator final : public Communicator {
     enqueue_plan([this, data, root] { return plan_broadcast(seat_, data, root); });
   }
 
-  void add(std::span<float> into, std::span<const float> from) override { enqueue_chore({into, from, true}); }
-  void copy(std::span<float> into, std::span<const float> from) override { enqueue_chore({into, from, false}); }
+  void add(std::span<float> into, std::span<const float> from) override { enqueue_local_step({into, from, true}); }
+  void copy(std::span<float> into, std::span<const float> from) override { enqueue_local_step({into, from, false}); }
 
   std::span<float> scratch(std::size_t floats) override {
     const std::scoped_lock lock(scratch_mutex_);
@@ -87,7 +87,7 @@ class TcpCommunicator final : public Communicator {
 
  private:
   using Plan = std::function<Schedule()>;  ///< Called in its turn, when the seat is known.
-  using Task = std::variant<Plan, Chore, Completion>;
+  using Task = std::variant<Plan, LocalStep, Completion>;
 
   void enqueue_all_reduce(std::span<float> data, bool rounded) {
     enqueue_plan([this, data, rounded] { return plan_all_reduce(seat_, data, rounded); });
@@ -101,9 +101,9 @@ class TcpCommunicator final : public Communicator {
 
   void enqueue_plan(Plan plan) { enqueue(std::move(plan)); }
 
-  void enqueue_chore(Chore chore) {
-    detail::ensure(chore.into.size() == chore.from.size(), "both sides of a local step have one size");
-    if (chore.adds || chore.into.data() != chore.from.data()) enqueue(chore);
+  void enqueue_local_step(LocalStep local_step) {
+    detail::ensure(local_step.into.size() == local_step.from.size(), "both sides of a local step have one size");
+    if (local_step.adds || local_step.into.data() != local_step.from.data()) enqueue(local_step);
   }
 
   void enqueue(Task task) {
@@ -122,7 +122,7 @@ class TcpCommunicator final : public Communicator {
       if (const auto* const completion = std::get_if<Completion>(&task)) (*completion)(failure_);
       if (failure_) continue;
       if (const auto* const plan = std::get_if<Plan>(&task)) start((*plan)());
-      if (const auto* const chore = std::get_if<Chore>(&task)) work_on(*chore);
+      if (const auto* const local_step = std::get_if<LocalStep>(&task)) work_on(*local_step);
     }
   }
 
@@ -138,11 +138,11 @@ class TcpCommunicator final : public Communicator {
   }
 
   /// A piece at a time, so that an abort gets its turn.
-  void work_on(Chore chore) {
-    const std::size_t size = std::min<std::size_t>(chore.into.size(), 1 << 18);
-    perform({chore.into.first(size), chore.from.first(size), chore.adds});
-    if (size < chore.into.size())
-      queue_.emplace_front(Chore{chore.into.subspan(size), chore.from.subspan(size), chore.adds});
+  void work_on(LocalStep local_step) {
+    const std::size_t size = std::min<std::size_t>(local_step.into.size(), 1 << 18);
+    perform({local_step.into.first(size), local_step.from.first(size), local_step.adds});
+    if (size < local_step.into.size())
+      queue_.emplace_front(LocalStep{local_step.into.subspan(size), local_step.from.subspan(size), local_step.adds});
     busy_ = true;
     mesh_.post([this] { resume({}); });
   }
@@ -162,21 +162,21 @@ class TcpCommunicator final : public Communicator {
 class TcpTransport final : public Transport {
  public:
   TcpTransport(const TransportOptions& options, LinkOptions links)
-      : switchboard_(make_switchboard(options.local_host, options.advertised_host, links)),
+      : connector_(make_connector(options.local_host, options.advertised_host, links)),
         shares_memory_(links.shares_memory) {}
 
-  std::string address() const override { return switchboard_->address(); }
+  std::string address() const override { return connector_->address(); }
 
   /// Peers dial one another, so they need no meeting place.
   std::string open_rendezvous() override { return {}; }
 
   std::unique_ptr<Communicator> connect(Group group) override {
     check_group(group);
-    return std::make_unique<TcpCommunicator>(*switchboard_, group, shares_memory_);
+    return std::make_unique<TcpCommunicator>(*connector_, group, shares_memory_);
   }
 
  private:
-  std::unique_ptr<Switchboard> switchboard_;
+  std::unique_ptr<Connector> connector_;
   bool shares_memory_;
 };
 

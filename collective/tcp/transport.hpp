@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collective/communicator.hpp"
-#include "collective/tcp/switchboard.hpp"
+#include "collective/tcp/connector.hpp"
 
 namespace troupe::collective::tcp {
 

@@ -17,8 +17,8 @@ std::int64_t micro_batch_with(std::size_t gibibytes, const std::vector<std::stri
   auto& process = world.start("head", [](auto&) { return nullptr; });
   const Config config = Config::parse("train.batch = 16", "job.toml", settings);
   auto [job, workload] = load(config, {});
-  const cluster::Room room{Device::cpu(), ((2 * gibibytes) + 1) << 29};
-  const auto opened = cluster::open_run(process, {{"/run"}, config, job, std::move(workload), 1, "", room});
+  const cluster::MemoryBudget budget{Device::cpu(), ((2 * gibibytes) + 1) << 29};
+  const auto opened = cluster::open_run(process, {{"/run"}, config, job, std::move(workload), 1, "", budget});
   EXPECT_THAT(world.transcript.back().text, HasSubstr("each worker plans"));
   return opened.value().run.job.train.micro_batch.value();
 }
@@ -38,44 +38,44 @@ TEST(Memory, AJobThatCannotFitIsRefusedWithWhatWould) {
 TEST(Memory, OnACpuItsWorkersShareTheRoomThatSavingTakes) {
   const auto [job, workload] = load(Config::parse("train = { batch = 16, micro_batch = 1 }"), {});
   // A sample, the reserve and the optimizer's 12 MiB leave 20 MiB, where three copies of that take 36.
-  cluster::Room room{Device::cpu(), std::size_t{1024 + 256 + 12 + 20} << 20};
-  EXPECT_THROW(cluster::expect_room(*workload, job, room), InputError);
-  room.sharers = 2;
-  EXPECT_NO_THROW(cluster::expect_room(*workload, job, room));
+  cluster::MemoryBudget budget{Device::cpu(), std::size_t{1024 + 256 + 12 + 20} << 20};
+  EXPECT_THROW(cluster::expect_fit(*workload, job, budget), InputError);
+  budget.sharers = 2;
+  EXPECT_NO_THROW(cluster::expect_fit(*workload, job, budget));
 }
 
 TEST(Memory, WhereTheMicroBatchMattersNeitherWorkersNorMemoryChooseIt) {
   const auto [job, workload] = load(Config::parse("train.batch = 16"), {.micro_batch_matters = true});
   for (const int workers : {1, 16}) {
-    const cluster::Room plenty{Device::cpu(), std::size_t{99} << 30, workers};
+    const cluster::MemoryBudget plenty{Device::cpu(), std::size_t{99} << 30, workers};
     EXPECT_EQ(cluster::default_micro_batch(*workload, job, workers, plenty), 4);  // A sample takes a GiB.
   }
-  const cluster::Room little{Device::cpu(), std::size_t{3} << 30};
+  const cluster::MemoryBudget little{Device::cpu(), std::size_t{3} << 30};
   EXPECT_THAT([&] { cluster::default_micro_batch(*workload, job, 1, little); },
               ThrowsMessage<InputError>(HasSubstr("train.micro_batch = 2 would fit")));
 }
 
 TEST(Memory, AGpusReserveGrowsWithTheCardButNotForARunOfTheFirstEdition) {
-  const auto expect_room_for = [](const std::string& edition, std::size_t gibibytes) {
+  const auto expect_fit_in = [](const std::string& edition, std::size_t gibibytes) {
     const Config config = Config::parse("train = { batch = 77, micro_batch = 77 }", "job.toml", {edition});
     const auto [job, workload] = load(config, {});
-    cluster::expect_room(*workload, job, {Device::cuda(), gibibytes << 30});
+    cluster::expect_fit(*workload, job, {Device::cuda(), gibibytes << 30});
   };
   // The samples' 77 GiB and the optimizer's 12 MiB leave less than the 4 GiB that a card of 80 keeps back.
-  EXPECT_THROW(expect_room_for("edition=2", 80), InputError);
-  EXPECT_NO_THROW(expect_room_for("edition=2", 82));
-  EXPECT_NO_THROW(expect_room_for("edition=1", 79));
+  EXPECT_THROW(expect_fit_in("edition=2", 80), InputError);
+  EXPECT_NO_THROW(expect_fit_in("edition=2", 82));
+  EXPECT_NO_THROW(expect_fit_in("edition=1", 79));
 }
 
 TEST(Memory, BesideAGpuTheHostNeedsRoomForSaving) {
   const auto [job, workload] = load(Config::parse("train = { batch = 16, micro_batch = 1 }"), {});
   // The libraries' GiB, and three copies of the optimizer's 12 MiB.
-  cluster::Room room{
+  cluster::MemoryBudget budget{
       .device = Device::cuda(), .bytes = std::size_t{80} << 30, .host_bytes = std::size_t{1024 + 35} << 20};
-  EXPECT_THAT([&] { cluster::expect_room(*workload, job, room); },
+  EXPECT_THAT([&] { cluster::expect_fit(*workload, job, budget); },
               ThrowsMessage<InputError>(HasSubstr("beside the GPU")));
-  room.host_bytes = std::size_t{1024 + 37} << 20;
-  EXPECT_NO_THROW(cluster::expect_room(*workload, job, room));
+  budget.host_bytes = std::size_t{1024 + 37} << 20;
+  EXPECT_NO_THROW(cluster::expect_fit(*workload, job, budget));
 }
 
 TEST(Memory, WorkersOnOtherMachinesPlanForTheirShareOfAShardedOptimizer) {

@@ -41,7 +41,7 @@ TEST(Messages, KeepNestedValuesAndAnyBytes) {
   const std::string binary("a\0\xff", 3);
   const Halted halted = round_trip(Halted{{2, 9}, {{1, 4}, {17}}, {StepRecord(), record}, "[::1]:9", binary});
   EXPECT_EQ(halted.generation, (Generation{2, 9}));
-  EXPECT_EQ(halted.label, (Label{{1, 4}, {17}}));
+  EXPECT_EQ(halted.version, (Version{{1, 4}, {17}}));
   EXPECT_EQ(halted.address, "[::1]:9");
   EXPECT_EQ(halted.rendezvous, binary);
   const StepRecord& copy = halted.records.at(1);
@@ -53,7 +53,7 @@ TEST(Messages, KeepNestedValuesAndAnyBytes) {
   EXPECT_EQ(round_trip(Tallied{.tally = tally}).tally.sums, tally.sums);
   EXPECT_EQ(round_trip(Form{.source = Form::Source::seed}).source, Form::Source::seed);
   EXPECT_EQ(round_trip(Ready{.data = ~std::uint64_t{0}}).data, ~std::uint64_t{0});
-  EXPECT_EQ(round_trip(Commit{.deal = {{{0, 2}, {2, 3}}}}).deal.runs.at(1), (Range{2, 3}));
+  EXPECT_EQ(round_trip(Commit{.assignment = {{{0, 2}, {2, 3}}}}).assignment.runs.at(1), (Range{2, 3}));
 }
 
 TEST(Messages, ADamagedFrameIsRefusedOrGivesAMessageOfBoundedSize) {

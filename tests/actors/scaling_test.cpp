@@ -113,7 +113,7 @@ TEST_F(Balancing, ASlowWorkerCostsOnlyWhatItLacksAndGetsItsShareBackAndNoByteCha
     return steps.at(last - 1).numbers.at("time") - steps.at(last - 21).numbers.at("time");
   };
   EXPECT_GT(seconds_up_to(40) / seconds_up_to(80), 0.75)
-      << "10 micro-batches in place of 8; an even deal gives a third";
+      << "10 micro-batches in place of 8; an even assignment gives a third";
   EXPECT_GT(seconds_up_to(40) / seconds_up_to(120), 0.97);
 }
 

@@ -25,7 +25,7 @@ Outcome work(const Endpoint& coordinator, int place, const Options& toy) {
     return collective::make_transport(options);
   };
   const cluster::Worker worker(*environment,
-                               {.brief = {to_string(coordinator), "token", {.place = place, .device = "cpu"}},
+                               {.worker_config = {to_string(coordinator), "token", {.place = place, .device = "cpu"}},
                                 .load = [&](const std::string& job) { return load(Config::parse(job), toy); },
                                 .make_transport = make_transport});
   Outcome outcome = environment->run();

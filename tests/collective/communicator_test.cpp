@@ -221,7 +221,7 @@ TEST_P(Ranks, ALongQueueRunsInOrderBehindItsFence) {
   });
 }
 
-TEST_P(Ranks, TheTreeSumIsTheSameBytesHoweverItIsDealt) {
+TEST_P(Ranks, TheTreeSumIsTheSameBytesHoweverItIsAssigned) {
   in_groups([](Communicator& communicator) {
     constexpr int total = 6;
     std::vector<std::span<float>> gradients(total);

@@ -101,7 +101,7 @@ bool all_ranks_get(const std::vector<float>& sum, std::span<const Range> runs,
          });
 }
 
-TEST(SumTree, EveryWayToDealUpToTwelveMicroBatchesToFiveRanksGivesTheSameBytes) {
+TEST(SumTree, EveryWayToAssignUpToTwelveMicroBatchesToFiveRanksGivesTheSameBytes) {
   std::list<std::vector<float>> kept;
   std::vector<std::span<float>> gradients;
   int cases = 0;

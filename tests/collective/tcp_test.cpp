@@ -92,7 +92,7 @@ int shared_mappings() {
   return count;
 }
 
-/// Each of the two ends may have mapped their link, and the trays.
+/// Each of the two ends may have mapped their link, and the shared_buffers.
 int mappings_of(const Pair& pair) {
   const auto first = pair.connect(0);
   const auto second = pair.connect(1);
@@ -342,7 +342,7 @@ TEST(SharedMemory, ServesUnlessEitherEndHasItSwitchedOff) {
   unsetenv("TROUPE_SHARED_MEMORY");
 }
 
-TEST(SharedMemory, OneRankWithoutItLeavesTheOthersTheirLinksButNoTrays) {
+TEST(SharedMemory, OneRankWithoutItLeavesTheOthersTheirLinksButNoSharedBuffers) {
   std::vector<std::unique_ptr<Transport>> transports;
   std::vector<std::unique_ptr<Communicator>> ranks;
   std::vector values(3, std::vector<float>(100'000, 1));
@@ -357,9 +357,9 @@ TEST(SharedMemory, OneRankWithoutItLeavesTheOthersTheirLinksButNoTrays) {
   EXPECT_EQ(shared_mappings(), 2);
 }
 
-TEST(SharedMemory, OnlyTokensCrossTheLinksOfAGroupWithTrays) {
+TEST(SharedMemory, OnlyTokensCrossTheLinksOfAGroupWithSharedBuffers) {
   const std::array ring = {0, 1, 2};
-  std::vector<float> memory(tcp::Trays::bytes_for(3) / sizeof(float));
+  std::vector<float> memory(tcp::SharedBuffers::bytes_for(3) / sizeof(float));
   std::vector<float> data(2 * memory.size());
   std::array<std::byte, 1> token{};
   const tcp::Schedule schedule = tcp::plan_all_reduce({1, ring, true, {memory, token}}, data, false);

@@ -60,7 +60,7 @@ TEST_F(CsvCells, DatesInAnyFormAreAsTheIsoColumn) {
 TEST_F(CsvCells, WhatOnlyResemblesADateOrAnAmountIsACategory) {
   for (const auto& cells : std::vector<std::vector<std::string>>{{"2011-12", "2012-13", "2013-14"},
                                                                  {"4G", "5G", "LTE"},
-                                                                 {"Room 1", "Room 2", "Room 3"},
+                                                                 {"MemoryBudget 1", "MemoryBudget 2", "MemoryBudget 3"},
                                                                  {"18-25", "26-35", "36-45"}}) {
     EXPECT_EQ(read(column_of(cells)).preparation->signature().input.shape, Shape{3}) << cells[0];
   }

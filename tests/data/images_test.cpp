@@ -267,16 +267,16 @@ TEST(Jpeg, APartIsDecodedToThePixelsThatItHasInTheWhole) {
   }
 }
 
-TEST(Crew, TakesEachTurnOnceAndThrowsWhatTheLowestDid) {
-  detail::Crew crew(4);
+TEST(ThreadPool, TakesEachTurnOnceAndThrowsWhatTheLowestDid) {
+  detail::ThreadPool pool(4);
   for (const int count : {0, 1, 5, 1000, 3}) {
     std::vector<int> turns(count);
-    crew.for_each(count, [&](std::int64_t i) { ++turns[i]; });
+    pool.for_each(count, [&](std::int64_t i) { ++turns[i]; });
     EXPECT_EQ(turns, std::vector<int>(count, 1));
     const auto fail = [](std::int64_t i) {
       if (i >= 7) throw InputError(std::to_string(i));
     };
-    EXPECT_EQ(refusal([&] { crew.for_each(count + 8, fail); }), "7");
+    EXPECT_EQ(refusal([&] { pool.for_each(count + 8, fail); }), "7");
   }
 }
 

@@ -29,9 +29,9 @@ TEST_F(Text, AnyNumberOfThreadsWritesTheSameBytes) {
   }
   const detail::Corpus corpus(folder.write("a.jsonl", lines), "text");
   const auto written = [&](int threads) {
-    detail::Draft draft(folder.path() / "tokens");
-    detail::write_tokens(corpus, data::Tokenizer(), threads, draft);
-    return detail::read_file(draft.path(), 1 << 24);
+    detail::PartialFile partial(folder.path() / "tokens");
+    detail::write_tokens(corpus, data::Tokenizer(), threads, partial);
+    return detail::read_file(partial.path(), 1 << 24);
   };
   const std::string alone = written(1);
   EXPECT_TRUE(alone.starts_with(text));

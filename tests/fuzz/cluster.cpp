@@ -15,8 +15,8 @@ using detail::ensure;
 
 struct Run {
   Run() {
-    const run::Standing standing{.metric = "loss", .min_delta = 0.01, .step = {4}, .mark = 0.25, .stale = 1};
-    checkpoints.write(Step{4}, parcel, {{"loss", 0.5}, {"accuracy", 1}}, standing);
+    const run::StoppingState stopping_state{.metric = "loss", .min_delta = 0.01, .step = {4}, .mark = 0.25, .stale = 1};
+    checkpoints.write(Step{4}, parcel, {{"loss", 0.5}, {"accuracy", 1}}, stopping_state);
   }
 
   const run::Bytes parcel = actors::pack(run::ParcelFiles{bytes_of("model"), bytes_of("moments")});
@@ -30,7 +30,7 @@ void read_manifest(std::string_view input) {
   Run run;
   run.disk.write(run.manifest, 0, bytes_of(input));
   run.checkpoints.inventory();
-  run.checkpoints.standings();
+  run.checkpoints.stopping_states();
   run.checkpoints.prune();
   ensure(run.checkpoints.load().parcel == run.parcel, "a checkpoint that loads is the one that was saved");
 }

@@ -7,8 +7,8 @@
 #include "tests/core/fixtures.hpp"
 #include "tests/core/variables.hpp"
 #include "tests/hub/mock_server.hpp"
-#include "troupe/core/detail/draft.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/partial_file.hpp"
 
 namespace troupe::test {
 namespace {
@@ -266,11 +266,11 @@ TEST_F(Hub, SettingsComeFromHuggingFacesVariables) {
 TEST(MakeOnce, NobodyWaitsForEverForAMakerThatStandsStill) {
   const ScratchFolder folder;
   const fs::path file = folder.path() / "file";
-  const auto write = [](detail::Draft& draft) { draft.append(std::as_bytes(std::span("ab", 2))); };
-  detail::make_once(file, folder.path() / "lock", [&](detail::Draft& draft) {
+  const auto write = [](detail::PartialFile& partial) { partial.append(std::as_bytes(std::span("ab", 2))); };
+  detail::make_once(file, folder.path() / "lock", [&](detail::PartialFile& partial) {
     detail::make_once(file, folder.path() / "lock", write, std::chrono::milliseconds(1));
     EXPECT_EQ(content(file), "ab");
-    write(draft);
+    write(partial);
   });
   EXPECT_EQ(content(file), "ab");
 }

@@ -79,13 +79,13 @@ class Children::Handle final : public Child {
   int pid_;
 };
 
-std::unique_ptr<Child> Children::spawn(const Bytes& brief, Address<ChildExited> parent) {
-  detail::ensure(brief.size() <= max_message, "a worker's brief is short");
+std::unique_ptr<Child> Children::spawn(const Bytes& worker_config, Address<ChildExited> parent) {
+  detail::ensure(worker_config.size() <= max_message, "a worker's configuration is short");
   std::array<int, 2> ends{};
   check(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
   Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
-  check(send(ours.get(), brief.data(), brief.size(), MSG_DONTWAIT) >= 0);
+  check(send(ours.get(), worker_config.data(), worker_config.size(), MSG_DONTWAIT) >= 0);
 
   const pid_t self = getpid();
   const long descriptor_limit = sysconf(_SC_OPEN_MAX);
@@ -109,12 +109,12 @@ void Children::reap() {
   });
 }
 
-Bytes read_brief() {
-  Bytes brief = receive(shared_socket);
-  if (brief.empty()) throw InputError("only `train` and `agent` start workers");
+Bytes read_worker_config() {
+  Bytes worker_config = receive(shared_socket);
+  if (worker_config.empty()) throw InputError("only `train` and `agent` start workers");
   fcntl(shared_socket, F_SETFD, FD_CLOEXEC);
   prctl(PR_SET_NAME, program_invocation_short_name);  // Or else `top` would call it "exe".
-  return brief;
+  return worker_config;
 }
 
 void exit_worker(const Outcome& outcome) {

@@ -1,7 +1,7 @@
 #pragma once
 
-// A worker is this same executable, run as `PROGRAM worker`. It shares one socket with its parent, over which its brief
-// comes (so no token shows in its arguments or environment) and its last words go back.
+// A worker is this same executable, run as `PROGRAM worker`. It shares one socket with its parent, over which its
+// configuration comes (so no token shows in its arguments or environment) and its last words go back.
 
 #include <map>
 
@@ -14,7 +14,7 @@ namespace troupe::actors {
 class Children {
  public:
   /// The child is killed when the calling thread ends.
-  std::unique_ptr<Child> spawn(const Bytes& brief, Address<ChildExited> parent);
+  std::unique_ptr<Child> spawn(const Bytes& worker_config, Address<ChildExited> parent);
 
   /// Reports each child that has ended. Call it after every SIGCHLD.
   void reap();
@@ -30,7 +30,7 @@ class Children {
 };
 
 /// The worker's side. Throws an InputError if no agent started this process.
-Bytes read_brief();
+Bytes read_worker_config();
 
 /// Ends the worker at once, since some of its threads may be stuck in a device's library.
 [[noreturn]] void exit_worker(const Outcome& outcome);

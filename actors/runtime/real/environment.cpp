@@ -104,11 +104,11 @@ class AsioEnvironment final : public RealEnvironment {
     return dial_tls(shared_, endpoint, token, std::move(owner));
   }
 
-  std::unique_ptr<Child> spawn_worker(const Bytes& brief, Address<ChildExited> parent) override {
+  std::unique_ptr<Child> spawn_worker(const Bytes& worker_config, Address<ChildExited> parent) override {
     if (!std::exchange(reaping_, true)) {
       watch(signals_.emplace_back(shared_, SIGCHLD), [this](int) { children_.reap(); });
     }
-    return children_.spawn(brief, std::move(parent));
+    return children_.spawn(worker_config, std::move(parent));
   }
 
   Disk& disk() override { return *disk_; }

@@ -19,9 +19,10 @@ struct PageRequest {
 
 /// Decides who may see a job's pages. `/metrics` and `/healthz` hold nothing private, and are open to all.
 ///
-/// - `Host` must be this machine's. Else any site could point its own name here, and read through a visitor's browser.
+/// - `Host` must be this machine's. Else any site could point its own name here, and read through a connection's
+/// browser.
 ///   Its port plays no part, since a tunnel has another.
-/// - A port beyond loopback needs the secret even of a visitor from loopback, which may be a proxy.
+/// - A port beyond loopback needs the secret even of a connection from loopback, which may be a proxy.
 class PageGuard {
  public:
   struct Options {
@@ -33,7 +34,7 @@ class PageGuard {
 
   explicit PageGuard(Options options);
 
-  /// What to tell a visitor who may not have what it asks for.
+  /// What to tell a connection who may not have what it asks for.
   std::optional<std::string_view> refusal(const PageRequest& request) const;
 
   /// What follows a path in an address that is let in.

@@ -10,7 +10,7 @@
 #include <asio/write.hpp>
 #include <bit>
 
-#include "actors/runtime/real/doorway.hpp"
+#include "actors/runtime/real/acceptor.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {
@@ -71,7 +71,7 @@ bool means_wrong_key(asio::error_code fault) {
 
 class TlsLink final : public Link, public std::enable_shared_from_this<TlsLink> {
  public:
-  TlsLink(std::shared_ptr<Doorway::Visitor> end, std::shared_ptr<Keys> keys, LinkOwner owner)
+  TlsLink(std::shared_ptr<Acceptor::Connection> end, std::shared_ptr<Keys> keys, LinkOwner owner)
       : end_(std::move(end)),
         keys_(std::move(keys)),
         executor_(end_->socket.get_executor()),
@@ -182,7 +182,7 @@ class TlsLink final : public Link, public std::enable_shared_from_this<TlsLink> 
     std::ignore = end_->socket.close(ignored);
   }
 
-  std::shared_ptr<Doorway::Visitor> end_;
+  std::shared_ptr<Acceptor::Connection> end_;
   std::shared_ptr<Keys> keys_;
   asio::any_io_executor executor_;
   asio::ssl::stream<tcp::socket&> stream_;
@@ -198,19 +198,19 @@ class TlsLink final : public Link, public std::enable_shared_from_this<TlsLink> 
 class TlsListener final : public Listener {
  public:
   TlsListener(asio::io_context& context, const Endpoint& endpoint, const std::string& token)
-      : doorway_(std::make_shared<Doorway>(context, endpoint)), keys_(std::make_shared<Keys>(token)) {}
-  ~TlsListener() override { doorway_->close(); }
+      : acceptor_(std::make_shared<Acceptor>(context, endpoint)), keys_(std::make_shared<Keys>(token)) {}
+  ~TlsListener() override { acceptor_->close(); }
 
-  Endpoint endpoint() const override { return doorway_->endpoint(); }
+  Endpoint endpoint() const override { return acceptor_->endpoint(); }
 
   void accept(LinkOwner owner) override {
-    doorway_->open([keys = keys_, owner = std::move(owner)](const std::shared_ptr<Doorway::Visitor>& visitor) {
-      std::make_shared<TlsLink>(visitor, keys, owner)->accept();
+    acceptor_->open([keys = keys_, owner = std::move(owner)](const std::shared_ptr<Acceptor::Connection>& connection) {
+      std::make_shared<TlsLink>(connection, keys, owner)->accept();
     });
   }
 
  private:
-  std::shared_ptr<Doorway> doorway_;
+  std::shared_ptr<Acceptor> acceptor_;
   std::shared_ptr<Keys> keys_;
 };
 
@@ -223,7 +223,7 @@ std::unique_ptr<Listener> listen_for_tls(asio::io_context& context, const Endpoi
 
 std::shared_ptr<Link> dial_tls(asio::io_context& context, const Endpoint& endpoint, const std::string& token,
                                LinkOwner owner) {
-  const auto link = std::make_shared<TlsLink>(std::make_shared<Doorway::Visitor>(tcp::socket(context)),
+  const auto link = std::make_shared<TlsLink>(std::make_shared<Acceptor::Connection>(tcp::socket(context)),
                                               std::make_shared<Keys>(token), std::move(owner));
   asio::dispatch(context, [link, endpoint] { link->dial(endpoint); });
   return link;

@@ -5,7 +5,7 @@
 #include <asio/read_until.hpp>
 #include <asio/write.hpp>
 
-#include "actors/runtime/real/doorway.hpp"
+#include "actors/runtime/real/acceptor.hpp"
 #include "actors/runtime/real/page_guard.hpp"
 
 namespace troupe::actors {
@@ -35,32 +35,33 @@ std::string answer(const PageRequest& request, const PageGuard& guard, const Web
 class AsioWebServer final : public WebServer {
  public:
   AsioWebServer(asio::io_context& context, const Endpoint& endpoint, std::string machine, std::string secret)
-      : doorway_(std::make_shared<Doorway>(context, endpoint)),
-        guard_({.address = doorway_->endpoint().host,
+      : acceptor_(std::make_shared<Acceptor>(context, endpoint)),
+        guard_({.address = acceptor_->endpoint().host,
                 .name = endpoint.host,
                 .machine = std::move(machine),
                 .secret = std::move(secret)}) {}
-  ~AsioWebServer() override { doorway_->close(); }
+  ~AsioWebServer() override { acceptor_->close(); }
 
-  Endpoint endpoint() const override { return doorway_->endpoint(); }
+  Endpoint endpoint() const override { return acceptor_->endpoint(); }
   std::string url() const override { return fmt::format("http://{}/{}", to_string(endpoint()), guard_.query()); }
 
-  // No visitor is ever admitted, so the doorway's deadline covers a slow request and a slow reader alike.
+  // No connection is ever admitted, so the acceptor's deadline covers a slow request and a slow reader alike.
   void serve(Pages pages) override {
-    doorway_->open([guard = guard_, pages = std::move(pages)](const std::shared_ptr<Doorway::Visitor>& visitor) {
-      const auto text = std::make_shared<std::string>();
-      asio::async_read_until(visitor->socket, asio::dynamic_buffer(*text, max_request), "\r\n\r\n",
-                             [visitor, text, guard, pages](asio::error_code fault, std::size_t) {
-                               if (fault) return;
-                               *text = answer(PageRequest::parse(*text), guard, pages);
-                               asio::async_write(visitor->socket, asio::buffer(*text),
-                                                 [visitor, text](asio::error_code, std::size_t) {});
-                             });
-    });
+    acceptor_->open(
+        [guard = guard_, pages = std::move(pages)](const std::shared_ptr<Acceptor::Connection>& connection) {
+          const auto text = std::make_shared<std::string>();
+          asio::async_read_until(connection->socket, asio::dynamic_buffer(*text, max_request), "\r\n\r\n",
+                                 [connection, text, guard, pages](asio::error_code fault, std::size_t) {
+                                   if (fault) return;
+                                   *text = answer(PageRequest::parse(*text), guard, pages);
+                                   asio::async_write(connection->socket, asio::buffer(*text),
+                                                     [connection, text](asio::error_code, std::size_t) {});
+                                 });
+        });
   }
 
  private:
-  std::shared_ptr<Doorway> doorway_;
+  std::shared_ptr<Acceptor> acceptor_;
   PageGuard guard_;
 };
 

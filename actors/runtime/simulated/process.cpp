@@ -219,8 +219,8 @@ std::shared_ptr<Link> Process::dial(const Endpoint& endpoint, const std::string&
   return end;
 }
 
-std::unique_ptr<Child> Process::spawn_worker(const Bytes& brief, Address<ChildExited> parent) {
-  Process& child = world_.start(machine_, world_.worker_program(brief));
+std::unique_ptr<Child> Process::spawn_worker(const Bytes& worker_config, Address<ChildExited> parent) {
+  Process& child = world_.start(machine_, world_.worker_program(worker_config));
   child.at_end_.emplace_back([this, &child, parent = std::move(parent)] {
     const ChildExited exited = child.outcome_
                                    ? ChildExited{child.pid_, "", child.outcome_->exit_status(), child.outcome_->message}

@@ -51,7 +51,7 @@ class Process final : public Environment, private Console {
   std::unique_ptr<Strand> make_strand(Thread thread) override;
   std::unique_ptr<Listener> listen(const Endpoint& endpoint, const std::string& token) override;
   std::shared_ptr<Link> dial(const Endpoint& endpoint, const std::string& token, LinkOwner owner) override;
-  std::unique_ptr<Child> spawn_worker(const Bytes& brief, Address<ChildExited> parent) override;
+  std::unique_ptr<Child> spawn_worker(const Bytes& worker_config, Address<ChildExited> parent) override;
   Disk& disk() override { return world_.disk(machine_); }
   Console& console() override { return *this; }
   Address<Outcome> root() override;

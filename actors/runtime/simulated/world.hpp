@@ -47,7 +47,7 @@ class World {
   }
 
   /// What `spawn_worker` runs.
-  std::function<Program(const Bytes& brief)> worker_program;
+  std::function<Program(const Bytes& worker_config)> worker_program;
 
   /// If set, sees each frame as it is sent, and drops it by returning false. It may answer through `back`.
   std::function<bool(const Bytes& frame, Link& back)> tamper;

@@ -4,8 +4,8 @@
 
 #include "troupe/core/detail/code_format.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/huge_pages.hpp"
 #include "troupe/core/detail/json.hpp"
-#include "troupe/core/detail/room.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/store/detail/header.hpp"
 #include "troupe/store/quantized_files.hpp"
@@ -62,7 +62,7 @@ class Pieces {
     const std::vector<Bytes> pieces = all();
     std::size_t size = 0;
     for (const Bytes piece : pieces) size += piece.size();
-    std::vector<std::byte> bytes = detail::room_for(size);
+    std::vector<std::byte> bytes = detail::reserve_huge_pages(size);
     for (const Bytes piece : pieces) bytes.insert(bytes.end(), piece.begin(), piece.end());
     return bytes;
   }

@@ -60,7 +60,7 @@ struct Job {
     Duration dead_after = std::chrono::seconds(5);
     Duration stuck_after = std::chrono::minutes(5);
     Duration patience = std::chrono::minutes(10);
-    bool balance = true;  ///< Deal micro-batches by each worker's speed, and not evenly.
+    bool balance = true;  ///< Assignment micro-batches by each worker's speed, and not evenly.
   } cluster;
 
   /// Reads and checks the keys above.

@@ -13,7 +13,7 @@ using testing::HasSubstr;
 using Source = Form::Source;
 
 Halted report(std::int64_t generation, std::int64_t step, std::int64_t first_record = 1'000'000) {
-  Halted halted{.label = {{1, generation}, {step}}};
+  Halted halted{.version = {{1, generation}, {step}}};
   for (Step recorded{first_record}; recorded.number <= step; ++recorded) halted.records.push_back({recorded});
   return halted;
 }
@@ -24,36 +24,36 @@ Origin origin(const std::vector<Halted>& reports, const Past& past) {
   return choose_origin(pointers, past).value;
 }
 
-TEST(Dealing, GivesEachWorkerOneRunAndSaysWhoIsIdle) {
-  EXPECT_THAT(deal_evenly(8, 3).runs, ElementsAre(Range{0, 3}, Range{3, 6}, Range{6, 8}));
-  EXPECT_THAT(deal_evenly(1, 3).runs, ElementsAre(Range{0, 1}, Range{1, 1}, Range{1, 1}));
-  EXPECT_THAT(describe(deal_evenly(1, 3)), HasSubstr("2 idle"));
-  EXPECT_THAT(shrink(deal_evenly(8, 2), 3).runs, ElementsAre(Range{0, 2}, Range{2, 3}));
+TEST(Assigning, GivesEachWorkerOneRunAndSaysWhoIsIdle) {
+  EXPECT_THAT(assign_evenly(8, 3).runs, ElementsAre(Range{0, 3}, Range{3, 6}, Range{6, 8}));
+  EXPECT_THAT(assign_evenly(1, 3).runs, ElementsAre(Range{0, 1}, Range{1, 1}, Range{1, 1}));
+  EXPECT_THAT(describe(assign_evenly(1, 3)), HasSubstr("2 idle"));
+  EXPECT_THAT(shrink(assign_evenly(8, 2), 3).runs, ElementsAre(Range{0, 2}, Range{2, 3}));
 }
 
-std::vector<std::int64_t> shares(const Deal& deal) {
+std::vector<std::int64_t> shares(const Assignment& assignment) {
   std::vector<std::int64_t> counts;
-  counts.reserve(deal.runs.size());
-  for (const Range run : deal.runs) counts.push_back(run.size());
+  counts.reserve(assignment.runs.size());
+  for (const Range run : assignment.runs) counts.push_back(run.size());
   return counts;
 }
 
-TEST(Dealing, ByPaceLetsTheSlowestFinishSoonest) {
+TEST(Assigning, ByPaceLetsTheSlowestFinishSoonest) {
   // Nothing ends within 9 units of time: that holds 9 + 9 + 3 + 9 micro-batches.
-  EXPECT_THAT(shares(deal_by_pace(32, std::vector{1.0, 1.0, 3.0, 1.0})), ElementsAre(10, 10, 3, 9));
-  EXPECT_THAT(shares(deal_by_pace(4, std::vector{1.0, 5.0})), ElementsAre(4, 0));
-  EXPECT_THAT(shares(deal_by_pace(6, std::vector{0.1, 0.1, 0.1})), ElementsAre(2, 2, 2));
+  EXPECT_THAT(shares(assign_by_pace(32, std::vector{1.0, 1.0, 3.0, 1.0})), ElementsAre(10, 10, 3, 9));
+  EXPECT_THAT(shares(assign_by_pace(4, std::vector{1.0, 5.0})), ElementsAre(4, 0));
+  EXPECT_THAT(shares(assign_by_pace(6, std::vector{0.1, 0.1, 0.1})), ElementsAre(2, 2, 2));
 }
 
-TEST(Dealing, ChangesOnlyForAClearGainThatLasts) {
-  const Deal even = deal_evenly(64, 2);
+TEST(Assigning, ChangesOnlyForAClearGainThatLasts) {
+  const Assignment even = assign_evenly(64, 2);
   const std::vector alike{1.0, 1.0};
   const std::vector close{1.0, 1.15};
   const std::vector apart{1.0, 3.0};
   EXPECT_FALSE(rebalance(even, close, close)) << "34.5 in place of 36.8 is less than a tenth";
   EXPECT_FALSE(rebalance(even, alike, apart));
   EXPECT_FALSE(rebalance(even, apart, alike));
-  const Deal uneven = rebalance(even, apart, apart).value();
+  const Assignment uneven = rebalance(even, apart, apart).value();
   EXPECT_THAT(shares(uneven), ElementsAre(48, 16));
   EXPECT_THAT(shares(rebalance(uneven, alike, alike).value()), ElementsAre(32, 32));
 }
@@ -63,7 +63,7 @@ TEST(TheBalancer, TriesAnIdleWorkerAgainButSeldom) {
   const auto steps_with_work = [&](int pace_of_second) {
     int steps = 0;
     for (int step = 0; step < 1000; ++step) {
-      const std::vector<std::int64_t> counts = shares(balancer.deal());
+      const std::vector<std::int64_t> counts = shares(balancer.assignment());
       steps += counts[1] > 0 ? 1 : 0;
       balancer.note(
           std::vector<Duration>{std::chrono::seconds(counts[0]), std::chrono::seconds(counts[1] * pace_of_second)});
@@ -107,13 +107,13 @@ TEST(ChoosingTheOrigin, LeavesNoHoleInTheLog) {
   EXPECT_EQ(origin({report(3, 61, 51)}, past).source, Source::seed) << "so would the evaluation of step 60";
 }
 
-TEST(ChoosingTheOutcast, TakesTheCommonEndOrElseTheNewcomerButNeverTheOnlyHolder) {
+TEST(ChoosingTheSuspect, TakesTheCommonEndOrElseTheNewcomerButNeverTheOnlyHolder) {
   const std::vector<std::int64_t> seniority{1, 7, 3};
   const std::vector<Complaint> around_0{{1, 0, "timed out"}, {2, 0, ""}};
-  EXPECT_EQ(choose_outcast(around_0, seniority, std::vector{0, 1}).value, 0);
-  EXPECT_EQ(choose_outcast(around_0, seniority, std::vector{0}).value, 1);
-  EXPECT_EQ(choose_outcast({}, seniority, {}).value, 1);
-  EXPECT_THAT(choose_outcast(around_0, seniority, {}).reason, HasSubstr("timed out"));
+  EXPECT_EQ(choose_suspect(around_0, seniority, std::vector{0, 1}).value, 0);
+  EXPECT_EQ(choose_suspect(around_0, seniority, std::vector{0}).value, 1);
+  EXPECT_EQ(choose_suspect({}, seniority, {}).value, 1);
+  EXPECT_THAT(choose_suspect(around_0, seniority, {}).reason, HasSubstr("timed out"));
 }
 
 TEST(ALag, IsTheGapBetweenTheLastTwoToBeginOrToVoteAndCountsOnce) {
@@ -124,23 +124,23 @@ TEST(ALag, IsTheGapBetweenTheLastTwoToBeginOrToVoteAndCountsOnce) {
   EXPECT_EQ(find_lags(std::vector{at(0, 20), at(6, 27)}), (Lags{{1, Duration(7)}}));
 }
 
-TEST(TheCalendar, PausesAtEachEvaluationAndSaveAndAtTheEnd) {
+TEST(TheSchedule, PausesAtEachEvaluationAndSaveAndAtTheEnd) {
   Job job{.train = {.steps = 12, .batch = 2, .micro_batch = 1}};
   job.checkpoint.every = std::int64_t{4};
-  const Calendar calendar(job, {.train_samples = 9, .valid_samples = 1});
+  const RunSchedule schedule(job, {.train_samples = 9, .valid_samples = 1});
   std::vector<std::int64_t> pauses;
-  for (Step step; step < calendar.last_step();) pauses.push_back((step = calendar.next_pause(step)).number);
+  for (Step step; step < schedule.last_step();) pauses.push_back((step = schedule.next_pause(step)).number);
   EXPECT_THAT(pauses, ElementsAre(4, 5, 8, 10, 12));
-  EXPECT_FALSE(Calendar(job, {.train_samples = 9}).evaluates_at(Step{12}));
+  EXPECT_FALSE(RunSchedule(job, {.train_samples = 9}).evaluates_at(Step{12}));
 }
 
-TEST(TheCalendar, GivesARunOfFewEpochsSeveralEvaluationsAndOneAtTheEndOfEach) {
+TEST(TheSchedule, GivesARunOfFewEpochsSeveralEvaluationsAndOneAtTheEndOfEach) {
   const auto evaluations = [](const std::string& keys) {
     const Job job = Job::read(Config::parse("train.batch = 1\ntrain.micro_batch = 1\n" + keys));
-    const Calendar calendar(job, {.train_samples = 100, .valid_samples = 1});
+    const RunSchedule schedule(job, {.train_samples = 100, .valid_samples = 1});
     std::vector<std::int64_t> steps;
-    for (Step step{1}; step <= calendar.last_step(); ++step) {
-      if (calendar.evaluates_at(step)) steps.push_back(step.number);
+    for (Step step{1}; step <= schedule.last_step(); ++step) {
+      if (schedule.evaluates_at(step)) steps.push_back(step.number);
     }
     return steps;
   };
@@ -152,12 +152,13 @@ TEST(TheCalendar, GivesARunOfFewEpochsSeveralEvaluationsAndOneAtTheEndOfEach) {
   EXPECT_EQ(evaluations("train.steps = 80\neval.stop_on = 'loss'").size(), 8);
 }
 
-TEST(TheCalendar, PutsEachValidationSampleInOnePortion) {
+TEST(TheSchedule, PutsEachValidationSampleInOnePortion) {
   for (const std::int64_t samples : {1, 2, 101, 10'000}) {
-    const Calendar calendar({.train = {.batch = 3, .micro_batch = 3}}, {.train_samples = 9, .valid_samples = samples});
+    const RunSchedule schedule({.train = {.batch = 3, .micro_batch = 3}},
+                               {.train_samples = 9, .valid_samples = samples});
     std::int64_t next = 0;
-    for (std::int64_t portion = 0; portion < calendar.portions(); ++portion) {
-      for (const Range range : calendar.micro_batches_of(portion)) {
+    for (std::int64_t portion = 0; portion < schedule.portions(); ++portion) {
+      for (const Range range : schedule.micro_batches_of(portion)) {
         ASSERT_EQ(std::exchange(next, range.end), range.begin);
         ASSERT_TRUE(range.size() >= 1 && range.size() <= 3);
       }

@@ -33,7 +33,7 @@ struct CoordinatorProcess {
 
 Simulation::Simulation(std::uint64_t seed, std::vector<std::string> settings)
     : settings(std::move(settings)), world_(seed) {
-  world_.worker_program = [this](const Bytes& brief) { return worker_program(brief); };
+  world_.worker_program = [this](const Bytes& worker_config) { return worker_program(worker_config); };
 }
 
 Simulation::Process& Simulation::start_coordinator() {
@@ -56,18 +56,19 @@ Simulation::Process& Simulation::start_coordinator() {
 
 Simulation::Process& Simulation::start_agent(const std::string& machine, int workers) {
   machines_[machine] = {build, toy};
-  const Brief brief{.hello = {.device = to_string(device), .nccl = nccl}, .threads = threads, .memory = memory};
-  return world_.start(
-      machine, [this, options = Agent::Options{build, head(), token, std::vector(workers, brief)}](Process& process) {
-        const auto agent = std::make_shared<Spawned<Agent>>(process, "agent");
-        agent->start(process.root(), options);
-        on_terminate_[process.pid()] = [&agent = *agent] { agent.send(Leave{}); };
-        return agent;
-      });
+  const WorkerConfig worker_config{
+      .hello = {.device = to_string(device), .nccl = nccl}, .threads = threads, .memory = memory};
+  return world_.start(machine, [this, options = Agent::Options{build, head(), token,
+                                                               std::vector(workers, worker_config)}](Process& process) {
+    const auto agent = std::make_shared<Spawned<Agent>>(process, "agent");
+    agent->start(process.root(), options);
+    on_terminate_[process.pid()] = [&agent = *agent] { agent.send(Leave{}); };
+    return agent;
+  });
 }
 
-simulated::World::Program Simulation::worker_program(const Bytes& brief) {
-  return [this, brief = std::get<Brief>(decode(brief).value())](Process& process) {
+simulated::World::Program Simulation::worker_program(const Bytes& worker_config) {
+  return [this, worker_config = std::get<WorkerConfig>(decode(worker_config).value())](Process& process) {
     worker_pids_.insert(process.pid());
     auto [its_build, its_toy] = machines_.at(process.host());
     its_toy.on_accumulate = [&](MicroBatch micro_batch) {
@@ -83,11 +84,11 @@ simulated::World::Program Simulation::worker_program(const Bytes& brief) {
       process.spend(load_time);
       return load(Config::parse(job), its_toy);
     };
-    DeviceInfo info{.device = Device::parse(brief.hello.device), .arithmetic = "toy"};
+    DeviceInfo info{.device = Device::parse(worker_config.hello.device), .arithmetic = "toy"};
     if (info.device.kind == Device::Kind::cuda) info.identity = process.host();
     return std::make_shared<cluster::Worker>(
         process,
-        cluster::Worker::Options{.brief = brief,
+        cluster::Worker::Options{.worker_config = worker_config,
                                  .build = its_build,
                                  .device = info,
                                  .load = slow_load,
@@ -152,7 +153,7 @@ std::string Simulation::verdict() {
   if (!first_fault_.empty()) return first_fault_;
   if (!disk().size(folder_.model())) return "there is no model";
   const auto [job, workload] = load(config(), toy);
-  const Calendar calendar(job, workload->outline());
+  const RunSchedule schedule(job, workload->outline());
   const std::vector<float> model = weights_of(safetensors::decode(disk().read_all(folder_.model()), ""));
   check_weights(course().model, model, {0, std::ssize(model)}, "the model");
 
@@ -167,7 +168,7 @@ std::string Simulation::verdict() {
         !agree(static_cast<float>(logged.at("grad_norm")), course().results[step].gradient_norm)) {
       return fmt::format("step {} has the wrong loss or norm", step);
     }
-    if (!calendar.evaluates_at(Step{step})) continue;
+    if (!schedule.evaluates_at(Step{step})) continue;
     if (evaluation == evaluations.end() || evaluation->numbers.at("step") != step ||
         evaluation->numbers.at("samples") !=
             static_cast<double>(toy.valid_samples - std::ssize(toy.damaged_valid_samples)) ||

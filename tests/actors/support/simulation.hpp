@@ -81,7 +81,7 @@ class Simulation {
   const Course& course();
   bool agree(double value, double expected);
   void check_weights(Step step, const std::vector<float>& weights, Range which, std::string_view whose);
-  actors::simulated::World::Program worker_program(const run::Bytes& brief);
+  actors::simulated::World::Program worker_program(const run::Bytes& worker_config);
 
   run::RunFolder folder_{"/run"};
   std::optional<Course> course_;

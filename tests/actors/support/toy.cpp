@@ -233,14 +233,14 @@ class ToyWorkload final : public Workload {
   Outline outline_;
 };
 
-void find_end(Course& course, const Job& job, const run::Calendar& calendar) {
-  course.end = course.model = calendar.last_step();
+void find_end(Course& course, const Job& job, const run::RunSchedule& schedule) {
+  course.end = course.model = schedule.last_step();
   if (!job.eval.stopping) return;
   double best = HUGE_VAL;
   double mark = HUGE_VAL;
   course.end = {};
-  for (std::int64_t stale = 0; stale < job.eval.stopping->patience && course.end < calendar.last_step();) {
-    course.end = calendar.next_evaluation(course.end);
+  for (std::int64_t stale = 0; stale < job.eval.stopping->patience && course.end < schedule.last_step();) {
+    course.end = schedule.next_evaluation(course.end);
     const double loss = course.valid_losses[course.end.number];
     if (loss < best) best = loss, course.model = course.end;
     ++stale;

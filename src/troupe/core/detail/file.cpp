@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <system_error>
 
-#include "troupe/core/detail/draft.hpp"
+#include "troupe/core/detail/partial_file.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::detail {
@@ -42,9 +42,9 @@ std::string read_file(const std::filesystem::path& file, std::size_t limit) {
 }
 
 void replace_file(const std::filesystem::path& file, std::span<const std::span<const std::byte>> pieces) {
-  Draft draft(file);
-  for (const auto piece : pieces) draft.append(piece);
-  draft.publish();
+  PartialFile partial(file);
+  for (const auto piece : pieces) partial.append(piece);
+  partial.publish();
 }
 
 std::filesystem::path cache_home() {

@@ -5,12 +5,12 @@
 
 namespace troupe::detail {
 
-Crew::Crew(int size) {
+ThreadPool::ThreadPool(int size) {
   threads_.reserve(std::max(size - 1, 0));
   for (int i = 1; i < size; ++i) threads_.emplace_back([this](const std::stop_token& stop) { serve(stop); });
 }
 
-void Crew::for_each(std::int64_t count, const std::function<void(std::int64_t)>& turn) {
+void ThreadPool::for_each(std::int64_t count, const std::function<void(std::int64_t)>& turn) {
   if (threads_.empty()) {
     for (std::int64_t i = 0; i < count; ++i) turn(i);
     return;
@@ -28,7 +28,7 @@ void Crew::for_each(std::int64_t count, const std::function<void(std::int64_t)>&
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
-void Crew::serve(const std::stop_token& stop) {
+void ThreadPool::serve(const std::stop_token& stop) {
   std::unique_lock lock(mutex_);
   while (begun_.wait(lock, stop, [&] { return next_ < count_; })) {
     ++working_;
@@ -39,7 +39,7 @@ void Crew::serve(const std::stop_token& stop) {
   }
 }
 
-void Crew::work() {
+void ThreadPool::work() {
   // Runs short enough that all finish together, and long enough that cheap turns do not fight over the counter.
   const std::int64_t run = 1 + (count_ / (64 * (std::ssize(threads_) + 1)));
   for (std::int64_t i = next_.fetch_add(run); i < count_; i = next_.fetch_add(run)) {

@@ -10,11 +10,11 @@
 
 namespace troupe::detail {
 
-/// Standing threads that share out the turns of a loop.
-class Crew {
+/// StoppingState threads that share out the turns of a loop.
+class ThreadPool {
  public:
   /// `size` counts the thread that calls `for_each`.
-  explicit Crew(int size);
+  explicit ThreadPool(int size);
 
   /// Calls `turn` with each number in [0, count), in any order. If turns throw, it throws what the lowest of them did,
   /// and may leave out higher ones. Callers on several threads take turns.

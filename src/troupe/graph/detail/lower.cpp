@@ -11,7 +11,7 @@ namespace {
 
 class Lowering {
  public:
-  explicit Lowering(const Mirrors& mirrors) : mirrors_(mirrors) {}
+  explicit Lowering(const ComputeCopies& compute_copies) : compute_copies_(compute_copies) {}
 
   Program run(std::span<const Assignment> assignments) && {
     std::vector<Tensor> roots;
@@ -94,7 +94,7 @@ class Lowering {
   Operand lower_elementwise(const Node& node, const Elementwise& op, std::vector<Operand> inputs) {
     const TensorType& type = node.types.front();
     if (op.function == Function::cast && type.dtype == DType::bf16) {
-      if (const auto mirrored = mirror(inputs.front())) return *mirrored;
+      if (const auto rounded = compute_copy(inputs.front())) return *rounded;
     }
     const auto leader = std::ranges::find_if(inputs, [](const Operand& input) { return !broadcasts(input.view); });
     const std::vector<int> order = (leader == inputs.end() ? View::dense(type) : leader->view).memory_order();
@@ -111,16 +111,16 @@ class Lowering {
     return false;
   }
 
-  std::optional<Operand> mirror(Operand operand) {
+  std::optional<Operand> compute_copy(Operand operand) {
     const Value& value = program_.values[operand.value];
-    const auto found = mirrors_.find(value.slot);
-    if (value.kind != Value::Kind::slot_before || found == mirrors_.end()) return std::nullopt;
+    const auto found = compute_copies_.find(value.slot);
+    if (value.kind != Value::Kind::slot_before || found == compute_copies_.end()) return std::nullopt;
     operand.value = slot_value(found->second, Value::Kind::slot_before);
     operand.view.dtype = DType::bf16;
     return operand;
   }
 
-  const Mirrors& mirrors_;
+  const ComputeCopies& compute_copies_;
   Program program_;
   std::unordered_map<const Node*, std::vector<Operand>> operands_;
   std::map<std::pair<int, Value::Kind>, int> slots_;
@@ -129,8 +129,8 @@ class Lowering {
 
 }  // namespace
 
-Program lower(std::span<const Assignment> assignments, const Mirrors& mirrors) {
-  return Lowering(mirrors).run(assignments);
+Program lower(std::span<const Assignment> assignments, const ComputeCopies& compute_copies) {
+  return Lowering(compute_copies).run(assignments);
 }
 
 }  // namespace troupe::detail

@@ -21,8 +21,8 @@ PlanOptions& plan_options() {
   return options;
 }
 
-Program optimize(std::span<const Assignment> assignments, const Mirrors& mirrors) {
-  Program program = lower(assignments, mirrors);
+Program optimize(std::span<const Assignment> assignments, const ComputeCopies& compute_copies) {
+  Program program = lower(assignments, compute_copies);
   if (plan_options().passes) {
     for (const auto pass : {hoist, fuse_batch_norm, fuse_epilogues, fuse_elementwise}) pass(program);
   }

@@ -19,7 +19,7 @@ struct PlanOptions {
 PlanOptions& plan_options();
 
 /// Lowers the assignments and runs the passes.
-Program optimize(std::span<const Assignment> assignments, const Mirrors& mirrors = {});
+Program optimize(std::span<const Assignment> assignments, const ComputeCopies& compute_copies = {});
 
 /// The memory behind each slot. Slot 0 is the arena.
 using Bindings = std::span<void* const>;

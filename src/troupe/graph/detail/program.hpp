@@ -67,9 +67,9 @@ struct Assignment {
 };
 
 /// For a slot of f32, the slot that holds the same values in bf16.
-using Mirrors = std::map<int, int>;
+using ComputeCopies = std::map<int, int>;
 
 /// The program that makes the assignments, all at once: each reads what the slots held before any.
-Program lower(std::span<const Assignment> assignments, const Mirrors& mirrors = {});
+Program lower(std::span<const Assignment> assignments, const ComputeCopies& compute_copies = {});
 
 }  // namespace troupe::detail

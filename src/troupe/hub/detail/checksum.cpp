@@ -8,8 +8,8 @@
 #include <array>
 #include <memory>
 
-#include "troupe/core/detail/draft.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/partial_file.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::detail {
@@ -42,10 +42,10 @@ void keep_line(const fs::path& entry, std::string_view line) {
   try {
     fs::create_directories(entry.parent_path());
     fs::permissions(entry.parent_path(), fs::perms::owner_all);
-    Draft draft(entry);
-    fs::permissions(draft.path(), fs::perms::owner_read | fs::perms::owner_write);
-    draft.append(std::as_bytes(std::span(line)));
-    draft.publish();
+    PartialFile partial(entry);
+    fs::permissions(partial.path(), fs::perms::owner_read | fs::perms::owner_write);
+    partial.append(std::as_bytes(std::span(line)));
+    partial.publish();
   } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a home that is read-only costs only time.
   }
 }

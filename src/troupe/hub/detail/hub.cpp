@@ -137,7 +137,7 @@ class CachedModel {
   void store(const RemoteModel& remote, const RemoteFile& file) const {
     if (has(file.name)) return;
     const fs::path blob = root_ / "blobs" / file.tag;
-    make_once(blob, locks_ / (file.tag + ".lock"), [&](Draft& draft) { remote.download(file, draft); });
+    make_once(blob, locks_ / (file.tag + ".lock"), [&](PartialFile& partial) { remote.download(file, partial); });
     fs::create_directories(snapshot());
     std::error_code no_link;
     fs::create_symlink(fs::path("../../blobs") / file.tag, snapshot() / file.name, no_link);

@@ -138,31 +138,31 @@ std::optional<RemoteFile> RemoteModel::find(const std::string& revision, const s
   return file;
 }
 
-void RemoteModel::download_rest(const RemoteFile& file, Draft& draft) const {
-  if (file.size && draft.size() >= *file.size) return;
-  if (!file.size) draft.clear();
+void RemoteModel::download_rest(const RemoteFile& file, PartialFile& partial) const {
+  if (file.size && partial.size() >= *file.size) return;
+  if (!file.size) partial.clear();
   const auto take = [&](std::uint64_t offset, std::string_view piece) {
-    if (offset == 0) draft.clear();
+    if (offset == 0) partial.clear();
     if (file.size && offset + piece.size() > *file.size) {
       throw Error(fmt::format("{} is longer than the {} bytes that the server has announced", file.name, *file.size));
     }
-    draft.append(std::as_bytes(std::span(piece)));
+    partial.append(std::as_bytes(std::span(piece)));
   };
-  const HttpResponse response = http_get(request(file.commit, file.name), draft.size(), take);
+  const HttpResponse response = http_get(request(file.commit, file.name), partial.size(), take);
   if (response.status / 100 != 2) refuse(response, file.name);
 }
 
-void RemoteModel::download(const RemoteFile& file, Draft& draft) const {
+void RemoteModel::download(const RemoteFile& file, PartialFile& partial) const {
   if (settings_.announce && file.size >= large_file) {
     settings_.announce(fmt::format("downloading {} of {} ({} MB)", file.name, id_, *file.size / 1'000'000));
   }
   const auto attempt = [&] {
-    download_rest(file, draft);
-    if (matches(file, draft.path())) return;
-    draft.clear();
+    download_rest(file, partial);
+    if (matches(file, partial.path())) return;
+    partial.clear();
     throw PassingError(fmt::format("{} arrives damaged: it has not the size and checksum announced", file.name));
   };
-  persist(attempt, [&] { return draft.size(); });
+  persist(attempt, [&] { return partial.size(); });
 }
 
 }  // namespace troupe::detail

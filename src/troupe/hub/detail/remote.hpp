@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "troupe/core/detail/draft.hpp"
+#include "troupe/core/detail/partial_file.hpp"
 #include "troupe/hub/detail/http.hpp"
 #include "troupe/hub/detail/hub.hpp"
 
@@ -31,13 +31,13 @@ class RemoteModel {
   /// Nothing if the model has no such file.
   std::optional<RemoteFile> find(const std::string& revision, const std::string& name) const;
 
-  /// Goes on from what `draft` holds, and returns only when that has the file's size and checksum.
-  void download(const RemoteFile& file, Draft& draft) const;
+  /// Goes on from what `partial` holds, and returns only when that has the file's size and checksum.
+  void download(const RemoteFile& file, PartialFile& partial) const;
 
  private:
   HttpRequest request(const std::string& revision, const std::string& name) const;
   [[noreturn]] void refuse(const HttpResponse& response, const std::string& name) const;
-  void download_rest(const RemoteFile& file, Draft& draft) const;
+  void download_rest(const RemoteFile& file, PartialFile& partial) const;
 
   /// A try that has taken `progress` further than ever does not count.
   void persist(const std::function<void()>& attempt, const std::function<std::uint64_t()>& progress) const;

@@ -19,7 +19,7 @@ using Bytes = std::span<const std::byte>;
 static_assert(std::endian::native == std::endian::little, "the format is little-endian, and bytes are copied as is");
 
 constexpr std::size_t length_bytes = sizeof(std::uint64_t);
-constexpr std::uint64_t largest_header = 16 << 20;  // Room for some 100,000 tensors.
+constexpr std::uint64_t largest_header = 16 << 20;  // MemoryBudget for some 100,000 tensors.
 constexpr std::string_view metadata_key = "__metadata__";
 
 /// The bytes of one element, or 0 if the dtype is unknown.

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t most_announced = 64;
 
-int crew_size(const Recipe& recipe, std::int64_t samples, int threads) {
+int pool_size(const Recipe& recipe, std::int64_t samples, int threads) {
   if (recipe.data.train->costly() || (recipe.data.valid && recipe.data.valid->costly())) {
     return static_cast<int>(std::min<std::int64_t>(threads, samples));
   }
@@ -42,7 +42,7 @@ Feeder::Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& ba
     : recipe_(std::move(recipe)),
       seed_(job.seed),
       timeline_(job, recipe_->data.train->size()),
-      crew_(crew_size(*recipe_, *job.train.micro_batch, threads)) {
+      pool_(pool_size(*recipe_, *job.train.micro_batch, threads)) {
   for (int i = 0; i < stagings; ++i) {
     stagings_.push_back(backend.make_staging(BatchLayout(*recipe_, *job.train.micro_batch).bytes));
     if (i > 0) idle_.push_back(stagings_.back().get());
@@ -154,7 +154,7 @@ Feeder::Contents Feeder::load(Staging& staging, Order order) {
       damaged[row] = {index, error.what()};
     }
   };
-  crew_.for_each(places.size(), std::cref(copy_row));
+  pool_.for_each(places.size(), std::cref(copy_row));
   if (!damaged.empty()) drop_rows(*recipe_, host.data(), places.size(), damaged);
   Contents contents{places.size() - std::ssize(damaged)};
   for (auto& [row, damage] : damaged) contents.damaged.push_back(std::move(damage));

@@ -66,7 +66,7 @@ class Feeder {
   Timeline timeline_;
   std::vector<std::unique_ptr<Staging>> stagings_;  ///< The first is for loading on the spot.
   std::chrono::nanoseconds time_waiting_{};
-  Crew crew_;
+  ThreadPool pool_;
 
   std::mutex mutex_;
   std::condition_variable_any changed_;

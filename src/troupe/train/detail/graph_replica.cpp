@@ -40,11 +40,11 @@ std::size_t expected_scratch(const Instruction& instruction) {
 
 /// The bytes of the slots whose size does not depend on the micro-batch.
 struct SlotSizes {
-  std::size_t state, mirror, moments, gradient;
+  std::size_t state, compute_copy, moments, gradient;
 
   explicit SlotSizes(const Tracer& tracer)
       : state(tracer.layout().state_size * sizeof(float)),
-        mirror(tracer.has_mirror() ? tracer.layout().state_size * size_of(DType::bf16) : 0),
+        compute_copy(tracer.has_compute_copy() ? tracer.layout().state_size * size_of(DType::bf16) : 0),
         moments(tracer.layout().moment_columns * tracer.layout().trained_size * sizeof(float)),
         gradient(tracer.layout().gradient_size * sizeof(float)) {}
 };
@@ -58,11 +58,11 @@ class GraphReplica final : public Replica, private Ownership {
         tracer_(recipe_, job, options.device),
         feeder_(recipe_, job, *backend_, options.data_threads) {
     add_slot(slot::state, SlotSizes(tracer_).state);
-    add_slot(slot::mirror, SlotSizes(tracer_).mirror);
+    add_slot(slot::compute_copy, SlotSizes(tracer_).compute_copy);
     if (options.training) prepare_training(options, job.train.exact);
     run_once(tracer_.initialize());
     upload_stored(*backend_, slots_, layout());
-    if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
+    if (tracer_.has_compute_copy()) run_once(tracer_.refresh_compute_copy());
   }
 
   std::span<const Range> buckets() const override { return layout().buckets; }
@@ -159,7 +159,7 @@ class GraphReplica final : public Replica, private Ownership {
 
   void restore(const ReplicaState& state) override {
     upload_state(state, *backend_, slots_, layout(), slice_.range);
-    if (tracer_.has_mirror()) run_once(tracer_.refresh_mirror());
+    if (tracer_.has_compute_copy()) run_once(tracer_.refresh_compute_copy());
   }
 
   void synchronize() override { backend_->synchronize(); }
@@ -360,7 +360,7 @@ MemoryPlan plan_memory(const std::shared_ptr<const Recipe>& recipe, const Job& j
   const std::int64_t evaluated = recipe->data.valid ? std::min(samples, recipe->data.valid->size()) : 0;
   const SlotSizes sizes(tracer);
   const Program update = tracer.update({0, tracer.layout().gradient_size}, {0, tracer.layout().trained_size});
-  return {.parameters = sizes.state + sizes.mirror,
+  return {.parameters = sizes.state + sizes.compute_copy,
           .gradients = buffers * sizes.gradient,
           .optimizer = sizes.moments,
           .activations = std::max({arena_bytes(tracer.accumulate(samples, false)), arena_bytes(update),

@@ -15,7 +15,7 @@ namespace troupe::detail {
 
 /// The blocks of memory that a replica's plans are given.
 namespace slot {
-enum : int { arena, state, mirror, moments, gradient, other_gradient, batch, scalars, results, count };
+enum : int { arena, state, compute_copy, moments, gradient, other_gradient, batch, scalars, results, count };
 }
 
 /// The slot `scalars`: what the host, `measure` and `update` pass to each other.

@@ -141,9 +141,9 @@ Program Tracer::initialize() const {
   return optimize(assignments);
 }
 
-Program Tracer::refresh_mirror() const {
+Program Tracer::refresh_compute_copy() const {
   std::vector<Assignment> assignments;
-  add_mirroring(assignments, 0, floats(slot::state, 0, {layout_.state_size}));
+  add_compute_copy(assignments, 0, floats(slot::state, 0, {layout_.state_size}));
   return optimize(assignments);
 }
 
@@ -216,7 +216,7 @@ Program Tracer::update(Range range, Range slice) const {
     return assignments.emplace_back(old, where(finite, value, old)).value;
   };
   const auto replace_state = [&](std::int64_t offset, const Tensor& old, const Tensor& value) {
-    add_mirroring(assignments, offset, replace(old, value));
+    add_compute_copy(assignments, offset, replace(old, value));
   };
   const bool last = range.end == layout_.gradient_size;
   if (last) replace(updates, updates + 1);
@@ -260,16 +260,16 @@ Program Tracer::adopt(Range slice) const {
     if (other.size() == 0) continue;
     const Tensor values = floats(slot::gradient, other.begin, {other.size()});
     assignments.push_back({floats(slot::state, other.begin, values.shape()), values});
-    add_mirroring(assignments, other.begin, values);
+    add_compute_copy(assignments, other.begin, values);
   }
   return optimize(assignments);
 }
 
-/// Has the mirror, if there is one, follow new values of the state.
-void Tracer::add_mirroring(std::vector<Assignment>& assignments, std::int64_t offset, const Tensor& values) const {
-  if (!has_mirror()) return;
+/// Has the compute copy, if there is one, follow new values of the state.
+void Tracer::add_compute_copy(std::vector<Assignment>& assignments, std::int64_t offset, const Tensor& values) const {
+  if (!has_compute_copy()) return;
   const Tensor rounded = cast(values, DType::bf16);
-  assignments.push_back({placeholder(slot::mirror, offset, rounded.type(), device_), rounded});
+  assignments.push_back({placeholder(slot::compute_copy, offset, rounded.type(), device_), rounded});
 }
 
 Tracer::Evaluation Tracer::evaluate(std::int64_t samples) const {
@@ -289,7 +289,7 @@ Tracer::Evaluation Tracer::evaluate(std::int64_t samples) const {
 }
 
 Program Tracer::finish(std::span<const Assignment> assignments) const {
-  return optimize(assignments, has_mirror() ? Mirrors{{slot::state, slot::mirror}} : Mirrors{});
+  return optimize(assignments, has_compute_copy() ? ComputeCopies{{slot::state, slot::compute_copy}} : ComputeCopies{});
 }
 
 Tensor Tracer::floats(int slot, std::int64_t offset, Shape shape) const {

@@ -15,13 +15,13 @@ class Tracer {
   Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device device);
 
   const Layout& layout() const { return layout_; }
-  bool has_mirror() const { return device_.default_float == DType::bf16; }
+  bool has_compute_copy() const { return device_.default_float == DType::bf16; }
 
   /// Gives the state its first values, but for those that a file holds.
   Program initialize() const;
 
-  /// Makes the mirror follow the state.
-  Program refresh_mirror() const;
+  /// Makes the compute copy follow the state.
+  Program refresh_compute_copy() const;
 
   /// Writes the gradient buffer of a micro-batch, or adds to it.
   Program accumulate(std::int64_t samples, bool add) const;
@@ -54,7 +54,7 @@ class Tracer {
   Program finish(std::span<const Assignment> assignments) const;
   Tensor squares_of(Range range) const;
   Program measure_with(const Tensor& squares) const;
-  void add_mirroring(std::vector<Assignment>& assignments, std::int64_t offset, const Tensor& values) const;
+  void add_compute_copy(std::vector<Assignment>& assignments, std::int64_t offset, const Tensor& values) const;
   Tensor floats(int slot, std::int64_t offset, Shape shape) const;
   Tensor scalar(std::size_t byte_offset, DType dtype = DType::f32) const;
 

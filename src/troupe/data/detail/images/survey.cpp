@@ -75,7 +75,7 @@ void look_at_ends(Finding& finding) {
 }
 
 /// Uncompressed pictures with the same margins have the same ends. Reading only such files whole keeps a survey quick.
-void tell_apart(std::span<Finding> findings, Crew& crew) {
+void tell_apart(std::span<Finding> findings, ThreadPool& pool) {
   std::unordered_map<std::uint64_t, int> counts;
   for (const Finding& finding : findings) ++counts[finding.file->digest];
   // Data sets are often made of links, and a file that has many names is read once.
@@ -88,7 +88,7 @@ void tell_apart(std::span<Finding> findings, Crew& crew) {
   std::vector<std::span<Finding* const>> files;
   files.reserve(names.size());
   for (const auto& [inode, same] : names) files.emplace_back(same);
-  crew.for_each(std::ssize(files), [&](std::int64_t i) {
+  pool.for_each(std::ssize(files), [&](std::int64_t i) {
     examine(*files[i].front(), MappedFile::Access::whole, [&](std::string_view bytes) {
       const std::uint64_t whole = content_digest(std::as_bytes(std::span(bytes)));
       for (Finding* const name : files[i]) name->file->digest = whole;
@@ -159,13 +159,13 @@ std::vector<std::string> survey_images(std::initializer_list<std::vector<ImageFi
   for (std::vector<ImageFile>* const files : lists) {
     for (ImageFile& file : *files) findings.push_back({&file});
   }
-  Crew crew(surveyors_for(findings.size()));
-  crew.for_each(std::ssize(findings), [&](std::int64_t i) { look_at_ends(findings[i]); });
-  if (!is_first_edition()) tell_apart(findings, crew);
+  ThreadPool pool(surveyors_for(findings.size()));
+  pool.for_each(std::ssize(findings), [&](std::int64_t i) { look_at_ends(findings[i]); });
+  if (!is_first_edition()) tell_apart(findings, pool);
   std::int64_t pixels = 0;
   for (const Finding& finding : findings) pixels += finding.file->pixels;
   const bool all = verify.value_or(pixels <= pixels_worth_verifying);
-  crew.for_each(std::ssize(findings), [&](std::int64_t i) {
+  pool.for_each(std::ssize(findings), [&](std::int64_t i) {
     ImageFile& file = *findings[i].file;
     file.content = file.digest;
     // A file that ends otherwise than its format does is cut off, or has something appended, as phones append a video.
@@ -185,7 +185,7 @@ std::optional<ValueRange> measure_range(std::span<const ImageFile> images) {
   for (const ImageFile& image : images) pixels += image.pixels;
   const auto step = static_cast<std::size_t>(1 + (pixels / pixels_worth_verifying));
   std::vector<ValueRange> ranges((images.size() + step - 1) / step);
-  Crew(surveyors_for(ranges.size())).for_each(std::ssize(ranges), [&](std::int64_t i) {
+  ThreadPool(surveyors_for(ranges.size())).for_each(std::ssize(ranges), [&](std::int64_t i) {
     const MappedFile mapped(images[i * step].path, MappedFile::Access::whole);
     try {
       ranges[i] = range_of(codec_of(mapped.text()).decode_deep(mapped.text()));

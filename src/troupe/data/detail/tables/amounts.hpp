@@ -14,7 +14,7 @@ struct Amount {
   bool is_negated = false;  ///< By brackets, or by a minus sign that is no part of the figure.
 };
 
-/// Only a currency may stand before the figure, since "A12" and "Room 5" are names.
+/// Only a currency may stand before the figure, since "A12" and "MemoryBudget 5" are names.
 std::optional<Amount> parse_amount(std::string_view text);
 
 }  // namespace troupe::detail::csv

@@ -63,7 +63,8 @@ Names learn_categories(const Table& table, const Column& input, std::span<const 
   return uses.size() < 2 ? Names() : Names::sorted(std::move(names));
 }
 
-/// Room for the longest text. But every text is padded to it, so a few that are far longer than the others are cut.
+/// MemoryBudget for the longest text. But every text is padded to it, so a few that are far longer than the others are
+/// cut.
 std::int64_t context_for(const Table& table, std::size_t column, const Words& words) {
   constexpr std::size_t least = 64;
   constexpr std::size_t cheap = 256;

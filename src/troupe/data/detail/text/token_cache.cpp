@@ -7,9 +7,9 @@
 #include <cstdlib>
 #include <future>
 
-#include "troupe/core/detail/draft.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/hash.hpp"
+#include "troupe/core/detail/partial_file.hpp"
 #include "troupe/core/detail/topology.hpp"
 #include "troupe/core/device.hpp"
 #include "troupe/core/error.hpp"
@@ -99,15 +99,15 @@ std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data:
   const std::uint64_t key = cache_key(corpus, tokenizer);
   const fs::path folder = cache_home() / "troupe" / "tokens";
   const fs::path file = folder / fmt::format("{:016x}.tokens", key);
-  const auto tokenize = [&](Draft& draft) {
+  const auto tokenize = [&](PartialFile& partial) {
     if (!is_small_corpus(corpus)) {
-      fmt::println(stderr, "tokenising {} into {}", corpus.path.string(), draft.path().parent_path().string());
+      fmt::println(stderr, "tokenising {} into {}", corpus.path.string(), partial.path().parent_path().string());
     }
-    draft.clear();
+    partial.clear();
     // The machine's other workers wait for this one, so it may have their cores too.
     std::async(std::launch::async, [&] {
       unpin();
-      write_tokens(corpus, tokenizer, allowed_cores(), draft);
+      write_tokens(corpus, tokenizer, allowed_cores(), partial);
     }).get();
     if (cache_key(corpus, tokenizer) != key) {
       throw InputError(fmt::format("{}: has changed while it was read", corpus.path.string()));
@@ -125,15 +125,15 @@ std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data:
     }
   }
   if (!can_write) {
-    Draft draft(fs::temp_directory_path() / file.filename(), make_temporary_file());
-    tokenize(draft);
-    return std::make_shared<TokenFile>(draft.path());  // The mapping outlives the name.
+    PartialFile partial(fs::temp_directory_path() / file.filename(), make_temporary_file());
+    tokenize(partial);
+    return std::make_shared<TokenFile>(partial.path());  // The mapping outlives the name.
   }
   remove_unused(folder);
   const fs::path lock = fs::path(file).replace_extension("lock");
-  make_once(file, lock, [&](Draft& draft) {
-    for (const fs::path& made : {lock, draft.path()}) fs::permissions(made, owner_only, ignored);
-    tokenize(draft);
+  make_once(file, lock, [&](PartialFile& partial) {
+    for (const fs::path& made : {lock, partial.path()}) fs::permissions(made, owner_only, ignored);
+    tokenize(partial);
   });
   return std::make_shared<TokenFile>(file);
 }

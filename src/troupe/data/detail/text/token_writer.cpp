@@ -53,8 +53,8 @@ Encoder::Tokens separator_of(const data::Tokenizer& tokenizer) {
 /// Lays the tokens of documents out in the file.
 class TokenLayout {
  public:
-  TokenLayout(const data::Tokenizer& tokenizer, Draft& draft)
-      : rules_(rules_of(tokenizer)), separator_(separator_of(tokenizer)), draft_(draft) {
+  TokenLayout(const data::Tokenizer& tokenizer, PartialFile& partial)
+      : rules_(rules_of(tokenizer)), separator_(separator_of(tokenizer)), partial_(partial) {
     trailer_.separator = separator_.size();
     trailer_.width = tokenizer.size() <= 1 << 8 ? 1 : tokenizer.size() <= 1 << 16 ? 2 : 4;
   }
@@ -76,8 +76,8 @@ class TokenLayout {
     for (const std::string& note : notes) index_ += note + "\n";
     const auto rest = std::as_bytes(std::span(index_));
     trailer_.check = content_digest(rest, trailer_.separator);
-    draft_.append(rest);
-    draft_.append(std::as_bytes(std::span(&trailer_, 1)));
+    partial_.append(rest);
+    partial_.append(std::as_bytes(std::span(&trailer_, 1)));
   }
 
  private:
@@ -110,12 +110,12 @@ class TokenLayout {
   void flush() {
     const auto full = std::span(bytes_).first(std::exchange(filled_, 0));
     if (!full.empty()) trailer_.digest = digest(trailer_.digest, full);
-    draft_.append(full);
+    partial_.append(full);
   }
 
   const TokenizerRules& rules_;
   Encoder::Tokens separator_;
-  Draft& draft_;
+  PartialFile& partial_;
   TokenFile::Trailer trailer_;
   std::string index_;
   bool in_document_ = false;
@@ -175,8 +175,8 @@ class EncoderPool {
 
 }  // namespace
 
-void write_tokens(const Corpus& corpus, const data::Tokenizer& tokenizer, int threads, Draft& draft) {
-  TokenLayout layout(tokenizer, draft);
+void write_tokens(const Corpus& corpus, const data::Tokenizer& tokenizer, int threads, PartialFile& partial) {
+  TokenLayout layout(tokenizer, partial);
   EncoderPool pool(rules_of(tokenizer), threads, layout);
   const std::vector<std::string> notes =
       corpus.read([&](std::string_view piece, const std::filesystem::path& file) { pool.add(piece, file); },

@@ -1,4 +1,4 @@
-#include "cluster/launch/staffing.hpp"
+#include "cluster/launch/local_workers.hpp"
 
 #include <fmt/format.h>
 
@@ -48,18 +48,18 @@ std::vector<Device> choose_devices(std::string_view names) {
   return devices;
 }
 
-void give_cpus(std::span<actors::Brief> briefs, int threads) {
+void give_cpus(std::span<actors::WorkerConfig> configs, int threads) {
   // Under a quota that is too small they are throttled in turn, and each should then find any CPU that is free.
-  if (!detail::is_switched_on("TROUPE_PIN") || std::ssize(briefs) * threads > allowed_cores()) return;
+  if (!detail::is_switched_on("TROUPE_PIN") || std::ssize(configs) * threads > allowed_cores()) return;
   const auto shares =
-      detail::share_cpus(detail::locate_cpus(detail::allowed_cpus()), static_cast<int>(briefs.size()), threads);
-  for (std::size_t place = 0; place < shares.size(); ++place) briefs[place].cpus = shares[place];
+      detail::share_cpus(detail::locate_cpus(detail::allowed_cpus()), static_cast<int>(configs.size()), threads);
+  for (std::size_t place = 0; place < shares.size(); ++place) configs[place].cpus = shares[place];
 }
 
-void give_nccl_settings(std::span<actors::Brief> briefs) {
+void give_nccl_settings(std::span<actors::WorkerConfig> configs) {
   const collective::nccl::Settings settings = collective::nccl::user_settings();
   collective::nccl::check_settings(settings);
-  for (actors::Brief& brief : briefs) brief.hello.nccl = settings;
+  for (actors::WorkerConfig& worker_config : configs) worker_config.hello.nccl = settings;
 }
 
 }  // namespace
@@ -73,35 +73,35 @@ std::optional<std::size_t> host_memory_beside(const Device& device) {
   return device.kind == Device::Kind::cpu ? std::nullopt : std::optional(allowed_memory(Device::cpu()));
 }
 
-std::vector<actors::Brief> plan_workers(const Staffing& staffing) {
-  const std::vector<Device> devices = choose_devices(staffing.devices);
-  std::vector<Device> places(staffing.workers > 0 ? staffing.workers : devices.size());
+std::vector<actors::WorkerConfig> plan_workers(const LocalWorkers& local) {
+  const std::vector<Device> devices = choose_devices(local.devices);
+  std::vector<Device> places(local.workers > 0 ? local.workers : devices.size());
   for (std::size_t place = 0; place < places.size(); ++place) places[place] = devices[place % devices.size()];
 
   const int fair_threads = std::max(1, allowed_cores() / static_cast<int>(places.size()));
-  std::vector<actors::Brief> briefs;
-  briefs.reserve(places.size());
+  std::vector<actors::WorkerConfig> configs;
+  configs.reserve(places.size());
   for (const Device& device : places) {
     const auto sharers = static_cast<std::size_t>(std::ranges::count(places, device));
-    briefs.push_back({.hello = {.device = to_string(device)},
-                      .threads = staffing.threads,
-                      .fair_threads = fair_threads,
-                      .shares_gpu = device.kind == Device::Kind::cuda && sharers > 1,
-                      .advertise = staffing.advertise,
-                      .data_path = staffing.data_path,
-                      .memory = allowed_memory(device) / sharers,
-                      .sharers = static_cast<int>(sharers)});
+    configs.push_back({.hello = {.device = to_string(device)},
+                       .threads = local.threads,
+                       .fair_threads = fair_threads,
+                       .shares_gpu = device.kind == Device::Kind::cuda && sharers > 1,
+                       .advertise = local.advertise,
+                       .data_path = local.data_path,
+                       .memory = allowed_memory(device) / sharers,
+                       .sharers = static_cast<int>(sharers)});
   }
   if (devices.front().kind == Device::Kind::cpu) {
-    give_cpus(briefs, staffing.threads > 0 ? staffing.threads : fair_threads);
+    give_cpus(configs, local.threads > 0 ? local.threads : fair_threads);
   } else {
-    give_nccl_settings(briefs);
+    give_nccl_settings(configs);
   }
-  return briefs;
+  return configs;
 }
 
-Room least_room(const std::vector<actors::Brief>& workers) {
-  const actors::Brief& poorest = *std::ranges::min_element(workers, {}, &actors::Brief::memory);
+MemoryBudget least_budget(const std::vector<actors::WorkerConfig>& workers) {
+  const actors::WorkerConfig& poorest = *std::ranges::min_element(workers, {}, &actors::WorkerConfig::memory);
   const Device device = Device::parse(poorest.hello.device);
   return {device, poorest.memory, static_cast<int>(workers.size()), poorest.sharers, host_memory_beside(device)};
 }

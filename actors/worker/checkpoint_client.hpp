@@ -3,23 +3,23 @@
 #include "actors/parcel.hpp"
 #include "actors/runtime/actor.hpp"
 #include "actors/worker/events.hpp"
-#include "actors/worker/pulse.hpp"
+#include "actors/worker/worker_stats.hpp"
 
 namespace troupe::actors {
 
 /// Carries parcels between a worker and the Checkpointer, on a link and a thread of its own, so that neither votes nor
-/// steps wait behind them. It starts over when the link fails, until the errand is done, refused or replaced.
-class Courier : public Actor {
+/// steps wait behind them. It starts over when the link fails, until the transfer is done, refused or replaced.
+class CheckpointClient : public Actor {
  public:
   struct Options {
     Endpoint coordinator;
     std::string token;
-    Pulse* pulse = nullptr;
+    WorkerStats* stats = nullptr;
     Address<Fetched> worker;
     ToCoordinator learner;
   };
 
-  Courier(Mailbox& mailbox, Options options) : Actor(mailbox), options_(std::move(options)) {}
+  CheckpointClient(Mailbox& mailbox, Options options) : Actor(mailbox), options_(std::move(options)) {}
 
   void on(const Deliver& deliver);
   void on(Fetch fetch);
@@ -28,7 +28,7 @@ class Courier : public Actor {
   void on(const LinkClosed& closed);
 
  private:
-  struct Errand {
+  struct Transfer {
     Message greeting;
     Deadlines deadlines;
     Bytes outgoing;
@@ -37,15 +37,15 @@ class Courier : public Actor {
     Duration silent_for{};
   };
 
-  void begin(Errand errand);
-  void watch(std::int64_t errand);
+  void begin(Transfer transfer);
+  void watch(std::int64_t transfer);
   void receive(const Chunk& chunk);
   void hang_up();
   void end();
 
   Options options_;
-  std::optional<Errand> errand_;
-  std::int64_t errands_ = 0;
+  std::optional<Transfer> transfer_;
+  std::int64_t transfers_ = 0;
   std::shared_ptr<Link> link_;
 };
 

@@ -1,4 +1,4 @@
-#include "actors/runtime/real/doorway.hpp"
+#include "actors/runtime/real/acceptor.hpp"
 
 #include <fmt/format.h>
 #include <sys/resource.h>
@@ -31,58 +31,58 @@ tcp::endpoint resolve(asio::io_context& context, const Endpoint& endpoint) {
 
 }  // namespace
 
-Doorway::Doorway(asio::io_context& context, const Endpoint& endpoint)
-    : acceptor_(context), sweep_timer_(context), retry_timer_(context), places_(count_places()) {
+Acceptor::Acceptor(asio::io_context& context, const Endpoint& endpoint)
+    : socket_(context), sweep_timer_(context), retry_timer_(context), places_(count_places()) {
   try {
-    acceptor_ = tcp::acceptor(context, resolve(context, endpoint));
-    endpoint_ = {acceptor_.local_endpoint().address().to_string(), acceptor_.local_endpoint().port()};
+    socket_ = tcp::acceptor(context, resolve(context, endpoint));
+    endpoint_ = {socket_.local_endpoint().address().to_string(), socket_.local_endpoint().port()};
   } catch (const asio::system_error& error) {
     throw InputError(fmt::format("cannot listen on {}: {}", to_string(endpoint), error.code().message()));
   }
 }
 
-void Doorway::open(Greeter greet) {
+void Acceptor::open(Greeter greet) {
   greet_ = std::move(greet);
   accept();
   sweep();
 }
 
-void Doorway::close() {
-  acceptor_.close();
+void Acceptor::close() {
+  socket_.close();
   while (!waiting_.empty()) turn_away_oldest();
 }
 
-void Doorway::accept() {
-  acceptor_.async_accept([this, self = shared_from_this()](asio::error_code fault, tcp::socket socket) {
-    if (!acceptor_.is_open()) return;
+void Acceptor::accept() {
+  socket_.async_accept([this, self = shared_from_this()](asio::error_code fault, tcp::socket socket) {
+    if (!socket_.is_open()) return;
     if (fault) {  // Most likely out of descriptors, where trying again at once would spin.
       if (!waiting_.empty()) turn_away_oldest();
       retry_timer_.expires_after(10ms);
       return retry_timer_.async_wait([self](asio::error_code) { self->accept(); });
     }
     if (waiting_.size() >= places_) turn_away_oldest();
-    const auto visitor = std::make_shared<Visitor>(std::move(socket), std::chrono::steady_clock::now() + grace);
-    waiting_.push_back(visitor);
-    visitor->socket.async_wait(tcp::socket::wait_read, [self, visitor](asio::error_code closed) {
-      if (!closed) self->greet_(visitor);
+    const auto connection = std::make_shared<Connection>(std::move(socket), std::chrono::steady_clock::now() + grace);
+    waiting_.push_back(connection);
+    connection->socket.async_wait(tcp::socket::wait_read, [self, connection](asio::error_code closed) {
+      if (!closed) self->greet_(connection);
     });
     accept();
   });
 }
 
-void Doorway::sweep() {
+void Acceptor::sweep() {
   const Time now = std::chrono::steady_clock::now();
   while (!waiting_.empty()) {
     const auto oldest = waiting_.front().lock();
     if (oldest && oldest->deadline > now) break;
     turn_away_oldest();
   }
-  if (!acceptor_.is_open()) return;
+  if (!socket_.is_open()) return;
   sweep_timer_.expires_after(1s);
   sweep_timer_.async_wait([self = shared_from_this()](asio::error_code) { self->sweep(); });
 }
 
-void Doorway::turn_away_oldest() {
+void Acceptor::turn_away_oldest() {
   asio::error_code ignored;
   if (const auto oldest = waiting_.front().lock(); oldest && !oldest->admitted) {
     std::ignore = oldest->socket.close(ignored);

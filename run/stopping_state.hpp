@@ -8,7 +8,7 @@
 namespace troupe::run {
 
 /// What early stopping knows after the evaluation of one step.
-struct Standing {
+struct StoppingState {
   std::string metric;  ///< This and `min_delta` are the rule that it was counted by.
   double min_delta = 0;
   Step step;

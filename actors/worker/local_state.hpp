@@ -1,7 +1,7 @@
 #pragma once
 
-// - The state changes only by a committed step or by a whole copy, and the label changes with it.
-// - Where there are owners, a label vouches only for this worker's slice and for what all update alike. Its copies of
+// - The state changes only by a committed step or by a whole copy, and the version changes with it.
+// - Where there are owners, a version vouches only for this worker's slice and for what all update alike. Its copies of
 //   the other slices may be stale or garbage, so each generation starts from a whole state.
 // - Whoever takes another slice keeps that whole state until a step commits, which shows that all have theirs. So a
 //   generation that breaks up while slices move loses none.
@@ -13,16 +13,16 @@
 namespace troupe::actors {
 
 /// A worker's replica, and which part of which state it holds.
-class Custody {
+class LocalState {
  public:
   using State = std::shared_ptr<const ReplicaState>;
 
   /// Throws an InputError if the workload's replicas cannot follow the job's strategy.
-  Custody(const Workload& workload, const Job& job, const ReplicaOptions& options);
+  LocalState(const Workload& workload, const Job& job, const ReplicaOptions& options);
 
   Replica& replica() const { return *replica_; }
   Ownership& ownership() const { return *replica_->ownership(); }
-  Label label() const { return label_; }
+  Version version() const { return version_; }
   Holding holding() const;
 
   /// Null unless this worker is one of several, and there are owners.
@@ -57,7 +57,7 @@ class Custody {
   const Job& job_;
   ReplicaOptions options_;
   std::unique_ptr<Replica> replica_;
-  Label label_;
+  Version version_;
   Slices slices_;
   Range slice_;
   State whole_;

@@ -11,17 +11,17 @@ namespace troupe::actors {
 
 /// A port that strangers cannot clog. Until it is admitted, a connection has a few seconds and one of a bounded number
 /// of places, which the oldest gives up to the newest. One that stays silent costs nothing but its descriptor.
-class Doorway : public std::enable_shared_from_this<Doorway> {
+class Acceptor : public std::enable_shared_from_this<Acceptor> {
  public:
-  struct Visitor {
+  struct Connection {
     asio::ip::tcp::socket socket;
     Time deadline;
     bool admitted = false;  ///< Set it to lift the deadline.
   };
-  using Greeter = std::function<void(const std::shared_ptr<Visitor>&)>;
+  using Greeter = std::function<void(const std::shared_ptr<Connection>&)>;
 
   /// Binds the port, or throws an InputError.
-  Doorway(asio::io_context& context, const Endpoint& endpoint);
+  Acceptor(asio::io_context& context, const Endpoint& endpoint);
 
   const Endpoint& endpoint() const { return endpoint_; }
 
@@ -36,13 +36,13 @@ class Doorway : public std::enable_shared_from_this<Doorway> {
   void sweep();
   void turn_away_oldest();
 
-  asio::ip::tcp::acceptor acceptor_;
+  asio::ip::tcp::acceptor socket_;
   asio::steady_timer sweep_timer_;
   asio::steady_timer retry_timer_;
   Endpoint endpoint_;
   std::size_t places_;
   Greeter greet_;
-  std::deque<std::weak_ptr<Visitor>> waiting_;  ///< Oldest first.
+  std::deque<std::weak_ptr<Connection>> waiting_;  ///< Oldest first.
 };
 
 }  // namespace troupe::actors

@@ -10,7 +10,7 @@ namespace troupe::detail {
 
 /// An empty vector with room for `size` bytes, in huge pages where they fit: filling fresh memory is otherwise mostly
 /// page faults.
-inline std::vector<std::byte> room_for(std::size_t size) {
+inline std::vector<std::byte> reserve_huge_pages(std::size_t size) {
   constexpr std::size_t huge_page = 2 << 20;
   std::vector<std::byte> bytes;
   bytes.reserve(size);

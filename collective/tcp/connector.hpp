@@ -25,9 +25,9 @@ struct LinkOptions {
   bool encrypts = true;       ///< What goes to other machines.
 };
 
-class Switchboard {
+class Connector {
  public:
-  /// Called on the switchboard's thread.
+  /// Called on the connector's thread.
   struct Listener {
     std::function<void(int peer, std::shared_ptr<Link> link)> linked;
     std::function<void(Failure)> failed;
@@ -42,17 +42,17 @@ class Switchboard {
     virtual void request(int peer, std::string address) = 0;
   };
 
-  virtual ~Switchboard() = default;
+  virtual ~Connector() = default;
 
   /// As "host:port", with an IPv6 address in brackets.
   virtual std::string address() const = 0;
 
-  /// The line must not outlive the switchboard.
+  /// The line must not outlive the connector.
   virtual std::unique_ptr<Line> open(Group group, Listener listener) = 0;
 };
 
 /// Listens on a free port of `local_host`, or throws an InputError that says why it cannot.
-std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host,
-                                              LinkOptions links);
+std::unique_ptr<Connector> make_connector(const std::string& local_host, const std::string& advertised_host,
+                                          LinkOptions links);
 
 }  // namespace troupe::collective::tcp

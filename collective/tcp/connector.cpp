@@ -1,4 +1,4 @@
-#include "collective/tcp/switchboard.hpp"
+#include "collective/tcp/connector.hpp"
 
 #include <asio/post.hpp>
 #include <deque>
@@ -22,10 +22,9 @@ asio::ip::address parse_local_host(const std::string& host) {
   return address;
 }
 
-class AsioSwitchboard final : public Switchboard {
+class AsioConnector final : public Connector {
  public:
-  AsioSwitchboard(const std::string& local_host, const std::string& advertised_host, LinkOptions links)
-      : links_(links) {
+  AsioConnector(const std::string& local_host, const std::string& advertised_host, LinkOptions links) : links_(links) {
     const Tcp::endpoint endpoint(parse_local_host(local_host), 0);
     try {
       acceptor_ = Tcp::acceptor(io_, endpoint, false);
@@ -40,7 +39,7 @@ class AsioSwitchboard final : public Switchboard {
     thread_ = std::jthread([this] { io_.run(); });
   }
 
-  ~AsioSwitchboard() override { io_.stop(); }
+  ~AsioConnector() override { io_.stop(); }
 
   std::string address() const override { return address_; }
 
@@ -54,7 +53,7 @@ class AsioSwitchboard final : public Switchboard {
  private:
   class OpenLine final : public Line {
    public:
-    OpenLine(AsioSwitchboard& board, std::shared_ptr<Party> party) : board_(board), party_(std::move(party)) {}
+    OpenLine(AsioConnector& board, std::shared_ptr<Party> party) : board_(board), party_(std::move(party)) {}
 
     ~OpenLine() override {
       party_->leave();
@@ -69,7 +68,7 @@ class AsioSwitchboard final : public Switchboard {
     }
 
    private:
-    AsioSwitchboard& board_;
+    AsioConnector& board_;
     std::shared_ptr<Party> party_;
   };
 
@@ -123,9 +122,9 @@ class AsioSwitchboard final : public Switchboard {
 
 }  // namespace
 
-std::unique_ptr<Switchboard> make_switchboard(const std::string& local_host, const std::string& advertised_host,
-                                              LinkOptions links) {
-  return std::make_unique<AsioSwitchboard>(local_host, advertised_host, links);
+std::unique_ptr<Connector> make_connector(const std::string& local_host, const std::string& advertised_host,
+                                          LinkOptions links) {
+  return std::make_unique<AsioConnector>(local_host, advertised_host, links);
 }
 
 }  // namespace troupe::collective::tcp

@@ -1,4 +1,4 @@
-#include "cluster/launch/inquiry.hpp"
+#include "cluster/launch/cluster_info.hpp"
 
 #include "actors/runtime/real/environment.hpp"
 #include "actors/uplink.hpp"
@@ -9,19 +9,19 @@ namespace troupe::cluster {
 
 using namespace actors;
 
-Census inquire(const Endpoint& coordinator, const std::string& token) {
+ClusterInfo request_info(const Endpoint& coordinator, const std::string& token) {
   const auto environment = RealEnvironment::make();
   const Address<Outcome> end = environment->root();
-  std::optional<Census> census;
+  std::optional<ClusterInfo> cluster_info;
   Spawned<Uplink> uplink(*environment, "uplink");
   const auto deliver = [&](Message message) {
-    handle(std::move(message), Match{[&](const Welcome&) { uplink.send(Message(Inquire{})); },
+    handle(std::move(message), Match{[&](const Welcome&) { uplink.send(Message(InfoRequest{})); },
                                      [&](const Heartbeat&) {  // Only a Lobby sends an agent these.
                                        end.send(Outcome{Outcome::Code::bad_input,
                                                         "it answers, but is still loading its job; ask again later"});
                                      },
-                                     [&](const Census& answer) {
-                                       census = answer;
+                                     [&](const ClusterInfo& answer) {
+                                       cluster_info = answer;
                                        end.send(Outcome());
                                      }});
   };
@@ -35,7 +35,7 @@ Census inquire(const Endpoint& coordinator, const std::string& token) {
                                     .deliver = deliver});
   const Outcome outcome = environment->run();
   environment->join();
-  if (census) return *census;
+  if (cluster_info) return *cluster_info;
   if (outcome.code == Outcome::Code::bad_input) throw InputError(outcome.message);
   throw Error(outcome.message);
 }

@@ -9,9 +9,9 @@ namespace troupe::actors {
 
 /// What a worker's next heartbeat will say. It is shared and not sent, because the device's thread may be stuck, and
 /// because a message for each micro-batch would wake another thread thousands of times a second.
-class Pulse {
+class WorkerStats {
  public:
-  explicit Pulse(const Environment& environment)
+  explicit WorkerStats(const Environment& environment)
       : epoch_(environment.now() -
                std::chrono::duration_cast<Duration>(std::chrono::duration<double>(environment.unix_time()))) {}
 

@@ -1,4 +1,4 @@
-#include "actors/dealing.hpp"
+#include "actors/assignment.hpp"
 
 #include <algorithm>
 #include <queue>
@@ -10,33 +10,33 @@ namespace {
 
 constexpr double least_gain = 0.1;
 
-double time_for(const Deal& deal, std::span<const double> paces) {
+double time_for(const Assignment& assignment, std::span<const double> paces) {
   double longest = 0;
   for (std::size_t rank = 0; rank < paces.size(); ++rank) {
-    longest = std::max(longest, static_cast<double>(deal.runs[rank].size()) * paces[rank]);
+    longest = std::max(longest, static_cast<double>(assignment.runs[rank].size()) * paces[rank]);
   }
   return longest;
 }
 
 }  // namespace
 
-Deal deal_evenly(std::int64_t micro_batches, int workers) {
-  Deal deal;
-  for (int rank = 0; rank < workers; ++rank) deal.runs.push_back(even_part(micro_batches, workers, rank));
-  return deal;
+Assignment assign_evenly(std::int64_t micro_batches, int workers) {
+  Assignment assignment;
+  for (int rank = 0; rank < workers; ++rank) assignment.runs.push_back(even_part(micro_batches, workers, rank));
+  return assignment;
 }
 
-Deal shrink(const Deal& deal, std::int64_t micro_batches) {
-  const std::int64_t usual = deal.runs.back().end;
+Assignment shrink(const Assignment& assignment, std::int64_t micro_batches) {
+  const std::int64_t usual = assignment.runs.back().end;
   const auto scaled = [&](std::int64_t border) { return ((border * micro_batches) + usual - 1) / usual; };
-  Deal smaller;
-  for (const Range run : deal.runs) smaller.runs.push_back({scaled(run.begin), scaled(run.end)});
+  Assignment smaller;
+  for (const Range run : assignment.runs) smaller.runs.push_back({scaled(run.begin), scaled(run.end)});
   return smaller;
 }
 
 // Each gets what it would finish if micro-batches could be split, and each that is left goes to who is done with it
 // first.
-Deal deal_by_pace(std::int64_t micro_batches, std::span<const double> paces) {
+Assignment assign_by_pace(std::int64_t micro_batches, std::span<const double> paces) {
   double speed = 0;
   for (const double pace : paces) speed += 1 / pace;
 
@@ -58,20 +58,21 @@ Deal deal_by_pace(std::int64_t micro_batches, std::span<const double> paces) {
     give(rank, 1);
   }
 
-  Deal deal;
+  Assignment assignment;
   for (std::int64_t end = 0; const std::int64_t count : counts) {
-    deal.runs.push_back({end, end + count});
+    assignment.runs.push_back({end, end + count});
     end += count;
   }
-  return deal;
+  return assignment;
 }
 
-std::optional<Deal> rebalance(const Deal& deal, std::span<const double> earlier, std::span<const double> recent) {
+std::optional<Assignment> rebalance(const Assignment& assignment, std::span<const double> earlier,
+                                    std::span<const double> recent) {
   std::vector<double> both(recent.size());
   std::ranges::transform(earlier, recent, both.begin(), std::plus());
-  Deal better = deal_by_pace(deal.runs.back().end, both);
+  Assignment better = assign_by_pace(assignment.runs.back().end, both);
   for (const auto paces : {earlier, recent}) {
-    if (time_for(better, paces) > (1 - least_gain) * time_for(deal, paces)) return std::nullopt;
+    if (time_for(better, paces) > (1 - least_gain) * time_for(assignment, paces)) return std::nullopt;
   }
   return better;
 }

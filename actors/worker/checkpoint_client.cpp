@@ -1,4 +1,4 @@
-#include "actors/worker/courier.hpp"
+#include "actors/worker/checkpoint_client.hpp"
 
 #include <fmt/format.h>
 
@@ -32,78 +32,78 @@ std::string find_fault(const ReplicaState& state) {
 
 }  // namespace
 
-void Courier::on(const Deliver& deliver) {
+void CheckpointClient::on(const Deliver& deliver) {
   std::string fault = find_fault(*deliver.state);
   Bytes parcel = fault.empty() ? pack(*deliver.state) : Bytes();
   const Offer offer{deliver.parcel, parcel.size(), std::move(fault)};
   begin({.greeting = offer, .deadlines = deliver.deadlines, .outgoing = std::move(parcel)});
 }
 
-void Courier::on(Fetch fetch) {
+void CheckpointClient::on(Fetch fetch) {
   begin({.greeting = Request{fetch.parcel}, .deadlines = fetch.deadlines, .fetch = std::move(fetch)});
 }
 
-void Courier::on(const LinkOpened& opened) {
-  if (opened.link == link_) link_->send(encode(errand_->greeting));
+void CheckpointClient::on(const LinkOpened& opened) {
+  if (opened.link == link_) link_->send(encode(transfer_->greeting));
 }
 
-void Courier::on(const LinkReceived& received) {
+void CheckpointClient::on(const LinkReceived& received) {
   if (received.link != link_) return;
-  errand_->silent_for = {};
+  transfer_->silent_for = {};
   auto message = decode(received.frame);
   const Match handler{
-      [&](const Want& want) { link_->send(encode(chunk_of(errand_->outgoing, want))); },
+      [&](const Want& want) { link_->send(encode(chunk_of(transfer_->outgoing, want))); },
       [&](const Offer& offer) {
-        errand_->fetch.value().check_size(offer.size);
-        errand_->incoming.emplace(offer.size, remote<Address<Want>>(link_));
+        transfer_->fetch.value().check_size(offer.size);
+        transfer_->incoming.emplace(offer.size, remote<Address<Want>>(link_));
       },
       [&](const Chunk& chunk) { receive(chunk); },
       [&](const Outcome& outcome) {
-        if (errand_->fetch) options_.learner.send(Broken{errand_->fetch->generation, -1, outcome.message});
+        if (transfer_->fetch) options_.learner.send(Broken{transfer_->fetch->generation, -1, outcome.message});
         end();
       },
   };
   if (!message || !handle(std::move(*message), handler)) hang_up();
 }
 
-void Courier::on(const LinkClosed& closed) {
+void CheckpointClient::on(const LinkClosed& closed) {
   if (closed.link == link_) hang_up();
 }
 
-void Courier::begin(Errand errand) {
+void CheckpointClient::begin(Transfer transfer) {
   end();
-  errand_ = std::move(errand);
-  watch(errands_);
+  transfer_ = std::move(transfer);
+  watch(transfers_);
 }
 
-void Courier::watch(std::int64_t errand) {
-  if (errand != errands_) return;
-  errand_->silent_for += errand_->deadlines.tick();
-  if (errand_->silent_for > 2 * errand_->deadlines.dead_after) hang_up();
+void CheckpointClient::watch(std::int64_t transfer) {
+  if (transfer != transfers_) return;
+  transfer_->silent_for += transfer_->deadlines.tick();
+  if (transfer_->silent_for > 2 * transfer_->deadlines.dead_after) hang_up();
   if (!link_) {
-    errand_->silent_for = {};
+    transfer_->silent_for = {};
     link_ = environment().dial(options_.coordinator, options_.token, address<LinkOwner>(this));
   }
-  after(errand_->deadlines.tick(), [this, errand] { watch(errand); });
+  after(transfer_->deadlines.tick(), [this, transfer] { watch(transfer); });
 }
 
-void Courier::receive(const Chunk& chunk) {
-  IncomingParcel& incoming = errand_->incoming.value();
+void CheckpointClient::receive(const Chunk& chunk) {
+  IncomingParcel& incoming = transfer_->incoming.value();
   incoming.add(chunk);
-  options_.pulse->note_progress();
+  options_.stats->note_progress();
   if (!incoming.whole()) return;
-  options_.worker.send(Fetched{errand_->fetch->generation, std::make_shared<Bytes>(incoming.take())});
+  options_.worker.send(Fetched{transfer_->fetch->generation, std::make_shared<Bytes>(incoming.take())});
   end();
 }
 
-void Courier::hang_up() {
+void CheckpointClient::hang_up() {
   if (link_) std::exchange(link_, nullptr)->close();
 }
 
-void Courier::end() {
+void CheckpointClient::end() {
   hang_up();
-  errand_.reset();
-  ++errands_;
+  transfer_.reset();
+  ++transfers_;
 }
 
 }  // namespace troupe::actors
