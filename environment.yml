@@ -16,6 +16,7 @@ dependencies:
   - gtest
   - howardhinnant_date
   - icu
+  - libboost-headers>=1.84 # For PFR, which knows the names of a struct's members.
   - libcurl
   - libhwy
   - libjpeg-turbo

@@ -1,3 +1,4 @@
+find_path(PFR_INCLUDE_DIR boost/pfr/core_name.hpp REQUIRED)
 find_package(CapnProto CONFIG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
@@ -12,7 +13,7 @@ troupe_part(actors SOURCES agent/*.cpp coordinator/*.cpp runtime/real/*.cpp work
   LINKS CapnProto::capnp nlohmann_json::nlohmann_json OpenSSL::SSL ${CMAKE_DL_LIBS})
 file(GLOB shared_sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp)
 target_sources(troupe_actors PRIVATE ${shared_sources} ${schema_sources})
-target_include_directories(troupe_actors SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})
+target_include_directories(troupe_actors SYSTEM PUBLIC ${ASIO_INCLUDE_DIR} ${PFR_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR})
 # GCC warns that ThreadSanitizer cannot see the fences in Asio, which can cause false reports but hides no race.
 target_compile_options(troupe_actors PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 

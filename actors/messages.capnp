@@ -1,5 +1,5 @@
 # What the processes of a job say to each other. Each struct here has a twin in messages.hpp, which says what it means,
-# with the same fields in the same order.
+# with members of the same names.
 #
 # Only equal builds work together, so any of this may change, but for what a refusal needs: the first three members of
 # Message, the first field of each Hello, and Outcome.
@@ -113,7 +113,7 @@ struct StepRecord {
 }
 
 struct Tally {
-  struct Sums { metric @0 :Text; values @1 :List(Float64); }
+  struct Sums { key @0 :Text; value @1 :List(Float64); }
   samples @0 :Int64;
   sums @1 :List(Sums);
   damaged @2 :List(SampleFault);
@@ -124,7 +124,7 @@ struct Tally {
 struct AgentHello { build @0 :Text; host @1 :Text; agent @2 :Text; }
 
 struct WorkerHello {
-  struct Setting { name @0 :Text; value @1 :Text; }
+  struct Setting { key @0 :Text; value @1 :Text; }
   build @0 :Text;
   host @1 :Text;
   agent @2 :Text;

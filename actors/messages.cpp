@@ -6,62 +6,51 @@
 #include <capnp/message.h>
 #include <capnp/serialize.h>
 
+#include <boost/pfr.hpp>
 #include <cstring>
 
 #include "actors/messages.capnp.h"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {
+
+/// PFR can name the members only of a struct that has linkage.
+template <class Key, class Value>
+struct MapEntry {
+  Key key;
+  Value value;
+};
+
 namespace {
 
 using capnp::DynamicList;
 using capnp::DynamicStruct;
 using capnp::DynamicValue;
 
-struct Anything {
-  template <class T>
-  operator T() const;
-};
-
-template <class T, class... Fields>
-constexpr std::size_t count_fields() {
-  if constexpr (!std::is_aggregate_v<T>) {
-    return std::tuple_size_v<T>;
-  } else if constexpr (requires { T{Fields{}..., Anything{}}; }) {
-    return count_fields<T, Fields..., Anything>();
-  } else {
-    return sizeof...(Fields);
+/// As in "dead_after" to "deadAfter".
+std::string in_camel_case(std::string_view name) {
+  std::string camel;
+  for (std::size_t i = 0; i < name.size(); ++i) {
+    camel += name[i] == '_' ? static_cast<char>(std::toupper(name[++i])) : name[i];
   }
+  return camel;
 }
 
-// clang-format off
-template <class T>
-auto fields_of(T& value) {
-  constexpr std::size_t count = count_fields<std::remove_const_t<T>>();
-  if constexpr (count == 0) { return std::tie(); }
-  else if constexpr (count == 1) { auto& [a] = value; return std::tie(a); }
-  else if constexpr (count == 2) { auto& [a, b] = value; return std::tie(a, b); }
-  else if constexpr (count == 3) { auto& [a, b, c] = value; return std::tie(a, b, c); }
-  else if constexpr (count == 4) { auto& [a, b, c, d] = value; return std::tie(a, b, c, d); }
-  else if constexpr (count == 5) { auto& [a, b, c, d, e] = value; return std::tie(a, b, c, d, e); }
-  else if constexpr (count == 6) { auto& [a, b, c, d, e, f] = value; return std::tie(a, b, c, d, e, f); }
-  else if constexpr (count == 7) { auto& [a, b, c, d, e, f, g] = value; return std::tie(a, b, c, d, e, f, g); }
-  else if constexpr (count == 8) { auto& [a, b, c, d, e, f, g, h] = value; return std::tie(a, b, c, d, e, f, g, h); }
-  else if constexpr (count == 9) { auto& [a, b, c, d, e, f, g, h, i] = value;
-                                   return std::tie(a, b, c, d, e, f, g, h, i); }
-  else if constexpr (count == 10) { auto& [a, b, c, d, e, f, g, h, i, j] = value;
-                                    return std::tie(a, b, c, d, e, f, g, h, i, j); }
-  else { auto& [a, b, c, d, e, f, g, h, i, j, k] = value; return std::tie(a, b, c, d, e, f, g, h, i, j, k); }
+std::vector<capnp::StructSchema::Field> fields_named(capnp::StructSchema schema,
+                                                     std::span<const std::string_view> names) {
+  detail::ensure(schema.getFields().size() == names.size(), "a message has the fields of its schema");
+  std::vector<capnp::StructSchema::Field> fields;
+  for (const std::string_view name : names) fields.push_back(schema.getFieldByName(in_camel_case(name)));
+  return fields;
 }
-// clang-format on
 
-/// Calls `visit` with each field of the schema and its twin.
+/// Calls `visit` with each member of a struct, and the field of the schema that has its name.
 template <class T, class Visit>
 void pair_fields(capnp::StructSchema schema, T& value, const Visit& visit) {
-  const auto fields = schema.getFields();
-  detail::ensure(fields.size() == count_fields<std::remove_const_t<T>>(), "a message has the fields of its schema");
-  unsigned index = 0;
-  std::apply([&](auto&... twins) { (visit(fields[index++], twins), ...); }, fields_of(value));
+  if constexpr (!std::is_empty_v<T>) {
+    static const auto fields = fields_named(schema, boost::pfr::names_as_array<std::remove_const_t<T>>());
+    boost::pfr::for_each_field(value, [&](auto& member, std::size_t index) { visit(fields[index], member); });
+  }
 }
 
 template <class T>
@@ -82,6 +71,11 @@ void write(Parent parent, Key key, capnp::Type type, const T& value) {
     const auto* const bytes = reinterpret_cast<const kj::byte*>(value.data());
     if (type.isText()) return parent.set(key, capnp::Text::Reader(reinterpret_cast<const char*>(bytes), value.size()));
     parent.set(key, capnp::Data::Reader(bytes, value.size()));
+  } else if constexpr (requires { typename T::mapped_type; }) {
+    std::vector<MapEntry<typename T::key_type, typename T::mapped_type>> entries;
+    entries.reserve(value.size());
+    for (const auto& [name, mapped] : value) entries.push_back({name, mapped});
+    write(parent, key, type, entries);
   } else if constexpr (std::ranges::range<T>) {
     auto list = parent.init(key, value.size()).template as<DynamicList>();
     unsigned index = 0;
@@ -113,9 +107,9 @@ void read(const DynamicValue::Reader& source, T& value) {
     const auto* const first = reinterpret_cast<const T::value_type*>(bytes.begin());
     value.assign(first, first + bytes.size());
   } else if constexpr (requires { typename T::mapped_type; }) {
-    std::vector<std::pair<typename T::key_type, typename T::mapped_type>> entries;
+    std::vector<MapEntry<typename T::key_type, typename T::mapped_type>> entries;
     read(source, entries);
-    value = T(entries.begin(), entries.end());
+    for (auto& [key, mapped] : entries) value.emplace(std::move(key), std::move(mapped));
   } else if constexpr (std::ranges::range<T>) {
     for (const auto element : source.as<DynamicList>()) read(element, value.emplace_back());
   } else {

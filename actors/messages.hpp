@@ -1,7 +1,7 @@
 #pragma once
 
-// What the processes of a job say to each other. messages.capnp has the same structs, with the same fields in the same
-// order, and docs/failures.md tells the protocol.
+// What the processes of a job say to each other. messages.capnp has the same structs, with fields of the same names,
+// and docs/failures.md tells the protocol.
 
 #include <compare>
 #include <map>

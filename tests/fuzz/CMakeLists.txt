@@ -13,7 +13,7 @@ if(TROUPE_SANITIZE MATCHES fuzzer)
   capnp_generate_cpp(schemas headers ${PROJECT_SOURCE_DIR}/actors/messages.capnp
                      ${PROJECT_SOURCE_DIR}/collective/tcp/frames.capnp)
   target_sources(troupe_fuzz PRIVATE cluster.cpp files.cpp ${actors} ${PROJECT_SOURCE_DIR}/collective/tcp/frames.cpp ${schemas})
-  target_include_directories(troupe_fuzz SYSTEM PRIVATE ${CAPNPC_OUTPUT_DIR} ${CAPNPC_OUTPUT_DIR}/collective/tcp)
+  target_include_directories(troupe_fuzz SYSTEM PRIVATE ${PFR_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR} ${CAPNPC_OUTPUT_DIR}/collective/tcp)
   target_link_libraries(troupe_fuzz PRIVATE troupe_base troupe_data troupe_run CapnProto::capnp GTest::gmock)
   target_link_options(troupe_fuzz PRIVATE -fsanitize=fuzzer)
 endif()
