@@ -42,8 +42,7 @@ Learner::Learner(Mailbox& mailbox, const Run& run, Options options)
 
 void Learner::on(const Joined& joined) {
   members_.emplace(joined.id, Member{joined.slot, joined.worker});
-  // Or else `decide` lets it in along with all who come meanwhile, or `proceed` does between two steps.
-  if (!group_.formed && !awaits_reports()) regroup();
+  if (group_.phase == Phase::halted) regroup();  // Or else `advance` lets it in, with all who come meanwhile.
 }
 
 void Learner::on(const Left& left) {
@@ -104,7 +103,7 @@ void Learner::on(const Evaluation& evaluation) {
   early_stopping_.count(evaluation);
   best_.count(evaluation);
   scoring_ = false;
-  group_.formed ? proceed() : decide();
+  advance();
 }
 
 void Learner::on(const SaveEnded& ended) {
@@ -116,37 +115,84 @@ void Learner::on(const SaveEnded& ended) {
   if (occasion == Saves::Occasion::best && !ended.fault.empty()) {
     return finish({Outcome::Code::failed, "the best model so far could not be saved: " + ended.fault});
   }
-  group_.formed ? proceed() : decide();
+  advance();
 }
 
 void Learner::on(const Loaded& loaded) {
   saves_.loaded(loaded);
-  if (!group_.formed) decide();
+  if (!formed()) advance();
+}
+
+// Deciding
+
+void Learner::advance() {
+  do {
+    if (group_.phase == Phase::halted && !scoring_ && std::ssize(members_) == size()) find_origin();
+  } while (perform(next_action(state())));
+}
+
+LearnerState Learner::state() const {
+  LearnerState state{.phase = group_.phase,
+                     .has_newcomers = std::ssize(members_) > size(),
+                     .scoring = scoring_,
+                     .saving = saves_.busy()};
+  if (state.phase == Phase::halted && !state.has_newcomers && !scoring_) {
+    state.halted = halted_state();
+    state.save_due = due_rescue().has_value();
+  } else if (state.phase == Phase::training) {
+    const bool paused = group_.assigned == step_;
+    state.training = {
+        .between_steps = group_.votes.empty() && (group_.has_committed || paused) && !saves_.awaits_snapshot(),
+        .owes_evaluation = paused && owes_evaluation(),
+        .may_not_go_on = at_end() || saves_.holds_up_training(),
+        .needs_steps = assignable() != group_.assigned && group_.assigned - step_ <= lead / 2};
+    state.save_due = due_save().has_value();
+  }
+  return state;
+}
+
+std::optional<Saves::Occasion> Learner::due_save() const {
+  if (!formed()) return due_rescue();
+  const auto occasion = group_.assigned == step_ ? saves_.due_at_pause(step_, evaluation_, at_end()) : std::nullopt;
+  return occasion || at_end() || !saves_.due_by_clock(step_) ? occasion : Saves::Occasion::clock;
+}
+
+/// Says whether there may be more to do at once.
+bool Learner::perform(Action action) {
+  if (group_.phase == Phase::halted && action != Action::wait && action != Action::halt) gathering_ = false;
+  switch (action) {
+    case Action::wait:
+      return false;
+    case Action::halt:
+      return regroup(), false;
+    case Action::save:
+      return save(due_save().value()), true;
+    case Action::hand_over:
+      return group_.phase = Phase::handing_over, send_form(""), false;
+    case Action::end_early:
+      return end_early(group_.origin.value), false;
+    case Action::release_leavers:
+      return release_leavers(), true;
+    case Action::wait_for_workers:
+      return options_.metrics.send(StateChanged{Status::State::waiting}), false;
+    case Action::load_checkpoint:
+      return saves_.load(), false;
+    case Action::form:
+      return form(), true;
+    case Action::evaluate:
+      return evaluate(), false;
+    case Action::assign:
+      return assign(), false;
+  }
+  return false;
 }
 
 // Within a generation
 
-/// Gives the next orders that there are to give.
-void Learner::proceed() {
-  if (scoring_ || group_.tallies || group_.handing_over) return;
-  const bool between_steps = group_.votes.empty() && (group_.has_committed || group_.assigned == step_);
-  if (std::ssize(members_) > size() && between_steps && !saves_.awaits_snapshot()) return regroup();
-
-  if (group_.assigned == step_) {
-    if (owes_evaluation()) return evaluate();
-    if (const auto occasion = saves_.due_at_pause(step_, evaluation_, at_end())) {
-      if (saves_.busy()) return;
-      save(*occasion, step_, 0);
-    }
-  }
-  if (at_end() || saves_.holds_up_training()) return;
-  if (saves_.due_by_clock(step_)) save(Saves::Occasion::clock, step_, 0);
-  assign();
-}
+Step Learner::assignable() const { return std::min(run_.schedule.next_pause(step_), step_ + lead); }
 
 void Learner::assign() {
-  const Step last = std::min(run_.schedule.next_pause(step_), step_ + lead);
-  if (last == group_.assigned || group_.assigned - step_ > lead / 2) return;
+  const Step last = assignable();
   group_.assigned = last;
   std::optional<Range>& trace = options_.trace;
   if (trace == Range()) trace = {step_.number + 1, step_.number + 1 + usually_traced};
@@ -212,7 +258,7 @@ void Learner::commit(Stepped stepped) {
   const bool further = stepped.records.back().step > furthest_;
   if (further && !std::exchange(group_.proven, true)) options_.membership.send(Proven{group_.ranks});
   log(std::move(stepped));
-  proceed();
+  advance();
 }
 
 void Learner::log(Stepped stepped) {
@@ -234,25 +280,28 @@ void Learner::log(Stepped stepped) {
 }
 
 void Learner::evaluate() {
-  group_.tallies.emplace();
+  group_.phase = Phase::evaluating;
   for (int rank = 0; rank < size(); ++rank) {
     at_rank(rank).address.send(Evaluate{generation_, even_part(portions(), size(), rank)});
   }
 }
 
 void Learner::hear(const Member& /*member*/, Tallied tallied) {
-  group_.tallies.value().emplace(tallied.portion, std::move(tallied.tally));
-  if (std::ssize(*group_.tallies) < portions()) return;
+  group_.tallies.emplace(tallied.portion, std::move(tallied.tally));
+  if (std::ssize(group_.tallies) < portions()) return;
   Tallies all{step_};
-  for (auto& [portion, tally] : *group_.tallies) all.portions.push_back(std::move(tally));
+  for (auto& [portion, tally] : group_.tallies) all.portions.push_back(std::move(tally));
   options_.metrics.send(std::move(all));
-  group_.tallies.reset();
+  group_.tallies.clear();
+  group_.phase = Phase::training;
   scoring_ = true;
 }
 
-void Learner::save(Saves::Occasion occasion, Step step, int rank) {
+void Learner::save(Saves::Occasion occasion) {
+  const Step step = formed() ? step_ : group_.origin.value.step;
+  const int rank = formed() ? 0 : group_.origin.value.holders.front();
   Snapshot order = saves_.begin(occasion, step, generation_, group_.ranks.at(rank));
-  order.together = group_.formed && size() > 1 && run_.job.train.strategy == Job::Strategy::sharded;
+  order.together = formed() && size() > 1 && run_.job.train.strategy == Job::Strategy::sharded;
   if (!order.together) return at_rank(rank).address.send(order);
   order.after = std::min(step_ + 1, group_.assigned);  // Some may have begun the next step, and none can have ended it.
   for (const MemberId id : group_.ranks) members_.at(id).address.send(order);

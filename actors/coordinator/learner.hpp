@@ -5,7 +5,8 @@
 // - `step_` is the log's last step. Each step is logged once, in order, and a generation cuts the log back to the step
 //   that it starts from.
 // - A group's step commits only when every member has voted for it.
-// - Start-up, a join, a leave, a loss, a broken link and a stop all take one path: `regroup`, then `decide`.
+// - Start-up, a join, a leave, a loss, a broken link and a stop all take one path: `regroup`, then `advance`.
+// - News only changes what it knows. `next_action` then says what to do.
 // - What it sends to one worker does not grow with their number, but for a new assignment, which goes to one alone.
 // - Whatever a worker says of an earlier generation is dropped.
 
@@ -14,6 +15,7 @@
 
 #include "actors/coordinator/balancer.hpp"
 #include "actors/coordinator/decisions.hpp"
+#include "actors/coordinator/next_action.hpp"
 #include "actors/coordinator/saves.hpp"
 #include "actors/runtime/actor.hpp"
 
@@ -73,32 +75,36 @@ class Learner : public Actor {
   struct Group {
     std::vector<MemberId> ranks;  ///< Those who are departing come last.
     std::size_t reports = 0;
-    bool formed = false;
-    bool handing_over = false;  ///< It has formed only to give rank 0 the whole state.
+    Phase phase = Phase::halted;
+    Decision<Origin> origin;
     std::vector<int> holders;
     std::optional<Balancer> balancer;
     Step assigned;
     bool has_committed = false;
     bool proven = false;
-    std::map<int, Vote> votes;                             ///< By rank.
-    std::optional<std::map<std::int64_t, Tally>> tallies;  ///< By portion, during an evaluation.
+    std::map<int, Vote> votes;              ///< By rank.
+    std::map<std::int64_t, Tally> tallies;  ///< By portion, during an evaluation.
     std::vector<Complaint> complaints;
   };
+
+  void advance();
+  LearnerState state() const;
+  std::optional<Saves::Occasion> due_save() const;
+  bool perform(Action action);
 
   // Changes of members, in learner_generations.cpp
   void regroup();
   void close_ranks(int gap, bool reported);
   void hear(Member& member, Halted halted);
-  void decide();
-  Decision<Origin> find_origin();
-  bool needs_handover(const Origin& origin, bool pausing);
-  bool rescue(const Origin& origin, bool pausing);
-  void form(const Decision<Origin>& origin, const std::string& parcel);
-  void send_form(const Origin& origin, const std::string& parcel);
+  void find_origin();
+  LearnerState::WhileHalted halted_state() const;
+  std::optional<Saves::Occasion> due_rescue() const;
+  void release_leavers();
+  void form();
+  void send_form(const std::string& parcel);
   void hear(const Member& member, const Installed& installed);
 
   // Steps
-  void proceed();
   void assign();
   void hear(const Member& member, Reduced vote);
   bool balance(Step step, std::span<const Duration> times);
@@ -108,7 +114,7 @@ class Learner : public Actor {
   void log(Stepped stepped);
   void evaluate();
   void hear(const Member& member, Tallied tallied);
-  void save(Saves::Occasion occasion, Step step, int rank);
+  void save(Saves::Occasion occasion);
   void hear(const Member& member, const Snapped& snapped);
 
   // Closing messages, in learner_end.cpp
@@ -125,11 +131,15 @@ class Learner : public Actor {
   void remove(MemberId id);
 
   Member& at_rank(int rank) { return members_.at(group_.ranks.at(rank)); }
+  bool departs(int rank) const { return members_.at(group_.ranks.at(rank)).departing; }
+  bool formed() const { return group_.phase > Phase::halted; }
+  bool pausing() const { return stopping_ || staying() < options_.quorum.min_workers; }
+  Step assignable() const;
   int size() const { return static_cast<int>(group_.ranks.size()); }
   std::int64_t portions() const { return std::max<std::int64_t>(run_.schedule.portions(), size()); }
   int staying() const;
   bool has_owners() const { return run_.job.train.strategy != Job::Strategy::allreduce; }
-  bool awaits_reports() const { return group_.reports < group_.ranks.size(); }
+  bool awaits_reports() const { return group_.phase == Phase::halting; }
   bool awaits_first_workers() const;
   bool owes_evaluation() const;
   bool at_end() const { return step_ == run_.schedule.last_step() || early_stopping_.ends_at(step_); }

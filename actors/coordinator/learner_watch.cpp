@@ -35,7 +35,7 @@ void Learner::break_up_stall() {
     if (!member.report || member.heartbeat.working) stuck.push_back(id);
   }
   // When all seem stuck, some may only be held up by a collective that waits for the others. Aborting it tells.
-  const bool all_alike = stuck.empty() || (size() > 1 && std::ssize(stuck) == size() && group_.formed);
+  const bool all_alike = stuck.empty() || (size() > 1 && std::ssize(stuck) == size() && formed());
   if (all_alike) return retry_or_expel();
   const std::string reason = fmt::format("was stuck for {:g} s", to_seconds(run_.deadlines().stuck_after));
   for (const MemberId id : stuck) expel(id, reason);
@@ -76,7 +76,7 @@ void Learner::remove(MemberId id) {
 }
 
 bool Learner::awaits_workers() const {
-  const bool busy = group_.formed && (group_.assigned > step_ || group_.tallies || group_.handing_over);
+  const bool busy = formed() && (group_.assigned > step_ || group_.phase != Phase::training);
   return busy || awaits_reports() || saves_.awaits_snapshot();
 }
 

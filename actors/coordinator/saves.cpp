@@ -79,9 +79,8 @@ void Saves::forget() {
   allow_another_try();
 }
 
-std::optional<std::string> Saves::take_loaded() {
-  if (!loaded_ && !std::exchange(loading_, true)) checkpointer_.send(Load{});
-  return std::exchange(loaded_, {});
+void Saves::load() {
+  if (!std::exchange(loading_, true)) checkpointer_.send(Load{});
 }
 
 void Saves::loaded(const Loaded& loaded) {

@@ -46,8 +46,12 @@ class Saves {
   /// All checkpoints are gone.
   void forget();
 
-  /// The name under which the newest checkpoint can be fetched; or nothing yet, and then Loaded will come.
-  std::optional<std::string> take_loaded();
+  /// Has the newest checkpoint made ready to be fetched, after which Loaded will come.
+  void load();
+  bool has_loaded() const { return loaded_.has_value(); }
+
+  /// The name under which it can be fetched.
+  std::string take_loaded() { return std::exchange(loaded_, {}).value(); }
   void loaded(const Loaded& loaded);
 
  private:
