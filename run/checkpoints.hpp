@@ -16,6 +16,20 @@ class CheckpointDamage : public Error {
   using Error::Error;
 };
 
+enum class StateFile : std::uint8_t { model, optimizer };
+
+const char* name_of(StateFile file);
+
+/// A stretch of one of a checkpoint's files.
+struct FilePiece {
+  StateFile file = StateFile::model;
+  std::int64_t offset = 0;
+  std::int64_t bytes = 0;
+  std::uint64_t digest = 0;  ///< `piece_digest` of them, once they are written.
+};
+
+std::uint64_t piece_digest(ByteView bytes);
+
 /// A run's checkpoints, in the format that docs/failures.md gives. A folder is named step-N only while it is whole.
 class Checkpoints {
  public:
@@ -39,15 +53,23 @@ class Checkpoints {
   /// What the manifests say of early stopping.
   std::vector<StoppingState> stopping_states() const;
 
-  /// Throws an Error if the disk fails, and has then changed nothing.
-  void write(Step step, ByteView parcel, const Scores& scores, const std::optional<StoppingState>& stopping_state = {});
+  /// Makes a hidden folder by this name, with both files empty, for any process to write pieces into. It removes that
+  /// of any earlier save, so that whoever still writes there harms nothing.
+  std::filesystem::path begin(const std::string& name);
+
+  /// Makes that folder the checkpoint of a step. The pieces must cover its files once, in any order. Throws an Error if
+  /// the disk fails, and has then changed no checkpoint.
+  void publish(const std::string& name, Step step, std::vector<FilePiece> pieces, const Scores& scores,
+               const std::optional<StoppingState>& stopping_state = {});
+
+  /// Removes what a save has begun.
+  void discard();
 
   /// Removes what the policy does not keep.
   void prune();
 
   struct Loaded {
     Step step;
-    Bytes parcel;
     std::vector<std::string> damage;  ///< What is wrong with each newer one, which has been set aside.
   };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <system_error>
@@ -42,6 +43,15 @@ class Disk {
 
   /// Cuts the file back to at most `keep` bytes, or creates it, and adds `bytes`.
   virtual void write(const Path& file, std::uint64_t keep, ByteView bytes) = 0;
+
+  /// Fills `into`, or throws.
+  virtual void read_at(const Path& file, std::uint64_t offset, std::span<std::byte> into) = 0;
+
+  /// Into a file that is there, which grows if it must.
+  virtual void write_at(const Path& file, std::uint64_t offset, ByteView bytes) = 0;
+
+  /// Calls `task` with each number below `count`, on as many threads as pay, and throws what a call has thrown.
+  virtual void for_each(std::int64_t count, const std::function<void(std::int64_t)>& task) = 0;
 
   /// Of a file, or of the names in a folder.
   virtual void sync(const Path& path) = 0;

@@ -48,6 +48,9 @@ struct RunRecord {
   std::string build;                       ///< That of the latest start.
   std::map<std::string, std::string> job;  ///< The keys that may not change. People do edit job.toml.
 
+  std::uint64_t frozen = 0;  ///< The fingerprint of the frozen parameters.
+  Job::Sharding sharding;    ///< That of the latest start, once it is settled.
+
   /// Nothing if the file is not there. Throws an InputError if it is damaged.
   static std::optional<RunRecord> read(Disk& disk, const RunFolder& folder);
   void write(Disk& disk, const RunFolder& folder) const;

@@ -68,6 +68,16 @@ DType read_precision(const Config& config, std::string_view key) {
   return config.choice(key, {"f32", "bf16"}, "f32") == "f32" ? DType::f32 : DType::bf16;
 }
 
+constexpr std::array<std::string_view, 5> strategy_names{"auto", "allreduce", "sharded", "central", "fully_sharded"};
+
+Job::Sharding read_sharding(const Config& config) {
+  const std::string name = config.choice("train.strategy", {strategy_names.begin(), strategy_names.end()}, "auto");
+  const std::optional<int> copies = config.find<int>("train.copies");
+  config.require(!copies || copies == 1 || copies == 2, "train.copies", "1 or 2");
+  return {static_cast<Job::Strategy>(std::ranges::find(strategy_names, name) - strategy_names.begin()),
+          copies.value_or(0)};
+}
+
 Job::Train read_train(const Config& config) {
   Job::Train train;
   train.epochs = read_count(config, "train.epochs", Job::most_steps, train.epochs);
@@ -77,9 +87,8 @@ Job::Train read_train(const Config& config) {
   config.require(train.micro_batch.value_or(1) <= train.batch, "train.micro_batch",
                  fmt::format("at most train.batch, which is {}", train.batch));
   train.precision = read_precision(config, "train.precision");
-  const std::string strategy = config.choice("train.strategy", {"allreduce", "sharded", "central"}, "allreduce");
-  if (strategy == "sharded") train.strategy = Job::Strategy::sharded;
-  if (strategy == "central") train.strategy = Job::Strategy::central;
+  train.sharding = read_sharding(config);
+  train.may_recompute = !config.entries().contains("train.gradient_checkpointing");
   train.exact = config.get("train.exact", train.exact);
   config.require(!train.exact || train.micro_batch, "train.micro_batch",
                  "a number of samples: train.exact needs it, since it fixes the order of the sums");
@@ -153,6 +162,8 @@ Job::Cluster read_cluster(const Config& config) {
 }
 
 }  // namespace
+
+std::string_view name_of(Job::Strategy strategy) { return strategy_names.at(static_cast<std::size_t>(strategy)); }
 
 Job Job::read(const Config& config) {
   const auto seed = config.get<std::int64_t>("seed", 0);

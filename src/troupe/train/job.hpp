@@ -18,8 +18,22 @@ struct Job {
   /// Readers of the log hold numbers in doubles, which count exactly to here.
   static constexpr std::int64_t most_steps = std::int64_t{1} << 53;
 
-  /// Who keeps the optimizer's state and updates the parameters: every worker, each for a slice, or one for all.
-  enum class Strategy : std::uint8_t { allreduce, sharded, central };
+  /// What a worker keeps of the shards that it does not own: everything; their weights and gradients, under `sharded`
+  /// and `central`; or nothing.
+  enum class Strategy : std::uint8_t { automatic, allreduce, sharded, central, fully_sharded };
+
+  /// How the state is spread over the workers. A replica is given a job in which all of it is settled.
+  struct Sharding {
+    Strategy strategy = Strategy::automatic;
+    int copies = 0;          ///< The owners of a shard: 1 or 2, or 0 until that is settled.
+    bool recompute = false;  ///< `auto` has turned gradient checkpointing on.
+
+    bool settled() const { return strategy != Strategy::automatic && copies > 0; }
+
+    /// Whether a worker has only some of the shards.
+    bool has_owners() const { return strategy > Strategy::allreduce; }
+    bool operator==(const Sharding&) const = default;
+  };
 
   std::uint64_t seed = 0;
   int edition = 0;  ///< Which release's defaults and rules for data the job follows.
@@ -31,7 +45,8 @@ struct Job {
     std::optional<std::int64_t> micro_batch;  ///< Chosen at the first start if unset.
     DType precision = DType::f32;
     DType reduce_precision = DType::f32;  ///< Of gradients on their way between workers.
-    Strategy strategy = Strategy::allreduce;
+    Sharding sharding;
+    bool may_recompute = true;  ///< The job leaves gradient checkpointing to `auto`.
     bool exact = false;
     std::optional<double> clip;
     int max_skipped = 10;  ///< This many non-finite steps in a row end the run.
@@ -66,5 +81,8 @@ struct Job {
   /// Reads and checks the keys above.
   static Job read(const Config& config);
 };
+
+/// As `train.strategy` spells it.
+std::string_view name_of(Job::Strategy strategy);
 
 }  // namespace troupe

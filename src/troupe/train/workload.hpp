@@ -18,7 +18,8 @@ struct Outline {
   std::int64_t train_samples = 0;
   std::int64_t valid_samples = 0;  ///< 0 for a job without evaluation.
   std::uint64_t data_fingerprint = 0;
-  std::map<std::string, TensorType> model;  ///< Each tensor of the model's state.
+  std::map<std::string, TensorType> model;  ///< Each tensor of the model, frozen or not.
+  std::uint64_t frozen_fingerprint = 0;     ///< Of the frozen parameters, or 0 if they follow from the job.
   std::string preparation;                  ///< How files become samples, as JSON to keep with the model; may be empty.
   std::string published;                    ///< The files that came with the model, as JSON for its export; or empty.
 
@@ -39,7 +40,6 @@ struct ReplicaOptions {
   int threads = 1;       ///< For a CPU's kernels.
   int buffers = 1;       ///< How many gradient buffers.
   bool training = true;  ///< If not, it only evaluates, and its state is the model alone.
-  bool sliced = false;   ///< It has no optimizer state until `Ownership::own` gives it a slice.
   int data_threads = 1;  ///< For making samples.
 };
 
@@ -52,6 +52,21 @@ struct MemoryPlan {
   std::size_t data = 0;
 
   std::size_t total() const { return parameters + gradients + optimizer + activations + data; }
+};
+
+/// What a replica takes, whichever shards it owns.
+struct MemoryNeeds {
+  MemoryPlan base;           ///< With none.
+  MemoryPlan shards;         ///< What all of them would add. It is nothing under `allreduce`.
+  double largest_shard = 1;  ///< As a share of them all.
+  std::size_t state = 0;     ///< The bytes of a checkpoint.
+};
+
+/// A parameter that no step changes. Each worker loads it itself, so it is no part of the state.
+struct FrozenTensor {
+  std::string dtype;  ///< As safetensors spells it: that of the file it comes from, or else "F32".
+  Shape shape;
+  std::function<std::vector<std::byte>()> read;
 };
 
 /// A model with its data, loss, optimizer and metrics, as the cluster sees it. Making one allocates no parameters.
@@ -67,8 +82,11 @@ class Workload {
   /// A replica at step 0 with its plans built, which may take seconds. The job's `micro_batch` must be set.
   virtual std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const = 0;
 
-  /// What `make_replica` would allocate, if that can be known beforehand.
-  virtual std::optional<MemoryPlan> memory(const Job& /*job*/, int /*buffers*/) const { return std::nullopt; }
+  /// What `make_replica` would allocate, if that can be known beforehand. The job's sharding must be settled.
+  virtual std::optional<MemoryNeeds> memory(const Job& /*job*/, int /*buffers*/) const { return std::nullopt; }
+
+  /// The tensors of the outline's model that its replicas leave out of checkpoints.
+  virtual std::map<std::string, FrozenTensor> frozen(const Job& /*job*/) const { return {}; }
 
   /// The value of each of the outline's metrics.
   virtual std::map<std::string, double> report(const Tally& tally) const = 0;

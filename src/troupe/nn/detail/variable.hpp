@@ -26,8 +26,10 @@ struct Variable {
   nn::Init init;
   std::optional<double> momentum;  ///< Only a running statistic has one.
   bool frozen = false;
-  Tensor given;                                  ///< Values that were set or loaded.
-  std::function<HostTensor()> stored;            ///< Reads values that a file holds, in place of `init`'s.
+  Tensor given;                        ///< Values that were set or loaded.
+  std::function<HostTensor()> stored;  ///< Reads values that a file holds, in place of `init`'s.
+  std::string stored_dtype;            ///< As that file spells it, if `stored` gives its values unchanged.
+  std::function<std::vector<std::byte>()> stored_bytes;  ///< Then these are their bytes.
   std::function<Tensor(const Tensor&)> adapted;  ///< What layers see in place of the values, if it has an adapter.
   Tensor drawn;                                  ///< Values from `init`, once they have been asked for outside a job.
   std::optional<QuantizedTensor> quantized;      ///< In place of all other values. A replica keeps no copy of these.
@@ -37,6 +39,9 @@ struct Variable {
 
   /// Whether it is a running statistic that keeps its values: it is `frozen`, or all parameters of its layer are.
   bool is_frozen_statistic() const;
+
+  /// Whether a job leaves it out of its state.
+  bool is_frozen_parameter() const { return frozen && !momentum; }
 
   /// The values that it starts from in a job, or has outside one.
   Tensor initial(std::uint64_t seed, Device device) const;

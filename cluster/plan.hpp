@@ -1,0 +1,25 @@
+#pragma once
+
+// Settles what a job leaves open about its memory: the strategy, the copies, recomputation and the micro-batch.
+
+#include "cluster/memory.hpp"
+
+namespace troupe::cluster {
+
+struct Plan {
+  bool fits = true;
+  Job::Sharding sharding;
+  std::int64_t micro_batch = 0;
+  std::optional<MemoryPlan> memory;  ///< Of the worker that owns the most, if the workload can tell.
+  std::size_t runtime = 0;           ///< What the driver and the libraries are expected to take beside that.
+  double capacity = 1;               ///< The largest share of the shards that a worker has the memory to own.
+  std::string reason;                ///< Why it is this plan, or what would fit. Empty if there is nothing to say.
+};
+
+/// The fastest plan that fits; or else the smallest, which does not. What the job has settled stays as it is.
+Plan choose_plan(const Workload& workload, const Job& job, const MemoryBudget& budget);
+
+/// Throws an InputError with the reason, unless it fits.
+void expect_fit(const Plan& plan);
+
+}  // namespace troupe::cluster
