@@ -4,28 +4,23 @@
 #include <hwy/targets.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstring>
 #include <fstream>
 
 #include "backends/cpu/kernels.hpp"
+#include "troupe/core/detail/huge_pages.hpp"
+#include "troupe/data/detail/digest.hpp"
 
 namespace troupe::cpu {
 namespace {
 
 using namespace detail;
 
-Memory allocate_memory(std::size_t bytes) {
-  // Large blocks are streamed through, which is markedly faster in huge pages.
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  const std::size_t alignment = bytes >= huge_page ? huge_page : 256;
-  const std::size_t padded = (bytes / alignment + 1) * alignment;
-  void* const block = std::aligned_alloc(alignment, padded);
-  if (block == nullptr) throw Error(fmt::format("the CPU has no room for {} MiB more", bytes >> 20));
-  if (alignment == huge_page) madvise(block, padded, MADV_HUGEPAGE);
-  return {static_cast<std::byte*>(block), std::free};
+// Large blocks are streamed through, which is markedly faster in huge pages.
+Memory allocate_memory(std::size_t bytes) try { return allocate_pages(bytes); } catch (const std::bad_alloc&) {
+  throw Error(fmt::format("the CPU has no room for {} MiB more", bytes >> 20));
 }
 
 class ClockEvent final : public Event {
@@ -68,6 +63,10 @@ class CpuBackend final : public Backend {
   void download(std::span<std::byte> to, const void* from) override {
     std::copy_n(static_cast<const std::byte*>(from), to.size(), to.begin());
   }
+  void copy(void* to, const void* from, std::size_t bytes) override { std::memcpy(to, from, bytes); }
+  void write(void* to, std::span<const std::byte> from) override { upload(to, from); }
+  void read(std::span<std::byte> to, const void* from) override { download(to, from); }
+  std::uint64_t digest(std::span<const float> values) override { return content_digest(std::as_bytes(values)); }
   void synchronize() override {}
 
   Kernel compile(const Op& op, const Operands& operands) override {

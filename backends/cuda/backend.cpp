@@ -1,5 +1,7 @@
 #include "backends/cuda/backend.hpp"
 
+#include "backends/cuda/bulk_copies.hpp"
+#include "backends/cuda/digest.hpp"
 #include "backends/cuda/kernels.hpp"
 
 namespace troupe::cuda {
@@ -100,6 +102,21 @@ class CudaBackend final : public Backend {
     synchronize();
   }
 
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, stream()));
+  }
+
+  void write(void* to, std::span<const std::byte> from) override { bulk_.write(to, from); }
+  void read(std::span<std::byte> to, const void* from) override { bulk_.read(to, from); }
+
+  std::uint64_t digest(std::span<const float> values) override {
+    std::uint64_t sum = 0;
+    fill(digest_.get(), std::byte{0}, sizeof sum);
+    add_digest(context_, values, digest_.get());
+    download(std::as_writable_bytes(std::span(&sum, 1)), digest_.get());
+    return sum;
+  }
+
   void synchronize() override { check(cudaStreamSynchronize(stream())); }
 
   Kernel compile(const Op& op, const Operands& operands) override {
@@ -135,6 +152,8 @@ class CudaBackend final : public Backend {
 
   Context context_;
   Owned<cudaStream_t> side_ = own(cudaStreamCreateWithFlags, cudaStreamDestroy, cudaStreamNonBlocking);
+  BulkCopies bulk_{context_};
+  Memory digest_ = context_.allocate(sizeof(std::uint64_t));
 };
 
 }  // namespace

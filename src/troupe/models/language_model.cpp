@@ -6,6 +6,7 @@
 
 #include "troupe/graph/autodiff.hpp"
 #include "troupe/graph/detail/eager.hpp"
+#include "troupe/graph/detail/trace.hpp"
 #include "troupe/ops/attention.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -46,7 +47,8 @@ Tensor LanguageModel::operator()(const Tensor& tokens, KeyValueCache* cache) con
          fmt::format("a cache for its {} layers", options_.layers));
   Tensor x = embed(tokens, pass);
   for (; std::cmp_less(pass.layer, options_.layers); ++pass.layer) {
-    x = options_.checkpoint_blocks ? checkpoint([&] { return block(x, pass); }) : block(x, pass);
+    x = detail::recomputes_blocks(options_.checkpoint_blocks) ? checkpoint([&] { return block(x, pass); })
+                                                              : block(x, pass);
   }
   return predict(x);
 }

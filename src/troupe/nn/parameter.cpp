@@ -43,7 +43,7 @@ bool Variable::is_frozen_statistic() const {
 Tensor Variable::value() {
   if (Trace* const trace = Trace::current()) {
     const auto found = trace->bound.find(this);
-    if (found != trace->bound.end()) return found->second;
+    if (found != trace->bound.end()) return cast(found->second, DType::f32);  // A frozen one may be kept in bf16.
     if (quantized) return trace->bound[this] = as_weight(quantized->to(trace->counters.device()));
     throw InputError(fmt::format("\"{}\" is used in a training step, but is not part of the task's model", path));
   }

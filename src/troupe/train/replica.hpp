@@ -64,7 +64,7 @@ class Replica {
   /// out among owners. It is a cut.
   virtual std::int64_t trained_size() const { return 0; }
 
-  /// Null if this kind of replica can only follow the strategy `allreduce`.
+  /// Null for a replica that moves its state only by `snapshot` and `restore`, and so only follows `allreduce`.
   virtual Ownership* ownership() { return nullptr; }
 
   /// Buffer number k, in the device's memory. It never moves.
@@ -99,7 +99,7 @@ class Replica {
   /// Evaluates these samples of the validation set: at most a micro-batch of them.
   virtual Tally evaluate(Range samples) = 0;
 
-  /// A copy of the state, between steps.
+  /// A copy of the whole state, between steps.
   virtual ReplicaState snapshot() = 0;
 
   /// Takes another replica's state. If it does not fit, this throws an InputError that names the tensor, and nothing

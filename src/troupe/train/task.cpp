@@ -14,6 +14,7 @@
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/normalization.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
+#include "troupe/train/detail/memory_needs.hpp"
 #include "troupe/train/detail/traced_task.hpp"
 #include "troupe/train/detail/tracer.hpp"
 
@@ -74,9 +75,9 @@ class TracedWorkload final : public Workload {
     return make_graph_replica(recipe_, job, options);
   }
 
-  std::optional<MemoryPlan> memory(const Job& job, int buffers) const override {
+  std::optional<MemoryNeeds> memory(const Job& job, int buffers) const override {
     refuse_if_quantized();
-    return plan_memory(recipe_, job, buffers);
+    return memory_needs(recipe_, job, buffers);
   }
 
   std::map<std::string, double> report(const Tally& tally) const override { return values_of(recipe_->metrics, tally); }

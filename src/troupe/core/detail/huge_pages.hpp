@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 namespace troupe::detail {
@@ -19,5 +20,9 @@ inline std::vector<std::byte> reserve_huge_pages(std::size_t size) {
     madvise(bytes.data() + before, (size - before) / huge_page * huge_page, MADV_HUGEPAGE);
   return bytes;
 }
+
+/// Memory at a multiple of 256 bytes, not initialised. A large block is in huge pages, and goes back to the system
+/// when it is freed.
+std::shared_ptr<std::byte> allocate_pages(std::size_t bytes);
 
 }  // namespace troupe::detail

@@ -91,6 +91,16 @@ class Backend {
   /// Waits for the copy.
   virtual void download(std::span<std::byte> to, const void* from) = 0;
 
+  /// Within the device's memory.
+  virtual void copy(void* to, const void* from, std::size_t bytes) = 0;
+
+  /// Copies of many bytes, which several threads may make at once. They pass the queue by, and wait for the copy.
+  virtual void write(void* to, std::span<const std::byte> from) = 0;
+  virtual void read(std::span<std::byte> to, const void* from) = 0;
+
+  /// Equal for equal floats, on this kind of back end. It waits for the queue.
+  virtual std::uint64_t digest(std::span<const float> values) = 0;
+
   virtual void synchronize() = 0;
 
   virtual Kernel compile(const Op& op, const Operands& operands) = 0;

@@ -5,6 +5,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/graph/detail/program.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/shaping.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -71,6 +72,11 @@ class Lowering {
     for (const Tensor& input : node.inputs) inputs.push_back(operand(input));
     if (const auto* const op = as<ViewOp>(node.op)) return lower_views(*op, inputs.front(), node.types.size());
     if (const auto* const op = as<Elementwise>(node.op)) return {lower_elementwise(node, *op, std::move(inputs))};
+    if (const auto* const op = as<Concat>(node.op); op != nullptr && op->dim == 0 && lie_in_a_row(inputs)) {
+      View all = View::dense(node.types.front());
+      all.offset = inputs.front().view.offset;
+      return {{inputs.front().value, all}};
+    }
 
     for (Operand& input : inputs) {
       if (!node.op->reads(input.view)) input = copy(input);
@@ -80,6 +86,26 @@ class Lowering {
     for (const TensorType& type : node.types) outputs.push_back(program_.temporary(type));
     program_.instructions.push_back({node.op, std::move(inputs), outputs});
     return outputs;
+  }
+
+  /// Whether each begins, in one slot, where the one before it ends.
+  bool lie_in_a_row(std::span<const Operand> parts) const {
+    const Operand& first = parts.front();
+    for (std::int64_t end = first.view.offset; const auto& [value, view] : parts) {
+      if (value != first.value || view.dtype != first.view.dtype || !view.contiguous()) return false;
+      if (std::exchange(end, view.offset + view.size()) != view.offset) return false;
+    }
+    return program_.values[first.value].kind == Value::Kind::slot_before;
+  }
+
+  /// What a tensor was widened from, if it is a placeholder in bf16 or a view of one.
+  std::optional<Operand> before_widening(const Tensor& tensor) {
+    const auto* const op = made_by<Elementwise>(tensor);
+    if (op == nullptr || op->function != Function::cast || value_of(tensor)) return std::nullopt;
+    const Operand source = operand(node_of(tensor).inputs.front());
+    const bool is_slot = program_.values[source.value].kind == Value::Kind::slot_before;
+    return is_slot && source.view.dtype == DType::bf16 && tensor.dtype() == DType::f32 ? std::optional(source)
+                                                                                       : std::nullopt;
   }
 
   std::vector<Operand> lower_views(const ViewOp& op, Operand input, std::size_t count) {
@@ -95,6 +121,7 @@ class Lowering {
     const TensorType& type = node.types.front();
     if (op.function == Function::cast && type.dtype == DType::bf16) {
       if (const auto rounded = compute_copy(inputs.front())) return *rounded;
+      if (const auto narrow = before_widening(node.inputs.front())) return *narrow;
     }
     const auto leader = std::ranges::find_if(inputs, [](const Operand& input) { return !broadcasts(input.view); });
     const std::vector<int> order = (leader == inputs.end() ? View::dense(type) : leader->view).memory_order();

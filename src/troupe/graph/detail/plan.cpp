@@ -6,6 +6,17 @@
 #include "troupe/graph/detail/passes/passes.hpp"
 
 namespace troupe::detail {
+namespace {
+
+Kernel zeroing(Backend& backend, std::vector<View> views) {
+  return {[&backend, views = std::move(views)](const Addresses& at) {
+    for (std::size_t i = 0; i < views.size(); ++i) {
+      if (views[i].size() > 0) backend.fill(at.outputs[i], std::byte{0}, views[i].type().bytes());
+    }
+  }};
+}
+
+}  // namespace
 
 PlanOptions& plan_options() {
   static PlanOptions options = [] {
@@ -36,7 +47,8 @@ Plan::Plan(Backend& backend, Program program) : backend_(backend), program_(std:
     Operands operands{.reproducible = program_.reproducible};
     for (const Operand& input : instruction.inputs) operands.inputs.push_back(input.view);
     for (const Operand& output : instruction.outputs) operands.outputs.push_back(output.view);
-    kernels_.push_back(backend.compile(*instruction.op, operands));
+    kernels_.push_back(as<Reserve>(instruction.op) != nullptr ? zeroing(backend, operands.outputs)
+                                                              : backend.compile(*instruction.op, operands));
     scratch.push_back(kernels_.back().scratch);
   }
   arena_ = lay_out(program_, scratch, options_.reuse_memory);

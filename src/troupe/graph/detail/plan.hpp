@@ -9,9 +9,10 @@ namespace troupe::detail {
 struct PlanOptions {
   bool passes = true;
   bool reuse_memory = true;
-  bool poison = false;                               ///< Fill memory with NaN whenever it holds nothing.
-  bool profile = false;                              ///< Time the kernels of what is replayed, and print a table.
-  std::int64_t most_logits = std::int64_t{1} << 29;  ///< That an output head holds at once.
+  bool poison = false;                                  ///< Fill memory with NaN whenever it holds nothing.
+  bool profile = false;                                 ///< Time the kernels of what is replayed, and print a table.
+  std::int64_t most_logits = std::int64_t{1} << 29;     ///< That an output head holds at once.
+  std::int64_t largest_bucket = std::int64_t{1} << 23;  ///< Of gradients, unless one tensor is larger.
 };
 
 /// What every plan of this process is made with. It starts from the words no-passes, no-reuse, poison and profile in
@@ -50,6 +51,8 @@ class Plan {
   /// As `run`, for what will run again: the first call with these arguments makes a recording that later ones replay.
   void replay(Bindings bindings, Segment segment);
 
+  void* address(const Operand& operand, Bindings bindings) const;
+
  private:
   struct Recording {
     std::vector<void*> bindings;
@@ -57,7 +60,6 @@ class Plan {
     std::function<void()> launch;
   };
 
-  void* address(const Operand& operand, Bindings bindings) const;
   void poison(Bindings bindings, int Arena::Block::* edge, int position);
 
   Backend& backend_;

@@ -42,6 +42,12 @@ struct Store final : Op {
   std::string name() const override { return "store"; }
 };
 
+/// Keeps temporaries in memory while something outside the program writes or reads them. It zeroes its outputs, which
+/// may be empty views, and only touches its inputs.
+struct Reserve final : Op {
+  std::string name() const override { return "reserve"; }
+};
+
 struct Program {
   std::vector<Value> values;
   std::vector<Instruction> instructions;

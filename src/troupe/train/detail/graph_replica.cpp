@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 
-#include "troupe/ops/detail/attention.hpp"
+#include "troupe/core/detail/hash.hpp"
 #include "troupe/train/detail/feeder.hpp"
-#include "troupe/train/detail/state_transfer.hpp"
-#include "troupe/train/detail/tracer.hpp"
-#include "troupe/train/ownership.hpp"
+#include "troupe/train/detail/sharded_passes.hpp"
+#include "troupe/train/detail/state_pieces.hpp"
+#include "troupe/train/detail/updates.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -29,48 +30,30 @@ std::vector<int> bucket_ends(const Program& program, std::span<const Range> buck
   return ends;
 }
 
-/// The scratch memory that grows with the micro-batch: attention adds up its three gradients in f32, for each head of
-/// the queries. That of all other kernels is small or bounded, and comes out of a worker's reserve.
-std::size_t expected_scratch(const Instruction& instruction) {
-  if (as<AttentionGradient>(instruction.op) == nullptr) return 0;
-  const Shape& q = instruction.inputs[0].view.shape;
-  const std::int64_t keys = instruction.inputs[1].view.shape[1];
-  return q[0] * (q[1] + (2 * keys)) * q[2] * q[3] * sizeof(float);
-}
-
-/// The bytes of the slots whose size does not depend on the micro-batch.
-struct SlotSizes {
-  std::size_t state, compute_copy, moments, gradient;
-
-  explicit SlotSizes(const Tracer& tracer)
-      : state(tracer.layout().state_size * sizeof(float)),
-        compute_copy(tracer.has_compute_copy() ? tracer.layout().state_size * size_of(DType::bf16) : 0),
-        moments(tracer.layout().moment_columns * tracer.layout().trained_size * sizeof(float)),
-        gradient(tracer.layout().gradient_size * sizeof(float)) {}
-};
-
 class GraphReplica final : public Replica, private Ownership {
  public:
   GraphReplica(std::shared_ptr<const Recipe> recipe, const Job& job, const ReplicaOptions& options)
       : recipe_(std::move(recipe)),
         timeline_(job, recipe_->data.train->size()),
-        backend_(make_backend(options.device, {.threads = options.threads, .deterministic = job.train.exact})),
+        strategy_(options.training && job.train.sharding.has_owners() ? job.train.sharding.strategy
+                                                                      : Job::Strategy::allreduce),
+        executor_(make_backend(options.device, {.threads = options.threads, .deterministic = job.train.exact})),
         tracer_(recipe_, job, options.device),
-        feeder_(recipe_, job, *backend_, options.data_threads) {
-    add_slot(slot::state, SlotSizes(tracer_).state);
-    add_slot(slot::compute_copy, SlotSizes(tracer_).compute_copy);
-    if (options.training) prepare_training(options, job.train.exact);
-    run_once(tracer_.initialize());
-    upload_stored(*backend_, slots_, layout());
-    if (tracer_.has_compute_copy()) run_once(tracer_.refresh_compute_copy());
+        feeder_(recipe_, job, backend(), options.data_threads),
+        buffers_(options.training ? make_buffers(options.buffers) : std::vector<Memory>()),
+        shards_(executor_, tracer_, strategy_, options.training),
+        pieces_(executor_, tracer_, shards_, options.data_threads) {
+    pieces_.load_frozen();
+    if (options.training) prepare_training(job);
+    if (strategy_ != Job::Strategy::allreduce) return;
+    std::vector<int> all(shards_.common() + 1);
+    std::iota(all.begin(), all.end(), 0);
+    pieces_.initialize(all, [] {});
   }
 
   std::span<const Range> buckets() const override { return layout().buckets; }
-
   std::int64_t cut_before(std::int64_t place) const override { return layout().cut_before(place); }
-
   std::int64_t trained_size() const override { return layout().trained_size; }
-
   Ownership* ownership() override { return this; }
 
   std::span<float> buffer(int k) override {
@@ -80,10 +63,9 @@ class GraphReplica final : public Replica, private Ownership {
   void prefetch(MicroBatch micro_batch) override { feeder_.announce(micro_batch); }
 
   void accumulate(MicroBatch micro_batch, Destination destination, const BucketListener& listener) override {
-    slots_[slot::gradient] = buffer(destination.buffer).data();
     const auto run = [&](void* batch, std::int64_t samples) {
       const Training& training = training_plan(samples, destination.add);
-      const auto slots = slots_with(slot::batch, batch);
+      const auto slots = executor_.slots({{slot::batch, batch}, {slot::gradient, buffer(destination.buffer).data()}});
       if (!listener) return training.plan->replay(slots, training.plan->whole());
       for (int bucket = 0, begin = 0; const int end : training.bucket_ends) {
         training.plan->replay(slots, {std::exchange(begin, end), end});
@@ -92,7 +74,6 @@ class GraphReplica final : public Replica, private Ownership {
       }
     };
     damaged_ = feeder_.feed(micro_batch, std::cref(run));
-    slots_[slot::gradient] = buffer(0).data();
     if (std::ssize(damaged_) < timeline_.places(micro_batch).size()) return;
     const Fence done = destination.add ? fence(*events_.back()) : clear(destination.buffer);
     for (int bucket = 0; listener && bucket < std::ssize(buckets()); ++bucket) listener(bucket, done);
@@ -101,74 +82,37 @@ class GraphReplica final : public Replica, private Ownership {
   std::span<const SampleFault> damaged() const override { return damaged_; }
 
   Fence clear(int k) override {
-    backend_->fill(buffer(k).data(), std::byte{0}, buffer(k).size_bytes());
+    backend().fill(buffer(k).data(), std::byte{0}, buffer(k).size_bytes());
     return fence(*events_.back());
   }
 
   void add(int into, int from) override {
-    if (!add_) add_ = plan(tracer_.add_gradients());
-    auto slots = slots_with(slot::gradient, buffer(into).data());
-    slots[slot::other_gradient] = buffer(from).data();
-    add_->run(slots, add_->whole());
+    if (!add_) add_ = executor_.plan(tracer_.add_gradients());
+    add_->run(executor_.slots({{slot::gradient, buffer(into).data()}, {slot::other_gradient, buffer(from).data()}}),
+              add_->whole());
   }
 
-  void measure(Step step) override { measure_by(*measure_, step); }
-
-  StepResult result(Step step) override {
-    const Measured& measured = measured_[step.number % steps_in_flight];
-    ensure(measured.step == step, "a step's result is taken after it was measured, and in time");
-    Scalars scalars;
-    std::memcpy(&scalars, measured.scalars->host().data(), sizeof scalars);
-    return {scalars.loss, scalars.gradient_norm, learning_rate(step), scalars.finite == 0};
-  }
-
-  void update(Step step, Range range) override {
-    Plan& plan = update_plan(range);
-    if (const auto rate = static_cast<float>(learning_rate(step)); rate != std::exchange(uploaded_rate_, rate)) {
-      static_assert(offsetof(Scalars, learning_rate) == 0);
-      backend_->upload(slots_[slot::scalars], std::as_bytes(std::span(&rate, 1)));
-    }
-    plan.replay(slots_, plan.whole());
-  }
+  void measure(Step step) override { updates_->measure(step, /*from_squares=*/false); }
+  StepResult result(Step step) override { return updates_->result(step, learning_rate(step)); }
+  void update(Step step, Range range) override { updates_->update(range, learning_rate(step)); }
 
   Tally evaluate(Range samples) override {
     Tally tally;
     tally.damaged = feeder_.feed_validation(samples, [&](void* batch, std::int64_t intact) {
-      const Evaluation& evaluation = evaluation_plan(tally.samples = intact);
-      auto slots = slots_with(slot::batch, batch);
-      slots[slot::results] = evaluation.results.get();
-      evaluation.plan->replay(slots, evaluation.plan->whole());
+      Evaluation& evaluation = evaluations_[tally.samples = intact];
+      if (!evaluation.plan) evaluation.plan = executor_.plan(relocated(trace_evaluation(intact)));
+      evaluation.plan->replay(executor_.slots({{slot::batch, batch}, {slot::results, evaluation.results.get()}}),
+                              evaluation.plan->whole());
     });
-    if (tally.samples == 0) return tally;
-    const Evaluation& evaluation = evaluation_plan(tally.samples);
-    std::vector<std::byte> results(evaluation.bytes);
-    backend_->download(results, evaluation.results.get());
-
-    std::span<const std::byte> rest = results;
-    for (std::size_t i = 0; const Metric& metric : recipe_->metrics) {
-      std::vector<HostTensor> values;
-      for (const TensorType& type : evaluation.types[i++]) {
-        values.emplace_back(type, std::exchange(rest, rest.subspan(type.bytes())).first(type.bytes()));
-      }
-      tally.sums[metric.name] = sums_from(metric, values);
-    }
-    return tally;
+    return with_sums(std::move(tally));
   }
 
-  ReplicaState snapshot() override { return download_state(*backend_, slots_, layout()); }
-
-  void restore(const ReplicaState& state) override {
-    upload_state(state, *backend_, slots_, layout(), slice_.range);
-    if (tracer_.has_compute_copy()) run_once(tracer_.refresh_compute_copy());
-  }
-
-  void synchronize() override { backend_->synchronize(); }
-
+  ReplicaState snapshot() override { return pieces_.snapshot(); }
+  void restore(const ReplicaState& state) override { pieces_.restore(state); }
+  void synchronize() override { backend().synchronize(); }
   std::chrono::nanoseconds time_waiting_for_data() const override { return feeder_.time_waiting(); }
 
  private:
-  using Slots = std::array<void*, slot::count>;
-
   struct Training {
     std::unique_ptr<Plan> plan;
     std::vector<int> bucket_ends;
@@ -181,192 +125,171 @@ class GraphReplica final : public Replica, private Ownership {
     Memory results;
   };
 
-  struct Measured {
-    Step step;
-    std::unique_ptr<Staging> scalars;
-  };
+  // Ownership
 
-  /// All that depends on which parameters this replica updates.
-  struct Slice {
-    Range range;
-    Memory moments;
-    std::map<std::pair<std::int64_t, std::int64_t>, std::unique_ptr<Plan>> updates;
-    std::unique_ptr<Plan> square;
-    std::unique_ptr<Plan> publish;
-    std::unique_ptr<Plan> adopt;
-  };
+  std::span<const Range> shards() const override { return layout().shards; }
+  void hold(int shard, int sums) override { shards_.hold(shard, sums); }
+  void release(int shard) override { shards_.release(shard); }
+  std::vector<std::span<float>> memory(int shard) override { return shards_.memory(shard); }
+  void refresh(int shard) override { shards_.refresh(shard); }
+  std::span<const StateTensor> tensors() const override { return pieces_.tensors(); }
+  std::vector<Piece> pieces(int shard) const override { return pieces_.pieces(shard); }
+  void read(std::span<const HostPiece> pieces) override { pieces_.read(pieces); }
+  void write(std::span<const HostPiece> pieces) override { pieces_.write(pieces); }
+  std::span<float> gradient(int shard, int k) override { return shards_.gradient(shard, k); }
+  std::span<float> square(std::span<const int> shards) override { return updates_->square(shards); }
+  void measure_from_squares(Step step) override { updates_->measure(step, /*from_squares=*/true); }
+  Pause resume() override { return passes_->resume(); }
 
-  void own(Range slice) override {
-    backend_->synchronize();
-    slice_ = {slice};
-    slice_.moments = zeroed(layout().moment_columns * slice.size() * sizeof(float));
-    slots_[slot::moments] = slice_.moments.get();
+  void initialize(std::span<const int> shards, const std::function<void()>& progress) override {
+    pieces_.initialize(shards, progress);
   }
 
-  std::span<float> square_slice() override {
-    replay_for_slice(slice_.square, &Tracer::square);
-    return {&static_cast<Scalars*>(slots_[slot::scalars])->squares, 1};
+  std::uint64_t digest(int shard) override {
+    std::uint64_t all = 0;
+    for (const std::span<float> part : memory(shard)) all = derive(all, backend().digest(part));
+    return all;
   }
 
-  void measure_from_squares(Step step) override {
-    if (!measure_from_squares_) measure_from_squares_ = plan(tracer_.measure_from_squares());
-    measure_by(*measure_from_squares_, step);
+  std::vector<Exchange> gather_all() override {
+    std::vector<Exchange> exchanges;
+    for (std::byte* place = executor_.at(slot::gathered); const WeightGroup& group : groups_->all()) {
+      exchanges.push_back(gathering(group, place, shards_));
+      place += group.bytes();
+    }
+    return exchanges;
   }
 
-  void publish() override {
-    if (slice_.range.size() > 0) replay_for_slice(slice_.publish, &Tracer::publish);
+  void begin_training(std::optional<MicroBatch> micro_batch) override {
+    pass_tally_ = {};
+    std::int64_t samples = 0;
+    damaged_ = micro_batch ? feeder_.feed(*micro_batch, keeping_batch(samples)) : std::vector<SampleFault>();
+    passes_->prepare(true, samples, [&] { return tracer_.accumulate(samples, false); });
+    passes_->begin(true, samples, nullptr);
   }
 
-  void adopt() override {
-    if (slice_.range.size() < trained_size()) replay_for_slice(slice_.adopt, &Tracer::adopt);
+  void begin_evaluation(Range samples) override {
+    pass_tally_ = {};
+    std::int64_t& intact = pass_tally_.samples;
+    if (samples.size() > 0) pass_tally_.damaged = feeder_.feed_validation(samples, keeping_batch(intact));
+    passes_->prepare(false, intact, [&] { return trace_evaluation(intact); });
+    passes_->begin(false, intact, evaluations_[intact].results.get());
   }
 
-  NamedTensors shard() override { return download_shard(*backend_, slots_, layout(), slice_.range); }
-
-  ReplicaState assemble(std::span<const NamedTensors> shards) const override {
-    return assemble_state(shards, layout());
+  PassResult end_pass() override {
+    PassResult result = passes_->end();
+    result.tally = with_sums(std::move(pass_tally_));
+    return result;
   }
 
-  void replay_for_slice(std::unique_ptr<Plan>& made, Program (Tracer::*trace)(Range) const) {
-    if (!made) made = plan((tracer_.*trace)(slice_.range));
-    made->replay(slots_, made->whole());
+  /// A pass outlasts the call in which the feeder lends a micro-batch.
+  Feeder::Use keeping_batch(std::int64_t& samples) {
+    return [this, &samples](void* batch, std::int64_t intact) {
+      backend().copy(executor_.at(slot::batch), batch, BatchLayout(*recipe_, samples = intact).bytes);
+    };
   }
 
-  void measure_by(Plan& plan, Step step) {
-    Measured& measured = measured_[step.number % steps_in_flight];
-    measured.step = step;
-    plan.replay(slots_, plan.whole());
-    measured.scalars->fetch(slots_[slot::scalars]);
-  }
+  // Plans
 
+  Backend& backend() const { return executor_.backend(); }
   const Layout& layout() const { return tracer_.layout(); }
   double learning_rate(Step step) const { return recipe_->schedule(step, timeline_.last_step()); }
+  Program relocated(Program program) const {
+    return groups_ ? groups_->relocate(std::move(program)) : std::move(program);
+  }
 
   static Fence fence(Event& event) {
     event.record();
     return {event.handle()};
   }
 
-  Slots slots_with(int slot, void* memory) const {
-    Slots slots = slots_;
-    slots[slot] = memory;
-    return slots;
+  std::vector<Memory> make_buffers(int count) {
+    executor_.add_slot(slot::scalars, sizeof(Scalars));
+    if (strategy_ == Job::Strategy::fully_sharded) {
+      executor_.add_slot(slot::totals, (layout().gradient_size - trained_size()) * sizeof(float));
+      return {};
+    }
+    std::vector<Memory> buffers(count);
+    for (Memory& buffer : buffers) buffer = executor_.zeroed(layout().gradient_size * sizeof(float));
+    executor_.bind(slot::gradient, buffers.front().get());
+    executor_.bind(slot::totals, executor_.at<float>(slot::gradient) + trained_size());
+    return buffers;
   }
 
-  Memory zeroed(std::size_t bytes) {
-    Memory memory = backend_->allocate(bytes);
-    backend_->fill(memory.get(), std::byte{0}, bytes);
-    return memory;
-  }
-
-  void add_slot(int slot, std::size_t bytes) { slots_[slot] = owned_.emplace_back(zeroed(bytes)).get(); }
-
-  void prepare_training(const ReplicaOptions& options, bool exact) {
-    own({0, options.sliced ? 0 : trained_size()});
-    add_slot(slot::scalars, sizeof(Scalars));
-    for (int k = 0; k < options.buffers; ++k) buffers_.push_back(zeroed(SlotSizes(tracer_).gradient));
-    slots_[slot::gradient] = buffers_.front().get();
-    for (std::size_t i = 0; i <= layout().buckets.size(); ++i) events_.push_back(backend_->make_event());
-    for (Measured& measured : measured_) measured.scalars = backend_->make_staging(sizeof(Scalars));
-
+  void prepare_training(const Job& job) {
+    updates_.emplace(executor_, tracer_, shards_, strategy_);
+    if (strategy_ != Job::Strategy::allreduce) {
+      const FullPrograms full(tracer_, *recipe_, job);
+      groups_.emplace(layout(), std::initializer_list{&full.training, &full.evaluation});
+      if (strategy_ == Job::Strategy::fully_sharded) {
+        executor_.add_slot(slot::batch, BatchLayout(*recipe_, *job.train.micro_batch).bytes);
+        passes_.emplace(executor_, layout(), shards_, *groups_, full);
+        return;
+      }
+      executor_.add_slot(slot::gathered, groups_->bytes());
+    }
+    for (std::size_t i = 0; i <= layout().buckets.size(); ++i) events_.push_back(backend().make_event());
     const std::int64_t samples = timeline_.places({Step{1}, 0}).size();
     training_plan(samples, false);
-    if (timeline_.micro_batches(Step{1}) > 1 && !exact) training_plan(samples, true);
-    measure_ = plan(tracer_.measure());
-    if (!options.sliced) update_plan({0, layout().gradient_size});
-  }
-
-  /// All plans share one arena, which grows to the largest.
-  std::unique_ptr<Plan> plan(Program program) {
-    auto made = std::make_unique<Plan>(*backend_, std::move(program));
-    if (!arena_ || made->arena_bytes() > arena_bytes_) {
-      backend_->synchronize();
-      arena_.reset();
-      arena_bytes_ = made->arena_bytes();
-      arena_ = backend_->allocate(arena_bytes_);
-      slots_[slot::arena] = arena_.get();
-    }
-    return made;
-  }
-
-  void run_once(Program program) {
-    const auto once = plan(std::move(program));
-    once->run(slots_, once->whole());
-    backend_->synchronize();
+    if (timeline_.micro_batches(Step{1}) > 1 && !job.train.exact) training_plan(samples, true);
   }
 
   const Training& training_plan(std::int64_t samples, bool add) {
     Training& training = training_[{samples, add}];
     if (!training.plan) {
-      training.plan = plan(tracer_.accumulate(samples, add));
+      training.plan = executor_.plan(relocated(tracer_.accumulate(samples, add)));
       training.bucket_ends = bucket_ends(training.plan->program(), buckets());
     }
     return training;
   }
 
-  Plan& update_plan(Range range) {
-    ensure(cut_before(range.begin) == range.begin && cut_before(range.end) == range.end, "an update ends at cuts");
-    auto& made = slice_.updates[{range.begin, range.end}];
-    if (made) return *made;
-    Program program = tracer_.update(range, slice_.range);
-    program.reproducible = true;  // Each replica updates its own copy, and Muon's update has matrix products.
-    made = plan(std::move(program));
-    return *made;
+  /// Also makes room for its results.
+  Program trace_evaluation(std::int64_t samples) {
+    auto [program, types, bytes] = tracer_.evaluate(samples);
+    evaluations_[samples] = {nullptr, std::move(types), bytes, executor_.zeroed(bytes)};
+    return std::move(program);
   }
 
-  const Evaluation& evaluation_plan(std::int64_t samples) {
-    Evaluation& evaluation = evaluations_[samples];
-    if (!evaluation.plan) {
-      auto [program, types, bytes] = tracer_.evaluate(samples);
-      evaluation = {plan(std::move(program)), std::move(types), bytes, zeroed(bytes)};
+  /// Waits for the evaluation of the tally's samples.
+  Tally with_sums(Tally tally) {
+    if (tally.samples == 0) return tally;
+    const Evaluation& evaluation = evaluations_.at(tally.samples);
+    std::vector<std::byte> results(evaluation.bytes);
+    backend().download(results, evaluation.results.get());
+
+    std::span<const std::byte> rest = results;
+    for (std::size_t i = 0; const Metric& metric : recipe_->metrics) {
+      std::vector<HostTensor> values;
+      for (const TensorType& type : evaluation.types[i++]) {
+        values.emplace_back(type, std::exchange(rest, rest.subspan(type.bytes())).first(type.bytes()));
+      }
+      tally.sums[metric.name] = sums_from(metric, values);
     }
-    return evaluation;
+    return tally;
   }
 
   std::shared_ptr<const Recipe> recipe_;
   Timeline timeline_;
-  std::unique_ptr<Backend> backend_;
+  Job::Strategy strategy_;
+  Executor executor_;
   Tracer tracer_;
   Feeder feeder_;
-  std::vector<SampleFault> damaged_;
-
-  Slots slots_{};
-  std::vector<Memory> owned_;
   std::vector<Memory> buffers_;
-  Memory arena_;
-  std::size_t arena_bytes_ = 0;
-  float uploaded_rate_ = 0;
-  std::vector<std::unique_ptr<Event>> events_;  ///< One a bucket, and one for `clear`.
-  std::array<Measured, steps_in_flight> measured_;
+  ShardMemory shards_;
+  StatePieces pieces_;
+  std::optional<Updates> updates_;
+  std::optional<WeightGroups> groups_;
+  std::optional<ShardedPasses> passes_;
 
+  std::vector<SampleFault> damaged_;
+  Tally pass_tally_;
+  std::vector<std::unique_ptr<Event>> events_;  ///< One a bucket, and one for `clear`.
   std::map<std::pair<std::int64_t, bool>, Training> training_;
-  Slice slice_;
   std::map<std::int64_t, Evaluation> evaluations_;
-  std::unique_ptr<Plan> measure_;
-  std::unique_ptr<Plan> measure_from_squares_;
   std::unique_ptr<Plan> add_;
 };
 
 }  // namespace
-
-MemoryPlan plan_memory(const std::shared_ptr<const Recipe>& recipe, const Job& job, int buffers) {
-  const Tracer tracer(recipe, job, Device::cpu());
-  const auto arena_bytes = [](const Program& program) {
-    std::vector<std::size_t> scratch;
-    std::ranges::transform(program.instructions, std::back_inserter(scratch), expected_scratch);
-    return lay_out(program, scratch, plan_options().reuse_memory).bytes;
-  };
-  const std::int64_t samples = *job.train.micro_batch;
-  const std::int64_t evaluated = recipe->data.valid ? std::min(samples, recipe->data.valid->size()) : 0;
-  const SlotSizes sizes(tracer);
-  const Program update = tracer.update({0, tracer.layout().gradient_size}, {0, tracer.layout().trained_size});
-  return {.parameters = sizes.state + sizes.compute_copy,
-          .gradients = buffers * sizes.gradient,
-          .optimizer = sizes.moments,
-          .activations = std::max({arena_bytes(tracer.accumulate(samples, false)), arena_bytes(update),
-                                   evaluated > 0 ? arena_bytes(tracer.evaluate(evaluated).program) : 0}),
-          .data = Feeder::stagings * BatchLayout(*recipe, samples).bytes};
-}
 
 std::unique_ptr<Replica> make_graph_replica(std::shared_ptr<const Recipe> recipe, const Job& job,
                                             const ReplicaOptions& options) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "troupe/graph/detail/plan.hpp"
+
 namespace troupe::detail {
 namespace {
 
@@ -17,43 +19,75 @@ std::int64_t append(Layout::Entry& entry, std::int64_t end) {
   return round_up<std::int64_t>(end + element_count(entry.variable->shape), 128);
 }
 
+/// Enough that any number of workers gets even shares and each bucket is spread over several, but none so small that
+/// its messages and kernels cost more than its bytes.
+std::vector<Range> cut_into_shards(const Layout& layout) {
+  const std::int64_t all = layout.trained_size;
+  const std::int64_t least = std::min<std::int64_t>(all / 12, std::int64_t{1} << 18);
+  const std::int64_t size = std::max(Replica::block, std::clamp<std::int64_t>(all / 240, least, std::int64_t{1} << 24));
+  const std::int64_t count = (all + size - 1) / size;
+  std::vector<Range> shards;
+  for (std::int64_t i = 1, begin = 0; i <= count; ++i) {
+    const std::int64_t end = layout.cut_before(all / Replica::block * i / count * Replica::block);
+    if (end > begin) shards.push_back({std::exchange(begin, end), end});
+  }
+  return shards;
+}
+
 }  // namespace
 
 BatchLayout::BatchLayout(const Recipe& recipe, std::int64_t samples)
     : inputs(round_up<std::size_t>(targets + (samples * recipe.target.bytes()), 256)),
       bytes(inputs + (samples * recipe.input.bytes())) {}
 
-Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::vector<Entry> fixed)
-    : trained(std::move(trained)), statistics(std::move(statistics)), fixed(std::move(fixed)) {
+Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::vector<Entry> unused,
+               std::vector<Entry> frozen)
+    : trained(std::move(trained)),
+      statistics(std::move(statistics)),
+      unused(std::move(unused)),
+      frozen(std::move(frozen)) {
   // A small first bucket sets the links to work early; large later ones spend less on latency.
-  constexpr std::int64_t largest_bucket = std::int64_t{8} << 20;
-  std::int64_t wanted = std::int64_t{1} << 18;
+  const std::int64_t largest_bucket = plan_options().largest_bucket;
+  std::int64_t wanted = std::min(std::int64_t{1} << 18, largest_bucket);
   std::int64_t begin = 0;
   std::int64_t end = 0;
   for (Entry& entry : this->trained) {
-    if (end - begin >= wanted) {
+    const bool fills_one = end > begin && element_count(entry.variable->shape) >= largest_bucket;
+    if (!entry.follows && (end - begin >= wanted || fills_one)) {
       end = round_up(end, Replica::block);
       buckets.push_back({std::exchange(begin, end), end});
       wanted = std::min(4 * wanted, largest_bucket);
     }
-    const optim::Optimizer& optimizer = *entry.rule.optimizer;
-    end = append(entry, optimizer.by_matrix() ? round_up(end, Replica::block) : end);
-    moment_columns = std::max(moment_columns, std::ssize(optimizer.state_names()));
+    end = append(entry, entry.indivisible() ? round_up(end, Replica::block) : end);
+    moment_columns = std::max(moment_columns, std::ssize(entry.rule.optimizer->state_names()));
   }
   trained_size = end = round_up(end, Replica::block);
   for (Entry& entry : this->statistics) end = append(entry, end);
   totals = end;
   gradient_size = round_up(totals + 3, Replica::block);
   buckets.push_back({begin, gradient_size});
-  for (Entry& entry : this->fixed) end = append(entry, end);
-  state_size = end;
+  for (Entry& entry : this->unused) end = append(entry, end);
+  common_size = end - trained_size;
+  for (Entry& entry : this->frozen) {
+    const auto width = static_cast<std::int64_t>(size_of(entry.dtype));
+    frozen_bytes = width * append(entry, round_up<std::int64_t>(frozen_bytes / width, 128));
+  }
+  shards = cut_into_shards(*this);
 }
 
-std::vector<Layout::Entry> Layout::all() const {
-  std::vector<Entry> entries = trained;
-  entries.insert(entries.end(), statistics.begin(), statistics.end());
-  entries.insert(entries.end(), fixed.begin(), fixed.end());
+std::vector<Layout::Entry> Layout::common() const {
+  std::vector<Entry> entries = statistics;
+  entries.insert(entries.end(), unused.begin(), unused.end());
   return entries;
+}
+
+std::span<const Layout::Entry> Layout::trained_within(Range range) const {
+  const auto first = std::ranges::upper_bound(trained, range.begin, {}, [](const Entry& e) { return e.range().end; });
+  return {first, std::ranges::lower_bound(first, trained.end(), range.end, {}, &Entry::offset)};
+}
+
+int Layout::shard_at(std::int64_t place) const {
+  return static_cast<int>(std::ranges::upper_bound(shards, place, {}, &Range::end) - shards.begin());
 }
 
 std::vector<Layout::Stretch> Layout::stretches(Range range) const {
@@ -77,7 +111,7 @@ std::int64_t Layout::cut_before(std::int64_t place) const {
   place -= place % Replica::block;
   const auto around =
       std::ranges::upper_bound(trained, place, {}, [](const Entry& entry) { return entry.range().end; });
-  return around != trained.end() && around->rule.optimizer->by_matrix() ? std::min(place, around->offset) : place;
+  return around != trained.end() && around->indivisible() ? std::min(place, around->offset) : place;
 }
 
 }  // namespace troupe::detail

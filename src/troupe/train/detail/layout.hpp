@@ -2,12 +2,14 @@
 
 // Where a graph replica keeps things. Offsets count elements.
 //
-//   state    | trained parameters | running statistics | everything else of the model |
+//   state    | trained parameters |
+//   common                        | running statistics | unused parameters |
 //   gradient | their gradients    | weighted sums      | loss, count, weight |
-//   moments  | the first column, or the replica's slice of it, once for each tensor that the optimizer keeps |
+//   moments  | the first row, once for each tensor that the optimizer keeps |
+//   frozen   | frozen parameters, each in f32 or in bf16 |
 //
 // Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
-// matrix that is updated whole begins a block. Padding in the state and the gradient is zero, and stays so.
+// tensor that is never cut begins a block. Padding in the state and the gradient is zero, and stays so.
 
 #include "troupe/train/detail/recipe.hpp"
 
@@ -15,7 +17,24 @@ namespace troupe::detail {
 
 /// The blocks of memory that a replica's plans are given.
 namespace slot {
-enum : int { arena, state, compute_copy, moments, gradient, other_gradient, batch, scalars, results, count };
+enum : int {
+  arena,
+  state,
+  compute_copy,  ///< Of the state, in bf16.
+  common,
+  common_copy,
+  frozen,
+  gathered,  ///< In place of the state and its copy, under `sharded` and `central`.
+  moments,
+  gradient,
+  other_gradient,
+  totals,   ///< The gradient buffer behind the trained parameters.
+  squares,  ///< Of each block of the gradient.
+  batch,
+  scalars,
+  results,
+  count
+};
 }
 
 /// The slot `scalars`: what the host, `measure` and `update` pass to each other.
@@ -26,7 +45,6 @@ struct Scalars {
   float scale = 0;
   float finite = 0;
   std::int32_t updates = 0;
-  float squares = 0;  ///< Of the gradient, where owners add them up.
 };
 
 /// The slot `batch`: RandomCounters, then the targets, then the inputs. Offsets count bytes.
@@ -42,30 +60,46 @@ struct Layout {
   struct Entry {
     std::string name;
     std::shared_ptr<Variable> variable;
-    Rule rule;  ///< Only a parameter has one.
+    Rule rule;                 ///< Only a parameter has one.
+    DType dtype = DType::f32;  ///< Only a frozen parameter may have another.
+    bool follows = false;      ///< It is multiplied as one with the entry before it, so the two lie side by side.
     std::int64_t offset = 0;
 
     Range range() const { return {offset, offset + element_count(variable->shape)}; }
 
     /// Convolutions want their weights with the channels last, and get them without a copy.
     bool channels_last() const { return variable->shape.size() == 4; }
+
+    /// Whether no shard may end within it.
+    bool indivisible() const { return channels_last() || rule.optimizer->by_matrix(); }
   };
 
   std::vector<Entry> trained;
   std::vector<Entry> statistics;
-  std::vector<Entry> fixed;  ///< Frozen, or not used in training.
+  std::vector<Entry> unused;  ///< In training.
+  std::vector<Entry> frozen;
 
   std::int64_t trained_size = 0;
   std::int64_t totals = 0;  ///< Where loss, count and weight begin.
   std::int64_t gradient_size = 0;
-  std::int64_t state_size = 0;
+  std::int64_t common_size = 0;
+  std::int64_t frozen_bytes = 0;
   std::int64_t moment_columns = 0;  ///< The most tensors that an optimizer keeps beside a parameter.
   std::vector<Range> buckets;
+  std::vector<Range> shards;
 
   /// Gives each entry its offset.
-  Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::vector<Entry> fixed);
+  Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::vector<Entry> unused,
+         std::vector<Entry> frozen);
 
-  std::vector<Entry> all() const;
+  /// The statistics and the unused parameters.
+  std::vector<Entry> common() const;
+
+  /// The trained entries that have an element within a range.
+  std::span<const Entry> trained_within(Range range) const;
+
+  /// The shard with this place of the trained parameters.
+  int shard_at(std::int64_t place) const;
 
   /// What one call of an optimizer updates: a matrix, or neighbours under one rule with the padding among them.
   struct Stretch {

@@ -1,13 +1,9 @@
 #pragma once
 
 #include "troupe/graph/detail/program.hpp"
-#include "troupe/train/detail/layout.hpp"
+#include "troupe/train/detail/forward_pass.hpp"
 
 namespace troupe::detail {
-
-/// Traces a recipe's forward pass for a few samples on the CPU, and runs nothing: that finds what does not fit
-/// together.
-Output trace_example(const Recipe& recipe, std::int64_t samples, bool training);
 
 /// Makes the programs of a replica, over the slots of layout.hpp. It runs none and allocates no parameters.
 class Tracer {
@@ -17,11 +13,11 @@ class Tracer {
   const Layout& layout() const { return layout_; }
   bool has_compute_copy() const { return device_.default_float == DType::bf16; }
 
-  /// Gives the state its first values, but for those that a file holds.
-  Program initialize() const;
+  /// Writes the values that an entry starts from to `results`.
+  Program initialize(const Layout::Entry& entry) const;
 
-  /// Makes the compute copy follow the state.
-  Program refresh_compute_copy() const;
+  /// Makes the compute copy of the first floats of the state follow them.
+  Program refresh_compute_copy(std::int64_t count) const;
 
   /// Writes the gradient buffer of a micro-batch, or adds to it.
   Program accumulate(std::int64_t samples, bool add) const;
@@ -31,16 +27,13 @@ class Tracer {
   /// Fills in the scalars from the gradient buffer.
   Program measure() const;
 
-  /// The same in two halves, between which the scalar `squares` is added over all slices.
-  Program square(Range slice) const;
+  /// The same in two halves, with the same bytes, between which `squares` is added over all workers. The first is for
+  /// one shard, which `gradient` is bound to.
+  Program square(Range shard) const;
   Program measure_from_squares() const;
 
-  /// For a replica that has the moments of `slice`.
-  Program update(Range range, Range slice) const;
-
-  /// Copies a slice of the parameters to the gradient buffer, or all the others from there.
-  Program publish(Range slice) const;
-  Program adopt(Range slice) const;
+  /// For slots that hold the trained parameters of `held`, from its beginning on.
+  Program update(Range range, Range held) const;
 
   struct Evaluation {
     Program program;
@@ -50,11 +43,12 @@ class Tracer {
   Evaluation evaluate(std::int64_t samples) const;
 
  private:
-  Layout discover_layout() const;
   Program finish(std::span<const Assignment> assignments) const;
-  Tensor squares_of(Range range) const;
+  Tensor squares_of_blocks(std::int64_t count) const;
   Program measure_with(const Tensor& squares) const;
-  void add_compute_copy(std::vector<Assignment>& assignments, std::int64_t offset, const Tensor& values) const;
+  void add_compute_copy(std::vector<Assignment>& assignments, int slot, std::int64_t offset,
+                        const Tensor& values) const;
+  Tensor total(std::int64_t number) const;
   Tensor floats(int slot, std::int64_t offset, Shape shape) const;
   Tensor scalar(std::size_t byte_offset, DType dtype = DType::f32) const;
 

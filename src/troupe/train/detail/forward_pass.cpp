@@ -1,0 +1,180 @@
+#include "troupe/train/detail/forward_pass.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <unordered_set>
+
+#include "troupe/graph/autodiff.hpp"
+#include "troupe/graph/detail/node.hpp"
+#include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/random.hpp"
+#include "troupe/ops/detail/shaping.hpp"
+#include "troupe/ops/elementwise.hpp"
+
+namespace troupe::detail {
+namespace {
+
+using Nodes = std::vector<std::shared_ptr<Node>>;
+
+/// A layout in which nothing is known to be trained.
+Layout unsorted_layout(const Recipe& recipe) {
+  std::vector<Layout::Entry> entries;
+  entries.reserve(recipe.variables.size());
+  for (const auto& [name, variable] : recipe.variables) {
+    entries.push_back({name, variable, variable->momentum || recipe.quantized ? Rule() : recipe.rules.at(name)});
+  }
+  return {{}, {}, std::move(entries), {}};
+}
+
+bool is_cast(const Node& node) {
+  const auto* const op = as<Elementwise>(node.op);
+  return op != nullptr && op->function == Function::cast;
+}
+
+/// The placeholder that a tensor is a view of, or else its own node.
+const Node* behind_views(const Tensor& tensor) {
+  const Node* node = &node_of(tensor);
+  while (as<ViewOp>(node->op) != nullptr) node = &node_of(node->inputs.front());
+  return node;
+}
+
+/// The placeholders that some op reads without rounding them to bf16 first.
+std::unordered_set<const Node*> read_in_f32(const Nodes& nodes) {
+  std::unordered_set<const Node*> read;
+  for (const auto& node : nodes) {
+    if (as<ViewOp>(node->op) != nullptr || (is_cast(*node) && node->types.front().dtype == DType::bf16)) continue;
+    for (const Tensor& input : node->inputs) read.insert(behind_views(input));
+  }
+  return read;
+}
+
+/// An entry with its place in the order of a buffer.
+struct Ranked {
+  std::uint64_t rank = 0;
+  std::size_t within = 0;  ///< Among those that are concatenated.
+  Layout::Entry entry;
+  bool joined = false;
+};
+
+using ByPlaceholder = std::map<const Node*, Ranked>;
+
+/// Puts parameters that are concatenated side by side, where the concatenation costs nothing.
+void join_concatenated(const Nodes& nodes, ByPlaceholder& entries) {
+  for (const auto& node : nodes) {
+    if (as<Concat>(node->op) == nullptr || as<Concat>(node->op)->dim != 0) continue;
+    std::vector<Ranked*> parts;
+    for (const Tensor& input : node->inputs) {
+      const auto found = entries.find(&node_of(is_cast(node_of(input)) ? node_of(input).inputs.front() : input));
+      if (found != entries.end() && !found->second.joined && std::ranges::count(parts, &found->second) == 0) {
+        parts.push_back(&found->second);
+      }
+    }
+    if (parts.size() < node->inputs.size()) continue;
+    const std::uint64_t last = std::ranges::max(parts, {}, &Ranked::rank)->rank;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      *parts[i] = {last, i, std::move(parts[i]->entry), true};
+      parts[i]->entry.follows = i > 0;
+    }
+  }
+}
+
+std::vector<Layout::Entry> in_order(const Nodes& nodes, ByPlaceholder entries) {
+  join_concatenated(nodes, entries);
+  std::vector<Ranked> ranked;
+  ranked.reserve(entries.size());
+  for (auto& [node, each] : entries) ranked.push_back(std::move(each));
+  std::ranges::sort(ranked, {}, [](const Ranked& each) { return std::tie(each.rank, each.within, each.entry.name); });
+  std::vector<Layout::Entry> sorted;
+  sorted.reserve(ranked.size());
+  for (Ranked& each : ranked) sorted.push_back(std::move(each.entry));
+  return sorted;
+}
+
+}  // namespace
+
+Tensor placeholder(int slot, std::int64_t offset, TensorType type, Device device) {
+  return apply(Placeholder(slot, offset), {}, std::move(type), device);
+}
+
+ForwardPass::ForwardPass(const Recipe& recipe, const Layout& layout, const Options& options) {
+  const Device device = options.device;
+  trace_.training = options.training;
+  trace_.recompute = options.recompute;
+  trace_.samples = options.samples;
+  trace_.counters = placeholder(slot::batch, 0, RandomCounters::type(), device);
+  for (const auto& entry : layout.trained) bind(entry, slot::state, entry.offset, device);
+  for (const auto& entry : layout.common()) bind(entry, slot::common, entry.offset - layout.trained_size, device);
+  for (const auto& entry : layout.frozen) bind(entry, slot::frozen, entry.offset, device);
+
+  const auto stacked = [&](std::size_t byte_offset, TensorType type) {
+    type.shape.insert(type.shape.begin(), options.samples);
+    return placeholder(slot::batch, static_cast<std::int64_t>(byte_offset / size_of(type.dtype)), type, device);
+  };
+  const Tensor inputs = stacked(BatchLayout(recipe, options.samples).inputs, recipe.input);
+  output_ = recipe.forward({.inputs = is_floating(inputs.dtype()) ? cast(inputs, device.default_float) : inputs,
+                            .targets = stacked(BatchLayout::targets, recipe.target)});
+  expect(output_.loss.defined() && output_.count.defined() && output_.loss.size() == 1 && output_.count.size() == 1 &&
+             is_floating(output_.loss.dtype()),
+         "the task's output", "a floating-point sum of losses and their count, both scalars",
+         {output_.loss, output_.count});
+}
+
+void ForwardPass::bind(const Layout::Entry& entry, int slot, std::int64_t offset, Device device) {
+  Shape shape = entry.variable->shape;
+  if (entry.channels_last()) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  const Tensor values = placeholder(slot, offset, {entry.dtype, shape}, device);
+  trace_.bound[entry.variable.get()] = entry.channels_last() ? channels_first(values) : values;
+}
+
+std::vector<Tensor> ForwardPass::gradients_of(std::span<const Layout::Entry> entries) const {
+  std::vector<Tensor> values;
+  for (const Layout::Entry& entry : entries) values.push_back(value(entry));
+  return gradients(output_.loss, values);
+}
+
+Tensor ForwardPass::observed(const Layout::Entry& entry) const {
+  const auto found = trace_.observed.find(entry.variable.get());
+  if (found == trace_.observed.end()) return {};
+  const std::vector<Tensor>& all = found->second;
+  return all.size() == 1 ? all.front() : std::accumulate(all.begin() + 1, all.end(), all.front()) / all.size();
+}
+
+Output trace_example(const Recipe& recipe, std::int64_t samples, bool training) {
+  return ForwardPass(recipe, unsorted_layout(recipe), {Device::cpu(), samples, training}).output();
+}
+
+Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device) {
+  Layout unsorted = unsorted_layout(recipe);
+  if (recipe.quantized) return unsorted;
+  const ForwardPass pass(recipe, unsorted, {device, samples});
+  const std::vector<Tensor> gradients = pass.gradients_of(unsorted.unused);
+  const Nodes nodes = ancestors(std::span(&pass.output().loss, 1), false);
+  const std::unordered_set<const Node*> needs_f32 = read_in_f32(nodes);
+
+  ByPlaceholder trained;
+  ByPlaceholder frozen;
+  std::vector<Layout::Entry> statistics;
+  std::vector<Layout::Entry> unused;
+  for (std::size_t i = 0; Layout::Entry entry : unsorted.unused) {
+    const Variable& variable = *entry.variable;
+    const Node* const node = behind_views(pass.value(entry));
+    const Tensor& gradient = gradients[i++];
+    if (variable.is_frozen_parameter()) {
+      const bool loses_nothing = variable.stored_dtype == "BF16" || (gradient.defined() && !needs_f32.contains(node));
+      if (loses_nothing) entry.dtype = device.default_float;
+      frozen[node] = {.rank = i, .entry = entry};
+    } else if (pass.observed(entry).defined()) {
+      statistics.push_back(entry);
+    } else if (gradient.defined() && !variable.momentum) {
+      trained[node] = {.rank = node_of(gradient).serial, .entry = entry};
+    } else {
+      unused.push_back(entry);
+    }
+  }
+  expect(!trained.empty(), "the task's output", "a loss that depends on a parameter that is not frozen");
+  return {in_order(nodes, std::move(trained)), std::move(statistics), std::move(unused),
+          in_order(nodes, std::move(frozen))};
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "troupe/graph/detail/trace.hpp"
+#include "troupe/train/detail/layout.hpp"
+
+namespace troupe::detail {
+
+Tensor placeholder(int slot, std::int64_t offset, TensorType type, Device device);
+
+/// One run of the model's code over placeholders.
+class ForwardPass {
+ public:
+  struct Options {
+    Device device;
+    std::int64_t samples = 0;
+    bool training = true;
+    bool recompute = false;
+  };
+
+  ForwardPass(const Recipe& recipe, const Layout& layout, const Options& options);
+
+  const Output& output() const { return output_; }
+  Tensor value(const Layout::Entry& entry) const { return trace_.bound.at(entry.variable.get()); }
+  std::vector<Tensor> gradients_of(std::span<const Layout::Entry> entries) const;
+
+  /// What the micro-batch says of a running statistic; undefined if nothing.
+  Tensor observed(const Layout::Entry& entry) const;
+
+ private:
+  void bind(const Layout::Entry& entry, int slot, std::int64_t offset, Device device);
+
+  Trace trace_;
+  Output output_;
+};
+
+/// Traces a recipe's forward pass for a few samples on the CPU, and runs nothing: that finds what does not fit
+/// together.
+Output trace_example(const Recipe& recipe, std::int64_t samples, bool training);
+
+/// Traces a step, and lays the variables out by how it uses them.
+Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device);
+
+}  // namespace troupe::detail

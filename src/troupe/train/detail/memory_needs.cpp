@@ -1,0 +1,94 @@
+#include "troupe/train/detail/memory_needs.hpp"
+
+#include <algorithm>
+
+#include "troupe/ops/detail/attention.hpp"
+#include "troupe/train/detail/feeder.hpp"
+#include "troupe/train/detail/sharded_passes.hpp"
+
+namespace troupe::detail {
+namespace {
+
+/// The scratch memory that grows with the micro-batch: attention adds up its three gradients in f32, for each head of
+/// the queries. That of all other kernels is small or bounded, and comes out of a worker's reserve.
+std::size_t expected_scratch(const Instruction& instruction) {
+  if (as<AttentionGradient>(instruction.op) == nullptr) return 0;
+  const Shape& q = instruction.inputs[0].view.shape;
+  const std::int64_t keys = instruction.inputs[1].view.shape[1];
+  return q[0] * (q[1] + (2 * keys)) * q[2] * q[3] * sizeof(float);
+}
+
+std::size_t arena_bytes_of(const Program& program) {
+  std::vector<std::size_t> scratch;
+  std::ranges::transform(program.instructions, std::back_inserter(scratch), expected_scratch);
+  return lay_out(program, scratch, plan_options().reuse_memory).bytes;
+}
+
+/// What the arena must hold apart from passes: a tensor that is drawn, and the update of the largest shard.
+std::size_t arena_beside_passes(const Tracer& tracer) {
+  const Layout& layout = tracer.layout();
+  const Range shard = std::ranges::max(layout.shards, {}, &Range::size);
+  std::size_t bytes = arena_bytes_of(tracer.update(shard, shard));
+  for (const auto* const entries : {&layout.trained, &layout.frozen}) {
+    for (const Layout::Entry& entry : *entries) {
+      if (!entry.variable->stored) bytes = std::max(bytes, 2 * entry.range().size() * sizeof(float));
+    }
+  }
+  return bytes;
+}
+
+std::size_t state_bytes(const Layout& layout) {
+  std::int64_t floats = layout.common_size;
+  for (const Layout::Entry& entry : layout.trained) {
+    floats += entry.range().size() * (1 + std::ssize(entry.rule.optimizer->state_names()));
+  }
+  return floats * sizeof(float);
+}
+
+}  // namespace
+
+MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job& job, int buffers) {
+  const Job::Sharding& sharding = job.train.sharding;
+  const Tracer tracer(recipe, job, Device::cpu());
+  const Layout& layout = tracer.layout();
+  const std::size_t weight_bytes = sizeof(float) + (tracer.has_compute_copy() ? size_of(DType::bf16) : 0);
+  const std::size_t trained = layout.trained_size * sizeof(float);
+  const std::size_t batch = BatchLayout(*recipe, *job.train.micro_batch).bytes;
+  MemoryNeeds needs{.base = {.parameters = layout.frozen_bytes + (layout.common_size * weight_bytes),
+                             .activations = arena_beside_passes(tracer),
+                             .data = Feeder::stagings * batch},
+                    .largest_shard = static_cast<double>(std::ranges::max(layout.shards, {}, &Range::size).size()) /
+                                     static_cast<double>(layout.trained_size),
+                    .state = state_bytes(layout)};
+  MemoryPlan& base = needs.base;
+  MemoryPlan& owned = sharding.has_owners() ? needs.shards : base;
+  owned.parameters += layout.trained_size * weight_bytes;
+  owned.optimizer = layout.moment_columns * trained;
+  if (sharding.has_owners()) base.gradients = trained / Replica::block;
+
+  const FullPrograms full(tracer, *recipe, job);
+  const WeightGroups groups(layout, {&full.training, &full.evaluation});
+  const bool fully_sharded = sharding.strategy == Job::Strategy::fully_sharded;
+  for (const Program* const program : {&full.training, &full.evaluation}) {
+    const std::size_t arena =
+        fully_sharded
+            ? arena_bytes_of(shard_program(*program, order_transfers(*program, groups, layout), groups, layout).program)
+            : arena_bytes_of(*program);
+    base.activations = std::max(base.activations, arena);
+  }
+  if (fully_sharded) {
+    needs.shards.gradients = trained + ((buffers - 1) * trained / sharding.copies);  // Only the first owner adds up.
+    base.data += batch;
+    return needs;
+  }
+  base.gradients += buffers * layout.gradient_size * sizeof(float);
+  if (sharding.has_owners()) {
+    base.parameters += groups.bytes();
+  } else {
+    const Program update = tracer.update({0, layout.gradient_size}, {0, layout.trained_size});
+    base.activations = std::max(base.activations, arena_bytes_of(update));
+  }
+  return needs;
+}
+
+}  // namespace troupe::detail
