@@ -199,4 +199,14 @@ fs::path resolve_hub_model(std::string_view name, const HubSettings& settings,
   return model.snapshot();
 }
 
+fs::path resolve_hub_settings(std::string_view name, const HubSettings& settings) {
+  const auto parsed = parse(name);
+  if (!parsed) throw InputError(fmt::format("{:?} is no model's name, expected owner/name[@revision]", name));
+  return getting(name, [&] {
+    CachedModel model(*parsed, settings);
+    describe_model(model, parsed->owner + "/" + parsed->model, settings);
+    return model.snapshot();
+  });
+}
+
 }  // namespace troupe::detail

@@ -45,4 +45,8 @@ std::filesystem::path resolve_hub_model(std::string_view name,
                                         const HubSettings& settings = HubSettings::from_environment(),
                                         const std::function<void(const std::filesystem::path&)>& inspect = {});
 
+/// The same folder, with at least the config.json. No weights are downloaded.
+std::filesystem::path resolve_hub_settings(std::string_view name,
+                                           const HubSettings& settings = HubSettings::from_environment());
+
 }  // namespace troupe::detail

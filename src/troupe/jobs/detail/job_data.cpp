@@ -32,6 +32,8 @@ std::uint64_t read_seed(const Config& config) { return config.get<std::int64_t>(
 
 }  // namespace
 
+bool is_planned(const Config& config) { return config.entries().contains(std::string(planned_key)); }
+
 std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem::path& file) {
   struct Kind {
     std::string_view name;
@@ -66,6 +68,12 @@ data::Splits read_labelled_texts(const Config& config, const StartingPoint& star
 data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
+  if (is_planned(config) && config.find<std::int64_t>("model.vocab")) {
+    for (const auto& [key, value] : config.entries()) {
+      if (key.starts_with("data.")) config.holds<bool>(key);  // Asked for, so that it is no unknown key.
+    }
+    return data::random_tokens({.context = context, .vocabulary = vocabulary});
+  }
   if (config.choice("data.kind", {"text", "random"}) == "text") return read_text(config, context, start.tokenizer());
   return with_held_out(data::random_tokens({.context = context, .vocabulary = vocabulary, .seed = read_seed(config)}),
                        config);

@@ -14,6 +14,12 @@ class StartingPoint;
 /// then passes over `model.from`; and given a preparation, it reads no data and has splits with nothing else.
 constexpr std::string_view trained_key = "run.trained";
 
+/// `troupe plan` sets this key, since it needs only sizes. A built-in task then loads no weights; and a language model
+/// whose vocabulary is known reads no data.
+constexpr std::string_view planned_key = "run.planned";
+
+bool is_planned(const Config& config);
+
 constexpr std::size_t largest_preparation = std::size_t{1} << 29;  ///< In bytes.
 
 /// The inverse of `Preparation::to_json`.

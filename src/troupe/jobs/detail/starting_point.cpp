@@ -77,6 +77,10 @@ data::Tokenizer brought_tokenizer(const ModelSource& source, const data::Prepara
 StartingPoint::StartingPoint(const Config& config) : config_(config) {
   const std::string name = config.find<std::string>("model.from").value_or("");
   if (name.empty() || is_trained(config)) return;
+  if (is_planned(config)) {
+    describe_for_plan(name);
+    return;
+  }
   locate(name);
   tensors_ = source_.tensors();
   config.require(!tensors_.empty(), "model.from", "weights, and these files hold no tensor");
@@ -114,6 +118,26 @@ void StartingPoint::locate(const std::string& name) {
   }
 }
 
+/// A plan needs no weights, and nothing at all of `model.from` if the job gives the sizes.
+void StartingPoint::describe_for_plan(const std::string& name) {
+  for (const char* const key : {"model.fingerprint", "model.new", "model.rename", "model.ignore"}) {
+    config_.holds<bool>(key);  // Asked for, so that it is no unknown key.
+  }
+  if (is_there(config_.path("model.from"))) return locate(name);
+  const bool has_sizes = std::ranges::all_of(std::array{"model.vocab", "model.layers", "model.width"},
+                                             [&](const char* key) { return config_.holds<std::int64_t>(key); });
+  fs::path folder;
+  try {
+    config_.require(is_hub_name(name), "model.from",
+                    "a folder that exists or a name on the hub, unless the job gives the model's sizes");
+    folder = resolve_hub_settings(name);
+  } catch (const Error&) {
+    if (has_sizes) return;
+    throw;
+  }
+  describe(folder);
+}
+
 /// Reads all but the weights, which may not have been downloaded yet.
 void StartingPoint::describe(const fs::path& path) {
   source_ = ModelSource::at(path);
@@ -125,7 +149,8 @@ void StartingPoint::describe(const fs::path& path) {
   if (const fs::path file = source_.find("preparation.json"); !file.empty()) preparation_ = load_preparation(file);
 
   if (config_.find<std::string>("data.kind") != "text") return;
-  if (!config_.find<std::string>("data.tokenizer"))
+  const bool reads_text = !is_planned(config_) || !config_.find<std::int64_t>("model.vocab");
+  if (reads_text && !config_.find<std::string>("data.tokenizer"))
     tokenizer_ = brought_tokenizer(source_, preparation_.get(), config_);
   if (const auto context = source_.job ? source_.job->find<std::int64_t>("data.context") : std::nullopt) {
     config_.get("data.context", std::min(*context, config_.find<std::int64_t>("model.context").value_or(*context)));
@@ -155,7 +180,8 @@ Words StartingPoint::load(const nn::Module& model, const Anatomy& anatomy) const
 
 void StartingPoint::apply(const nn::Module& model, const Anatomy& anatomy) const {
   const Words fresh = tensors_.empty() ? Words() : load(model, anatomy);
-  if (!is_trained(config_)) ModuleAccess::tree(model).published = keep_published(config_, source_);
+  if (!is_trained(config_) && !is_planned(config_))
+    ModuleAccess::tree(model).published = keep_published(config_, source_);
   if (!config_.find<std::int64_t>("lora.rank")) return;
 
   const auto parameters = model.parameters();

@@ -35,6 +35,7 @@ class StartingPoint {
 
  private:
   void locate(const std::string& name);
+  void describe_for_plan(const std::string& name);
   void describe(const std::filesystem::path& path);
   std::vector<std::string> load(const nn::Module& model, const Anatomy& anatomy) const;
 
