@@ -13,6 +13,7 @@
 #include "cluster/launch/run_lock.hpp"
 #include "cluster/launch/token.hpp"
 #include "cluster/open_run.hpp"
+#include "cluster/plan.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
 
@@ -121,25 +122,22 @@ void check_workers(const std::vector<WorkerConfig>& workers) {
   if (!on_cpu) check_room_for_nccl();
 }
 
-/// Returns the bytes of the optimizer's state.
-std::size_t check_memory(const Workload& workload, Job job, const cluster::MemoryBudget& room) {
-  if (job.train.micro_batch) {
-    cluster::expect_fit(workload, job, room);
-  } else {
-    job.train.micro_batch = cluster::default_micro_batch(workload, job, room.workers, room);
-  }
-  const auto plan = cluster::plan_memory(workload, job, room.workers);
-  if (!plan) return 0;
-  Findings::fine("memory", fmt::format("a worker has {}, and with train.micro_batch = {} plans {}", amount(room.bytes),
-                                       *job.train.micro_batch, cluster::describe(*plan)));
-  return cluster::plan_memory(workload, job)->optimizer;
+/// Returns the bytes of a checkpoint, or 0 if the workload cannot tell.
+std::size_t check_memory(const Workload& workload, const Job& job, const cluster::MemoryBudget& budget) {
+  const cluster::Plan plan = cluster::choose_plan(workload, job, budget);
+  cluster::expect_fit(plan);
+  if (!plan.memory) return 0;
+  Findings::fine("memory", fmt::format("a worker has {}, and with train.micro_batch = {} plans {}{}{}",
+                                       amount(budget.bytes), plan.micro_batch, cluster::describe(*plan.memory),
+                                       plan.reason.empty() ? "" : "; ", plan.reason));
+  return plan.state;
 }
 
-void check_disk(const fs::path& out, const Job& job, const Outline& outline, std::size_t optimizer) {
+void check_disk(const fs::path& out, const Job& job, const Outline& outline, std::size_t state) {
   std::size_t model = 0;
   for (const auto& [name, type] : outline.model) model += type.bytes();
   const int checkpoints = job.checkpoint.keep + (job.checkpoint.best ? 1 : 0) + 1;  // One more is being written.
-  const std::size_t needed = (checkpoints * (model + optimizer)) + model;
+  const std::size_t needed = (checkpoints * (state > 0 ? state : model)) + model;
 
   fs::path folder = fs::absolute(out.empty() ? "." : out).lexically_normal();
   while (!fs::exists(folder)) folder = folder.parent_path();
@@ -178,11 +176,11 @@ std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const
   Findings::fine("job", fmt::format("{} is valid", options.file.string()));
   Findings::fine("data", fmt::format("{} samples to train on and {} to evaluate, with the fingerprint {:016x}",
                                      outline.train_samples, outline.valid_samples, outline.data_fingerprint));
-  std::size_t optimizer = 0;
+  std::size_t state = 0;
   if (!workers.empty()) {
-    findings.run("memory", [&] { optimizer = check_memory(*workload, job, cluster::least_budget(workers)); });
+    findings.run("memory", [&] { state = check_memory(*workload, job, cluster::least_budget(workers)); });
   }
-  findings.run("disk", [&] { check_disk(options.out, job, outline, optimizer); });
+  findings.run("disk", [&] { check_disk(options.out, job, outline, state); });
   if (std::error_code absent; fs::is_directory(options.out, absent)) {
     findings.run("run", [&] { check_run_folder(options.out, *config, outline); });
   }

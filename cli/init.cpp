@@ -56,7 +56,7 @@ dropout = 0.0)";
 
 constexpr std::string_view some_steps = R"(steps = 2000              # or epochs
 batch = 16                # samples a step, over all workers
-gradient_checkpointing = false  # true: less memory, more time, the same gradients)";
+# gradient_checkpointing = true  # less memory, more time, the same gradients; if unset, only where nothing else fits)";
 
 constexpr std::array starters{
     Starter{"mlp", R"(hidden = [256, 128]       # Linear, ReLU and dropout for each; then the classes
@@ -93,6 +93,7 @@ kind = "{kind}"
 {train}
 # micro_batch = 32        # samples that a worker takes at a time; if unset, chosen at the first start
 precision = "f32"         # or "bf16"
+strategy = "auto"         # the fastest way to spread the state over the workers that fits; `troupe plan` shows it
 exact = false             # true: the same bytes from any number of workers; needs micro_batch
 clip = 1.0                # the gradient's largest norm; leave it out for no clipping
 

@@ -3,82 +3,41 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
-
-#include "actors/worker/share_of_steps.hpp"
-#include "troupe/core/error.hpp"
 
 namespace troupe::cluster {
 namespace {
 
 constexpr std::size_t mebibyte = std::size_t{1} << 20;
-constexpr std::size_t gibibyte = std::size_t{1} << 30;
 
-std::int64_t share_of(std::int64_t count, std::int64_t parts) { return (count + parts - 1) / parts; }
+/// Shards are dealt whole, so one worker may have one more than its even share.
+double owned_share(const MemoryNeeds& needs, const Job::Sharding& sharding, int workers) {
+  if (!sharding.has_owners() || sharding.strategy == Job::Strategy::central) return 1;
+  return std::min(1.0, (static_cast<double>(sharding.copies) / workers) + needs.largest_shard);
+}
 
-/// For a checkpoint, one worker has the whole state in the host's memory three times: as a snapshot, as files, and as
-/// their parcel.
-std::size_t bytes_to_save(const Outline& outline, const Job& job, const MemoryPlan& plan, const MemoryBudget& budget) {
-  std::size_t state = plan.optimizer * (job.train.strategy == Job::Strategy::sharded ? budget.workers : 1);
-  for (const auto& [name, type] : outline.model) state += type.bytes();
-  return 3 * state;
+MemoryPlan memory_with(const MemoryNeeds& needs, double share) {
+  const auto sum = [&](std::size_t MemoryPlan::* kind) {
+    return needs.base.*kind + static_cast<std::size_t>(share * static_cast<double>(needs.shards.*kind));
+  };
+  return {sum(&MemoryPlan::parameters), sum(&MemoryPlan::gradients), sum(&MemoryPlan::optimizer),
+          sum(&MemoryPlan::activations), sum(&MemoryPlan::data)};
+}
+
+/// Each worker that has state copies an equal part of it to the host, and has some pieces in flight.
+std::size_t bytes_to_save(const MemoryNeeds& needs, const Job::Sharding& sharding, int workers) {
+  const int savers = sharding.strategy == Job::Strategy::central ? std::min(sharding.copies, workers) : workers;
+  return (needs.state / savers) + std::min(needs.state, 256 * mebibyte);
 }
 
 /// What no plan knows. On a GPU that is the driver's own share, the context, the libraries' code, a convolution's
 /// scratch memory, and NCCL's buffers, of which larger cards with more links have more.
-std::size_t reserve_in(const MemoryBudget& budget, const Job& job) {
+std::size_t reserve_in(const MemoryBudget& budget, int edition) {
   if (budget.device.kind == Device::Kind::cpu) return 256 * mebibyte;
   // A run of the first edition has fitted its micro-batch beside less, and cannot change it.
-  return job.edition == 1 ? 1536 * mebibyte : (2 * gibibyte) + (budget.bytes / 40);
-}
-
-/// What the job needs on the device with this micro-batch. On a CPU, saving comes out of all workers' budget.
-std::size_t needed(const Workload& workload, Job job, std::int64_t micro_batch, const MemoryBudget& budget) {
-  job.train.micro_batch = micro_batch;
-  const auto plan = plan_memory(workload, job, budget.workers);
-  if (!plan) return 0;
-  const bool on_cpu = budget.device.kind == Device::Kind::cpu;
-  const std::size_t saving = on_cpu ? bytes_to_save(workload.outline(), job, *plan, budget) / budget.sharers : 0;
-  return plan->total() + saving + reserve_in(budget, job);
-}
-
-void expect_fit_on_host(const Workload& workload, Job job, const MemoryBudget& budget) {
-  if (!budget.host_bytes) return;
-  job.train.micro_batch = 1;
-  const auto plan = plan_memory(workload, job, budget.workers);
-  constexpr std::size_t libraries = gibibyte;
-  const std::size_t need = plan ? bytes_to_save(workload.outline(), job, *plan, budget) + libraries : 0;
-  if (need <= *budget.host_bytes) return;
-  throw InputError(fmt::format(
-      "saving this job takes {} of the machine's own memory, beside the GPU's, and it may use {}; give the job more",
-      amount(need), amount(*budget.host_bytes)));
-}
-
-/// The largest size up to `wanted` that fits, among those that cut `wanted` into equal parts as nearly as can be; or 1.
-std::int64_t largest_part(std::int64_t wanted, const std::function<bool(std::int64_t)>& fits) {
-  if (fits(wanted)) return wanted;
-  std::int64_t fitting = 1;
-  for (std::int64_t too_large = wanted; too_large - fitting > 1;) {
-    const std::int64_t middle = (fitting + too_large) / 2;
-    (fits(middle) ? fitting : too_large) = middle;
-  }
-  return share_of(wanted, share_of(wanted, fitting));
-}
-
-/// As in "7.1 GiB on cuda:0".
-std::string describe_need(std::size_t bytes, const Device& device) {
-  return fmt::format("{} on {}{}", amount(bytes), to_string(device),
-                     device.kind == Device::Kind::cpu ? " (with the room to save a checkpoint)" : "");
+  return edition == 1 ? 1536 * mebibyte : (2048 * mebibyte) + (budget.bytes / 40);
 }
 
 }  // namespace
-
-std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job, int workers) {
-  const Timeline timeline(job, workload.outline().train_samples);
-  auto plan = workload.memory(job, actors::buffers_needed(timeline, job.train.exact));
-  if (plan && job.train.strategy == Job::Strategy::sharded) plan->optimizer /= workers;
-  return plan;
-}
 
 std::string amount(std::size_t bytes) {
   const double mebibytes = static_cast<double>(bytes) / (1 << 20);
@@ -91,43 +50,25 @@ std::string describe(const MemoryPlan& plan) {
                      amount(plan.data));
 }
 
-std::int64_t default_micro_batch(const Workload& workload, Job job, int workers,
-                                 const std::optional<MemoryBudget>& budget) {
-  const std::int64_t batch = job.train.batch;
-  if (!workload.outline().micro_batch_matters) {
-    job.train.micro_batch = share_of(batch, workers);
-    return budget ? largest_micro_batch(workload, job, *budget) : *job.train.micro_batch;
-  }
-  // Enough parts for the eight GPUs of a machine, enough samples for BatchNorm, and little enough for a laptop.
-  const std::int64_t parts = std::clamp<std::int64_t>(batch / 32, 1, 8);
-  job.train.micro_batch = largest_part(share_of(batch, parts), [&](std::int64_t size) {
-    job.train.micro_batch = size;
-    return plan_memory(workload, job).value_or(MemoryPlan()).activations <= 4 * gibibyte;
-  });
-  if (budget) expect_fit(workload, job, *budget);
-  return *job.train.micro_batch;
+Footprint footprint_of(const MemoryNeeds& needs, const Job::Sharding& sharding, int edition,
+                       const MemoryBudget& budget) {
+  const bool on_cpu = budget.device.kind == Device::Kind::cpu;
+  const double share = owned_share(needs, sharding, budget.workers);
+  Footprint footprint{memory_with(needs, share), share, bytes_to_save(needs, sharding, budget.workers)};
+  footprint.needed = footprint.memory.total() + reserve_in(budget, edition) + (on_cpu ? footprint.saving : 0);
+  if (budget.bytes == 0 || needs.shards.total() == 0) return footprint;
+
+  // A worker owns more when there are fewer, and then also has more to save.
+  const std::size_t all_shards = needs.shards.total() + (on_cpu ? needs.state / sharding.copies : 0);
+  const std::size_t spare = budget.bytes - std::min(budget.bytes, footprint.needed);
+  footprint.capacity = std::min(1.0, share + (static_cast<double>(spare) / static_cast<double>(all_shards)));
+  return footprint;
 }
 
-std::int64_t largest_micro_batch(const Workload& workload, const Job& job, const MemoryBudget& budget) {
-  const auto fits = [&](std::int64_t size) { return needed(workload, job, size, budget) <= budget.bytes; };
-  const std::int64_t size = largest_part(*job.train.micro_batch, fits);
-  if (size == 1 && !fits(1)) {
-    throw InputError(fmt::format(
-        "the job needs {} even for one sample at a time, and a worker has {} there; make the model smaller, or "
-        "use fewer workers on that device",
-        describe_need(needed(workload, job, 1, budget), budget.device), amount(budget.bytes)));
-  }
-  expect_fit_on_host(workload, job, budget);
-  return size;
-}
-
-void expect_fit(const Workload& workload, const Job& job, const MemoryBudget& budget) {
-  const std::int64_t fits = largest_micro_batch(workload, job, budget);
-  if (fits == *job.train.micro_batch) return;
-  throw InputError(fmt::format(
-      "with train.micro_batch = {} the job needs {}, and a worker has {} there; train.micro_batch = {} would fit",
-      *job.train.micro_batch, describe_need(needed(workload, job, *job.train.micro_batch, budget), budget.device),
-      amount(budget.bytes), fits));
+std::size_t runtime_bytes(const MemoryBudget& budget) {
+  if (budget.device.kind == Device::Kind::cpu) return 0;
+  // Measured on an H100: the context and the libraries, and with other workers NCCL's buffers.
+  return (budget.workers > 1 ? 920 : 615) * mebibyte;
 }
 
 }  // namespace troupe::cluster

@@ -1,11 +1,10 @@
 #pragma once
 
+// The arithmetic of memory: what one worker of a job takes, and what it has.
+
 #include "troupe/train/workload.hpp"
 
 namespace troupe::cluster {
-
-/// The most that one of so many workers would allocate, if the workload can tell.
-std::optional<MemoryPlan> plan_memory(const Workload& workload, const Job& job, int workers = 1);
 
 /// As in "712.0 MiB".
 std::string amount(std::size_t bytes);
@@ -16,22 +15,26 @@ std::string describe(const MemoryPlan& plan);
 /// What one worker has to itself.
 struct MemoryBudget {
   Device device;
-  std::size_t bytes = 0;
-  int workers = 1;                        ///< In the job, which matters if they share out the optimizer.
+  std::size_t bytes = 0;                  ///< 0 for no limit.
+  int workers = 1;                        ///< In the job, which matters if they share out the state.
   int sharers = 1;                        ///< On this device, each with as much.
-  std::optional<std::size_t> host_bytes;  ///< Beside a GPU: the memory of its machine.
+  std::optional<std::size_t> host_bytes;  ///< Beside a GPU: the memory of its machine,
+  int host_sharers = 1;                   ///< and how many workers use that.
 };
 
-/// The micro-batch of a job that sets none. Where its size changes the result, it follows from the job alone. Otherwise
-/// it is each worker's share of the batch, or as much of that as fits.
-std::int64_t default_micro_batch(const Workload& workload, Job job, int workers,
-                                 const std::optional<MemoryBudget>& budget);
+/// What the worker that owns the most takes.
+struct Footprint {
+  MemoryPlan memory;
+  double share = 1;        ///< Of the shards.
+  std::size_t saving = 0;  ///< Of the host's memory, during a save.
+  std::size_t needed = 0;  ///< Of its budget: the memory, a reserve, and on a CPU the saving.
+  double capacity = 1;     ///< The share at which it would need all of its budget; at least `share`.
+};
 
-/// The largest micro-batch up to the job's that fits, among those that cut the job's into equal parts as nearly as can
-/// be. Throws an InputError if not even one sample fits.
-std::int64_t largest_micro_batch(const Workload& workload, const Job& job, const MemoryBudget& budget);
+Footprint footprint_of(const MemoryNeeds& needs, const Job::Sharding& sharding, int edition,
+                       const MemoryBudget& budget);
 
-/// Throws an InputError that names the micro-batch that would fit, unless the job's does.
-void expect_fit(const Workload& workload, const Job& job, const MemoryBudget& budget);
+/// What nvidia-smi is expected to show for a worker beyond its plan. It is no bound: a footprint has a larger reserve.
+std::size_t runtime_bytes(const MemoryBudget& budget);
 
 }  // namespace troupe::cluster

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "cluster/plan.hpp"
 #include "run/final_model.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/error.hpp"
@@ -20,12 +21,13 @@ using Entries = std::map<std::string, std::string>;
 /// Whether a run may go on with another value. The data and the first weights may move, since their fingerprints are
 /// checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 14> prefixes{"train.gradient_checkpointing",
+  constexpr std::array<std::string_view, 15> prefixes{"train.gradient_checkpointing",
                                                       "train.exact",
                                                       "train.steps",
                                                       "train.epochs",
                                                       "train.max_skipped",
                                                       "train.strategy",
+                                                      "train.copies",
                                                       "train.reduce_precision",
                                                       "data.path",
                                                       "data.valid",
@@ -86,16 +88,50 @@ bool has_made_a_step(Disk& disk, const RunFolder& folder) {
   return std::max(logged, Checkpoints(disk, folder, {}).inventory().newest) > Step();
 }
 
-void settle_micro_batch(RunRequest& request, const RunRecord* resumed, Console& console) {
+/// Throws an InputError if the job does not fit.
+Plan plan_for(const RunRequest& request) {
+  MemoryBudget budget = request.budget.value_or(MemoryBudget());
+  budget.workers = request.workers;
+  Plan plan = choose_plan(*request.workload, request.job, budget);
+  expect_fit(plan);
+  return plan;
+}
+
+/// Returns the plan, if it took one to choose the micro-batch.
+std::optional<Plan> settle_micro_batch(RunRequest& request, const RunRecord* resumed, Console& console) {
   std::optional<std::int64_t>& micro_batch = request.job.train.micro_batch;
-  if (micro_batch) return;
-  micro_batch = resumed != nullptr
-                    ? std::stoll(resumed->job.at("train.micro_batch"))
-                    : default_micro_batch(*request.workload, request.job, request.workers, request.budget);
+  if (micro_batch) return std::nullopt;
+  std::optional<Plan> plan;
+  if (resumed == nullptr) plan = plan_for(request);
+  micro_batch = plan ? plan->micro_batch : std::stoll(resumed->job.at("train.micro_batch"));
   request.config.set("train.micro_batch", *micro_batch);
-  if (resumed == nullptr) {
-    console.say(fmt::format("train.micro_batch is {}, and will stay so for this run", *micro_batch));
-  }
+  if (plan) console.say(fmt::format("train.micro_batch is {}, and will stay so for this run", *micro_batch));
+  return plan;
+}
+
+/// Whether `choose_plan` could have made this of the job.
+bool agrees(const Job::Sharding& settled, const Job::Train& train) {
+  const Job::Sharding& given = train.sharding;
+  return settled.settled() && (given.strategy == Job::Strategy::automatic || given.strategy == settled.strategy) &&
+         (given.copies == 0 || given.copies == settled.copies) &&
+         (!settled.recompute || may_choose_recomputation(train));
+}
+
+/// A coordinator alone knows no worker's memory, and leaves the choice to the first that joins. But workers that have
+/// outlived an earlier coordinator hold their state as it was sharded then.
+Job::Sharding sharding_to_record(const RunRequest& request, const Plan& plan, const RunRecord* of_survivors) {
+  if (request.budget) return plan.sharding;
+  const bool keeps = of_survivors != nullptr && agrees(of_survivors->sharding, request.job.train);
+  return keeps ? of_survivors->sharding : request.job.train.sharding;
+}
+
+void announce(const Plan& plan, const Job::Sharding& recorded, Console& console) {
+  // The plan may be one without a budget, and the survivors' another.
+  if (!plan.memory || (recorded.settled() && recorded != plan.sharding)) return;
+  std::string line = "each worker plans " + describe(*plan.memory);
+  if (plan.sharding.strategy == Job::Strategy::central) line += "; only the owners have the optimizer";
+  if (recorded.strategy == Job::Strategy::automatic) line += "; less if the first to join has to shard the state";
+  console.say(plan.reason.empty() ? line : fmt::format("{}; {}", line, plan.reason));
 }
 
 RunRecord record_of(const Config& config, const Outline& outline) {
@@ -177,7 +213,6 @@ void expect_own_folder(Disk& disk, const RunFolder& folder, const Config& config
 std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) {
   Disk& disk = environment.disk();
   const RunFolder& folder = request.folder;
-  if (request.budget) request.budget->workers = request.workers;
   const Checkpoints::Policy retention = retention_of(request.config, request.job, request.workload->outline());
   const std::optional<RunRecord> before = RunRecord::read(disk, folder);
   if (!before) check_not_foreign(disk, folder);
@@ -188,8 +223,7 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
 
   // A start that never made a step binds nobody.
   const bool resuming = before && std::max(log.step, checkpoints.newest) > Step();
-  const bool chosen_to_fit = !request.job.train.micro_batch && !resuming;
-  settle_micro_batch(request, resuming ? &*before : nullptr, environment.console());
+  std::optional<Plan> plan = settle_micro_batch(request, resuming ? &*before : nullptr, environment.console());
 
   RunRecord record = record_of(request.config, request.workload->outline());
   if (resuming) {
@@ -222,12 +256,9 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
                     "another folder",
                     folder.root.string()));
   }
-  if (request.budget && !chosen_to_fit) expect_fit(*request.workload, request.job, *request.budget);
-  if (const auto plan = plan_memory(*request.workload, request.job, request.workers)) {
-    const bool central = request.job.train.strategy == Job::Strategy::central;
-    environment.console().say(
-        fmt::format("each worker plans {}{}", describe(*plan), central ? "; only one has the optimizer" : ""));
-  }
+  if (!plan) plan = plan_for(request);
+  record.sharding = sharding_to_record(request, *plan, before && !status.workers.empty() ? &*before : nullptr);
+  announce(*plan, record.sharding, environment.console());
   if (resuming && request.job.train.exact && before->build != record.build) {
     environment.console().warn("another build began this run, so it may end with other bytes than either build alone");
   }

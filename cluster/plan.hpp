@@ -14,10 +14,16 @@ struct Plan {
   std::size_t runtime = 0;           ///< What the driver and the libraries are expected to take beside that.
   double capacity = 1;               ///< The largest share of the shards that a worker has the memory to own.
   std::string reason;                ///< Why it is this plan, or what would fit. Empty if there is nothing to say.
+  std::size_t state = 0;             ///< The bytes of a checkpoint.
 };
 
-/// The fastest plan that fits; or else the smallest, which does not. What the job has settled stays as it is.
+/// The fastest plan that fits; or else the smallest, which does not. What the job has settled stays as it is. An
+/// unset micro-batch becomes each worker's share of the batch, or as much of that as fits; but where its size changes
+/// the result, it follows from the job alone.
 Plan choose_plan(const Workload& workload, const Job& job, const MemoryBudget& budget);
+
+/// Whether the job leaves it to `choose_plan` to turn gradient checkpointing on.
+bool may_choose_recomputation(const Job::Train& train);
 
 /// Throws an InputError with the reason, unless it fits.
 void expect_fit(const Plan& plan);

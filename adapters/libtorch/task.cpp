@@ -10,8 +10,8 @@ class TorchWorkload final : public Workload {
   TorchWorkload(std::function<Model()> make_model, const data::Splits& data, const Config& config)
       : make_model_(std::move(make_model)), data_(data) {
     const Job job = Job::read(config);
-    config.require(job.train.strategy == Job::Strategy::allreduce, "train.strategy",
-                   R"("allreduce", the only one for a LibTorch model)");
+    config.require(!job.train.sharding.has_owners(), "train.strategy",
+                   R"("auto" or "allreduce", the only one for a LibTorch model)");
     Model model = seeded_model(make_model_, job.seed);
     std::vector<std::string> names = model.module->named_parameters().keys();
     for (const std::string& name : model.module->named_buffers().keys()) names.push_back(name);

@@ -68,7 +68,7 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
     std::vector<WorkerConfig> workers = plan_workers(*hosting.local_workers);
     quorum.expected = static_cast<int>(workers.size()) * hosting.machines;
     budget = least_budget(workers);
-    for (WorkerConfig& worker : workers) worker.memory = 0;
+    for (WorkerConfig& worker : workers) worker.shares_disk = true;
     const Address<Outcome> end_job_on_failure([&](const Outcome& outcome) {
       if (!outcome.is_error()) return;
       const auto job_end = coordinator->address();  // Other machines may still have the state, which is saved first.

@@ -103,7 +103,8 @@ std::vector<actors::WorkerConfig> plan_workers(const LocalWorkers& local) {
 MemoryBudget least_budget(const std::vector<actors::WorkerConfig>& workers) {
   const actors::WorkerConfig& poorest = *std::ranges::min_element(workers, {}, &actors::WorkerConfig::memory);
   const Device device = Device::parse(poorest.hello.device);
-  return {device, poorest.memory, static_cast<int>(workers.size()), poorest.sharers, host_memory_beside(device)};
+  const int count = static_cast<int>(workers.size());
+  return {device, poorest.memory, count, poorest.sharers, host_memory_beside(device), count};
 }
 
 }  // namespace troupe::cluster

@@ -24,7 +24,10 @@ using detail::read_sizes;
 using detail::signature_of;
 using detail::StartingPoint;
 
-bool read_checkpointing(const Config& config) { return config.get("train.gradient_checkpointing", false); }
+/// No default is written into the job, since a job without the key leaves the choice to `train.strategy = "auto"`.
+bool read_checkpointing(const Config& config) {
+  return config.find<bool>("train.gradient_checkpointing").value_or(false);
+}
 
 template <class Model>
 Task classifier(const Model& model, const data::Splits& data) {
