@@ -6,6 +6,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/doctor.hpp"
+#include "cli/plan.hpp"
 #include "cli/using.hpp"
 #include "cluster/launch/token.hpp"
 #include "cluster/launch/train.hpp"
@@ -33,6 +34,7 @@ struct Invocation {
   std::string kind;
   std::filesystem::path new_job = "job.toml";
   cli::ShowOptions showing;
+  cli::PlanOptions planning;
   cli::EvalOptions evaluation;
   cli::PredictOptions prediction;
   cli::GenerateOptions generation;
@@ -226,6 +228,22 @@ void add_show(CLI::App& app, Invocation& call) {
   show.callback([&] { cli::show_samples(call.showing, call.make_task); });
 }
 
+void add_plan(CLI::App& app, Invocation& call) {
+  cli::PlanOptions& options = call.planning;
+  CLI::App& plan = *app.add_subcommand("plan", "Tell whether a job fits so many workers with so much memory, and how");
+  add_path(plan, "JOB", options.job, "The job file")->required();
+  add_overrides(plan, options.overrides);
+  add_count(plan, "--workers", options.local.workers, "How many workers (default: one for each device)");
+  plan.add_option_function<std::string>(
+          "--memory", [&options](const std::string& text) { options.memory = cli::parse_memory(text); },
+          "What each has, such as 80GiB (default: what this machine's devices have)")
+      ->type_name("SIZE");
+  plan.add_option("--device", options.local.devices, "cpu, cuda or a list (default: cuda with --memory, else as train)")
+      ->type_name("DEVICES");
+  plan.add_flag("--json", options.json, "As one JSON object");
+  plan.callback([&] { cli::show_plan(call.planning, call.make_task); });
+}
+
 void add_doctor(CLI::App& app, Invocation& call) {
   CLI::App& doctor = *app.add_subcommand("doctor", "Check this machine, a job, and the way to a cluster");
   CLI::Option* const job = add_path(doctor, "JOB", call.job.file, "A job file to check");
@@ -259,6 +277,7 @@ void add_other_commands(CLI::App& app, Invocation& call) {
 
   app.add_subcommand("devices", "List the devices of this machine")->callback(cli::show_devices);
   add_show(app, call);
+  add_plan(app, call);
   add_doctor(app, call);
 }
 
