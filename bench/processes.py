@@ -93,6 +93,9 @@ class Program:
                 raise BenchError("\n".join([what, *self.output.read_text().splitlines()[-12:]]))
             time.sleep(0.1)
 
+    def wait_for_success(self) -> None:
+        self.wait_for(lambda: self.process.poll() == 0)
+
 
 class Log:
     """A file of JSON lines that another process appends to."""

@@ -13,13 +13,18 @@ from tempfile import TemporaryDirectory
 
 import collectives
 import curves
+import findings
+import fsdp
 import growth
 import images
 import kernels
+import large_state
 import machine
 import quantization
 import recovery
+import same_bytes
 import scaling
+import state
 import steps
 import watching
 from processes import BenchError, Event
@@ -45,9 +50,10 @@ def run_curves(args: argparse.Namespace, scratch: Path) -> Outcome:
 
 
 def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
-    results = [recovery.measure_troupe(args.troupe, args.device, args.kills, scratch)]
+    kills = args.kills or 5
+    results = [recovery.measure_troupe(args.troupe, args.device, kills, scratch)]
     if args.peer != ["none"]:
-        results.append(recovery.measure_torchrun(args.device, args.kills, scratch))
+        results.append(recovery.measure_torchrun(args.device, kills, scratch))
     return recovery.table(results), [asdict(result) for result in results]
 
 
@@ -76,6 +82,23 @@ def tabled(measure: Callable[[argparse.Namespace, Path], list[Event]]) -> Benchm
     return run
 
 
+def judged(measure: Callable[[argparse.Namespace, Path], list[findings.Finding]]) -> Benchmark:
+    def run(args: argparse.Namespace, scratch: Path) -> Outcome:
+        results = measure(args, scratch)
+        return findings.table(results), [asdict(result) for result in results]
+
+    return run
+
+
+def run_strategies(args: argparse.Namespace, scratch: Path) -> list[Event]:
+    return same_bytes.strategies(args.troupe, args.device, args.workers or [1, 2, 3, 4, 5], scratch)
+
+
+def run_fsdp(args: argparse.Namespace, scratch: Path) -> list[findings.Finding]:
+    modes = [mode for mode in ("eager", "compile") if mode in (args.peer or [mode])]
+    return fsdp.measure(args.troupe, modes, args.rounds, scratch)
+
+
 def run_scaling(args: argparse.Namespace, scratch: Path) -> list[Event]:
     counts = args.workers or [min(8, machine.cores())]
     return scaling.scaling(args.troupe, counts, args.rounds, args.peer != ["none"], scratch)
@@ -91,7 +114,12 @@ BENCHMARKS: dict[str, Benchmark] = {
     "growth": tabled(lambda args, scratch: growth.measure(args.troupe, args.rounds, scratch)),
     "quantized-cnn": tabled(lambda args, scratch: quantization.cnn(args.troupe, args.device, args.rounds, scratch)),
     "quantized-gpt2": tabled(lambda args, scratch: quantization.gpt2(args.troupe, args.device, args.rounds, scratch)),
-    "strategies": tabled(lambda args, scratch: scaling.strategies(args.troupe, max(args.workers or [4]), scratch)),
+    "strategies": tabled(run_strategies),
+    "kills": tabled(lambda args, scratch: same_bytes.kills(args.troupe, args.device, args.kills or 50, scratch)),
+    "state": judged(lambda args, scratch: state.measure(args.troupe, scratch)),
+    "second-copy": judged(lambda args, scratch: state.second_copy(args.troupe, args.rounds, scratch)),
+    "fsdp": judged(run_fsdp),
+    "large-state": judged(lambda args, scratch: large_state.measure(args.troupe, args.peer != ["none"], scratch)),
     "scaling": tabled(run_scaling),
     "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),
     "overheads": tabled(
@@ -120,7 +148,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer", nargs="+", choices=[*MODES, "none"], help="default: the modes that may be PyTorch's best")
     add("--workers", nargs="+", type=positive, help="Troupe's; for steps, by default 1 and 2 on the CPU, 1 on a GPU")
     add("--rounds", type=positive, default=3, help="how often each takes its turn; default: 3")
-    add("--kills", type=positive, default=5, help="for recovery; default: 5")
+    add("--kills", type=positive, help="default: 5 for recovery, 50 for kills")
     add("--json", type=Path, help="default: runs/bench-DEVICE.json")
     args = parser.parse_args()
 
@@ -135,6 +163,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--troupe: {args.troupe} is not a file")
     if args.device == "cuda" and not machine.ask_gpu("name"):
         parser.error("--device cuda: nvidia-smi finds no GPU")
+    if "large-state" in args.benchmarks and args.device != "cuda":
+        parser.error("large-state needs a GPU, and --device cuda")
     if not set(args.workload) <= set(suitable):
         parser.error(f"--workload: on {args.device}, choose from {', '.join(suitable)}")
     args.troupe = args.troupe.resolve()

@@ -1,6 +1,5 @@
 """What several CPU workers of one thread each gain and cost: scaling beside DDP, a slow worker, the vote, `exact`."""
 
-import hashlib
 import json
 import os
 import re
@@ -16,7 +15,7 @@ from tempfile import mkdtemp
 from urllib.request import ProxyHandler, build_opener
 
 import machine
-from processes import BenchError, Event, Log, Program, status
+from processes import BenchError, Event, Log, Program
 from steps import KEEP_MEMORY
 from troupe_job import TroupeJob, job_for
 from workloads import WORKLOADS, Section
@@ -88,33 +87,6 @@ def scaling(troupe: Path, counts: list[int], rounds: int, with_ddp: bool, scratc
         }
         for (trainer, count), seconds in medians.items()
     ]
-
-
-def strategies(troupe: Path, workers: int, scratch: Path) -> list[Event]:
-    results = []
-    for strategy in ("allreduce", "sharded", "central"):
-        job = cpu_job("tiny-gpt", 8, 8, exact=True, strategy=strategy)
-        with TroupeJob(troupe, job, "cpu", workers, scratch) as run:
-            seconds = time_steps(run, 3, 5)
-            resident = [int(status(pid)["VmRSS"]) / 1024 for pid in run.worker_pids()]
-            planned = re.findall(r"optimizer ([\d.]+ .iB)", run.output.read_text())[0]
-        job["train"]["steps"] = 5
-        with TroupeJob(troupe, job, "cpu", workers, scratch) as run:
-            model = run.run / "model.safetensors"
-            run.wait_for(model.exists)
-        results.append(
-            {
-                "strategy": strategy,
-                "workers": workers,
-                "ms/step": 1000 * seconds,
-                "optimizer of an owner": planned,
-                "resident MiB": " ".join(f"{mebibytes:.0f}" for mebibytes in resident),
-                "weights' SHA-256": hashlib.sha256(model.read_bytes()).hexdigest()[:16],
-            }
-        )
-    if len({result["weights' SHA-256"] for result in results}) > 1:
-        raise BenchError(f"gave other bytes under one of the strategies: {results}")
-    return results
 
 
 def pin(pid: int, core: int) -> None:
@@ -201,7 +173,7 @@ def crowd(troupe: Path, workers: int, scratch: Path) -> list[Event]:
 
 def simulate(program: Path, machines: int, scratch: Path) -> Event:
     with Program([program, machines, 180], scratch / f"{machines}.json", {}) as run:
-        run.wait_for(lambda: run.process.poll() == 0)
+        run.wait_for_success()
     return dict(json.loads(run.output.read_text()))
 
 

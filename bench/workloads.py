@@ -66,6 +66,28 @@ CPU_PEERS = ("eager", "compile", "ddp", "ddp-compile")
 SHORT_GPU_STEPS = Timing(peers=("reduce-overhead", "graph", "compile-graph"), warmup=300, window=200)
 LONG_GPU_STEPS = Timing(peers=("compile",), warmup=8, window=4)
 
+# For the benchmarks of sharded state. The first has 100.7 million parameters, and the second the shape of Llama 3.2 1B.
+LLAMA_100M: Section = {
+    "kind": "llama",
+    "layers": 12,
+    "heads": 12,
+    "kv_heads": 12,
+    "width": 768,
+    "hidden": 2048,
+    "context": 256,
+    "vocab": 20480,
+}
+LLAMA_1B: Section = {
+    "kind": "llama",
+    "layers": 16,
+    "heads": 32,
+    "kv_heads": 8,
+    "width": 2048,
+    "hidden": 8192,
+    "context": 2048,
+    "vocab": 128256,
+}
+
 WORKLOADS = {
     "cnn": Workload(
         model={"kind": "cnn", "channels": [32, 64], "hidden": [128]},
