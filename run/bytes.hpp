@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+struct evp_md_ctx_st;
 
 namespace troupe::run {
 
@@ -17,6 +20,17 @@ inline std::string_view text_of(ByteView bytes) { return {reinterpret_cast<const
 
 /// In lower-case hexadecimal, as sha256sum prints it.
 std::string sha256(ByteView bytes);
+
+/// The same, of bytes that come in parts.
+class Sha256 {
+ public:
+  Sha256();
+  void add(ByteView bytes);
+  std::string finish();
+
+ private:
+  std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> state_;
+};
 
 std::string to_hex(ByteView bytes);
 

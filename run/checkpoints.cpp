@@ -3,22 +3,67 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
+#include <utility>
 
 #include "run/json.hpp"
-#include "run/state_files.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::run {
 namespace {
 
-constexpr int format = 2;
+constexpr int format = 3;
 constexpr std::string_view prefix = "step-";
 constexpr const char* manifest_file = "manifest.json";
-constexpr const char* model_file = "model.safetensors";
-constexpr const char* optimizer_file = "optimizer.safetensors";
+constexpr std::string_view partial_prefix = ".partial";
+constexpr std::array state_files{StateFile::model, StateFile::optimizer};
 
-Json entry_for(ByteView file) { return {{"bytes", file.size()}, {"sha256", sha256(file)}}; }
+/// Throws an Error unless the pieces of this file follow one another from its start.
+FileDigests digests_of(StateFile file, std::span<const FilePiece> sorted) {
+  FileDigests digests;
+  for (const FilePiece& piece : sorted) {
+    if (piece.file != file || piece.bytes == 0) continue;
+    if (piece.offset != digests.bytes || piece.bytes < 0) {
+      throw Error(fmt::format("a piece of {} begins at byte {}, but the one before it ends at {}", name_of(file),
+                              piece.offset, digests.bytes));
+    }
+    digests.pieces.push_back({piece.bytes, piece.digest});
+    digests.bytes += piece.bytes;
+  }
+  return digests;
+}
+
+Json entry_for(const FileDigests& digests) {
+  Json entry{{"bytes", digests.bytes}, {"pieces", Json::array()}};
+  for (const detail::Digest& piece : digests.pieces) entry["pieces"].push_back(piece.text());
+  return entry;
+}
+
+std::optional<FileDigests> digests_in(const Json& manifest, StateFile file) try {
+  const Json& entry = manifest.at("files").at(name_of(file));
+  FileDigests digests{.bytes = entry.at("bytes")};
+  if (manifest.at("format").get<int>() < 3) {
+    digests.sha256 = entry.at("sha256").get<std::string>();
+    return digests;
+  }
+  for (const Json& text : entry.at("pieces")) {
+    const auto piece = detail::Digest::parse(text.get<std::string>());
+    if (!piece) return std::nullopt;
+    digests.pieces.push_back(*piece);
+  }
+  return digests;
+} catch (const Json::exception&) {
+  return std::nullopt;
+}
+
+/// Removes the folder if that fails, since the system may then drop what was written, and yet let a second try succeed.
+void sync_state_files(Disk& disk, const std::filesystem::path& folder) try {
+  disk.for_each(std::ssize(state_files), [&](std::int64_t i) { disk.sync(folder / name_of(state_files.at(i))); });
+} catch (const Error&) {
+  disk.remove(folder);
+  throw;
+}
 
 Json entry_for(const StoppingState& stopping_state) {
   return {{"metric", stopping_state.metric},
@@ -36,15 +81,11 @@ Json manifest_in(Disk& disk, const std::filesystem::path& folder) {
 
 bool is_checkpoint(Disk& disk, const std::filesystem::path& folder) {
   try {
-    return std::ranges::any_of(std::array{manifest_file, model_file, optimizer_file},
+    return std::ranges::any_of(std::array{manifest_file, name_of(StateFile::model), name_of(StateFile::optimizer)},
                                [&](const char* name) { return disk.size(folder / name).has_value(); });
   } catch (const DiskError&) {
     return true;  // Whoever needs it will be told why it cannot be read.
   }
-}
-
-Error no_memory_for(const std::filesystem::path& path) {
-  return Error(fmt::format("cannot read {}: there is not enough memory", path.string()));
 }
 
 std::optional<StoppingState> stopping_state_in(const Json& manifest) {
@@ -62,6 +103,8 @@ std::optional<StoppingState> stopping_state_in(const Json& manifest) {
 }
 
 }  // namespace
+
+const char* name_of(StateFile file) { return file == StateFile::model ? "model.safetensors" : "optimizer.safetensors"; }
 
 bool beats(const Scores& scores, const std::optional<double>& best, const Outline::Metric& metric) {
   const auto found = scores.find(metric.name);
@@ -93,37 +136,56 @@ std::vector<StoppingState> Checkpoints::stopping_states() const {
   return found;
 }
 
-void Checkpoints::write(Step step, ByteView parcel, const Scores& scores,
-                        const std::optional<StoppingState>& stopping_state) {
-  const ParcelFiles files = files_of(parcel);
-  Json entries{{"format", format},
-               {"step", step.number},
-               {"metrics", scores},
-               {"files", {{model_file, entry_for(files.model)}, {optimizer_file, entry_for(files.optimizer)}}}};
-  if (stopping_state) entries["early_stopping"] = entry_for(*stopping_state);
-  const std::string manifest = to_text(entries, 2);
+std::filesystem::path Checkpoints::begin(const std::string& name) {
+  discard();
+  std::filesystem::path partial = partial_folder(name);
+  disk_.make_folder(partial);
+  for (const StateFile file : state_files) disk_.write(partial / name_of(file), 0, {});
+  return partial;
+}
+
+void Checkpoints::publish(const std::string& name, Step step, std::vector<FilePiece> pieces, const Scores& scores,
+                          const std::optional<StoppingState>& stopping_state) {
+  std::ranges::sort(pieces, {}, &FilePiece::offset);
+  Json manifest{{"format", format}, {"step", step.number}, {"metrics", scores}};
+  if (stopping_state) manifest["early_stopping"] = entry_for(*stopping_state);
+  for (const StateFile file : state_files) manifest["files"][name_of(file)] = entry_for(digests_of(file, pieces));
+
+  const std::filesystem::path partial = partial_folder(name);
   const bool exists = std::ranges::count(disk_.list(root_), folder_of(step).filename().string()) > 0;
-  if (exists && holds(step, parcel)) {  // It was saved before it was evaluated.
-    return disk_.replace(folder_of(step) / manifest_file, bytes_of(manifest));
+  if (exists) {  // It was saved before it was evaluated.
+    const auto is_saved = [&](StateFile file) {
+      return digests_of(file, pieces).match(disk_, folder_of(step) / name_of(file));
+    };
+    const Json saved = manifest_in(disk_, folder_of(step));
+    // Earlier formats hold the frozen tensors too, so the same state may have other bytes.
+    const bool is_earlier = saved.contains("format") && saved.at("format") != format && !damage_of(step);
+    if (is_earlier) manifest["format"] = 2, manifest["files"] = saved.at("files");
+    if (is_earlier || std::ranges::all_of(state_files, is_saved)) {
+      disk_.remove(partial);
+      return disk_.replace(folder_of(step) / manifest_file, bytes_of(to_text(manifest, 2)));
+    }
   }
 
-  const auto partial = root_ / ".partial";
-  try {
-    disk_.remove(partial);
-    disk_.make_folder(partial);
-    for (const auto& [name, bytes] :
-         {std::pair(model_file, files.model), {optimizer_file, files.optimizer}, {manifest_file, bytes_of(manifest)}}) {
-      disk_.write(partial / name, 0, bytes);
-      disk_.sync(partial / name);
+  for (const StateFile file : state_files) {
+    const std::uint64_t size = disk_.size(partial / name_of(file)).value_or(0);
+    if (const std::int64_t covered = digests_of(file, pieces).bytes; std::cmp_not_equal(size, covered)) {
+      throw Error(fmt::format("{} has {} bytes, and its pieces have {}", name_of(file), size, covered));
     }
-    disk_.sync(partial);
-    if (exists) set_aside(step);
-    disk_.rename(partial, folder_of(step));
-  } catch (const Error&) {
-    disk_.remove(partial);  // The disk may be full.
-    throw;
   }
+  sync_state_files(disk_, partial);
+  disk_.write(partial / manifest_file, 0, bytes_of(to_text(manifest, 2)));
+  disk_.sync(partial / manifest_file);
+  disk_.sync(partial);
+  if (exists) set_aside(step);
+  disk_.rename(partial, folder_of(step));
   disk_.sync(root_);
+}
+
+void Checkpoints::discard() {
+  for (const std::string& name : disk_.list(root_)) {
+    if (name.starts_with(partial_prefix)) disk_.remove(root_ / name);
+  }
 }
 
 void Checkpoints::prune() {
@@ -142,15 +204,14 @@ Checkpoints::Loaded Checkpoints::load() {
   const std::vector<Step> steps = newest_first();
   Loaded loaded;
   for (const Step step : steps) {
-    try {
-      loaded.parcel = read(step);
+    const auto damage = damage_of(step);
+    if (!damage) {
       loaded.step = step;
       break;
-    } catch (const CheckpointDamage& damage) {
-      loaded.damage.push_back(fmt::format("{} is damaged: {}", disk_.locate(folder_of(step)).string(), damage.what()));
     }
+    loaded.damage.push_back(fmt::format("{} is damaged: {}", disk_.locate(folder_of(step)).string(), *damage));
   }
-  if (loaded.parcel.empty()) {
+  if (loaded.step == Step()) {
     throw InputError(fmt::format("{}; there is no intact checkpoint. To start again from step 0, remove {}",
                                  loaded.damage.empty() ? "the checkpoints have vanished" : loaded.damage.front(),
                                  disk_.locate(root_).string()));
@@ -159,14 +220,25 @@ Checkpoints::Loaded Checkpoints::load() {
   return loaded;
 }
 
-Bytes Checkpoints::read_model(Step step) const { return read_file(step, model_file); }
-
-std::string Checkpoints::model_digest(Step step) const {
-  try {
-    return manifest_in(disk_, folder_of(step)).at("files").at(model_file).at("sha256");
-  } catch (const Json::exception&) {
-    return "";
+std::filesystem::path Checkpoints::verified(Step step, StateFile file) const try {
+  const Json manifest = manifest_in(disk_, folder_of(step));
+  if (const int found = manifest.at("format"); found > format) {
+    throw InputError(fmt::format("{} has format {}, and this version of Troupe reads only up to {}",
+                                 disk_.locate(folder_of(step)).string(), found, format));
   }
+  if (manifest.at("step") != step.number) throw CheckpointDamage("its manifest names another step");
+  const auto expected = digests_in(manifest, file);
+  if (!expected) throw CheckpointDamage(fmt::format("{} is malformed", manifest_file));
+  std::filesystem::path path = folder_of(step) / name_of(file);
+  if (!disk_.size(path)) throw CheckpointDamage(fmt::format("{} is missing", name_of(file)));
+  if (!expected->match(disk_, path)) throw CheckpointDamage(fmt::format("{} fails its checksum", name_of(file)));
+  return path;
+} catch (const Json::exception&) {
+  throw CheckpointDamage(fmt::format("{} is missing or malformed", manifest_file));
+}
+
+std::optional<FileDigests> Checkpoints::digests(Step step, StateFile file) const {
+  return digests_in(manifest_in(disk_, folder_of(step)), file);
 }
 
 std::filesystem::path Checkpoints::folder_of(Step step) const {
@@ -191,39 +263,15 @@ Scores Checkpoints::scores_of(Step step) const {
   return manifest.contains("metrics") ? numbers_of(manifest.at("metrics")) : Scores();
 }
 
-Bytes Checkpoints::read(Step step) const try {
-  return pack(ParcelFiles{read_file(step, model_file), read_file(step, optimizer_file)});
-} catch (const std::bad_alloc&) {
-  throw no_memory_for(disk_.locate(folder_of(step)));
+std::filesystem::path Checkpoints::partial_folder(const std::string& name) const {
+  return root_ / fmt::format("{}-{}", partial_prefix, name);
 }
 
-Bytes Checkpoints::read_file(Step step, const char* name) const try {
-  const Json manifest = manifest_in(disk_, folder_of(step));
-  if (const int found = manifest.at("format"); found > format) {
-    throw InputError(fmt::format("{} has format {}, and this version of Troupe reads only up to {}",
-                                 disk_.locate(folder_of(step)).string(), found, format));
-  }
-  if (manifest.at("step") != step.number) throw CheckpointDamage("its manifest names another step");
-  const Json& entry = manifest.at("files").at(name);
-  const auto size = disk_.size(folder_of(step) / name);
-  if (!size) throw CheckpointDamage(fmt::format("{} is missing", name));
-  if (entry.at("bytes") == *size) {  // First, so that a file which has grown is not put down to a lack of memory.
-    Bytes file = disk_.read_all(folder_of(step) / name);
-    if (entry_for(file) == entry) return file;
-  }
-  throw CheckpointDamage(fmt::format("{} fails its checksum", name));
-} catch (const Json::exception&) {
-  throw CheckpointDamage(fmt::format("{} is missing or malformed", manifest_file));
-} catch (const std::bad_alloc&) {
-  throw no_memory_for(disk_.locate(folder_of(step)));
-}
-
-bool Checkpoints::holds(Step step, ByteView parcel) const {
-  try {
-    return std::ranges::equal(read(step), parcel);
-  } catch (const CheckpointDamage&) {
-    return false;
-  }
+std::optional<std::string> Checkpoints::damage_of(Step step) const try {
+  for (const StateFile file : state_files) verified(step, file);
+  return std::nullopt;
+} catch (const CheckpointDamage& damage) {
+  return damage.what();
 }
 
 void Checkpoints::set_aside(Step step) {

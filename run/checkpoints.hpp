@@ -1,5 +1,6 @@
 #pragma once
 
+#include "run/digests.hpp"
 #include "run/log.hpp"
 #include "run/run_folder.hpp"
 #include "run/stopping_state.hpp"
@@ -27,8 +28,6 @@ struct FilePiece {
   std::int64_t bytes = 0;
   std::uint64_t digest = 0;  ///< `piece_digest` of them, once they are written.
 };
-
-std::uint64_t piece_digest(ByteView bytes);
 
 /// A run's checkpoints, in the format that docs/failures.md gives. A folder is named step-N only while it is whole.
 class Checkpoints {
@@ -58,7 +57,7 @@ class Checkpoints {
   std::filesystem::path begin(const std::string& name);
 
   /// Makes that folder the checkpoint of a step. The pieces must cover its files once, in any order. Throws an Error if
-  /// the disk fails, and has then changed no checkpoint.
+  /// the disk fails, and has then changed no checkpoint. It may be called again, also after it has succeeded.
   void publish(const std::string& name, Step step, std::vector<FilePiece> pieces, const Scores& scores,
                const std::optional<StoppingState>& stopping_state = {});
 
@@ -76,11 +75,11 @@ class Checkpoints {
   /// The newest that matches its checksums. If none does, or one cannot be read, it throws and changes nothing.
   Loaded load();
 
-  /// The bytes of one checkpoint's model. Throws a CheckpointDamage, or another Error for any other cause.
-  Bytes read_model(Step step) const;
+  /// The path of a file that matches its checksums. Throws a CheckpointDamage, or another Error for any other cause.
+  std::filesystem::path verified(Step step, StateFile file) const;
 
-  /// Their SHA-256, as the manifest has it; empty if that is missing or damaged.
-  std::string model_digest(Step step) const;
+  /// Nothing if the manifest is missing or damaged.
+  std::optional<FileDigests> digests(Step step, StateFile file) const;
 
   std::filesystem::path folder_of(Step step) const;
 
@@ -88,10 +87,9 @@ class Checkpoints {
   std::vector<Step> newest_first() const;
 
  private:
-  Bytes read(Step step) const;
-  Bytes read_file(Step step, const char* name) const;
+  std::filesystem::path partial_folder(const std::string& name) const;
   Scores scores_of(Step step) const;
-  bool holds(Step step, ByteView parcel) const;
+  std::optional<std::string> damage_of(Step step) const;
   void set_aside(Step step);
 
   Disk& disk_;

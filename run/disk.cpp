@@ -5,10 +5,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <atomic>
+#include <future>
 #include <system_error>
 #include <utility>
 
 #include "run/descriptor.hpp"
+#include "troupe/core/detail/topology.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::run {
@@ -30,6 +34,15 @@ Descriptor open(const fs::path& path, int flags, const char* action) {
   return file;
 }
 
+void fill_from(const Descriptor& source, const fs::path& file, std::uint64_t offset, std::span<std::byte> into) {
+  for (std::uint64_t done = 0; done < into.size();) {
+    const ssize_t got = TEMP_FAILURE_RETRY(pread(source.get(), &into[done], into.size() - done, offset + done));
+    check(got >= 0, "read", file);
+    if (got == 0) throw Error(fmt::format("cannot read {}: it ends after {} bytes", file.string(), offset + done));
+    done += got;
+  }
+}
+
 class RealDisk final : public Disk {
  public:
   std::optional<std::uint64_t> size(const Path& file) override {
@@ -46,12 +59,7 @@ class RealDisk final : public Disk {
     check(fstat(source.get(), &facts) == 0, "read", file);
     count = std::min(count, std::max<std::uint64_t>(facts.st_size, offset) - offset);
     Bytes bytes(count);
-    for (std::uint64_t done = 0; done < count;) {
-      const ssize_t got = TEMP_FAILURE_RETRY(pread(source.get(), &bytes[done], count - done, offset + done));
-      check(got >= 0, "read", file);
-      if (got == 0) throw Error(fmt::format("cannot read {}: it ends after {} bytes", file.string(), offset + done));
-      done += got;
-    }
+    fill_from(source, file, offset, bytes);
     return bytes;
   }
 
@@ -66,6 +74,38 @@ class RealDisk final : public Disk {
       check(put > 0, "write", file);
       done += put;
     }
+  }
+
+  void read_at(const Path& file, std::uint64_t offset, std::span<std::byte> into) override {
+    fill_from(open(file, O_RDONLY, "read"), file, offset, into);
+  }
+
+  void write_at(const Path& file, std::uint64_t offset, ByteView bytes) override {
+    const Descriptor target = open(file, O_WRONLY, "write");
+    for (std::uint64_t done = 0; done < bytes.size();) {
+      const ssize_t put = TEMP_FAILURE_RETRY(pwrite(target.get(), &bytes[done], bytes.size() - done, offset + done));
+      check(put > 0, "write", file);
+      done += put;
+    }
+    // The disk then works while later pieces are made, and `sync` has little left to do. That reports any fault.
+    if (bytes.size() >= 1 << 20) sync_file_range(target.get(), offset, bytes.size(), SYNC_FILE_RANGE_WRITE);
+  }
+
+  void for_each(std::int64_t count, const std::function<void(std::int64_t)>& task) override {
+    std::atomic<std::int64_t> next = 0;
+    const auto work = [&] {
+      try {
+        for (std::int64_t i = next++; i < count; i = next++) task(i);
+      } catch (...) {
+        next = count;
+        throw;
+      }
+    };
+    const auto threads = std::min<std::int64_t>({count, 8, std::ssize(detail::allowed_cpus())});
+    std::vector<std::future<void>> others;  // Their destructors wait, should this thread throw.
+    for (std::int64_t i = 1; i < threads; ++i) others.push_back(std::async(std::launch::async, work));
+    work();
+    for (auto& other : others) other.get();
   }
 
   void sync(const Path& path) override {

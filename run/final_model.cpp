@@ -4,26 +4,125 @@
 
 #include <algorithm>
 
-#include "run/checkpoints.hpp"
-
 namespace troupe::run {
+namespace {
 
-void write_model(Disk& disk, const RunFolder& folder, ByteView model) {
-  disk.replace(folder.model(), model);
-  const std::string line =
-      fmt::format("{}  {}\n", sha256(model), folder.model().filename().string());  // As sha256sum's.
-  disk.replace(folder.model_digest(), bytes_of(line));
+using Sums = std::map<std::string, std::string>;
+
+/// Each adds its digest to `record` as it is read.
+TensorSources sources_of(const FrozenTensors& frozen, detail::FrozenRecord& record) {
+  TensorSources sources;
+  for (const auto& entry : frozen) {
+    sources[entry.first] = {entry.second.dtype, entry.second.shape, [&entry, &record](const ByteSink& sink) {
+                              const Bytes bytes = entry.second.read();
+                              record[entry.first] = {std::ssize(bytes), piece_digest(bytes)};
+                              sink(bytes);
+                            }};
+  }
+  return sources;
 }
 
-// The model is a copy of a checkpoint's, so a manifest vouches for it where its own digest is missing or out of date.
-bool is_model_damaged(Disk& disk, const RunFolder& folder, ByteView model, Step end) {
-  const std::string digest = sha256(model);
-  const bool has_digest = disk.size(folder.model_digest()).has_value();
-  if (has_digest && text_of(disk.read(folder.model_digest(), 0, digest.size())) == digest) return false;
+void write_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) {
+  detail::FrozenRecord record;
+  write_tensor_file(disk, folder.frozen(), sources_of(frozen, record));
+  disk.replace(folder.frozen_record(), bytes_of(detail::frozen_record_text(record)));
+}
+
+/// The files in which readers look for the frozen tensors.
+std::vector<Disk::Path> frozen_holders(Disk& disk, const RunFolder& folder) {
+  if (disk.size(folder.frozen())) return {folder.frozen()};
+  std::vector<Disk::Path> files;
+  for (const std::string& name : model_files(disk, folder.root)) {
+    if (name != detail::shard_index_name) files.push_back(folder.root / name);
+  }
+  return files;
+}
+
+bool is_frozen_intact(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) try {
+  const auto record = detail::parse_frozen_record(text_of(disk.read_all(folder.frozen_record())));
+  if (!record || record->size() != frozen.size()) return false;
+  std::vector<Stretch> stretches;
+  for (const Disk::Path& file : frozen_holders(disk, folder)) {
+    for (const detail::TensorPlace& place : tensors_in(disk, file)) {
+      const auto digest = record->find(place.name);
+      if (digest == record->end() || !frozen.contains(place.name)) continue;
+      if (digest->second.bytes != place.bytes || frozen.at(place.name).shape != place.shape) return false;
+      stretches.push_back({file, place.offset, digest->second});
+    }
+  }
+  return stretches.size() == frozen.size() && all_match(disk, stretches);
+} catch (const InputError&) {
+  return false;  // A header is damaged.
+}
+
+/// As sha256sum prints them.
+void write_sums(Disk& disk, const RunFolder& folder, const Sums& sums) {
+  std::string lines;
+  for (const auto& [name, sum] : sums) lines += fmt::format("{}  {}\n", sum, name);
+  disk.replace(folder.model_digest(), bytes_of(lines));
+}
+
+}  // namespace
+
+void keep_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) {
+  if (frozen.empty() || (disk.size(folder.frozen_record()) && !frozen_holders(disk, folder).empty())) return;
+  write_frozen(disk, folder, frozen);
+}
+
+bool repair_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) {
+  if (frozen.empty() || !disk.size(folder.frozen_record()) || is_frozen_intact(disk, folder, frozen)) return false;
+  write_frozen(disk, folder, frozen);
+  return true;
+}
+
+void write_model(Disk& disk, const RunFolder& folder, Step checkpoint, const FrozenTensors& frozen,
+                 std::int64_t shard_bytes) {
+  const Disk::Path file = Checkpoints(disk, folder, {}).verified(checkpoint, StateFile::model);
+  detail::FrozenRecord record;
+  TensorSources tensors = sources_of(frozen, record);
+  for (const detail::TensorPlace& place : tensors_in(disk, file)) {
+    const auto copy = [&, place](const ByteSink& sink) { stream_file(disk, file, place.offset, place.bytes, sink); };
+    tensors.try_emplace(place.name, TensorSource{place.dtype, place.shape, copy});
+  }
+  write_sums(disk, folder, write_model_files(disk, folder.root, tensors, shard_bytes));
+  if (frozen.empty()) return;
+  disk.replace(folder.frozen_record(), bytes_of(detail::frozen_record_text(record)));
+  disk.remove(folder.frozen());
+}
+
+void write_model_file(Disk& disk, const RunFolder& folder, ByteView model) {
+  disk.replace(folder.model(), model);
+  write_sums(disk, folder, {{std::string(detail::weights_name), sha256(model)}});
+}
+
+std::filesystem::path model_path(Disk& disk, const RunFolder& folder) {
+  return !disk.size(folder.model()) && disk.size(folder.model_index()) ? folder.model_index() : folder.model();
+}
+
+std::vector<std::string> damaged_model_files(Disk& disk, const RunFolder& folder, Step end) {
   const Checkpoints checkpoints(disk, folder, {});
-  if (!has_digest && checkpoints.model_digest(end).empty()) return false;
-  return std::ranges::none_of(checkpoints.newest_first(),
-                              [&](Step step) { return checkpoints.model_digest(step) == digest; });
+  const std::vector<Step> steps = checkpoints.newest_first();
+  const bool has_sums = disk.size(folder.model_digest()).has_value();
+  if (!has_sums && !checkpoints.digests(end, StateFile::model)) return {};
+
+  Sums sums = has_sums ? detail::parse_sha256_lines(text_of(disk.read_all(folder.model_digest()))) : Sums();
+  const std::vector<std::string> present = model_files(disk, folder.root);
+  for (const std::string& name : present) sums.try_emplace(name);
+  const std::vector<Sums::value_type> files(sums.begin(), sums.end());
+  std::vector<std::string> damaged(files.size());
+  disk.for_each(std::ssize(files), [&](std::int64_t i) {
+    const auto& [name, sum] = files[i];
+    if (sum.empty() || file_sha256(disk, folder.root / name) != sum) damaged[i] = name;
+  });
+  std::erase(damaged, "");
+
+  // A model that is a copy of a checkpoint's has its manifest to vouch for it, should its own digest be what is
+  // damaged.
+  const auto vouches = [&](Step step) {
+    const auto digests = checkpoints.digests(step, StateFile::model);
+    return digests && digests->match(disk, folder.model());
+  };
+  return damaged.empty() || std::ranges::any_of(steps, vouches) ? std::vector<std::string>() : damaged;
 }
 
 }  // namespace troupe::run

@@ -13,6 +13,18 @@ constexpr int record_format = 1;
 constexpr std::array<std::string_view, 9> state_names{"starting", "training", "recovering", "waiting",    "stopping",
                                                       "stopped",  "finished", "failed",     "interrupted"};
 
+/// Unsettled if it is none that this version knows, so that it is chosen anew.
+Job::Sharding sharding_in(const Json& entry) {
+  using enum Job::Strategy;
+  const int copies = entry.at("copies");
+  for (const Job::Strategy strategy : {allreduce, sharded, central, fully_sharded}) {
+    if (entry.at("strategy").get<std::string>() == troupe::name_of(strategy) && (copies == 1 || copies == 2)) {
+      return {strategy, copies, entry.at("recompute").get<bool>()};
+    }
+  }
+  return {};
+}
+
 }  // namespace
 
 std::string RunFolder::name() const {
@@ -31,6 +43,8 @@ std::optional<RunRecord> RunRecord::read(Disk& disk, const RunFolder& folder) {
     RunRecord record{json.at("id"),         json.at("starts"),  json.at("data"),  json.at("model"),
                      json.at("arithmetic"), json.at("threads"), json.at("build"), json.at("job")};
     record.job.emplace("edition", "1");  // The first did not name itself.
+    if (json.contains("frozen")) record.frozen = json.at("frozen").get<std::uint64_t>();
+    if (json.contains("sharding")) record.sharding = sharding_in(json.at("sharding"));
     return record;
   } catch (const Json::exception& error) {
     throw InputError(fmt::format("{} is damaged: {}", folder.record().string(), error.what()));
@@ -38,9 +52,15 @@ std::optional<RunRecord> RunRecord::read(Disk& disk, const RunFolder& folder) {
 }
 
 void RunRecord::write(Disk& disk, const RunFolder& folder) const {
-  const Json json{
+  Json json{
       {"format", record_format}, {"id", id},       {"starts", starts}, {"data", data},  {"arithmetic", arithmetic},
       {"threads", threads},      {"build", build}, {"job", job},       {"model", model}};
+  if (frozen) json["frozen"] = *frozen;
+  if (sharding.settled()) {
+    json["sharding"] = {{"strategy", troupe::name_of(sharding.strategy)},
+                        {"copies", sharding.copies},
+                        {"recompute", sharding.recompute}};
+  }
   disk.replace(folder.record(), bytes_of(to_text(json, 2)));
 }
 

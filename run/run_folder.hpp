@@ -24,6 +24,9 @@ struct RunFolder {
   std::filesystem::path checkpoints() const { return root / "checkpoints"; }
   std::filesystem::path model() const { return root / "model.safetensors"; }
   std::filesystem::path model_digest() const { return root / "model.sha256"; }
+  std::filesystem::path model_index() const { return root / "model.safetensors.index.json"; }
+  std::filesystem::path frozen() const { return root / "frozen.safetensors"; }
+  std::filesystem::path frozen_record() const { return root / "frozen.json"; }
   std::filesystem::path damaged_model() const { return root / "model.safetensors.damaged"; }
   std::filesystem::path preparation() const { return root / "preparation.json"; }
   std::filesystem::path published() const { return root / "published.json"; }
@@ -48,8 +51,8 @@ struct RunRecord {
   std::string build;                       ///< That of the latest start.
   std::map<std::string, std::string> job;  ///< The keys that may not change. People do edit job.toml.
 
-  std::uint64_t frozen = 0;  ///< The fingerprint of the frozen parameters.
-  Job::Sharding sharding;    ///< That of the latest start, once it is settled.
+  std::optional<std::uint64_t> frozen;  ///< The fingerprint of the frozen parameters. Troupe 0.1 recorded none.
+  Job::Sharding sharding;               ///< That of the latest start, once it is settled.
 
   /// Nothing if the file is not there. Throws an InputError if it is damaged.
   static std::optional<RunRecord> read(Disk& disk, const RunFolder& folder);

@@ -62,6 +62,18 @@ void RunDisk::write(const Path& file, std::uint64_t keep, ByteView bytes) {
   reach(file, [&](const Path& root) { real_disk().write(within(root, file), keep, bytes); });
 }
 
+void RunDisk::read_at(const Path& file, std::uint64_t offset, std::span<std::byte> into) {
+  reach(file, [&](const Path& root) { real_disk().read_at(within(root, file), offset, into); });
+}
+
+void RunDisk::write_at(const Path& file, std::uint64_t offset, ByteView bytes) {
+  reach(file, [&](const Path& root) { real_disk().write_at(within(root, file), offset, bytes); });
+}
+
+void RunDisk::for_each(std::int64_t count, const std::function<void(std::int64_t)>& task) {
+  real_disk().for_each(count, task);
+}
+
 void RunDisk::sync(const Path& path) {
   reach(path, [&](const Path& root) { real_disk().sync(within(root, path)); });
 }

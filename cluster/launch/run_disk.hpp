@@ -16,7 +16,10 @@ class RunDisk final : public run::Disk {
 
   std::optional<std::uint64_t> size(const Path& file) override;
   run::Bytes read(const Path& file, std::uint64_t offset, std::uint64_t count) override;
-  void write(const Path& file, std::uint64_t keep, actors::ByteView bytes) override;
+  void write(const Path& file, std::uint64_t keep, run::ByteView bytes) override;
+  void read_at(const Path& file, std::uint64_t offset, std::span<std::byte> into) override;
+  void write_at(const Path& file, std::uint64_t offset, run::ByteView bytes) override;
+  void for_each(std::int64_t count, const std::function<void(std::int64_t)>& task) override;
   void sync(const Path& path) override;
   void rename(const Path& from, const Path& to) override;
   void remove(const Path& path) override;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <set>
 
 #include "troupe/core/error.hpp"
@@ -33,6 +34,32 @@ void MemoryDisk::write(const Path& file, std::uint64_t keep, ByteView bytes) {
   if (written.size() < bytes.size()) {
     throw DiskError("write", file, std::make_error_code(std::errc::no_space_on_device));
   }
+}
+
+void MemoryDisk::read_at(const Path& file, std::uint64_t offset, std::span<std::byte> into) {
+  const Bytes bytes = read(file, offset, into.size());
+  if (bytes.size() < into.size()) {
+    throw Error(fmt::format("cannot read {}: it ends after {} bytes", file.string(), offset + bytes.size()));
+  }
+  std::ranges::copy(bytes, into.begin());
+}
+
+void MemoryDisk::write_at(const Path& file, std::uint64_t offset, ByteView bytes) {
+  before_write(file);
+  if (!size(file)) throw DiskError("write", file, std::make_error_code(std::errc::no_such_file_or_directory));
+  const bool killed = killing();
+  const ByteView written = bytes.first(killed || full_ ? bytes.size() / 2 : bytes.size());
+  Bytes& contents = files_.at(file).bytes;
+  contents.resize(std::max<std::uint64_t>(contents.size(), offset + written.size()));
+  std::ranges::copy(written, std::span(contents).subspan(offset).begin());
+  if (killed) throw Killed();
+  if (written.size() < bytes.size()) {
+    throw DiskError("write", file, std::make_error_code(std::errc::no_space_on_device));
+  }
+}
+
+void MemoryDisk::for_each(std::int64_t count, const std::function<void(std::int64_t)>& task) {
+  for (std::int64_t i = 0; i < count; ++i) task(i);
 }
 
 void MemoryDisk::sync(const Path& path) {

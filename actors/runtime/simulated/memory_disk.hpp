@@ -19,6 +19,9 @@ class MemoryDisk final : public Disk {
   std::optional<std::uint64_t> size(const Path& file) override;
   Bytes read(const Path& file, std::uint64_t offset, std::uint64_t count) override;
   void write(const Path& file, std::uint64_t keep, ByteView bytes) override;
+  void read_at(const Path& file, std::uint64_t offset, std::span<std::byte> into) override;
+  void write_at(const Path& file, std::uint64_t offset, ByteView bytes) override;
+  void for_each(std::int64_t count, const std::function<void(std::int64_t)>& task) override;
   void sync(const Path& path) override;
   void rename(const Path& from, const Path& to) override;
   void remove(const Path& path) override;

@@ -7,6 +7,7 @@
 #include "troupe/core/detail/huge_pages.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/store/detail/floats.hpp"
 #include "troupe/store/detail/header.hpp"
 #include "troupe/store/quantized_files.hpp"
 
@@ -17,10 +18,6 @@ using Bytes = std::span<const std::byte>;
 using detail::Json;
 using detail::member;
 using detail::StoredTensor;
-
-/// Tensors are stored in this order, widest first, so that each is aligned.
-constexpr std::pair<DType, std::string_view> dtypes[] = {
-    {DType::f32, "F32"}, {DType::i32, "I32"}, {DType::bf16, "BF16"}, {DType::u8, "U8"}, {DType::boolean, "BOOL"}};
 
 constexpr int quantization_version = 1;
 
@@ -43,7 +40,7 @@ class Pieces {
       add(scales_name(name), "F32", tensor.scales);
       described[name] = {{"scheme", name_of(tensor.type)}, {"shape", tensor.shape}};
     }
-    for (const auto& [dtype, dtype_name] : dtypes) {
+    for (const auto& [dtype, dtype_name] : detail::stored_dtypes) {
       for (const auto& [name, tensor] : tensors) {
         if (tensor.type().dtype == dtype) add(name, dtype_name, tensor);
       }
@@ -82,12 +79,10 @@ class Pieces {
   std::string header_;
 };
 
-DType dtype_in(std::string_view origin, const StoredTensor& tensor) {
-  for (const auto& [dtype, name] : dtypes) {
-    if (tensor.dtype == name) return dtype;
-  }
-  throw InputError(fmt::format("{}: tensor {:.200?}: its dtype is {:.20?}, expected F32, BF16, I32, U8 or BOOL", origin,
-                               tensor.name, tensor.dtype));
+HostTensor plain_tensor(const StoredTensor& tensor, std::string_view origin) {
+  if (tensor.dtype == "F16")
+    return detail::widen(tensor);  // No DType holds it, and a run's frozen weights may be that.
+  return {detail::type_of({tensor.name, tensor.dtype, tensor.shape}, origin), tensor.bytes};
 }
 
 using StoredByName = std::map<std::string, StoredTensor>;
@@ -138,7 +133,7 @@ std::vector<std::byte> encode(const NamedTensors& tensors) { return Pieces(tenso
 NamedTensors decode(Bytes bytes, std::string_view origin) {
   NamedTensors tensors;
   for (const StoredTensor& tensor : detail::stored_tensors(bytes, origin)) {
-    tensors.try_emplace(tensor.name, TensorType{dtype_in(origin, tensor), tensor.shape}, tensor.bytes);
+    tensors.try_emplace(tensor.name, plain_tensor(tensor, origin));
   }
   return tensors;
 }
@@ -163,7 +158,7 @@ QuantizedState decode_quantized(Bytes bytes, std::string_view origin) {
   QuantizedState state;
   if (file.quantization) state.quantized = take_all_quantized(stored, *file.quantization, origin);
   for (const auto& [name, tensor] : stored) {
-    state.plain.try_emplace(name, TensorType{dtype_in(origin, tensor), tensor.shape}, tensor.bytes);
+    state.plain.try_emplace(name, plain_tensor(tensor, origin));
   }
   return state;
 }

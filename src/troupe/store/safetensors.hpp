@@ -21,7 +21,7 @@ using Counters = std::map<std::string, std::int64_t>;
 /// Replaces `file` atomically.
 void save(const NamedTensors& tensors, const std::filesystem::path& file, const Counters& counters = {});
 
-/// All tensors in their own dtypes. `Weights` reads other programs' files.
+/// All tensors in their own dtypes, except that F16 becomes f32. `Weights` reads other programs' files.
 NamedTensors load(const std::filesystem::path& file);
 
 }  // namespace troupe::safetensors

@@ -2,11 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <bit>
-#include <cstring>
-
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/store/detail/floats.hpp"
 #include "troupe/store/detail/header.hpp"
 
 namespace troupe::safetensors {
@@ -47,29 +45,6 @@ fs::path find_weights(const fs::path& path) {
       fmt::format("{}: holds neither {} nor {}", path.string(), detail::weights_name, detail::shard_index_name));
 }
 
-float from_bf16(std::uint32_t bits) { return std::bit_cast<float>(bits << 16); }
-
-float from_f16(std::uint32_t bits) {
-  const std::uint32_t exponent = (bits >> 10) & 31;
-  const std::uint32_t fraction = bits & 1023;
-  const std::uint32_t magnitude = exponent == 0 ? std::bit_cast<std::uint32_t>(static_cast<float>(fraction) * 0x1p-24F)
-                                                : ((exponent == 31 ? 255 : exponent + 112) << 23) | (fraction << 13);
-  return std::bit_cast<float>(((bits >> 15) << 31) | magnitude);
-}
-
-template <auto convert>
-HostTensor widened(const StoredTensor& stored) {
-  HostTensor tensor(TensorType{DType::f32, stored.shape});
-  const std::span<std::byte> out = tensor.bytes();
-  for (std::size_t i = 0; i < out.size() / sizeof(float); ++i) {
-    std::uint16_t bits = 0;
-    std::memcpy(&bits, &stored.bytes[i * sizeof bits], sizeof bits);
-    const float value = convert(bits);
-    std::memcpy(&out[i * sizeof value], &value, sizeof value);
-  }
-  return tensor;
-}
-
 }  // namespace
 
 struct Weights::Files {
@@ -82,6 +57,18 @@ struct Weights::Files {
       throw InputError(fmt::format("{}: has no tensor {:.200?}, though the index says so", file.string(), name));
     }
     entries[name] = {found->second.dtype, found->second.shape, file};
+  }
+
+  /// The pages that `use` has touched do not stay resident, or else a model would be so in the end.
+  template <class Use>
+  auto with_tensor(const std::string& name, const Use& use) const {
+    const auto found = entries.find(name);
+    if (found == entries.end()) throw InputError(fmt::format("{}: has no tensor {:?}", origin.string(), name));
+    const Shard& shard = shards.at(found->second.file);
+    const StoredTensor& stored = shard.tensors.at(name);
+    auto result = use(stored, found->second.file);
+    shard.mapped.release(stored.bytes);
+    return result;
   }
 
   fs::path origin;
@@ -103,15 +90,17 @@ Weights::Weights(const fs::path& path) {
 const std::map<std::string, Weights::Entry>& Weights::tensors() const { return files_->entries; }
 
 HostTensor Weights::read(const std::string& name) const {
-  const auto found = tensors().find(name);
-  if (found == tensors().end()) throw InputError(fmt::format("{}: has no tensor {:?}", files_->origin.string(), name));
-  const fs::path& file = found->second.file;
-  const StoredTensor& stored = files_->shards.at(file).tensors.at(name);
-  if (stored.dtype == "F32") return {{DType::f32, stored.shape}, stored.bytes};
-  if (stored.dtype == "F16") return widened<from_f16>(stored);
-  if (stored.dtype == "BF16") return widened<from_bf16>(stored);
-  throw InputError(fmt::format("{}: tensor {:.200?}: its dtype is {:.20?}, expected F32, F16 or BF16", file.string(),
-                               name, stored.dtype));
+  return files_->with_tensor(name, [&](const StoredTensor& stored, const fs::path& file) {
+    if (stored.dtype == "F32" || stored.dtype == "F16" || stored.dtype == "BF16") return detail::widen(stored);
+    throw InputError(fmt::format("{}: tensor {:.200?}: its dtype is {:.20?}, expected F32, F16 or BF16", file.string(),
+                                 name, stored.dtype));
+  });
+}
+
+std::vector<std::byte> Weights::bytes(const std::string& name) const {
+  return files_->with_tensor(name, [](const StoredTensor& stored, const fs::path& /*file*/) {
+    return std::vector(stored.bytes.begin(), stored.bytes.end());
+  });
 }
 
 }  // namespace troupe::safetensors

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "troupe/core/host_tensor.hpp"
 
@@ -27,6 +28,9 @@ class Weights {
 
   /// As f32. The file must hold the tensor as F32, F16 or BF16.
   HostTensor read(const std::string& name) const;
+
+  /// As the file holds it.
+  std::vector<std::byte> bytes(const std::string& name) const;
 
  private:
   struct Files;

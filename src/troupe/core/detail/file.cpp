@@ -69,6 +69,15 @@ MappedFile::MappedFile(const std::filesystem::path& file, Access access) {
   bytes_ = {static_cast<std::byte*>(start), size};
 }
 
+void MappedFile::release(std::span<const std::byte> part) const {
+  if (part.empty()) return;
+  constexpr std::size_t grain = 2 << 20;  // A fault maps its neighbours too, up to a huge page of them.
+  const auto offset = static_cast<std::size_t>(part.data() - bytes_.data());
+  const std::size_t begin = offset / grain * grain;
+  const std::size_t end = std::min(bytes_.size(), (offset + part.size() + grain - 1) / grain * grain);
+  ::madvise(&bytes_[begin], end - begin, MADV_DONTNEED);
+}
+
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }

@@ -31,6 +31,9 @@ class MappedFile {
   std::span<const std::byte> bytes() const { return bytes_; }
   std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
 
+  /// Takes a part that has been read out of this process's resident memory. It can still be read.
+  void release(std::span<const std::byte> part) const;
+
  private:
   std::span<std::byte> bytes_;
 };

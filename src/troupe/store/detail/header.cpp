@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <tuple>
+#include <utility>
 
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/detail/json.hpp"
@@ -19,7 +21,7 @@ using Bytes = std::span<const std::byte>;
 static_assert(std::endian::native == std::endian::little, "the format is little-endian, and bytes are copied as is");
 
 constexpr std::size_t length_bytes = sizeof(std::uint64_t);
-constexpr std::uint64_t largest_header = 16 << 20;  // MemoryBudget for some 100,000 tensors.
+constexpr std::uint64_t largest_header = 16 << 20;  // Room for some 100,000 tensors.
 constexpr std::string_view metadata_key = "__metadata__";
 
 /// The bytes of one element, or 0 if the dtype is unknown.
@@ -84,8 +86,8 @@ std::vector<Entry> read_entries(Bytes& bytes, std::optional<std::string>& quanti
   return entries;
 }
 
-/// The tensors must cover the data once, which also bounds what is allocated by the size of the file.
-void check_cover(std::vector<Entry>& entries, std::size_t size) {
+/// The tensors must follow one another. Returns where the last one ends.
+std::uint64_t sort_and_check_order(std::vector<Entry>& entries) {
   std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   std::uint64_t covered = 0;
   for (const Entry& entry : entries) {
@@ -95,13 +97,36 @@ void check_cover(std::vector<Entry>& entries, std::size_t size) {
     }
     covered = entry.end;
   }
+  return covered;
+}
+
+/// The tensors must cover the data once, which also bounds what is allocated by the size of the file.
+void check_cover(std::vector<Entry>& entries, std::size_t size) {
+  const std::uint64_t covered = sort_and_check_order(entries);
   if (covered > size) throw InputError(fmt::format("is cut off: it has {} of {} bytes of data", size, covered));
   if (covered < size) throw InputError(fmt::format("has {} bytes after its last tensor", size - covered));
 }
 
-bool is_plain_name(std::string_view name) {
-  const auto is_odd = [](unsigned char letter) { return letter < ' ' || letter == '/' || letter == '\\'; };
-  return !name.empty() && name != "." && name != ".." && std::ranges::none_of(name, is_odd);
+std::string header_of(std::span<const TensorPlace> tensors, const std::string& quantization) {
+  // Hugging Face's loaders look for this mark of PyTorch's layouts.
+  std::string header = std::string(length_bytes, '\0') + R"({"__metadata__":{"format":"pt")";
+  if (!quantization.empty()) header += fmt::format(R"(,"{}":{})", quantization_key, Json(quantization).dump());
+  header += '}';
+  std::int64_t offset = 0;
+  for (const auto& [name, dtype, shape, unset, bytes] : tensors) {
+    if (name == metadata_key || !is_utf8(name)) {
+      throw InputError(fmt::format("a tensor in a safetensors file cannot be named {:?}", name));
+    }
+    header += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", Json(name).dump(), dtype,
+                          fmt::join(shape, ","), offset, offset + bytes);
+    offset += bytes;
+  }
+  header += '}';
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  const std::uint64_t length = header.size() - length_bytes;
+  if (length > largest_header) throw InputError(fmt::format("{} tensors are too many for one file", tensors.size()));
+  std::memcpy(header.data(), &length, length_bytes);
+  return header;
 }
 
 }  // namespace
@@ -116,25 +141,70 @@ std::vector<std::int64_t> read_counts(const Json& description, std::string_view 
 }
 
 std::string safetensors_header(std::span<const StoredTensor> tensors, const std::string& quantization) {
-  // Hugging Face's loaders look for this mark of PyTorch's layouts.
-  std::string header = std::string(length_bytes, '\0') + R"({"__metadata__":{"format":"pt")";
-  if (!quantization.empty()) header += fmt::format(R"(,"{}":{})", quantization_key, Json(quantization).dump());
-  header += '}';
-  std::size_t offset = 0;
-  for (const auto& [name, dtype, shape, bytes] : tensors) {
-    if (name == metadata_key || !is_utf8(name)) {
-      throw InputError(fmt::format("a tensor in a safetensors file cannot be named {:?}", name));
+  std::vector<TensorPlace> places;
+  for (const auto& [name, dtype, shape, bytes] : tensors) places.push_back({name, dtype, shape, 0, std::ssize(bytes)});
+  return header_of(places, quantization);
+}
+
+FileLayout lay_out_file(const std::map<std::string, TensorType>& tensors) {
+  std::vector<TensorPlace> places;
+  for (const auto& [dtype, spelt] : stored_dtypes) {
+    for (const auto& [name, type] : tensors) {
+      if (type.dtype == dtype) places.push_back({name, std::string(spelt), type.shape});
     }
-    header += fmt::format(R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", Json(name).dump(), dtype,
-                          fmt::join(shape, ","), offset, offset + bytes.size());
-    offset += bytes.size();
   }
-  header += '}';
-  header.resize((header.size() + 7) / 8 * 8, ' ');
-  const std::uint64_t length = header.size() - length_bytes;
-  if (length > largest_header) throw InputError(fmt::format("{} tensors are too many for one file", tensors.size()));
-  std::memcpy(header.data(), &length, length_bytes);
-  return header;
+  return lay_out_tensors(std::move(places));
+}
+
+FileLayout lay_out_tensors(std::vector<TensorPlace> tensors) {
+  std::ranges::sort(tensors, {}, [](const TensorPlace& tensor) {
+    const auto* const ours = std::ranges::find(stored_dtypes, tensor.dtype, [](const auto& d) { return d.second; });
+    return std::tuple(-width_of(tensor.dtype), ours, std::string_view(tensor.name));
+  });
+  for (TensorPlace& tensor : tensors) tensor.bytes = stored_size(tensor.dtype, tensor.shape);
+  std::string header = header_of(tensors, {});
+  std::int64_t end = std::ssize(header);
+  for (TensorPlace& tensor : tensors) tensor.offset = std::exchange(end, end + tensor.bytes);
+  return {std::move(header), std::move(tensors), end};
+}
+
+std::int64_t stored_size(std::string_view dtype, const Shape& shape) { return element_count(shape) * width_of(dtype); }
+
+std::int64_t header_bytes(Bytes first_eight, std::string_view origin) {
+  if (first_eight.size() < length_bytes)
+    throw InputError(fmt::format("{}: is cut off: it ends before its header", origin));
+  std::uint64_t length = 0;
+  std::memcpy(&length, first_eight.data(), length_bytes);
+  if (length > largest_header) {
+    throw InputError(
+        fmt::format("{}: claims a header of {} bytes, and the limit is {}", origin, length, largest_header));
+  }
+  return static_cast<std::int64_t>(length_bytes + length);
+}
+
+std::vector<TensorPlace> read_file_layout(Bytes header, std::string_view origin) try {
+  Bytes rest = header;
+  std::optional<std::string> quantization;
+  std::vector<Entry> entries = read_entries(rest, quantization);
+  const std::int64_t start = std::ssize(header) - std::ssize(rest);
+  if (sort_and_check_order(entries) > std::uint64_t{1} << 62) throw InputError("claims more data than a file can hold");
+  std::vector<TensorPlace> places;
+  places.reserve(entries.size());
+  for (auto& [tensor, begin, end] : entries) {
+    places.push_back({std::move(tensor.name), std::move(tensor.dtype), std::move(tensor.shape),
+                      start + static_cast<std::int64_t>(begin), static_cast<std::int64_t>(end - begin)});
+  }
+  return places;
+} catch (const InputError& error) {
+  throw InputError(fmt::format("{}: {}", origin, error.what()));
+}
+
+TensorType type_of(const TensorPlace& tensor, std::string_view origin) {
+  for (const auto& [dtype, spelt] : stored_dtypes) {
+    if (tensor.dtype == spelt) return {dtype, tensor.shape};
+  }
+  throw InputError(fmt::format("{}: tensor {:.200?}: its dtype is {:.20?}, expected F32, BF16, I32, U8 or BOOL", origin,
+                               tensor.name, tensor.dtype));
 }
 
 StoredFile stored_file(Bytes file, std::string_view origin) try {
@@ -158,6 +228,11 @@ std::vector<StoredTensor> stored_tensors(Bytes file, std::string_view origin) {
         origin));
   }
   return std::move(stored.tensors);
+}
+
+bool is_plain_name(std::string_view name) {
+  const auto is_odd = [](unsigned char letter) { return letter < ' ' || letter == '/' || letter == '\\'; };
+  return !name.empty() && name != "." && name != ".." && std::ranges::none_of(name, is_odd);
 }
 
 std::map<std::string, std::string> read_shard_index(const std::filesystem::path& index) {
