@@ -27,26 +27,27 @@ struct Message {
     halt @11 :Halt;
     halted @12 :Halted;
     form @13 :Form;
-    installed @14 :Installed;
-    broken @15 :Broken;
+    broken @14 :Broken;
 
-    assign @16 :Assign;
-    reduced @17 :Reduced;
-    commit @18 :Commit;
-    committed @19 :Committed;
-    evaluate @20 :Evaluate;
-    tallied @21 :Tallied;
-    snapshot @22 :Snapshot;
-    snapped @23 :Snapped;
+    assign @15 :Assign;
+    reduced @16 :Reduced;
+    commit @17 :Commit;
+    committed @18 :Committed;
+    evaluate @19 :Evaluate;
+    tallied @20 :Tallied;
+    snapshot @21 :Snapshot;
+    snapped @22 :Snapped;
 
-    request @24 :Request;
-    offer @25 :Offer;
-    want @26 :Want;
-    chunk @27 :Chunk;
+    request @23 :Request;
+    access @24 :Access;
+    want @25 :Want;
+    chunk @26 :Chunk;
+    stored @27 :Stored;
+    written @28 :Written;
 
-    infoRequest @28 :InfoRequest;
-    clusterInfo @29 :ClusterInfo;
-    account @30 :Account;
+    infoRequest @29 :InfoRequest;
+    clusterInfo @30 :ClusterInfo;
+    account @31 :Account;
   }
 }
 
@@ -58,12 +59,22 @@ using Nanoseconds = Int64;
 struct Range { begin @0 :Int64; end @1 :Int64; }
 struct Generation { start @0 :Int64; count @1 :Int64; }
 struct Version { generation @0 :Generation; step @1 :Step; }
-struct Holding { whole @0 :Bool; slice @1 :Bool; slices @2 :Int32; voted @3 :Bool; }
+struct Holding { version @0 :Version; shards @1 :List(Int32); }
+struct Owners { first @0 :Int32; second @1 :Int32; }
+struct Move { shard @0 :Int32; from @1 :Int32; to @2 :Int32; turn @3 :Int32; }
+struct ShardDigest { shard @0 :Int32; digest @1 :UInt64; }
 struct Deadlines { deadAfter @0 :Nanoseconds; stuckAfter @1 :Nanoseconds; patience @2 :Nanoseconds; }
 struct StepResult { loss @0 :Float64; gradientNorm @1 :Float64; learningRate @2 :Float64; skipped @3 :Bool; }
 struct Culprit { microBatch @0 :Int64; slot @1 :Int32; }
 struct SampleFault { sample @0 :Int64; fault @1 :Text; }
 struct Assignment { runs @0 :List(Range); }
+
+struct Sharding {
+  enum Strategy { automatic @0; allreduce @1; sharded @2; central @3; fullySharded @4; }
+  strategy @0 :Strategy;
+  copies @1 :Int32;
+  recompute @2 :Bool;
+}
 
 struct PhaseTimes {
   data @0 :Nanoseconds;
@@ -150,9 +161,20 @@ struct Welcome {
   threads @5 :Int32;
   sharesGpu @6 :Bool;
   plannedWorkers @7 :Int32;
+  sharding @8 :Sharding;
 }
 
-struct Ready { admission @0 :Text; data @1 :UInt64; arithmetic @2 :Text; threads @3 :Int32; }
+struct Ready {
+  admission @0 :Text;
+  data @1 :UInt64;
+  arithmetic @2 :Text;
+  threads @3 :Int32;
+  frozen @4 :UInt64;
+  sharding @5 :Sharding;
+  reason @6 :Text;
+  shards @7 :List(Int64);
+  capacity @8 :Float64;
+}
 
 struct Heartbeat { working @0 :Bool; progress @1 :Int64; account @2 :Account; vitals @3 :Vitals; }
 
@@ -170,6 +192,7 @@ struct WorkerConfig {
   memory @8 :UInt64;
   cpus @9 :List(Int32);
   sharers @10 :Int32;
+  sharesDisk @11 :Bool;
 }
 
 struct WorkerList { present @0 :List(Int32); proven @1 :List(Int32); }
@@ -185,45 +208,81 @@ struct Halt { generation @0 :Generation; logged @1 :Step; opensRendezvous @2 :Bo
 
 struct Halted {
   generation @0 :Generation;
-  version @1 :Version;
-  records @2 :List(StepRecord);
-  address @3 :Text;
-  rendezvous @4 :Data;
-  holding @5 :Holding;
+  holding @1 :Holding;
+  voted @2 :Holding;
+  uniform @3 :Bool;
+  records @4 :List(StepRecord);
+  address @5 :Text;
+  rendezvous @6 :Data;
 }
 
 struct Form {
-  enum Source { member @0; owners @1; checkpoint @2; seed @3; }
+  enum Source { members @0; checkpoint @1; seed @2; }
   generation @0 :Generation;
   rank @1 :Int32;
   size @2 :Int32;
   parent @3 :Text;
   rendezvous @4 :Data;
   ticket @5 :Text;
-  step @6 :Step;
+  version @6 :Version;
   source @7 :Source;
-  root @8 :Int32;
-  holds @9 :Bool;
-  parcel @10 :Text;
+  placement @8 :List(Owners);
+  checkpoint @9 :Text;
+  fetched @10 :List(Int32);
+  moves @11 :List(Move);
+  uniform @12 :Bool;
 }
 
-struct Installed { generation @0 :Generation; }
 struct Broken { generation @0 :Generation; peer @1 :Int32; cause @2 :Text; }
 
 # Work
 
 struct Assign { generation @0 :Generation; last @1 :Step; traced @2 :Range; }
-struct Reduced { generation @0 :Generation; record @1 :StepRecord; computed @2 :Nanoseconds; waited @3 :Nanoseconds; }
-struct Commit { generation @0 :Generation; step @1 :Step; reducing @2 :Nanoseconds; reassign @3 :Bool; assignment @4 :Assignment; }
+
+struct Reduced {
+  generation @0 :Generation;
+  record @1 :StepRecord;
+  computed @2 :Nanoseconds;
+  waited @3 :Nanoseconds;
+  digests @4 :List(ShardDigest);
+}
+
+struct Commit {
+  generation @0 :Generation;
+  step @1 :Step;
+  reducing @2 :Nanoseconds;
+  reassign @3 :Bool;
+  assignment @4 :Assignment;
+}
+
 struct Committed { generation @0 :Generation; records @1 :List(StepRecord); }
-struct Evaluate { generation @0 :Generation; portions @1 :Range; }
+struct Evaluate { generation @0 :Generation; portions @1 :Range; rounds @2 :Int64; }
 struct Tallied { generation @0 :Generation; portion @1 :Int64; tally @2 :Tally; }
-struct Snapshot { generation @0 :Generation; parcel @1 :Text; together @2 :Bool; after @3 :Step; }
-struct Snapped { generation @0 :Generation; step @1 :Step; }
 
-# Parcels
+struct Snapshot {
+  generation @0 :Generation;
+  save @1 :Text;
+  part @2 :Int64;
+  shards @3 :List(Int32);
+  after @4 :Step;
+  version @5 :Version;
+}
 
-struct Request { parcel @0 :Text; }
-struct Offer { parcel @0 :Text; size @1 :UInt64; fault @2 :Text; }
-struct Want { offset @0 :UInt64; }
-struct Chunk { bytes @0 :Data; }
+struct Snapped { generation @0 :Generation; step @1 :Step; digests @2 :List(ShardDigest); }
+
+# A checkpoint's bytes
+
+struct FilePiece {
+  enum File { model @0; optimizer @1; }
+  file @0 :File;
+  offset @1 :Int64;
+  bytes @2 :Int64;
+  digest @3 :UInt64;
+}
+
+struct Request { name @0 :Text; }
+struct Access { folder @0 :Data; window @1 :Int32; }
+struct Want { name @0 :Text; place @1 :FilePiece; }
+struct Chunk { name @0 :Text; place @1 :FilePiece; bytes @2 :Data; }
+struct Stored {}
+struct Written { name @0 :Text; part @1 :Int64; pieces @2 :List(FilePiece); fault @3 :Text; refused @4 :Bool; }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "actors/runtime/environment.hpp"
+#include "run/checkpoints.hpp"
 #include "run/deadlines.hpp"
 #include "troupe/core/detail/match.hpp"
 
@@ -24,23 +25,43 @@ struct Generation {
   auto operator<=>(const Generation&) const = default;
 };
 
-/// Names a replica's state: equal versions mean equal bytes. A replica that has just been made has the lowest.
+/// Names a state: equal versions mean equal bytes. The state of step 0 has the lowest.
 struct Version {
-  Generation generation;  ///< The last to install or commit it.
+  Generation generation;  ///< That committed the step, or read it from a checkpoint.
   Step step;
 
   auto operator<=>(const Version&) const = default;
 };
 
-/// How much of its versioned state a worker has. Where there are owners, a state is in their slices.
+/// Some shards of a state. The common one has the highest number, and is the only one of a replica without Ownership.
 struct Holding {
-  bool whole = true;
-  bool slice = false;  ///< It has one of the slices,
-  int slices = 1;      ///< of which the version's generation made this many.
-  bool voted = false;  ///< It has kept the next step's gradient, and can still apply that to its slice.
+  Version version;
+  std::vector<int> shards;
 };
 
-/// Each rank's run of the micro-batches of a step.
+/// The ranks that own a shard. The first adds up its gradient, and hands out its weights.
+struct Owners {
+  int first = 0;
+  int second = -1;  ///< -1 for none.
+
+  bool has(int rank) const { return rank == first || rank == second; }
+  bool operator==(const Owners&) const = default;
+};
+
+/// The copying of a shard from one rank to another. Each rank makes its moves in the order of their turns.
+struct Move {
+  int shard = 0;
+  int from = 0;
+  int to = 0;
+  int turn = 0;
+};
+
+struct ShardDigest {
+  int shard = 0;
+  std::uint64_t digest = 0;
+};
+
+/// Each rank's run of the micro-batches of a step. Where they are taken in rounds, only the runs' lengths count.
 struct Assignment {
   std::vector<Range> runs;
 };
@@ -72,7 +93,8 @@ struct Welcome {
   Slot slot;
   int threads = 0;  ///< What an exact run has settled on, or 0.
   bool shares_gpu = false;
-  int planned_workers = 1;  ///< How many the job starts with, and so share out an optimizer.
+  int planned_workers = 1;  ///< How many the job starts with, and so share out the state.
+  Job::Sharding sharding;   ///< The first worker to be ready settles it, unless the coordinator has.
 };
 
 /// The worker has built its replica, so nobody will have to wait for it.
@@ -80,7 +102,12 @@ struct Ready {
   std::string admission;
   std::uint64_t data = 0;  ///< The fingerprint.
   std::string arithmetic;
-  int threads = 0;  ///< 0 on a GPU, where they do not touch the result.
+  int threads = 0;           ///< 0 on a GPU, where they do not touch the result.
+  std::uint64_t frozen = 0;  ///< The fingerprint of the frozen parameters.
+  Job::Sharding sharding;
+  std::string reason;                ///< For that, if this worker has chosen it.
+  std::vector<std::int64_t> shards;  ///< The size of each but the common one.
+  double capacity = 1;               ///< The share of them that it has the memory to own.
 };
 
 struct Heartbeat {
@@ -102,9 +129,10 @@ struct WorkerConfig {
   bool shares_gpu = false;
   std::string advertise;
   std::string data_path;     ///< Stands in for the job's `data.path`, unless empty.
-  std::uint64_t memory = 0;  ///< Its share of its device's, which the job must fit in; 0 if that has been checked.
+  std::uint64_t memory = 0;  ///< Its share of its device's, which the job must fit in; 0 for no limit.
   std::vector<int> cpus;     ///< What it is pinned to; empty for no pinning.
   int sharers = 1;           ///< How many of its agent's workers are on its device.
+  bool shares_disk = false;  ///< Its agent is the coordinator's own, so it reads and writes checkpoints itself.
 };
 
 /// The coordinator's heartbeat to an agent: the pids of its workers that have a link, and of those among them that have
@@ -148,16 +176,17 @@ struct Halt {
 
 struct Halted {
   Generation generation;
-  Version version;
+  Holding holding;
+  Holding voted;        ///< What it would hold if the step that it last voted for were committed; else no shards.
+  bool uniform = true;  ///< As in the Form of what it holds.
   std::vector<StepRecord> records;  ///< Of its steps after `Halt::logged`, as far as it still has them.
   std::string address;
   std::string rendezvous;
-  Holding holding;
 };
 
-/// Join this group, and take on the state that it starts from. Its size does not grow with the group's.
+/// Join this group, and take on your shards of the state that it starts from.
 struct Form {
-  enum class Source : std::uint8_t { member, owners, checkpoint, seed };
+  enum class Source : std::uint8_t { members, checkpoint, seed };
 
   Generation generation;
   int rank = 0;
@@ -165,16 +194,13 @@ struct Form {
   std::string parent;  ///< The address of `collective::parent_of(rank)`.
   std::string rendezvous;
   std::string ticket;
-  Step step;
-  Source source = Source::member;
-  int root = -1;       ///< Has the state or gets it from the source, and broadcasts it; -1 if nobody has to.
-  bool holds = false;  ///< This worker has the state, or one of the owners' slices.
-  std::string parcel;  ///< The checkpoint.
-};
-
-/// Rank 0 has the state that the generation starts from.
-struct Installed {
-  Generation generation;
+  Version version;
+  Source source = Source::members;
+  std::vector<Owners> placement;  ///< Empty if all own everything.
+  std::string checkpoint;         ///< Its name, for a Request.
+  std::vector<int> fetched;       ///< The shards that this rank reads from that.
+  std::vector<Move> moves;        ///< To and from this rank. Without Ownership, all get one that names who broadcasts.
+  bool uniform = true;            ///< One kind of device has made the state, so its copies must be equal to the bit.
 };
 
 /// The worker's communicator has failed.
@@ -197,8 +223,9 @@ struct Assign {
 struct Reduced {
   Generation generation;
   StepRecord record;
-  Duration computed{};  ///< How long its micro-batches took,
-  Duration waited{};    ///< and how long it waited after them.
+  Duration computed{};               ///< How long its micro-batches took,
+  Duration waited{};                 ///< and how long it waited after them.
+  std::vector<ShardDigest> digests;  ///< Now and then, of the state before the step.
 };
 
 struct Commit {
@@ -219,6 +246,7 @@ struct Committed {
 struct Evaluate {
   Generation generation;
   Range portions;
+  std::int64_t rounds = 0;  ///< The most micro-batches that any rank has.
 };
 
 struct Tallied {
@@ -227,43 +255,61 @@ struct Tallied {
   Tally tally;
 };
 
-/// Copy the state as soon as no step is open, and send it to the coordinator under this name.
+/// Once step `after` is done and no other is open, copy these shards and send them to the coordinator.
 struct Snapshot {
   Generation generation;
-  std::string parcel;
-  bool together = false;  ///< All ranks have this order, and pass their slices to rank 0
-  Step after;             ///< once this step is done.
+  std::string save;
+  std::int64_t part = 0;  ///< Tells this worker's from the others'.
+  std::vector<int> shards;
+  Step after;
+  Version version;  ///< For a halted worker, which may first have to apply the step that it voted for.
 };
 
 struct Snapped {
   Generation generation;
   Step step;
+  std::vector<ShardDigest> digests;
 };
 
-// Parcels: a whole state, on a link of its own that begins with Request or Offer. Its receiver asks for each chunk.
+// A checkpoint's bytes, on a link of their own. It begins with a Request, and an Outcome ends it.
 
+/// For the files of a save, or of the checkpoint that a generation starts from.
 struct Request {
-  std::string parcel;
+  std::string name;
 };
 
-struct Offer {
-  std::string parcel;
-  std::uint64_t size = 0;
-  std::string fault;  ///< Why there will be no parcel, unless empty.
+struct Access {
+  std::string folder;  ///< For a worker that shares the coordinator's disk.
+  int window = 1;      ///< How many Chunks or Wants any other may leave unanswered.
 };
 
 struct Want {
-  std::uint64_t offset = 0;
+  std::string name;
+  FilePiece place;
 };
 
+/// Answers a Want, or is answered by Stored. One without bytes only shows progress.
 struct Chunk {
+  std::string name;
+  FilePiece place;
   Bytes bytes;
+};
+
+struct Stored {};
+
+/// A worker's part of a save is in the files, unless it has a fault.
+struct Written {
+  std::string name;
+  std::int64_t part = 0;
+  std::vector<FilePiece> pieces;
+  std::string fault;
+  bool refused = false;  ///< The fault is the disk's, and may pass.
 };
 
 using Message =
     std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, WorkerConfig, WorkerList, Dismiss, Exited,
-                 Leaving, Halt, Halted, Form, Installed, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied,
-                 Snapshot, Snapped, Request, Offer, Want, Chunk, InfoRequest, ClusterInfo, Account>;
+                 Leaving, Halt, Halted, Form, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied, Snapshot,
+                 Snapped, Request, Access, Want, Chunk, Stored, Written, InfoRequest, ClusterInfo, Account>;
 
 Bytes encode(const Message& message);
 

@@ -53,7 +53,7 @@ Coordinator::Coordinator(Environment& environment, Run run, const Options& optio
                                   .metrics = metrics_,
                                   .log = metrics_,
                                   .checkpointer = checkpointer_});
-  checkpointer_.start(learner_, run_, Checkpointer::Options{.learner = learner_, .metrics = metrics_});
+  checkpointer_.start(learner_, run_, Checkpointer::Options{.learner = learner_});
 }
 
 std::optional<Page> Coordinator::page(std::string_view path) const {

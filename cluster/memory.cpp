@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
-/// Shards are dealt whole, so one worker may have one more than its even share.
+/// Shards are placed whole, so one worker may have one more than its even share.
 double owned_share(const MemoryNeeds& needs, const Job::Sharding& sharding, int workers) {
   if (!sharding.has_owners() || sharding.strategy == Job::Strategy::central) return 1;
   return std::min(1.0, (static_cast<double>(sharding.copies) / workers) + needs.largest_shard);

@@ -78,9 +78,11 @@ class Planner {
   }
 
  private:
-  /// Each answer takes a trace of the model, so none is asked for twice. Copies change only how much a worker owns.
+  /// Each answer takes a trace of the model, so none is asked for twice. Copies matter only to the sums of
+  /// `exact`.
   const std::optional<MemoryNeeds>& needs(const Sharding& sharding, std::int64_t micro_batch) {
-    const auto [entry, is_new] = needs_.try_emplace({sharding.strategy, sharding.recompute, micro_batch});
+    const int copies = job_.train.exact ? sharding.copies : 0;
+    const auto [entry, is_new] = needs_.try_emplace({sharding.strategy, copies, sharding.recompute, micro_batch});
     if (is_new) {
       Job job = job_;
       job.train.sharding = sharding;
@@ -206,7 +208,7 @@ class Planner {
   const Job& job_;
   MemoryBudget budget_;
   std::vector<Sharding> candidates_;
-  std::map<std::tuple<Strategy, bool, std::int64_t>, std::optional<MemoryNeeds>> needs_;
+  std::map<std::tuple<Strategy, int, bool, std::int64_t>, std::optional<MemoryNeeds>> needs_;
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "cluster/worker.hpp"
 
-#include "cluster/memory.hpp"
+#include "cluster/plan.hpp"
 
 namespace troupe::cluster {
 
@@ -26,10 +26,17 @@ Worker::Worker(Environment& environment, Options options)
                             .bytes = worker_config.memory,
                             .sharers = worker_config.sharers,
                             .host_bytes = options.host_memory};
-  const auto load = [load = std::move(options.load), budget = budget](const Welcome& welcome) mutable {
+  const auto load = [load = std::move(options.load), budget = budget,
+                     is_planned_for = worker_config.shares_disk](const Welcome& welcome) mutable {
     LoadedJob loaded = load(welcome.job);
     budget.workers = welcome.planned_workers;
-    if (budget.bytes > 0) expect_fit(*loaded.workload, loaded.job, budget);
+    if (welcome.sharding.settled()) loaded.job.train.sharding = welcome.sharding;
+    if (is_planned_for && !welcome.sharding.has_owners()) return loaded;
+    const Plan plan = choose_plan(*loaded.workload, loaded.job, budget);
+    expect_fit(plan);
+    loaded.job.train.sharding = plan.sharding;
+    loaded.capacity = plan.capacity;
+    if (!welcome.sharding.settled()) loaded.reason = plan.reason;
     return loaded;
   };
 
@@ -47,11 +54,11 @@ Worker::Worker(Environment& environment, Options options)
                                                           .fair_threads = worker_config.fair_threads,
                                                           .stats = &stats_,
                                                           .learner = learner,
-                                                          .reducer = aggregator_,
-                                                          .sharer = aggregator_,
+                                                          .aggregator = aggregator_,
                                                           .client = checkpoint_client_});
   checkpoint_client_.start(environment.root(),
-                           CheckpointClient::Options{coordinator, worker_config.token, &stats_, worker_, learner});
+                           CheckpointClient::Options{coordinator, worker_config.token, worker_config.shares_disk,
+                                                     &stats_, worker_, learner});
   aggregator_.start(environment.root(),
                     GradientAggregator::Options{.make_transport = std::move(options.make_transport),
                                                 .transport = {.device = options.device.device,

@@ -60,6 +60,13 @@ std::vector<Range> RunSchedule::micro_batches_of(std::int64_t portion) const {
   return samples;
 }
 
+std::int64_t RunSchedule::micro_batches_in(Range range) const {
+  const auto before = [&](std::int64_t portion) {
+    return even_part(valid_micro_batches(), portions(), std::min(portion, portions())).begin;
+  };
+  return before(range.end) - before(range.begin);
+}
+
 std::int64_t RunSchedule::valid_micro_batches() const { return divided_up(valid_samples_, micro_batch_); }
 
 Step RunSchedule::next_multiple(Step after, std::int64_t period) const {

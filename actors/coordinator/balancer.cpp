@@ -14,8 +14,8 @@ constexpr double hope = 0.98;
 
 }  // namespace
 
-Balancer::Balancer(std::int64_t micro_batches, int workers)
-    : assignment_(assign_evenly(micro_batches, workers)), times_(workers) {}
+Balancer::Balancer(std::int64_t micro_batches, int workers, bool in_rounds)
+    : in_rounds_(in_rounds), assignment_(assign_evenly(micro_batches, workers)), times_(workers) {}
 
 bool Balancer::note(std::span<const Duration> times) {
   std::ranges::transform(times_, times, times_.begin(), std::plus());
@@ -26,7 +26,7 @@ bool Balancer::note(std::span<const Duration> times) {
   std::ranges::fill(times_, Duration());
   length_ = {};
   steps_ = 0;
-  auto better = earlier.empty() ? std::nullopt : rebalance(assignment_, earlier, paces_);
+  auto better = earlier.empty() ? std::nullopt : rebalance(assignment_, earlier, paces_, in_rounds_);
   if (better) assignment_ = std::move(*better);
   return better.has_value();
 }

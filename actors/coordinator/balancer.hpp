@@ -7,7 +7,7 @@ namespace troupe::actors {
 /// Measures the pace of each rank of one group, and keeps the group's assignment, which begins even.
 class Balancer {
  public:
-  Balancer(std::int64_t micro_batches, int workers);
+  Balancer(std::int64_t micro_batches, int workers, bool in_rounds = false);
 
   /// For a step of the usual size.
   const Assignment& assignment() const { return assignment_; }
@@ -18,6 +18,7 @@ class Balancer {
  private:
   std::vector<double> measured_paces() const;
 
+  bool in_rounds_;
   Assignment assignment_;
   std::vector<double> paces_;  ///< In the last period; empty before its end.
 

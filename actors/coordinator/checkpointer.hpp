@@ -1,20 +1,20 @@
 #pragma once
 
+#include <set>
+
 #include "actors/coordinator/events.hpp"
-#include "actors/parcel.hpp"
 #include "actors/runtime/actor.hpp"
 #include "run/run.hpp"
 
 namespace troupe::actors {
 
-/// Takes parcels from clients and writes them as checkpoints, and hands checkpoints back. It has a thread of its own,
-/// so a slow disk holds up nothing else. Each Publish is answered by one SaveEnded, unless another parcel is expected
-/// first. It also watches that the run folder is still there.
+/// Puts the workers' pieces into a checkpoint's files, and hands them back. It holds no more of a state than the chunks
+/// in its mailbox, and has a thread of its own, so a slow disk holds up nothing else. Each Publish is answered by one
+/// SaveEnded, unless another save is expected first. It also watches that the run folder is still there.
 class Checkpointer : public Actor {
  public:
   struct Options {
     Address<SaveEnded, Loaded, FolderRenewed> learner;
-    Address<Publish, SaveDelayed, SaveEnded> metrics;
   };
 
   Checkpointer(Mailbox& mailbox, const Run& run, Options options);
@@ -22,6 +22,7 @@ class Checkpointer : public Actor {
   void on(const Expect& expect);
   void on(const Publish& publish);
   void on(const Abandon& abandon);
+  void on(const Cancel& cancel);
   void on(const Load& load);
   void on(FromClient from);
   void on(const RunRecord& record);
@@ -29,31 +30,33 @@ class Checkpointer : public Actor {
  private:
   struct Save {
     std::string name;
-    std::shared_ptr<Link> link;
-    std::optional<IncomingParcel> incoming;
-    std::optional<Bytes> parcel;
+    std::set<MemberId> missing;  ///< The parts that are not written yet.
+    Access access;
+    std::filesystem::path folder;
+    std::vector<FilePiece> pieces;
     std::optional<Publish> publish;
     std::string fault;
+    bool refused = false;
     Duration silent_for{};
-    std::optional<Time> refused_at;  ///< By the disk, for the first time.
   };
 
   struct Served {
     std::string name;
-    Bytes parcel;
-    std::shared_ptr<Link> link;
+    std::filesystem::path folder;
   };
 
-  void on(const std::shared_ptr<Link>& link, const Offer& offer);
-  void on(const std::shared_ptr<Link>& link, const Chunk& chunk);
-  void on(const std::shared_ptr<Link>& link, const Request& request);
-  void on(const std::shared_ptr<Link>& link, const Want& want);
-  void fail(const std::string& fault);
+  Disk& disk() const { return environment().disk(); }
+  bool takes(const std::string& name) const { return save_ && save_->name == name && save_->fault.empty(); }
+  bool serves(const std::string& name) const { return served_ && served_->name == name; }
+  Message answer(const Request& request);
+  Message answer(const Want& want);
+  Message answer(const Chunk& chunk);
+  Message answer(const Written& written);
+  void attempt(const std::function<void()>& writing);
   void conclude();
-  bool try_again(const std::string& fault);
+  void discard();
   void watch_folder();
-  void write(const Publish& publish, ByteView parcel);
-  Bytes read_best(Step step) const;
+  void write(const Publish& publish);
 
   const Run& run_;
   Options options_;

@@ -8,38 +8,33 @@ namespace troupe::actors {
 namespace {
 
 bool log_can_follow(const Halted& report, const Past& past) {
-  if (report.version.step <= past.logged) return true;
-  const auto missing = std::ranges::count_if(report.records, [&](const auto& record) {
-    return record.step > past.logged && record.step <= report.version.step;
-  });
-  return report.version.step <= past.reach && missing == report.version.step - past.logged;
+  const Step step = report.holding.version.step;
+  if (step <= past.logged) return true;
+  const auto missing = std::ranges::count_if(
+      report.records, [&](const auto& record) { return record.step > past.logged && record.step <= step; });
+  return step <= past.reach && missing == step - past.logged;
 }
 
 std::string_view kind_of(std::string_view device) { return device.substr(0, device.find(':')); }
 
-/// What the members have of one version's state.
+/// What the members have of one version.
 struct Candidate {
-  bool loggable = false;
-  std::vector<int> wholes;
-  std::vector<int> owners;
-  int slices = 0;
-
-  bool complete() const { return !wholes.empty() || std::ssize(owners) == slices; }
+  bool counts = false;  ///< It has been committed, and the log can follow to it.
+  Holders holders;
 };
 
-/// An owner that voted for a step counts for that step too: if any member has committed it, the others will.
-std::map<Version, Candidate> find_candidates(std::span<const Halted* const> reports, const Past& past) {
+/// Who voted for a step counts for that step too: once that is known to be committed, they will apply it.
+std::map<Version, Candidate> find_candidates(std::span<const Halted* const> reports, int shards, const Past& past) {
   std::map<Version, Candidate> candidates;
-  for (int member = 0; member < std::ssize(reports); ++member) {
-    const Halted& report = *reports[member];
-    const Holding& holding = report.holding;
-    Candidate& candidate = candidates[report.version];
-    candidate.loggable |= log_can_follow(report, past);
-    candidate.slices = holding.slices;
-    if (holding.whole) candidate.wholes.push_back(member);
-    if (holding.slice) candidate.owners.push_back(member);
-    if (holding.slice && holding.voted)
-      candidates[{report.version.generation, report.version.step + 1}].owners.push_back(member);
+  candidates[past.committed].counts = past.committed.step <= past.logged;
+  for (int rank = 0; rank < std::ssize(reports); ++rank) {
+    const Halted& report = *reports[rank];
+    candidates[report.holding.version].counts |= log_can_follow(report, past);
+    for (const Holding* const holding : {&report.holding, &report.voted}) {
+      Holders& holders = candidates[holding->version].holders;
+      holders.resize(shards);
+      for (const int shard : holding->shards) holders.at(shard).push_back(rank);
+    }
   }
   return candidates;
 }
@@ -55,26 +50,36 @@ std::string describe(const Assignment& assignment) {
   return idle > 0 ? fmt::format("{}, which leaves {} idle", text, idle) : text;
 }
 
-Decision<Origin> choose_origin(std::span<const Halted* const> reports, const Past& past) {
+Decision<Origin> choose_origin(std::span<const Halted* const> reports, int shards, const Past& past) {
   Origin origin;
-  Step broken;  // The furthest of which a slice is missing.
-  for (const auto& [version, candidate] : find_candidates(reports, past)) {
-    if (!candidate.loggable) continue;
-    if (!candidate.complete()) {
+  Step broken;  // The furthest of which a shard is missing.
+  for (auto& [version, candidate] : find_candidates(reports, shards, past)) {
+    if (!candidate.counts || version.step == Step()) continue;
+    const auto held = std::ranges::count_if(candidate.holders, [](const auto& ranks) { return !ranks.empty(); });
+    if (held == shards) {
+      origin = {Form::Source::members, version, std::move(candidate.holders)};
+    } else if (held > 0) {
       broken = std::max(broken, version.step);
-    } else if (candidate.wholes.empty()) {
-      origin = {Form::Source::owners, version.step, candidate.owners, version.generation};
-    } else {
-      origin = {Form::Source::member, version.step, candidate.wholes, version.generation};
     }
   }
-  std::string reason = origin.step == Step() ? "from the seed" : "from the workers' memory";
-  if (past.checkpoint > origin.step) {
-    origin = {Form::Source::checkpoint, past.checkpoint};
+  std::string reason = origin.source == Form::Source::seed ? "from the seed" : "from the workers' memory";
+  if (past.checkpoint > origin.version.step) {
+    origin = {Form::Source::checkpoint, {.step = past.checkpoint}};
     reason = "from its checkpoint";
   }
-  if (broken > origin.step) reason += ", since a part of the optimizer's state was lost with its owner";
+  if (broken > origin.version.step) reason += ", since a part of the state was lost with all its owners";
   return {std::move(origin), std::move(reason)};
+}
+
+std::optional<std::pair<int, int>> find_divergence(const std::map<int, std::vector<ShardDigest>>& by_rank) {
+  std::map<int, std::pair<int, std::uint64_t>> first_of;  // By shard.
+  for (const auto& [rank, digests] : by_rank) {
+    for (const auto& [shard, digest] : digests) {
+      const auto& [other, theirs] = first_of.try_emplace(shard, rank, digest).first->second;
+      if (theirs != digest) return std::pair(other, rank);
+    }
+  }
+  return std::nullopt;
 }
 
 std::map<int, Duration> find_lags(std::span<const Attendance> group) {
@@ -93,7 +98,7 @@ std::map<int, Duration> find_lags(std::span<const Attendance> group) {
 }
 
 Decision<int> choose_suspect(std::span<const Complaint> complaints, std::span<const std::int64_t> seniority,
-                             std::span<const int> holders) {
+                             const Holders& holders) {
   std::vector<int> failed_links(seniority.size());
   for (const Complaint& complaint : complaints) {
     for (const int end : {complaint.rank, complaint.peer}) {
@@ -101,7 +106,7 @@ Decision<int> choose_suspect(std::span<const Complaint> complaints, std::span<co
     }
   }
   const auto guilt = [&](int rank) {
-    const bool indispensable = holders.size() == 1 && holders.front() == rank;
+    const bool indispensable = std::ranges::count(holders, std::vector{rank}) > 0;
     return std::tuple(!indispensable, failed_links[rank], seniority[rank]);
   };
   int suspect = 0;
@@ -116,6 +121,11 @@ Decision<bool> admit(const WorkerHello& hello, const Ready& ready, const RunReco
   if (ready.data != run.data) {
     return {false, fmt::format("its data differs from the coordinator's: the fingerprint is {:016x}, not {:016x}",
                                ready.data, run.data)};
+  }
+  if (run.frozen != 0 && ready.frozen != run.frozen) {
+    return {false,
+            fmt::format("its frozen weights differ from the coordinator's: the fingerprint is {:016x}, not {:016x}",
+                        ready.frozen, run.frozen)};
   }
   if (!colleague.empty() && kind_of(hello.device) != kind_of(colleague)) {
     return {false, fmt::format("its device is {}, and the job runs on {}", hello.device, kind_of(colleague))};

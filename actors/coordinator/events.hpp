@@ -18,6 +18,8 @@ struct Joined {
   MemberId id{};
   Slot slot;
   ToWorker worker;
+  std::string host;
+  Ready ready;
 };
 
 struct Left {
@@ -50,14 +52,15 @@ struct Stop {
 struct FolderRenewed {};
 
 struct SaveEnded {
-  std::string parcel;
-  std::string fault;  ///< Empty if the checkpoint is on disk.
+  std::string name;
+  std::string fault;     ///< Empty if the checkpoint is on disk.
+  bool refused = false;  ///< The fault is the disk's, and may pass.
   Checkpoints::Inventory inventory;
 };
 
-/// The newest intact checkpoint can be fetched once, under this name.
+/// The newest intact checkpoint can be read under this name, until a save begins.
 struct Loaded {
-  std::string parcel;
+  std::string name;
   Checkpoints::Inventory inventory;
 };
 
@@ -123,7 +126,7 @@ struct MembersChanged {
   Status::Worker newcomer;
 };
 
-/// The disk has refused a save that the job cannot do without, and the checkpointer will try again.
+/// The disk has refused a save that the job cannot do without, and it will be tried again.
 struct SaveDelayed {
   std::string fault;
 };
@@ -143,25 +146,31 @@ struct Traced {
 
 // To the Checkpointer
 
-/// A client will offer this parcel. Any earlier one is forgotten.
+/// Workers will send these parts of a save. Any earlier one is forgotten.
 struct Expect {
-  std::string parcel;
+  std::string name;
+  std::vector<MemberId> parts;
 };
 
-/// The parcel is of this step. It comes by way of the MetricProcessor, which first gets the log to the disk.
+/// The save is of this step. It comes by way of the MetricProcessor, which first gets the log to the disk.
 struct Publish {
-  std::string parcel;
+  std::string name;
   Step step;
   Scores scores;
   std::optional<StoppingState> stopping_state;
   bool final = false;
-  bool vital = false;  ///< The job waits for it, so it is tried again for `patience` if the disk fails.
-  std::string fault;   ///< Of the log.
+  std::string fault;  ///< Of the log.
 };
 
-/// The parcel's sender is gone, so unless it is whole it never will be.
+/// The sender of a part is gone, so unless that is written it never will be.
 struct Abandon {
-  std::string parcel;
+  std::string name;
+  MemberId part{};
+};
+
+/// No Publish will come.
+struct Cancel {
+  std::string name;
 };
 
 struct Load {};

@@ -41,7 +41,11 @@ Learner::Learner(Mailbox& mailbox, const Run& run, Options options)
 // News
 
 void Learner::on(const Joined& joined) {
-  members_.emplace(joined.id, Member{joined.slot, joined.worker});
+  const Ready& ready = joined.ready;
+  sharding_ = ready.sharding;
+  shard_sizes_ = ready.shards;
+  members_.emplace(joined.id, Member{joined.slot, joined.worker, joined.host,
+                                     fmt::format("{}, {}", ready.arithmetic, ready.threads), ready.capacity});
   if (group_.phase == Phase::halted) regroup();  // Or else `advance` lets it in, with all who come meanwhile.
 }
 
@@ -106,23 +110,6 @@ void Learner::on(const Evaluation& evaluation) {
   advance();
 }
 
-void Learner::on(const SaveEnded& ended) {
-  const auto occasion = saves_.ended(ended);
-  if (occasion == Saves::Occasion::end) {
-    if (!ended.fault.empty()) return finish({Outcome::Code::failed, "the final save failed: " + ended.fault});
-    return finish({Outcome::Code::finished, summary()});
-  }
-  if (occasion == Saves::Occasion::best && !ended.fault.empty()) {
-    return finish({Outcome::Code::failed, "the best model so far could not be saved: " + ended.fault});
-  }
-  advance();
-}
-
-void Learner::on(const Loaded& loaded) {
-  saves_.loaded(loaded);
-  if (!formed()) advance();
-}
-
 // Deciding
 
 void Learner::advance() {
@@ -138,23 +125,18 @@ LearnerState Learner::state() const {
                      .saving = saves_.busy()};
   if (state.phase == Phase::halted && !state.has_newcomers && !scoring_) {
     state.halted = halted_state();
-    state.save_due = due_rescue().has_value();
+    state.save_due = due_save().has_value();
   } else if (state.phase == Phase::training) {
     const bool paused = group_.assigned == step_;
     state.training = {
         .between_steps = group_.votes.empty() && (group_.has_committed || paused) && !saves_.awaits_snapshot(),
+        .handed_over = group_.has_committed && departs(size() - 1),
         .owes_evaluation = paused && owes_evaluation(),
         .may_not_go_on = at_end() || saves_.holds_up_training(),
         .needs_steps = assignable() != group_.assigned && group_.assigned - step_ <= lead / 2};
     state.save_due = due_save().has_value();
   }
   return state;
-}
-
-std::optional<Saves::Occasion> Learner::due_save() const {
-  if (!formed()) return due_rescue();
-  const auto occasion = group_.assigned == step_ ? saves_.due_at_pause(step_, evaluation_, at_end()) : std::nullopt;
-  return occasion || at_end() || !saves_.due_by_clock(step_) ? occasion : Saves::Occasion::clock;
 }
 
 /// Says whether there may be more to do at once.
@@ -167,8 +149,6 @@ bool Learner::perform(Action action) {
       return regroup(), false;
     case Action::save:
       return save(due_save().value()), true;
-    case Action::hand_over:
-      return group_.phase = Phase::handing_over, send_form(""), false;
     case Action::end_early:
       return end_early(group_.origin.value), false;
     case Action::release_leavers:
@@ -209,7 +189,9 @@ void Learner::hear(const Member& member, Reduced vote) {
   all.record.damaged.clear();
   std::vector<Duration> times;
   std::vector<Attendance> attendance;
-  for (const auto& [rank, each] : std::exchange(group_.votes, {})) {
+  std::map<int, std::vector<ShardDigest>> digests;
+  for (auto& [rank, each] : std::exchange(group_.votes, {})) {
+    if (!each.reduced.digests.empty()) digests[rank] = std::move(each.reduced.digests);
     const Reduced& other = each.reduced;
     if (rank > 0 && !agree(other.record.result, all.record.result)) {
       return hear(at_rank(rank), Broken{generation_, 0, "two workers ended with different sums"});
@@ -220,6 +202,7 @@ void Learner::hear(const Member& member, Reduced vote) {
     std::ranges::copy(other.record.culprits, std::back_inserter(all.record.culprits));
     std::ranges::copy(other.record.damaged, std::back_inserter(all.record.damaged));
   }
+  expect_equal_copies(digests, step_);
   Commit order{generation_, all.record.step, all.waited, balance(all.record.step, times)};
   if (order.reassign) order.assignment = group_.balancer->assignment();
   for (const MemberId id : group_.ranks) {
@@ -252,8 +235,9 @@ void Learner::announce_assignment(bool by_speed) {
 void Learner::hear(const Member& /*alone*/, Committed committed) { commit({std::move(committed.records)}); }
 
 void Learner::commit(Stepped stepped) {
-  group_.has_committed = true;
-  if (run_.job.train.strategy == Job::Strategy::central) group_.holders = {0};
+  if (!std::exchange(group_.has_committed, true))
+    group_.holders = holders_under(*group_.placement, shard_count(), size());
+  committed_ = {generation_, stepped.records.back().step};
   retried_ = false;
   const bool further = stepped.records.back().step > furthest_;
   if (further && !std::exchange(group_.proven, true)) options_.membership.send(Proven{group_.ranks});
@@ -281,9 +265,10 @@ void Learner::log(Stepped stepped) {
 
 void Learner::evaluate() {
   group_.phase = Phase::evaluating;
-  for (int rank = 0; rank < size(); ++rank) {
-    at_rank(rank).address.send(Evaluate{generation_, even_part(portions(), size(), rank)});
-  }
+  const auto portions_of = [&](int rank) { return even_part(portions(), size(), rank); };
+  const std::int64_t rounds = run_.schedule.micro_batches_in(portions_of(0));  // The longer parts come first.
+  for (int rank = 0; rank < size(); ++rank)
+    at_rank(rank).address.send(Evaluate{generation_, portions_of(rank), rounds});
 }
 
 void Learner::hear(const Member& /*member*/, Tallied tallied) {
@@ -295,20 +280,6 @@ void Learner::hear(const Member& /*member*/, Tallied tallied) {
   group_.tallies.clear();
   group_.phase = Phase::training;
   scoring_ = true;
-}
-
-void Learner::save(Saves::Occasion occasion) {
-  const Step step = formed() ? step_ : group_.origin.value.step;
-  const int rank = formed() ? 0 : group_.origin.value.holders.front();
-  Snapshot order = saves_.begin(occasion, step, generation_, group_.ranks.at(rank));
-  order.together = formed() && size() > 1 && run_.job.train.strategy == Job::Strategy::sharded;
-  if (!order.together) return at_rank(rank).address.send(order);
-  order.after = std::min(step_ + 1, group_.assigned);  // Some may have begun the next step, and none can have ended it.
-  for (const MemberId id : group_.ranks) members_.at(id).address.send(order);
-}
-
-void Learner::hear(const Member& /*member*/, const Snapped& snapped) {
-  saves_.snapped(snapped.step, evaluation_, early_stopping_.stopping_state(snapped.step));
 }
 
 int Learner::staying() const {

@@ -7,7 +7,9 @@
 // - A group's step commits only when every member has voted for it.
 // - Start-up, a join, a leave, a loss, a broken link and a stop all take one path: `regroup`, then `advance`.
 // - News only changes what it knows. `next_action` then says what to do.
-// - What it sends to one worker does not grow with their number, but for a new assignment, which goes to one alone.
+// - A worker's shards change only with a commit, so a generation that breaks up while shards move loses none.
+// - What it sends to one worker for a step does not grow with their number, but for a new assignment, which goes to
+// one.
 // - Whatever a worker says of an earlier generation is dropped.
 
 #include <map>
@@ -35,8 +37,8 @@ class Learner : public Actor {
     std::optional<Range> trace;  ///< The steps to trace; if empty, the first few that this coordinator assigns.
     Address<Expel, Release, Proven> membership;
     Address<StateChanged, Began, Assigned, Stepped, Tallies> metrics;
-    Address<Publish> log;
-    Address<Expect, Abandon, Load> checkpointer;
+    Saves::ToLog log;
+    Saves::ToCheckpointer checkpointer;
   };
 
   Learner(Mailbox& mailbox, const Run& run, Options options);
@@ -60,6 +62,9 @@ class Learner : public Actor {
   struct Member {
     Slot slot;
     ToWorker address;
+    std::string host;
+    std::string arithmetic;  ///< With its threads: all that decides how it rounds.
+    double capacity = 1;
     bool departing = false;
     Heartbeat heartbeat;
     int rank = -1;  ///< -1 until a generation takes it in.
@@ -77,19 +82,21 @@ class Learner : public Actor {
     std::size_t reports = 0;
     Phase phase = Phase::halted;
     Decision<Origin> origin;
-    std::vector<int> holders;
+    std::optional<std::vector<Owners>> placement;  ///< Nothing if the members lack the memory.
+    Holders holders;                               ///< Of the last committed step.
     std::optional<Balancer> balancer;
     Step assigned;
     bool has_committed = false;
     bool proven = false;
     std::map<int, Vote> votes;              ///< By rank.
     std::map<std::int64_t, Tally> tallies;  ///< By portion, during an evaluation.
+    std::size_t snapshots_awaited = 0;
+    std::map<int, std::vector<ShardDigest>> snapshots;  ///< By rank.
     std::vector<Complaint> complaints;
   };
 
   void advance();
   LearnerState state() const;
-  std::optional<Saves::Occasion> due_save() const;
   bool perform(Action action);
 
   // Changes of members, in learner_generations.cpp
@@ -97,12 +104,13 @@ class Learner : public Actor {
   void close_ranks(int gap, bool reported);
   void hear(Member& member, Halted halted);
   void find_origin();
+  void place_shards();
+  bool only_leavers_hold() const;
   LearnerState::WhileHalted halted_state() const;
-  std::optional<Saves::Occasion> due_rescue() const;
   void release_leavers();
   void form();
-  void send_form(const std::string& parcel);
-  void hear(const Member& member, const Installed& installed);
+  void send_form(Form order);
+  bool is_uniform() const;
 
   // Steps
   void assign();
@@ -114,8 +122,12 @@ class Learner : public Actor {
   void log(Stepped stepped);
   void evaluate();
   void hear(const Member& member, Tallied tallied);
+
+  // Saves, in learner_saves.cpp
+  std::optional<Saves::Occasion> due_save() const;
   void save(Saves::Occasion occasion);
-  void hear(const Member& member, const Snapped& snapped);
+  void hear(const Member& member, Snapped snapped);
+  void expect_equal_copies(const std::map<int, std::vector<ShardDigest>>& digests, Step step);
 
   // Closing messages, in learner_end.cpp
   void end_early(const Origin& origin);
@@ -133,12 +145,13 @@ class Learner : public Actor {
   Member& at_rank(int rank) { return members_.at(group_.ranks.at(rank)); }
   bool departs(int rank) const { return members_.at(group_.ranks.at(rank)).departing; }
   bool formed() const { return group_.phase > Phase::halted; }
-  bool pausing() const { return stopping_ || staying() < options_.quorum.min_workers; }
+  bool short_of_workers() const { return staying() < options_.quorum.min_workers || lacks_memory_; }
+  bool pausing() const { return stopping_ || short_of_workers(); }
+  int shard_count() const { return static_cast<int>(shard_sizes_.size()) + 1; }
   Step assignable() const;
   int size() const { return static_cast<int>(group_.ranks.size()); }
   std::int64_t portions() const { return std::max<std::int64_t>(run_.schedule.portions(), size()); }
   int staying() const;
-  bool has_owners() const { return run_.job.train.strategy != Job::Strategy::allreduce; }
   bool awaits_reports() const { return group_.phase == Phase::halting; }
   bool awaits_first_workers() const;
   bool owes_evaluation() const;
@@ -149,7 +162,10 @@ class Learner : public Actor {
   Options options_;
   Saves saves_;
   std::unordered_map<MemberId, Member> members_;
+  Job::Sharding sharding_;
+  std::vector<std::int64_t> shard_sizes_;
   Generation generation_;
+  Version committed_;
   Group group_;
 
   Step step_;
@@ -162,6 +178,7 @@ class Learner : public Actor {
 
   bool gathering_ = true;  ///< The first workers, or those of an earlier coordinator, still have time to come.
   std::optional<Stop> stopping_;
+  bool lacks_memory_ = false;  ///< Those who stay cannot hold the state between them.
   bool recovering_ = false;
   bool retried_ = false;  ///< The group has been formed anew over a failed link, and has committed nothing since.
   Duration gathered_for_{};

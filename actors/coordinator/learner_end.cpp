@@ -6,13 +6,14 @@
 
 #include "actors/coordinator/learner.hpp"
 #include "monitoring/wording.hpp"
+#include "run/final_model.hpp"
 
 namespace troupe::actors {
 
 void Learner::end_early(const Origin& origin) {
   const auto& [reason, code] = *stopping_;
   const Step saved = saves_.newest();
-  if (origin.step > saved) {
+  if (origin.version.step > saved) {
     return finish({Outcome::Code::failed, fmt::format("{}, and could not save: {}", reason, saves_.last_fault())});
   }
   if (saved == Step() && code != Outcome::Code::stopped) return finish({code, reason});
@@ -34,7 +35,7 @@ std::string Learner::summary() const {
   const std::string end = step_ == run_.schedule.last_step() ? "finished " + count_of(step_.number, "step")
                                                              : fmt::format("finished early, at step {}: {}",
                                                                            step_.number, early_stopping_.reason(step_));
-  const std::string model = environment().disk().locate(run_.folder.model()).string();
+  const std::string model = environment().disk().locate(model_path(environment().disk(), run_.folder)).string();
   if (const Checkpoints::Inventory& saved = saves_.inventory(); run_.job.eval.stopping && saved.best_score) {
     return fmt::format("{}; the model of step {}, with the best {} ({:.4f}), is in {}", end, saved.best.number,
                        run_.job.eval.stopping->metric, *saved.best_score, model);

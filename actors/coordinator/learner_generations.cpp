@@ -20,7 +20,7 @@ void Learner::regroup() {
   for (const auto& [id, member] : members_) group_.ranks.push_back(id);
   std::ranges::sort(group_.ranks, {},
                     [&](MemberId id) { return std::pair(members_.at(id).departing, members_.at(id).slot); });
-  const bool may_form = has_owners() ? size() > 1 : !stopping_ && staying() > 1;
+  const bool may_form = !stopping_ && (size() > 1 || sharding_.has_owners());
   for (int rank = 0; rank < size(); ++rank) {
     Member& member = at_rank(rank);
     member.rank = rank;
@@ -53,42 +53,48 @@ void Learner::find_origin() {
   reports.reserve(group_.ranks.size());
   for (const MemberId id : group_.ranks) reports.push_back(&*members_.at(id).report);
   const Step reach = owes_evaluation() ? step_ : run_.schedule.next_evaluation(step_);
-  const Decision<Origin>& origin = group_.origin = choose_origin(reports, {step_, reach, saves_.newest()});
+  group_.origin = choose_origin(reports, shard_count(), {step_, reach, saves_.newest(), committed_});
+  const Origin& origin = group_.origin.value;
+  group_.holders = origin.holders;
+  if (origin.source == Form::Source::members) committed_ = origin.version;
 
   for (const Halted* const report : reports) {
-    if (report->version != Version{origin.value.generation, origin.value.step}) continue;
+    if (report->holding.version != origin.version) continue;
     std::vector<StepRecord> missing = report->records;
     std::erase_if(missing, [&](const StepRecord& record) { return record.step <= step_; });
     if (!missing.empty() && missing.front().step == step_ + 1) log({std::move(missing)});
   }
+  place_shards();
+}
+
+void Learner::place_shards() {
+  std::map<std::string, int> machines;
+  std::vector<Host> hosts;
+  for (const MemberId id : group_.ranks) {
+    const Member& member = members_.at(id);
+    const int machine = machines.try_emplace(member.host, machines.size()).first->second;
+    hosts.push_back({machine, member.departing ? 0 : member.capacity});
+  }
+  group_.placement = place(shard_sizes_, hosts, group_.holders, sharding_);
+  lacks_memory_ = !group_.placement;
+}
+
+bool Learner::only_leavers_hold() const {
+  return std::ranges::any_of(group_.holders, [&](const std::vector<int>& ranks) { return departs(ranks.front()); });
 }
 
 LearnerState::WhileHalted Learner::halted_state() const {
   const Origin& origin = group_.origin.value;
-  const std::vector<int>& holders = origin.holders;
-  const bool survivors_may_come = !options_.quorum.local && origin.step < step_;
-  const bool unsaved = !holders.empty() && origin.step > saves_.newest();
-  const bool owners_go =
-      unsaved && (origin.source == Form::Source::owners ? pausing() || departs(holders.back())
-                                                        : !pausing() && departs(holders.front()) && !departs(0));
+  const Step step = origin.version.step;
+  const bool survivors_may_come = !options_.quorum.local && step < step_;
   const auto sends_save = [&](MemberId id) { return members_.at(id).departing && saves_.comes_from(id); };
   return {.expects_workers = awaits_first_workers() || (gathering_ && survivors_may_come),
           .stopping = stopping_.has_value(),
-          .short_of_workers = staying() < options_.quorum.min_workers,
+          .short_of_workers = short_of_workers(),
           .has_leavers = size() > 0 && departs(size() - 1),
-          .needs_handover = has_owners() && owners_go,
-          .needs_save = pausing() || (!holders.empty() && departs(holders.front())) ||
-                        saves_.goes_beyond(origin.step) || std::ranges::any_of(group_.ranks, sends_save),
+          .needs_handover = only_leavers_hold() && step > saves_.newest(),
+          .needs_save = pausing() || saves_.goes_beyond(step) || std::ranges::any_of(group_.ranks, sends_save),
           .needs_checkpoint = origin.source == Form::Source::checkpoint && !saves_.has_loaded()};
-}
-
-/// The save of a state that would otherwise be at risk.
-std::optional<Saves::Occasion> Learner::due_rescue() const {
-  const Origin& origin = group_.origin.value;
-  if (origin.holders.empty()) return std::nullopt;
-  const bool leaving = stopping_ || departs(origin.holders.front());
-  const auto occasion = leaving ? Saves::Occasion::rescue : Saves::Occasion::pause;
-  return (leaving || pausing()) && saves_.due_as(occasion, origin.step) ? std::optional(occasion) : std::nullopt;
 }
 
 void Learner::release_leavers() {
@@ -99,45 +105,68 @@ void Learner::release_leavers() {
 }
 
 void Learner::form() {
-  const Decision<Origin>& origin = group_.origin;
-  const Step step = origin.value.step;
+  const auto& [origin, reason] = group_.origin;
+  const Step step = origin.version.step;
   if (step < step_) {
     evaluation_.reset();
     skipped_in_a_row_ = 0;
-    saves_.allow_another_try();
+    saves_.rewound();
   }
   step_ = group_.assigned = step;
   early_stopping_.rewind(step);
   best_.rewind(step);
-  options_.metrics.send(Began{step, std::exchange(recovering_, false), origin.reason});
-  group_.balancer.emplace(run_.schedule.timeline().micro_batches(Step{1}), size());
+  options_.metrics.send(Began{step, std::exchange(recovering_, false), reason});
+  const bool in_rounds = sharding_.strategy == Job::Strategy::fully_sharded;
+  group_.balancer.emplace(run_.schedule.timeline().micro_batches(Step{1}), size(), in_rounds);
   announce_assignment(false);
   group_.phase = Phase::training;
-  send_form(origin.value.source == Form::Source::checkpoint ? saves_.take_loaded() : "");
-}
 
-void Learner::send_form(const std::string& parcel) {
-  const Origin& origin = group_.origin.value;
-  group_.holders = origin.holders;
-  Form order{.generation = generation_,
+  const bool loads = origin.source == Form::Source::checkpoint;
+  committed_ = loads ? Version{generation_, step} : origin.version;
+  send_form({.generation = generation_,
              .size = size(),
              .rendezvous = at_rank(0).report->rendezvous,
              .ticket = environment().secret(),
-             .step = origin.step,
+             .version = committed_,
              .source = origin.source,
-             .parcel = parcel};
-  if (origin.source == Form::Source::checkpoint) order.root = 0;
-  if (origin.source == Form::Source::member && std::ssize(origin.holders) < size()) order.root = origin.holders.front();
+             .placement = group_.placement.value(),
+             .checkpoint = loads ? saves_.take_loaded() : "",
+             .uniform = is_uniform()});
+}
+
+/// Each shard of a checkpoint is read once, by one of its owners. From there it moves as any other does.
+void Learner::send_form(Form order) {
+  const Holders owners = holders_under(order.placement, shard_count(), size());
+  std::vector<std::vector<int>> fetched(size());
+  if (order.source == Form::Source::seed) group_.holders = owners;
+  if (order.source == Form::Source::checkpoint) {
+    for (int shard = 0; const int reader : share_out(shard_sizes_, owners)) {
+      group_.holders.push_back({reader});
+      fetched[reader].push_back(shard++);
+    }
+  }
+  std::vector<std::vector<Move>> moves(size());
+  const std::vector<Move> all = plan_moves(shard_sizes_, group_.holders, owners);
+  for (const Move& move : all) {
+    for (const int rank : {move.from, move.to}) moves[rank].push_back(move);
+  }
+  if (shard_sizes_.empty() && !all.empty()) std::ranges::fill(moves, std::vector{all.front()});
+
   for (; order.rank < size(); ++order.rank) {
     if (order.rank > 0) order.parent = at_rank(collective::parent_of(order.rank)).report->address;
-    order.holds = std::ranges::binary_search(origin.holders, order.rank);
+    order.fetched = std::move(fetched[order.rank]);
+    order.moves = std::move(moves[order.rank]);
     at_rank(order.rank).address.send(order);
   }
 }
 
-/// After a handover, one worker has the whole state, which can be saved or copied as under any strategy.
-void Learner::hear(const Member& /*member*/, const Installed& /*installed*/) {
-  if (group_.phase == Phase::handing_over) regroup();
+/// Devices of different kinds round an update differently, so their copies drift apart and stay so.
+bool Learner::is_uniform() const {
+  return std::ranges::all_of(group_.ranks, [&](MemberId id) {
+    const Member& member = members_.at(id);
+    const bool inherits = group_.origin.value.source == Form::Source::members;
+    return member.arithmetic == members_.at(group_.ranks.front()).arithmetic && (member.report->uniform || !inherits);
+  });
 }
 
 }  // namespace troupe::actors

@@ -17,12 +17,15 @@ void Learner::tick() {
     regroup();
   }
 
-  const bool short_handed = staying() < quorum.min_workers && !(gathering_ && quorum.local);
+  const bool short_handed = short_of_workers() && !(gathering_ && quorum.local);
   short_handed_for_ = short_handed ? short_handed_for_ + deadlines.tick() : Duration();
   if (short_handed_for_ > deadlines.patience) {
-    on(Stop{fmt::format("had {} of the {} workers needed for {:g} s", staying(), quorum.min_workers,
-                        to_seconds(deadlines.patience))});
+    const std::string lack = staying() < quorum.min_workers
+                                 ? fmt::format("had {} of the {} workers needed", staying(), quorum.min_workers)
+                                 : fmt::format("had {} workers, too few to hold the model,", staying());
+    on(Stop{fmt::format("{} for {:g} s", lack, to_seconds(deadlines.patience))});
   }
+  if (saves_.end_delay()) advance();
 
   still_for_ = awaits_workers() ? still_for_ + deadlines.tick() : Duration();
   if (still_for_ > deadlines.stuck_after) break_up_stall();

@@ -39,8 +39,8 @@ void Membership::on(const LinkReceived& received) {
   if (!message) return drop(*peer, "sent a malformed message");
   if (peer->as<LinkedWorker>() != nullptr) return hear_worker(*peer, std::move(*message));
 
-  const bool about_parcel = std::holds_alternative<Offer>(*message) || std::holds_alternative<Request>(*message);
-  if (about_parcel && peer->as<Peer::Stranger>() != nullptr) peer->role = Peer::CheckpointClient{};
+  if (std::holds_alternative<Request>(*message) && peer->as<Peer::Stranger>() != nullptr)
+    peer->role = Peer::CheckpointClient{};
   if (peer->as<Peer::CheckpointClient>() != nullptr) {
     options_.checkpointer.send(FromClient{peer->link, std::move(*message)});
   } else if (auto* const agent = peer->as<LinkedAgent>()) {
@@ -111,7 +111,7 @@ void Membership::greet(Peer& peer, const WorkerHello& hello) {
     return dismiss(peer, fmt::format("lost its link {} times without taking the job further", max_returns));
   }
   peer.link->send(encode(Welcome{run_.deadlines(), record_.id, run_.job_text, worker.admission, worker.slot,
-                                 record_.threads, shares_gpu, options_.planned_workers}));
+                                 record_.threads, shares_gpu, options_.planned_workers, record_.sharding}));
   if (!hello.gpu.empty() && hello.place == 0) compare_nccl_settings(hello);
 }
 
@@ -151,6 +151,14 @@ void Membership::admit(Peer& peer, const Ready& ready) {
     if (!options_.local) environment().console().warn(refusal);
     return send_off(peer, {Outcome::Code::bad_input, "the coordinator " + refusal});
   }
+  if (!record_.sharding.settled()) {
+    record_.sharding = ready.sharding;
+    options_.checkpointer.send(record_);
+    if (!ready.reason.empty()) environment().console().say(ready.reason);
+  }
+  if (ready.sharding != record_.sharding) {
+    return send_off(peer, {Outcome::Code::outdated, "the job has settled on another strategy"});
+  }
   if (run_.job.train.exact && record_.arithmetic.empty()) {
     record_.arithmetic = ready.arithmetic;
     record_.threads = ready.threads;
@@ -161,7 +169,7 @@ void Membership::admit(Peer& peer, const Ready& ready) {
   change.reason = fmt::format("{} {}", worker.name(), verdict.reason);
   change.newcomer = {worker.slot.number, worker.hello.host, worker.hello.pid, worker.hello.device};
   options_.metrics.send(std::move(change));
-  options_.learner.send(Joined{peer.id, worker.slot, remote<ToWorker>(peer.link)});
+  options_.learner.send(Joined{peer.id, worker.slot, remote<ToWorker>(peer.link), worker.hello.host, ready});
 }
 
 void Membership::on(const Proven& proven) {

@@ -7,7 +7,7 @@ Action while_halted(const LearnerState& state) {
   const LearnerState::WhileHalted& halted = state.halted;
   if (state.has_newcomers) return Action::halt;
   if (state.scoring || halted.expects_workers) return Action::wait;
-  if (halted.needs_handover) return Action::hand_over;
+  if (halted.needs_handover && !halted.stopping && !halted.short_of_workers) return Action::form;
   if (state.saving && halted.needs_save) return Action::wait;
   if (state.save_due && !state.saving) return Action::save;
   if (halted.stopping) return Action::end_early;
@@ -19,7 +19,7 @@ Action while_halted(const LearnerState& state) {
 Action while_training(const LearnerState& state) {
   const LearnerState::WhileTraining& training = state.training;
   if (state.scoring) return Action::wait;
-  if (state.has_newcomers && training.between_steps) return Action::halt;
+  if ((state.has_newcomers || training.handed_over) && training.between_steps) return Action::halt;
   if (training.owes_evaluation) return Action::evaluate;
   if (state.save_due) return state.saving ? Action::wait : Action::save;
   return training.needs_steps && !training.may_not_go_on ? Action::assign : Action::wait;

@@ -1,9 +1,15 @@
 #include "actors/coordinator/saves.hpp"
 
-namespace troupe::actors {
+#include <algorithm>
 
-Saves::Saves(Environment& environment, const Run& run, Address<Expect, Abandon, Load> checkpointer,
-             Address<Publish> log)
+namespace troupe::actors {
+namespace {
+
+constexpr std::chrono::seconds longest_pause_between_tries{10};
+
+}  // namespace
+
+Saves::Saves(Environment& environment, const Run& run, ToCheckpointer checkpointer, ToLog log)
     : environment_(environment),
       run_(run),
       checkpointer_(std::move(checkpointer)),
@@ -26,34 +32,34 @@ bool Saves::due_by_clock(Step step) const {
   return period != nullptr && !busy() && step > newest() && environment_.now() >= last_save_ + *period;
 }
 
-Snapshot Saves::begin(Occasion occasion, Step step, Generation generation, MemberId source) {
+std::string Saves::begin(Occasion occasion, Step step, std::vector<MemberId> senders) {
   if (occasion != Occasion::clock) tried_ = {step, occasion};
-  save_ = {environment_.secret(), source, occasion};
+  save_ = {environment_.secret(), std::move(senders), occasion};
   loaded_.reset();
-  checkpointer_.send(Expect{save_->parcel});
-  return {generation, save_->parcel};
+  checkpointer_.send(Expect{save_->name, save_->senders});
+  return save_->name;
 }
 
 void Saves::snapped(Step step, const std::optional<Evaluation>& evaluation,
                     std::optional<StoppingState> stopping_state) {
-  if (!awaits_snapshot()) return;
-  save_->step = step;
+  save_.value().step = step;
   const bool evaluated = evaluation && evaluation->step == step;
-  const Occasion occasion = save_->occasion;
-  log_.send(Publish{.parcel = save_->parcel,
+  log_.send(Publish{.name = save_->name,
                     .step = step,
                     .scores = evaluated ? evaluation->scores : Scores(),
                     .stopping_state = std::move(stopping_state),
-                    .final = occasion == Occasion::end,
-                    .vital = occasion == Occasion::best || occasion == Occasion::end || occasion == Occasion::rescue});
+                    .final = save_->occasion == Occasion::end});
 }
 
 std::optional<Saves::Occasion> Saves::ended(const SaveEnded& ended) {
-  if (!save_ || save_->parcel != ended.parcel) return std::nullopt;
+  if (!save_ || save_->name != ended.name) return std::nullopt;
   const Save save = *std::exchange(save_, {});
   inventory_ = ended.inventory;
   last_fault_ = ended.fault;
-  if (save.abandoned && !ended.fault.empty()) {  // Another worker may still have the state.
+  if (ended.refused && delay(save, ended.fault)) return std::nullopt;
+  refused_at_.reset();
+  log_.send(ended);
+  if (save.abandoned && !ended.fault.empty() && !ended.refused) {  // Other workers may still have the state.
     allow_another_try();
     return std::nullopt;
   }
@@ -61,16 +67,42 @@ std::optional<Saves::Occasion> Saves::ended(const SaveEnded& ended) {
   return save.occasion;
 }
 
+bool Saves::delay(const Save& save, const std::string& fault) {
+  if (save.occasion != Occasion::best && save.occasion != Occasion::end && save.occasion != Occasion::rescue)
+    return false;
+  if (!refused_at_) {
+    refused_at_ = environment_.now();
+    log_.send(SaveDelayed{fault});
+  }
+  const Duration waited = environment_.now() - *refused_at_;
+  const Duration left = run_.deadlines().patience - waited;
+  if (left <= Duration()) return false;
+  retry_at_ = environment_.now() + std::min<Duration>({waited / 4, longest_pause_between_tries, left});
+  allow_another_try();
+  return true;
+}
+
+bool Saves::end_delay() {
+  if (!retry_at_ || environment_.now() < *retry_at_) return false;
+  retry_at_.reset();
+  return true;
+}
+
 void Saves::halted() {
   if (!awaits_snapshot()) return;
-  save_.reset();
+  checkpointer_.send(Cancel{std::exchange(save_, {})->name});
   allow_another_try();
 }
 
 void Saves::member_left(MemberId member) {
   if (!comes_from(member) || awaits_snapshot()) return;
   save_->abandoned = true;
-  checkpointer_.send(Abandon{save_->parcel});
+  checkpointer_.send(Abandon{save_->name, member});
+}
+
+void Saves::rewound() {
+  refused_at_.reset();
+  allow_another_try();
 }
 
 void Saves::forget() {
@@ -86,7 +118,7 @@ void Saves::load() {
 void Saves::loaded(const Loaded& loaded) {
   loading_ = false;
   if (busy()) return;  // A newer one is on its way.
-  loaded_ = loaded.parcel;
+  loaded_ = loaded.name;
   inventory_ = loaded.inventory;
 }
 

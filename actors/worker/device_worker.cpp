@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/parcel.hpp"
+#include "actors/worker/shard_moves.hpp"
 
 namespace troupe::actors {
 
@@ -14,8 +14,17 @@ void DeviceWorker::on(const Welcome& welcome) {
     return finish({Outcome::Code::outdated, "the coordinator has come back with another job"});
   }
   welcome_ = welcome;
-  options_.learner.send(Ready{welcome.admission, loaded_.workload->outline().data_fingerprint, options_.arithmetic,
-                              options_.device.kind == Device::Kind::cpu ? threads_ : 0});
+  const Outline& outline = loaded_.workload->outline();
+  Ready ready{.admission = welcome.admission,
+              .data = outline.data_fingerprint,
+              .arithmetic = options_.arithmetic,
+              .threads = options_.device.kind == Device::Kind::cpu ? threads_ : 0,
+              .frozen = outline.frozen_fingerprint,
+              .sharding = loaded_.job.train.sharding,
+              .reason = loaded_.reason,
+              .capacity = loaded_.capacity};
+  for (const Range shard : state_->shards()) ready.shards.push_back(shard.size());
+  options_.learner.send(std::move(ready));
 }
 
 void DeviceWorker::prepare(const Welcome& welcome) {
@@ -23,7 +32,7 @@ void DeviceWorker::prepare(const Welcome& welcome) {
   schedule_.emplace(loaded_.job, loaded_.workload->outline());
   const int usual_threads = loaded_.job.train.exact ? std::max(welcome.threads, 1) : options_.fair_threads;
   threads_ = options_.threads > 0 ? options_.threads : usual_threads;
-  const int buffers = buffers_needed(schedule_->timeline(), loaded_.job.train.exact);
+  const int buffers = buffers_needed(schedule_->timeline(), loaded_.job.train);
   state_.emplace(*loaded_.workload, loaded_.job,
                  ReplicaOptions{.device = options_.device,
                                 .threads = threads_,
@@ -35,6 +44,7 @@ void DeviceWorker::prepare(const Welcome& welcome) {
 void DeviceWorker::on(const Disconnected& /*disconnected*/) {
   collect_results(0);
   unreported_.clear();
+  if (orders_ && orders_->reader) options_.client.send(EndOfBatches{orders_->form.checkpoint});
   orders_.reset();
 }
 
@@ -42,15 +52,17 @@ void DeviceWorker::on(const Disconnected& /*disconnected*/) {
 
 void DeviceWorker::on(const Halting& halting) {
   on(Disconnected{});
-  orders_.emplace().generation = halting.halt.generation;
+  const Generation generation = halting.halt.generation;
+  orders_.emplace(generation, CollectiveQueue(generation, options_.aggregator));
   const auto unlogged = std::ranges::upper_bound(records_, halting.halt.logged, {}, &StepRecord::step);
   options_.learner.send(options_.stats->take_account());
-  options_.learner.send(Halted{halting.halt.generation,
-                               state_->version(),
-                               {unlogged, records_.end()},
-                               halting.address,
-                               halting.rendezvous,
-                               state_->holding()});
+  options_.learner.send(Halted{.generation = generation,
+                               .holding = state_->holding(),
+                               .voted = state_->voted(),
+                               .uniform = state_->uniform(),
+                               .records = {unlogged, records_.end()},
+                               .address = halting.address,
+                               .rendezvous = halting.rendezvous});
 }
 
 void DeviceWorker::on(const Form& form) {
@@ -62,99 +74,49 @@ void DeviceWorker::on(const Form& form) {
 void DeviceWorker::on(const Cleared& cleared) {
   if (!in(cleared.generation)) return;
   const Form& form = orders_->form;
-  rule_on_vote();
-  if (form.source == Form::Source::seed) {
-    work([&] { state_->start_afresh(form); });
-    installed();
-  } else if (form.source == Form::Source::owners) {
-    gather_slices();
-  } else if (form.source == Form::Source::checkpoint && form.rank == form.root) {
-    options_.client.send(Fetch{form.generation, form.parcel, size_check(), welcome_.deadlines});
-  } else {
-    copy_from_root([&] { return form.rank == form.root ? pack(*state_->whole_state()) : Bytes(); });
-  }
+  catch_up(form.version);
+  if (state_->holding().version != form.version) records_.clear();
+  work([&] {
+    state_->enter(form);
+    if (form.source == Form::Source::seed) state_->initialize(progress());
+  });
+  if (form.fetched.empty()) return receive_shards();
+  orders_->reader.emplace(form, *state_, welcome_.deadlines, options_.client);
 }
 
-/// An owner applies the step that it voted for if the generation starts after it.
-void DeviceWorker::rule_on_vote() {
-  if (const auto vote = state_->vote(); vote && orders_->form.holds && orders_->form.step == vote->step) {
-    work([&] { state_->update(vote->step, vote->result.skipped); });
-    remember(*vote);
-  }
-  state_->set_vote({});
-}
-
-void DeviceWorker::gather_slices() {
-  const Form& form = orders_->form;
-  const auto contribution = [&] { return form.holds ? state_->shard() : Bytes(); };
-  share({0, form.size}, contribution, true, [this, &form](const Parcels& shards) {
-    work([&] { state_->take(form, state_->assemble(shards)); });
-    installed();
+void DeviceWorker::catch_up(Version version) {
+  work([&] {
+    if (const auto record = state_->catch_up(version)) remember(*record);
   });
 }
 
 void DeviceWorker::on(const Fetched& fetched) {
   if (!in(fetched.generation)) return;
-  work([&] { state_->take(orders_->form, std::make_shared<ReplicaState>(unpack(*fetched.parcel))); });
-  records_.clear();  // Now, since the version has changed already.
-  copy_from_root([&] { return std::move(*fetched.parcel); });
+  bool last = false;
+  work([&] { last = orders_->reader->take(fetched.batch); });
+  if (!last) return;
+  orders_->reader.reset();
+  receive_shards();
 }
 
-/// Takes part in the broadcast, if anybody needs one.
-void DeviceWorker::copy_from_root(const std::function<Bytes()>& contribution) {
-  const Form& form = orders_->form;
-  const bool needs_copy = !form.holds && form.rank != form.root;
-  const auto install = [this, &form, needs_copy](const Parcels& parcels) {
-    work([&] {
-      if (form.holds) state_->carry_on(form);
-      if (needs_copy) state_->take(form, std::make_shared<ReplicaState>(unpack(parcels.front())));
-    });
-    installed();
-  };
-  if (form.root < 0 || alone()) return install({});
-  share({form.root, form.root + 1}, contribution, true, install);
+void DeviceWorker::receive_shards() {
+  work([&] {
+    move_shards(orders_->form, *state_, loaded_.workload->outline(), orders_->queue, [this] { installed(); });
+  });
 }
 
 void DeviceWorker::installed() {
-  const Form& form = orders_->form;
-  const Job::Train& train = loaded_.job.train;
-  if (!form.holds) records_.clear();
-  while (!records_.empty() && records_.back().step > form.step) records_.pop_back();
-  work([&] {  // An abort may have left garbage in their padding, which no micro-batch overwrites.
-    for (int k = 0; k < buffers_needed(schedule_->timeline(), train.exact); ++k) replica().clear(k);
-  });
-  orders_->steps.emplace(schedule_->timeline(), options_.reducer,
-                         ShareOfSteps::Options{.generation = form.generation,
-                                               .start = form.step,
-                                               .rank = form.rank,
-                                               .size = form.size,
-                                               .exact = train.exact,
-                                               .rounds = train.reduce_precision == DType::bf16,
-                                               .scatter = train.exact ? nullptr : state_->slices()});
-  if (form.rank == 0) options_.learner.send(Installed{form.generation});
+  orders_->steps.emplace(schedule_->timeline(), loaded_.job.train, orders_->form, *state_, orders_->queue);
   orders_->stage = Stage::between_steps;
+  gather_weights();
   wake();
 }
 
-void DeviceWorker::share(Range roots, const std::function<Bytes()>& contribution, bool keep,
-                         std::function<void(const Parcels&)> next) {
-  orders_->stage = Stage::sharing;
-  orders_->after_sharing = std::move(next);
-  work([&] {
-    options_.sharer.send(
-        Share{orders_->generation, roots, std::make_shared<Bytes>(contribution()), keep, size_check()});
-  });
-}
-
-void DeviceWorker::on(const Shared& shared) {
-  if (!in(shared.generation)) return;
-  std::exchange(orders_->after_sharing, {})(*shared.parcels);
-  orders_->stage = Stage::between_steps;
-  wake();
-}
-
-std::function<void(std::uint64_t)> DeviceWorker::size_check() const {
-  return [&outline = loaded_.workload->outline()](std::uint64_t size) { check_parcel_size(size, outline); };
+void DeviceWorker::on(const Communicated& communicated) {
+  if (!in(communicated.generation)) return;
+  orders_->queue.note_finished();
+  options_.stats->note_progress();
+  if (orders_->queue.go_on()) wake();
 }
 
 // Orders
@@ -169,6 +131,9 @@ void DeviceWorker::on(const Assign& assign) {
 void DeviceWorker::on(const Evaluate& evaluate) {
   if (!in(evaluate.generation)) return;
   orders_->portions = evaluate.portions;
+  if (loaded_.job.train.sharding.strategy == Job::Strategy::fully_sharded) {
+    orders_->idle_rounds = evaluate.rounds - schedule_->micro_batches_in(evaluate.portions);
+  }
   wake();
 }
 
@@ -188,6 +153,7 @@ void DeviceWorker::wake() {
 
 /// Does the next piece of work, if there is one.
 bool DeviceWorker::advance() {
+  if (orders_->queue.waits()) return orders_->queue.go_on();
   const Stage stage = orders_->stage;
   const bool free = stage == Stage::between_steps;
   if (free && done() == schedule_->last_step() && !std::exchange(orders_->has_given_last_account, true)) {
@@ -209,35 +175,46 @@ bool DeviceWorker::advance() {
 }
 
 void DeviceWorker::reassign() {
-  const auto contribution = [&] { return encode(*std::exchange(orders_->reassign, {})); };
-  share({0, 1}, contribution, true, [this](const Parcels& parcels) {
-    orders_->steps->reassign(std::get<Commit>(decode(parcels.front()).value()).assignment, done());
-  });
+  const auto assignment = std::make_shared<Assignment>(std::exchange(orders_->reassign, {})->assignment);
+  assignment->runs.resize(orders_->form.size);
+  orders_->queue.add({.queue = [assignment](collective::Communicator& peers) {
+    peers.broadcast(std::as_writable_bytes(std::span(assignment->runs)), 0);
+  }});
+  orders_->queue.then([this, assignment] { orders_->steps->reassign(*assignment, done()); });
 }
 
 void DeviceWorker::take_snapshot() {
   report();
-  if (!orders_->snapshot->together) return deliver([&] { return state_->whole_state(); });
-  const bool gathers = orders_->form.rank == 0;
-  const auto contribution = [&] { return state_->shard(); };
-  share({0, orders_->form.size}, contribution, gathers, [this, gathers](const Parcels& shards) {
-    gathers ? deliver([&] { return state_->assemble(shards); }) : orders_->snapshot.reset();
+  const Snapshot order = *std::exchange(orders_->snapshot, {});
+  catch_up(order.version);
+  Snapped snapped{orders_->generation, done()};
+  work([&] {
+    if (!order.shards.empty()) upload_shards(order, *state_, welcome_.deadlines, options_.client, progress());
+    if (orders_->stage == Stage::halted || orders_->form.size > 1)
+      snapped.digests = state_->digests(state_->holding().shards);
   });
+  options_.learner.send(std::move(snapped));
 }
 
-void DeviceWorker::deliver(const std::function<LocalState::State()>& state) {
-  work([&] { options_.client.send(Deliver{orders_->snapshot->parcel, state(), welcome_.deadlines}); });
-  orders_->snapshot.reset();
-  options_.learner.send(Snapped{orders_->generation, done()});
-}
-
+/// The idle rounds come first, so that each worker's last answer comes after its last collective, as a vote must.
 void DeviceWorker::evaluate() {
-  if (orders_->portions.begin < schedule_->portions()) {
-    const std::vector<Range> micro_batches = schedule_->micro_batches_of(orders_->portions.begin);
-    work({Activity::evaluate, done()},
-         [&] { orders_->tally += replica().evaluate(micro_batches.at(orders_->tallied)); });
-    if (++orders_->tallied < micro_batches.size()) return;
-  }
+  const bool idles = orders_->idle_rounds > 0;
+  if (!idles && orders_->portions.begin >= schedule_->portions()) return report_portion();
+  orders_->idle_rounds -= idles ? 1 : 0;
+  const std::vector<Range> micro_batches =
+      idles ? std::vector<Range>() : schedule_->micro_batches_of(orders_->portions.begin);
+  const Range samples = idles ? Range() : micro_batches.at(orders_->tallied);
+  const auto add = [this, idles, count = micro_batches.size()](const Tally& tally) {
+    orders_->tally += tally;
+    if (!idles && ++orders_->tallied == count) report_portion();
+  };
+  const Span what{Activity::evaluate, done()};
+  if (!orders_->steps->in_rounds()) return void(work(what, [&] { add(replica().evaluate(samples)); }));
+  work(what, [&] { state_->ownership()->begin_evaluation(samples); });
+  run_pass(what, [add](const Ownership::PassResult& result, Duration /*busy*/) { add(result.tally); });
+}
+
+void DeviceWorker::report_portion() {
   orders_->tallied = 0;
 
   // Sent with every portion, a large metric would flood the link. Counts add up the same in any order, so they wait for
@@ -252,7 +229,7 @@ void DeviceWorker::evaluate() {
 
 // Accounting
 
-void DeviceWorker::work(const Span& what, const std::function<void()>& job) {
+Duration DeviceWorker::work(const Span& what, const std::function<void()>& job) {
   WorkerStats& stats = *options_.stats;
   stats.spend(&PhaseTimes::wait, lap());
   stats.set_working(true);
@@ -266,9 +243,10 @@ void DeviceWorker::work(const Span& what, const std::function<void()>& job) {
   stats.spend(&PhaseTimes::data, data);
   stats.spend(&PhaseTimes::compute, total - data);
   stats.set_working(false);
-  if (!traced) return;
+  if (!traced) return total;
   stats.trace(what, began, lap_began_);
   if (data > Duration()) stats.trace({Activity::data, what.step}, began, began + data);
+  return total;
 }
 
 Duration DeviceWorker::lap_of_waiting(const Span& what) {

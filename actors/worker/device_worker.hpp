@@ -1,15 +1,16 @@
 #pragma once
 
-// - Work is done one micro-batch at a time, with a look at the mailbox in between, so a Halt never waits for a step.
-// - After a commit, all ranks take collectives in one order: the parameters, a new assignment, a snapshot, the next
+// - Work is done one micro-batch or one segment of a pass at a time, with a look at the mailbox in between, so a Halt
+//   never waits for a step.
+// - After a commit, all ranks take collectives in one order: the weights, a new assignment, an evaluation, the next
 // step.
 // - Orders and news of any generation but the one last halted for are dropped.
 
 #include <deque>
 
 #include "actors/uplink.hpp"
-#include "actors/worker/local_state.hpp"
 #include "actors/worker/share_of_steps.hpp"
+#include "actors/worker/state_files.hpp"
 #include "actors/worker/worker_stats.hpp"
 #include "run/schedule.hpp"
 
@@ -19,22 +20,23 @@ namespace troupe::actors {
 struct LoadedJob {
   Job job;
   std::unique_ptr<Workload> workload;
+  double capacity = 1;  ///< These two are as in Ready.
+  std::string reason;
 };
 
 /// Owns a replica, and does the learner's orders on it, on a thread of its own.
 class DeviceWorker : public Actor {
  public:
   struct Options {
-    std::function<LoadedJob(const Welcome&)> load;
+    std::function<LoadedJob(const Welcome&)> load;  ///< It settles the job's sharding.
     Device device;
     std::string arithmetic;
     int threads = 0;  ///< As in a WorkerConfig.
     int fair_threads = 1;
     WorkerStats* stats = nullptr;
     ToCoordinator learner;
-    Address<Reduce> reducer;
-    Address<Distribute, Share> sharer;
-    Address<Deliver, Fetch> client;
+    Address<Communicate> aggregator;
+    ToClient client;
   };
 
   DeviceWorker(Mailbox& mailbox, Options options) : Actor(mailbox), options_(std::move(options)) {}
@@ -46,71 +48,66 @@ class DeviceWorker : public Actor {
   void on(const Form& form);
   void on(const Cleared& cleared);
   void on(const Fetched& fetched);
-  void on(const Shared& shared);
+  void on(const Communicated& communicated);
 
   void on(const Assign& assign);
-  void on(const Summed& summed);
   void on(const Commit& commit);
-  void on(const Spread& spread);
   void on(const Evaluate& evaluate);
   void on(const Snapshot& snapshot);
 
  private:
-  enum class Stage : std::uint8_t {
-    halted,
-    installing,
-    between_steps,
-    computing,
-    reducing,
-    measuring,
-    voting,
-    sharing
-  };
+  enum class Stage : std::uint8_t { halted, installing, between_steps, computing, voting };
   using Activity = Span::Activity;
-  using Parcels = std::vector<Bytes>;
+  using AfterPass = std::function<void(const Ownership::PassResult&, Duration busy)>;
 
   /// All that ends with a generation.
   struct Orders {
     Generation generation;
+    CollectiveQueue queue;
     Stage stage = Stage::halted;
     Form form;
+    std::optional<ShardReader> reader;
     std::optional<ShareOfSteps> steps;
     Step last;                                         ///< That has been assigned.
     std::map<Step, std::vector<SampleFault>> damaged;  ///< Until the step has its record.
     Range portions;
-    Tally tally;              ///< Of the first portion, so far,
-    std::size_t tallied = 0;  ///< and of how many micro-batches.
+    std::int64_t idle_rounds = 0;  ///< Of the evaluation, in which this worker only serves.
+    Tally tally;                   ///< Of the first portion, so far,
+    std::size_t tallied = 0;       ///< and of how many micro-batches.
     std::optional<Snapshot> snapshot;
     bool has_given_last_account = false;
     Reduced vote;
+    std::optional<std::int64_t> not_finite;  ///< The first micro-batch of the step's rounds whose loss was not.
     std::optional<Commit> reassign;
-    std::function<void(const Parcels&)> after_sharing;
   };
 
   bool in(Generation generation) const { return orders_ && orders_->generation == generation; }
-  bool alone() const { return orders_->form.size == 1; }
+  bool alone() const { return is_alone(orders_->form); }
   Replica& replica() const { return state_->replica(); }
-  Step done() const { return state_->version().step; }
+  Step done() const { return state_->holding().version.step; }
+  std::function<void()> progress() const {
+    return [stats = options_.stats] { stats->note_progress(); };
+  }
   void prepare(const Welcome& welcome);
-  void rule_on_vote();
-  void gather_slices();
-  void copy_from_root(const std::function<Bytes()>& contribution);
+  void catch_up(Version version);
+  void receive_shards();
   void installed();
-  void share(Range roots, const std::function<Bytes()>& contribution, bool keep,
-             std::function<void(const Parcels&)> next);
-  std::function<void(std::uint64_t)> size_check() const;
 
   void wake();
   bool advance();
   void reassign();
   void take_snapshot();
-  void deliver(const std::function<LocalState::State()>& state);
   void evaluate();
+  void report_portion();
 
   // Steps, in device_worker_steps.cpp
   void compute();
+  void compute_round(Step step);
+  void run_pass(const Span& what, AfterPass after, Duration busy = {});
   void commit_alone(Step step);
+  void await_sum();
   void vote();
+  void gather_weights();
   void collect_results(std::size_t leave);
   StepRecord record_of(Step step);
   void blame(StepRecord& record);
@@ -118,8 +115,8 @@ class DeviceWorker : public Actor {
   void report();
   void send_unreported();
 
-  /// Runs `job` on the replica, and accounts for the time before it and in it.
-  void work(const Span& what, const std::function<void()>& job);
+  /// Runs `job` on the replica, accounts for the time before it and in it, and returns the time in it.
+  Duration work(const Span& what, const std::function<void()>& job);
   void work(const std::function<void()>& job) { work({Activity::state, done()}, job); }
   Duration lap_of_waiting(const Span& what);
   Duration lap();

@@ -1,5 +1,7 @@
-// A step: compute, reduce, vote, commit. Owners then pass their new parameters to all. A lone worker commits at once,
-// and looks at the result a few steps later so that its device never runs dry.
+// A step: compute, reduce, vote, commit. Under `sharded`, owners then hand out their new weights. A lone worker commits
+// at once, and looks at the result a few steps later so that its device never runs dry.
+
+#include <algorithm>
 
 #include "actors/worker/device_worker.hpp"
 #include "troupe/core/error.hpp"
@@ -13,60 +15,99 @@ constexpr std::size_t records_kept = 16384;
 /// A small model takes thousands of steps a second, too many to report one by one.
 constexpr std::chrono::milliseconds report_period{20};
 
+/// Copies are compared at a generation's first step, which checks the shards that have moved, and then this often.
+constexpr std::int64_t steps_between_digests = 100;
+
 }  // namespace
 
 void DeviceWorker::compute() {
   const Step step = done() + 1;
-  if (std::exchange(orders_->stage, Stage::computing) != Stage::computing && unmeasured_.empty()) step_began_ = now();
+  if (std::exchange(orders_->stage, Stage::computing) != Stage::computing) {
+    if (unmeasured_.empty()) step_began_ = now();
+    orders_->vote = {.generation = orders_->generation};
+    orders_->not_finite.reset();
+  }
+  if (orders_->steps->in_rounds()) return compute_round(step);
   const Time began = now();
   const std::optional<std::int64_t> index = orders_->steps->next(step);
   bool last = false;
   work({Activity::micro_batch, step, index.value_or(-1)}, [&] {
-    last = orders_->steps->compute_next(replica(), step, orders_->last);
-    if (index) {
-      for (const SampleFault& damage : replica().damaged()) orders_->damaged[step].push_back(damage);
-    }
+    last = orders_->steps->compute_next(step, orders_->last);
+    if (index) std::ranges::copy(replica().damaged(), std::back_inserter(orders_->damaged[step]));
     if (last && !alone()) replica().synchronize();  // So that what follows is not counted as computing.
   });
   if (last && alone()) {
     work({Activity::update, step}, [&] { commit_alone(step); });
   } else if (last) {
-    orders_->vote = {.generation = orders_->generation, .computed = now() - step_began_};
-    orders_->stage = Stage::reducing;
+    orders_->vote.computed = now() - step_began_;
+    await_sum();
   }
   if (index) options_.stats->note_micro_batch(lap_began_ - began);
   if (now() >= next_report_) send_unreported();
 }
 
+void DeviceWorker::compute_round(Step step) {
+  const std::optional<std::int64_t> index = orders_->steps->next(step);
+  const Span what{Activity::micro_batch, step, index.value_or(-1)};
+  bool last = false;
+  const Duration loading = work(what, [&] {
+    last = orders_->steps->begin_round(step, orders_->last);
+    if (index) std::ranges::copy(replica().damaged(), std::back_inserter(orders_->damaged[step]));
+  });
+  run_pass(what, [=, this](const Ownership::PassResult& result, Duration busy) {
+    if (!result.finite && !orders_->not_finite) orders_->not_finite = index;
+    if (index) orders_->vote.computed += loading + busy;
+    if (index) options_.stats->note_micro_batch(loading + busy);
+    if (last) await_sum();
+  });
+}
+
+/// `busy` leaves out the waits for other workers. A GPU computes during those, so there its own clock counts.
+void DeviceWorker::run_pass(const Span& what, AfterPass after, Duration busy) {
+  Ownership::Pause pause;
+  busy += work(what, [&] { pause = state_->ownership()->resume(); });
+  const int may_remain = pause.may_remain;
+  const auto next = [this, what, after = std::move(after), busy, last = pause.last] {
+    options_.stats->spend(&PhaseTimes::reduce, lap_of_waiting({Activity::gather, what.step}));
+    if (!last) return run_pass(what, after, busy);
+    Ownership::PassResult result;
+    work(what, [&] { result = state_->ownership()->end_pass(); });
+    after(result, std::max(busy, result.busy));
+  };
+  orders_->steps->exchange(std::move(pause), what.step);
+  orders_->queue.then(next, may_remain);
+}
+
 void DeviceWorker::commit_alone(Step step) {
   replica().measure(step);
-  state_->update(step, false);
+  state_->commit(step, false);
   orders_->stage = Stage::between_steps;
   unmeasured_.push_back(step);
   collect_results(options_.device.kind == Device::Kind::cpu ? 0 : Replica::steps_in_flight - 1);
 }
 
-void DeviceWorker::on(const Summed& summed) {
-  if (!in(summed.generation)) return;
-  orders_->vote.waited += lap_of_waiting({Activity::reduce, done() + 1});
-  if (orders_->stage == Stage::measuring || !orders_->steps->scatters()) return vote();
-  orders_->stage = Stage::measuring;
-  work({Activity::measure, done() + 1}, [&] {
-    const std::span<float> squares = state_->ownership().square_slice();
-    replica().synchronize();
-    options_.reducer.send(Reduce{.generation = orders_->generation, .buffers = {squares}, .last = true});
+void DeviceWorker::await_sum() {
+  const auto note_wait = [this] { orders_->vote.waited += lap_of_waiting({Activity::reduce, done() + 1}); };
+  orders_->queue.then([this, note_wait] {
+    note_wait();
+    if (!orders_->steps->scatters()) return vote();
+    work({Activity::measure, done() + 1}, [&] { orders_->steps->add_squares(); });
+    orders_->queue.then([this, note_wait] { note_wait(), vote(); });
   });
 }
 
 void DeviceWorker::vote() {
   const Step step = done() + 1;
+  const Form& form = orders_->form;
   StepRecord& record = orders_->vote.record;
   work({Activity::measure, step}, [&] {
-    orders_->steps->scatters() ? state_->ownership().measure_from_squares(step) : replica().measure(step);
+    orders_->steps->scatters() ? state_->ownership()->measure_from_squares(step) : replica().measure(step);
     record = record_of(step);
     blame(record);
+    const bool compares = done() == form.version.step || step.number % steps_between_digests == 0;
+    if (compares && form.size > 1) orders_->vote.digests = state_->digests(state_->owned());
   });
-  state_->set_vote(record);
+  state_->vote(record);
   orders_->stage = Stage::voting;
   options_.learner.send(orders_->vote);
 }
@@ -80,27 +121,21 @@ void DeviceWorker::on(const Commit& commit) {
   const Duration voting = lap_of_waiting({Activity::vote, commit.step});
   options_.stats->spend(&PhaseTimes::wait, voting);
   options_.stats->spend(&PhaseTimes::vote, voting);
-  const bool distributes = state_->slices() && !vote.record.result.skipped;
   work({Activity::update, commit.step}, [&] {
-    state_->update(commit.step, vote.record.result.skipped);
-    if (!distributes) return;
-    state_->ownership().publish();
-    replica().synchronize();
-    options_.sharer.send(
-        Distribute{commit.generation, replica().buffer(0).first(replica().trained_size()), state_->slices()});
+    state_->commit(commit.step, vote.record.result.skipped);
+    if (!vote.record.result.skipped) gather_weights();
   });
   remember(vote.record);
   if (commit.reassign) orders_->reassign = commit;
-  orders_->stage = distributes ? Stage::sharing : Stage::between_steps;
+  orders_->stage = Stage::between_steps;
   wake();
 }
 
-void DeviceWorker::on(const Spread& spread) {
-  if (!in(spread.generation)) return;
-  options_.stats->spend(&PhaseTimes::reduce, lap_of_waiting({Activity::gather, done()}));
-  work({Activity::update, done()}, [&] { state_->ownership().adopt(); });
-  orders_->stage = Stage::between_steps;
-  wake();
+void DeviceWorker::gather_weights() {
+  if (!loaded_.job.train.sharding.has_owners() || orders_->steps->in_rounds()) return;
+  orders_->steps->gather_all();
+  orders_->queue.then(
+      [this] { options_.stats->spend(&PhaseTimes::reduce, lap_of_waiting({Activity::gather, done()})); });
 }
 
 /// Waits for the results of all but the last `leave` steps.
@@ -126,9 +161,8 @@ StepRecord DeviceWorker::record_of(Step step) {
 
 void DeviceWorker::blame(StepRecord& record) {
   if (!record.result.skipped) return;
-  if (const auto index = orders_->steps->find_culprit(replica(), record.step)) {
-    record.culprits.push_back({*index, welcome_.slot});
-  }
+  const auto index = orders_->steps->in_rounds() ? orders_->not_finite : orders_->steps->find_culprit(record.step);
+  if (index) record.culprits.push_back({*index, welcome_.slot});
 }
 
 void DeviceWorker::remember(const StepRecord& record) {

@@ -5,13 +5,11 @@
 #include <memory>
 
 #include "actors/messages.hpp"
+#include "collective/communicator.hpp"
 
 namespace troupe::actors {
 
-/// Each rank's slice of the trained parameters, which may be empty.
-using Slices = std::shared_ptr<const std::vector<Range>>;
-
-using ToCoordinator = Address<Ready, Halted, Installed, Broken, Reduced, Committed, Tallied, Snapped, Account>;
+using ToCoordinator = Address<Ready, Halted, Broken, Reduced, Committed, Tallied, Snapped, Account>;
 
 // From the GradientAggregator to the DeviceWorker
 
@@ -22,76 +20,67 @@ struct Halting {
   std::string rendezvous;
 };
 
-/// No earlier communicator will touch the gradient buffers again.
+/// No earlier communicator will touch the replica's memory again.
 struct Cleared {
   Generation generation;
 };
 
-/// The last Reduce is done.
-struct Summed {
+/// A Communicate that `reports` is done, with all before it.
+struct Communicated {
   Generation generation;
-};
-
-/// Buffer 0 holds every owner's parameters.
-struct Spread {
-  Generation generation;
-};
-
-/// What each root has broadcast.
-struct Shared {
-  Generation generation;
-  std::shared_ptr<const std::vector<Bytes>> parcels;
 };
 
 // From the DeviceWorker to the GradientAggregator
 
-/// Sum one bucket over all workers, once the device has reached the fence.
-struct Reduce {
+/// Queue some operations, to run once the device has reached the fence.
+struct Communicate {
   Generation generation;
-  Step step;
-  int bucket = 0;
-  Fence complete;
-  std::vector<std::span<float>> buffers;   ///< The bucket in each.
-  std::shared_ptr<const Assignment> tree;  ///< Set if the sum must follow the fixed tree.
-  std::vector<Range> parts;                ///< If set, each rank needs only its part, and what lies behind them all.
-  std::int64_t roundable = 0;              ///< How many floats at its start may travel as bf16.
-  bool last = false;
-};
-
-/// Pass each owner's slice of these parameters to all.
-struct Distribute {
-  Generation generation;
-  std::span<float> parameters;
-  Slices slices;
-};
-
-/// Take part in a broadcast from each of these ranks.
-struct Share {
-  Generation generation;
-  Range roots;
-  std::shared_ptr<Bytes> parcel;  ///< Ours, if we are among them.
-  bool keep = true;               ///< If not, theirs only pass through.
-  std::function<void(std::uint64_t)> check_size;
+  std::function<void(collective::Communicator&)> queue;  ///< It is kept, with all that it owns, until they are done.
+  Fence fence;
+  bool reports = true;
+  std::size_t gradient_bytes = 0;
+  std::optional<Span> span;  ///< For a trace.
 };
 
 // Between the DeviceWorker and the CheckpointClient
 
-struct Deliver {
-  std::string parcel;
-  std::shared_ptr<const ReplicaState> state;
+/// Pieces of a checkpoint's files, in the host's memory.
+struct PieceBatch {
+  struct Entry {
+    FilePiece place;
+    std::span<std::byte> memory;
+    std::string tensor;  ///< These two are for a save, which must be finite.
+    DType dtype = DType::u8;
+  };
+
+  std::vector<Entry> entries;
+  std::shared_ptr<void> owner;  ///< Of the memory.
+};
+
+/// Begins a transfer, in place of any other. Batches follow.
+struct Upload {
+  std::string name;
+  std::int64_t part = 0;
   Deadlines deadlines;
 };
 
-struct Fetch {
+struct Download {
+  std::string name;
   Generation generation;
-  std::string parcel;
-  std::function<void(std::uint64_t)> check_size;
   Deadlines deadlines;
 };
 
+/// No more batches will follow. An upload goes on until it is done, and a download ends here.
+struct EndOfBatches {
+  std::string name;
+};
+
+using ToClient = Address<Upload, Download, PieceBatch, EndOfBatches>;
+
+/// A batch of a download has been filled.
 struct Fetched {
   Generation generation;
-  std::shared_ptr<Bytes> parcel;
+  PieceBatch batch;
 };
 
 }  // namespace troupe::actors

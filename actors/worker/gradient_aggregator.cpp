@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "collective/parts.hpp"
-#include "collective/sum_tree.hpp"
-
 namespace troupe::actors {
 
 using namespace std::chrono_literals;
@@ -34,7 +31,7 @@ void GradientAggregator::on(const Halt& halt) {
 
 void GradientAggregator::on(const Form& form) {
   group_ = std::make_unique<Group>(form.generation);
-  if (form.size > 1) {
+  if (form.size > 1 || !form.placement.empty()) {
     if (form.rank == 0) rendezvous_.clear();
     const auto deadline = std::chrono::ceil<std::chrono::milliseconds>(allowance());
     group_->communicator = transport_->connect({.rank = form.rank,
@@ -48,68 +45,25 @@ void GradientAggregator::on(const Form& form) {
   clear_when_quiet();
 }
 
-void GradientAggregator::on(const Reduce& reduce) {
-  if (!in(reduce.generation)) return;
-  collective::Communicator& communicator = *group_->communicator;
-  const Time asked = now();
-  communicator.await(reduce.complete);
-  const std::span<float> data = reduce.buffers.front();
-  if (reduce.tree) {
-    collective::finish_tree(communicator, reduce.tree->runs, reduce.buffers);
-  } else if (reduce.parts.empty()) {
-    collective::all_reduce(communicator, data, reduce.roundable);
-  } else {
-    const std::int64_t owned = reduce.parts.back().end;
-    if (owned > 0) collective::reduce_scatter(communicator, data.first(owned), reduce.parts, reduce.roundable);
-    if (owned < std::ssize(data)) communicator.all_reduce(data.subspan(owned));
-  }
-  options_.stats->note_reduced(data.size_bytes());
-  if (options_.stats->traces(reduce.step)) trace(reduce, asked);
-  if (reduce.last) then([this] { options_.worker.send(Summed{group_->generation}); });
-}
-
-void GradientAggregator::trace(const Reduce& reduce, Time asked) {
-  then([this, asked, span = Span{Span::Activity::bucket, reduce.step, reduce.bucket}] {
-    const Time began = std::max(asked, std::exchange(last_bucket_done_, now()));
-    options_.stats->trace(span, began, last_bucket_done_);
+void GradientAggregator::on(Communicate communicate) {
+  if (!in(communicate.generation)) return;
+  const Communicate& order = group_->unfinished.emplace_back(std::move(communicate));
+  group_->communicator->await(order.fence);
+  order.queue(*group_->communicator);
+  if (order.gradient_bytes > 0) options_.stats->note_reduced(order.gradient_bytes);
+  if (order.span && options_.stats->traces(order.span->step)) trace(*order.span);
+  if (!order.reports) return;
+  then([this] {
+    for (bool reported = false; !reported; group_->unfinished.pop_front())
+      reported = group_->unfinished.front().reports;
+    options_.worker.send(Communicated{group_->generation});
   });
 }
 
-void GradientAggregator::on(const Distribute& distribute) {
-  if (!in(distribute.generation)) return;
-  group_->communicator->all_gather(distribute.parameters, *distribute.slices);
-  then([this] { options_.worker.send(Spread{group_->generation}); });
-}
-
-// Unlike other collectives, a broadcast never ends well with garbage, so what it brings needs no vote.
-void GradientAggregator::on(const Share& share) {
-  if (!in(share.generation)) return;
-  group_->sizes.assign(share.roots.size(), share.parcel->size());
-  for (auto root = static_cast<int>(share.roots.begin); std::uint64_t& size : group_->sizes) {
-    group_->communicator->broadcast(std::as_writable_bytes(std::span(&size, 1)), root++);
-  }
-  then([this, share] { broadcast_parcels(share); });
-}
-
-void GradientAggregator::broadcast_parcels(const Share& share) {
-  Group& group = *group_;
-  for (std::uint64_t total = 0; const std::uint64_t size : group.sizes) {
-    share.check_size(size);
-    share.check_size(total += size);
-  }
-  group.parcels.assign(group.sizes.size(), {});
-  if (!share.keep) group.passing.resize(std::ranges::max(group.sizes));
-  for (std::size_t i = 0; i < group.sizes.size(); ++i) {
-    const int root = static_cast<int>(share.roots.begin) + static_cast<int>(i);
-    const bool ours = root == group.communicator->rank();
-    if (ours) group.parcels[i] = std::move(*share.parcel);
-    if (share.keep) group.parcels[i].resize(group.sizes[i]);
-    const std::span place = std::span(ours || share.keep ? group.parcels[i] : group.passing).first(group.sizes[i]);
-    if (!place.empty()) group.communicator->broadcast(place, root);
-  }
-  then([this] {
-    group_->passing = Bytes();
-    options_.worker.send(Shared{group_->generation, std::make_shared<std::vector<Bytes>>(std::move(group_->parcels))});
+void GradientAggregator::trace(const Span& span) {
+  then([this, span, asked = now()] {
+    const Time began = std::max(asked, std::exchange(last_bucket_done_, now()));
+    options_.stats->trace(span, began, last_bucket_done_);
   });
 }
 

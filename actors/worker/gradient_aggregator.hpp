@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "actors/uplink.hpp"
@@ -11,7 +12,7 @@ namespace troupe::actors {
 
 /// Owns a worker's communicators. It runs apart from the device's thread, so it reduces a bucket while the backward
 /// pass goes on, and aborts at once when the members change. The next group forms while the last is still aborting.
-/// It runs apart from the heartbeats too, since starting a GPU or making room for a state can take many seconds.
+/// It runs apart from the heartbeats too, since starting a GPU can take many seconds.
 class GradientAggregator : public Actor {
  public:
   using TransportFactory = std::function<std::unique_ptr<collective::Transport>(const collective::TransportOptions&)>;
@@ -20,7 +21,7 @@ class GradientAggregator : public Actor {
     TransportFactory make_transport;
     collective::TransportOptions transport;  ///< But for `local_host`, which the link to the coordinator tells.
     WorkerStats* stats = nullptr;
-    Address<Welcome, Disconnected, Halting, Cleared, Summed, Spread, Shared> worker;
+    Address<Welcome, Disconnected, Halting, Cleared, Communicated> worker;
     ToCoordinator learner;
   };
 
@@ -31,23 +32,18 @@ class GradientAggregator : public Actor {
   void on(const Welcome& welcome);
   void on(const Halt& halt);
   void on(const Form& form);
-  void on(const Reduce& reduce);
-  void on(const Distribute& distribute);
-  void on(const Share& share);
+  void on(Communicate communicate);
 
  private:
   struct Group {
     Generation generation;
     bool broken = false;
-    std::vector<std::uint64_t> sizes;  ///< These three must last as long as the communicator may write to them.
-    std::vector<Bytes> parcels;
-    Bytes passing;
-    std::unique_ptr<collective::Communicator> communicator;  ///< None for a lone worker.
+    std::deque<Communicate> unfinished;  ///< They must last as long as the communicator may touch what they own.
+    std::unique_ptr<collective::Communicator> communicator;  ///< None for a lone worker that owns everything.
   };
 
   bool in(Generation generation) const { return group_ && group_->generation == generation; }
-  void trace(const Reduce& reduce, Time asked);
-  void broadcast_parcels(const Share& share);
+  void trace(const Span& span);
   Duration allowance() const;
   void then(std::function<void()> next);
   void abort();

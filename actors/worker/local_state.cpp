@@ -1,97 +1,91 @@
 #include "actors/worker/local_state.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "troupe/core/error.hpp"
-#include "troupe/store/safetensors.hpp"
 
 namespace troupe::actors {
 
 LocalState::LocalState(const Workload& workload, const Job& job, const ReplicaOptions& options)
     : workload_(workload), job_(job), options_(options) {
-  options_.sliced = job.train.strategy != Job::Strategy::allreduce;
   make_replica();
-  if (options_.sliced && replica_->ownership() == nullptr) {
-    throw InputError(R"(this program's replicas cannot share out the optimizer; set train.strategy to "allreduce")");
+  if (job.train.sharding.has_owners()) {
+    if (ownership() != nullptr) return;
+    throw InputError(R"(this program's replicas cannot be sharded; set train.strategy to "allreduce")");
   }
+  allocated_.resize(common() + 1);
+  std::iota(allocated_.begin(), allocated_.end(), 0);
+  holding_.shards = allocated_;
 }
 
-Holding LocalState::holding() const {
-  if (owns_all() && !slices_) return {};
-  const auto empty = slices_ ? std::ranges::count(*slices_, 0, &Range::size) : 0;
-  return {.whole = owns_all() || whole_ != nullptr,
-          .slice = slice_.size() > 0,
-          .slices = slices_ ? static_cast<int>(std::ssize(*slices_) - empty) : 1,
-          .voted = vote_.has_value()};
+std::optional<StepRecord> LocalState::catch_up(Version version) {
+  if (!vote_ || voted().version != version) return std::nullopt;
+  const StepRecord record = *vote_;
+  commit(record.step, record.result.skipped);
+  return record;
 }
 
-void LocalState::start_afresh(const Form& form) {
-  if (version_.step > Step()) make_replica();
-  whole_.reset();
-  enter(form, cut(form.size));
-}
-
-void LocalState::carry_on(const Form& form) {
-  std::vector<Range> slices = cut(form.size);
-  if (!owns_all() || (options_.sliced && slices[form.rank] != slice_)) return take(form, whole_state());
-  enter(form, std::move(slices));
-}
-
-void LocalState::take(const Form& form, State state) {
-  enter(form, cut(form.size));
-  replica_->restore(*state);
-  whole_ = owns_all() ? nullptr : std::move(state);
-}
-
-LocalState::State LocalState::whole_state() const {
-  detail::ensure(whole_ || owns_all(), "only who holds the whole state is asked for it");
-  return whole_ ? whole_ : std::make_shared<ReplicaState>(replica_->snapshot());
-}
-
-Bytes LocalState::shard() const { return slice_.size() > 0 ? safetensors::encode(ownership().shard()) : Bytes(); }
-
-LocalState::State LocalState::assemble(const std::vector<Bytes>& shards) const {
-  std::vector<NamedTensors> decoded;
-  for (const Bytes& shard : shards) {
-    if (!shard.empty()) decoded.push_back(safetensors::decode(shard, "a slice of the state"));
-  }
-  return std::make_shared<ReplicaState>(ownership().assemble(decoded));
-}
-
-void LocalState::update(Step step, bool skipped) {
-  if (!skipped) {
-    const std::int64_t common = owns_all() ? 0 : replica_->trained_size();
-    if (!owns_all() && slice_.size() > 0) replica_->update(step, slice_);
-    replica_->update(step, {common, std::ssize(replica_->buffer(0))});
-  }
-  version_.step = step;
-  whole_.reset();
+void LocalState::enter(const Form& form) {
   vote_.reset();
+  generation_ = form.generation;
+  uniform_ = form.uniform;
+  if (holding_.version != form.version) holding_ = {form.version};
+  release_all_but(holding_.shards);
+
+  owned_.clear();
+  for (int shard = 0; shard <= common(); ++shard) {
+    const bool is_placed = shard < std::ssize(form.placement);
+    if (is_placed && !form.placement[shard].has(form.rank)) continue;
+    owned_.push_back(shard);
+    const bool adds_up = is_placed ? form.placement[shard].first == form.rank : form.rank == 0;
+    if (ownership() != nullptr) ownership()->hold(shard, adds_up ? options_.buffers : 1);
+  }
+  allocated_.clear();
+  std::ranges::set_union(holding_.shards, owned_, std::back_inserter(allocated_));
+}
+
+void LocalState::initialize(const std::function<void()>& progress) {
+  std::vector<int> missing;
+  std::ranges::set_difference(owned_, holding_.shards, std::back_inserter(missing));
+  if (!missing.empty()) ownership() != nullptr ? ownership()->initialize(missing, progress) : make_replica();
+  holding_.shards = owned_;
+  release_all_but(owned_);
+}
+
+void LocalState::commit(Step step, bool skipped) {
+  if (!skipped) {
+    const bool has_owners = job_.train.sharding.has_owners();
+    for (std::size_t i = 0; has_owners && i + 1 < owned_.size(); ++i) replica_->update(step, shards()[owned_[i]]);
+    replica_->update(step, {has_owners ? replica_->trained_size() : 0, replica_->buckets().back().end});
+  }
+  vote_.reset();
+  holding_.version = {generation_, step};
+  if (holding_.shards == owned_) return;
+  holding_.shards = owned_;
+  release_all_but(owned_);
+}
+
+std::vector<ShardDigest> LocalState::digests(std::span<const int> shards) const {
+  const Job::Sharding& sharding = job_.train.sharding;
+  std::vector<ShardDigest> digests;
+  for (const int shard : shards) {
+    const bool has_twin = !sharding.has_owners() || sharding.copies > 1 || shard == common();
+    if (uniform_ && has_twin && ownership() != nullptr) digests.push_back({shard, ownership()->digest(shard)});
+  }
+  return digests;
 }
 
 void LocalState::make_replica() {
   replica_.reset();  // Two may not fit.
   replica_ = workload_.make_replica(job_, options_);
-  slice_ = {};
 }
 
-/// Each rank's slice; none where there are no owners.
-std::vector<Range> LocalState::cut(int ranks) const {
-  if (!options_.sliced) return {};
-  const int owners = job_.train.strategy == Job::Strategy::central ? 1 : ranks;
-  const auto border = [&](int rank) {
-    return replica_->cut_before(replica_->trained_size() * std::min(rank, owners) / owners);
-  };
-  std::vector<Range> slices(ranks);
-  for (int rank = 0; rank < ranks; ++rank) slices[rank] = {border(rank), border(rank + 1)};
-  return slices;
-}
-
-void LocalState::enter(const Form& form, std::vector<Range> slices) {
-  version_ = {form.generation, form.step};
-  if (!options_.sliced) return;
-  if (std::exchange(slice_, slices[form.rank]) != slices[form.rank]) ownership().own(slice_);
-  slices_ = form.size > 1 ? std::make_shared<std::vector<Range>>(std::move(slices)) : nullptr;
+void LocalState::release_all_but(std::span<const int> kept) {
+  for (const int shard : allocated_) {
+    if (!std::ranges::binary_search(kept, shard) && ownership() != nullptr) ownership()->release(shard);
+  }
+  allocated_.assign(kept.begin(), kept.end());
 }
 
 }  // namespace troupe::actors

@@ -1,66 +1,71 @@
 #pragma once
 
-// - The state changes only by a committed step or by a whole copy, and the version changes with it.
-// - Where there are owners, a version vouches only for this worker's slice and for what all update alike. Its copies of
-//   the other slices may be stale or garbage, so each generation starts from a whole state.
-// - Whoever takes another slice keeps that whole state until a step commits, which shows that all have theirs. So a
-//   generation that breaks up while slices move loses none.
+// - A worker *holds* the shards that it can vouch for: those of a step that it has committed, drawn from the seed, or
+//   read from a checkpoint.
+// - What it receives from a peer may be garbage if that peer aborts. It only *owns* those shards, until the commit of a
+//   step shows that all went well. That commit is also when it gives up the shards that have moved away.
+// - So a generation that breaks up while shards move leaves all as it was.
 
-#include "actors/worker/events.hpp"
+#include "actors/messages.hpp"
 #include "troupe/train/ownership.hpp"
 #include "troupe/train/workload.hpp"
 
 namespace troupe::actors {
 
-/// A worker's replica, and which part of which state it holds.
+/// A worker's replica, and which shards of which state it holds.
 class LocalState {
  public:
-  using State = std::shared_ptr<const ReplicaState>;
-
   /// Throws an InputError if the workload's replicas cannot follow the job's strategy.
   LocalState(const Workload& workload, const Job& job, const ReplicaOptions& options);
 
   Replica& replica() const { return *replica_; }
-  Ownership& ownership() const { return *replica_->ownership(); }
-  Version version() const { return version_; }
-  Holding holding() const;
 
-  /// Null unless this worker is one of several, and there are owners.
-  const Slices& slices() const { return slices_; }
+  /// Null if the replica has none. Its state is then one shard.
+  Ownership* ownership() const { return replica_->ownership(); }
+  std::span<const Range> shards() const {
+    return ownership() != nullptr ? ownership()->shards() : std::span<const Range>();
+  }
+  int common() const { return static_cast<int>(shards().size()); }
 
-  /// Three ways into a generation: at step 0, with the whole state that is here, or with another.
-  void start_afresh(const Form& form);
-  void carry_on(const Form& form);
-  void take(const Form& form, State state);
+  const Holding& holding() const { return holding_; }
+  Holding voted() const { return vote_ ? Holding{{generation_, vote_->step}, owned_} : Holding(); }
+  bool uniform() const { return uniform_; }
 
-  /// Of a worker that holds it.
-  State whole_state() const;
+  /// In this generation, the common one last.
+  const std::vector<int>& owned() const { return owned_; }
 
-  /// An owner's slice as it travels, and the state that all the slices make; empty ones are left out.
-  Bytes shard() const;
-  State assemble(const std::vector<Bytes>& shards) const;
+  /// Keeps the step's gradient until that is committed, or a generation starts without it.
+  void vote(StepRecord record) { vote_ = std::move(record); }
 
-  /// The step that this worker has voted for, until that is committed or given up.
-  const std::optional<StepRecord>& vote() const { return vote_; }
-  void set_vote(std::optional<StepRecord> record) { vote_ = std::move(record); }
+  /// If this is the version that its vote would lead to, it commits that step, and returns its record.
+  std::optional<StepRecord> catch_up(Version version);
 
-  /// Applies buffer 0 to all that this worker updates.
-  void update(Step step, bool skipped);
+  /// Drops all that it does not hold of the form's version, and makes room for its shards.
+  void enter(const Form& form);
+
+  /// Two ways to hold shards without a commit.
+  void initialize(const std::function<void()>& progress);
+  void note_fetched(const std::vector<int>& shards) { holding_.shards = shards; }
+
+  /// Applies the summed gradient to all that it owns.
+  void commit(Step step, bool skipped);
+
+  /// Of those among these shards that another worker may have too.
+  std::vector<ShardDigest> digests(std::span<const int> shards) const;
 
  private:
   void make_replica();
-  std::vector<Range> cut(int ranks) const;
-  bool owns_all() const { return !options_.sliced || slice_.size() == replica_->trained_size(); }
-  void enter(const Form& form, std::vector<Range> slices);
+  void release_all_but(std::span<const int> kept);
 
   const Workload& workload_;
   const Job& job_;
   ReplicaOptions options_;
   std::unique_ptr<Replica> replica_;
-  Version version_;
-  Slices slices_;
-  Range slice_;
-  State whole_;
+  Holding holding_;
+  bool uniform_ = true;
+  Generation generation_;
+  std::vector<int> owned_;
+  std::vector<int> allocated_;  ///< What it holds or owns.
   std::optional<StepRecord> vote_;
 };
 

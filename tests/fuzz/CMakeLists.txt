@@ -2,7 +2,7 @@ troupe_test(fuzz SOURCES cluster.cpp files.cpp mutation_test.cpp
   LINKS troupe_base troupe_data troupe_collective troupe_run troupe_monitoring troupe_actors troupe_simulated)
 
 # For ./dev fuzz, which builds it with Clang. Of the actors and collectives it compiles only the readers.
-set(actors messages.cpp parcel.cpp runtime/simulated/memory_disk.cpp)
+set(actors messages.cpp runtime/simulated/memory_disk.cpp)
 list(TRANSFORM actors PREPEND ${PROJECT_SOURCE_DIR}/actors/)
 add_executable(troupe_fuzz EXCLUDE_FROM_ALL libfuzzer.cpp)
 target_link_libraries(troupe_fuzz PRIVATE troupe_settings)
