@@ -22,12 +22,6 @@ TensorSources sources_of(const FrozenTensors& frozen, detail::FrozenRecord& reco
   return sources;
 }
 
-void write_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) {
-  detail::FrozenRecord record;
-  write_tensor_file(disk, folder.frozen(), sources_of(frozen, record));
-  disk.replace(folder.frozen_record(), bytes_of(detail::frozen_record_text(record)));
-}
-
 /// The files in which readers look for the frozen tensors.
 std::vector<Disk::Path> frozen_holders(Disk& disk, const RunFolder& folder) {
   if (disk.size(folder.frozen())) return {folder.frozen()};
@@ -38,21 +32,32 @@ std::vector<Disk::Path> frozen_holders(Disk& disk, const RunFolder& folder) {
   return files;
 }
 
-bool is_frozen_intact(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) try {
-  const auto record = detail::parse_frozen_record(text_of(disk.read_all(folder.frozen_record())));
-  if (!record || record->size() != frozen.size()) return false;
+bool holds_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen,
+                  const detail::FrozenRecord& record) try {
   std::vector<Stretch> stretches;
   for (const Disk::Path& file : frozen_holders(disk, folder)) {
     for (const detail::TensorPlace& place : tensors_in(disk, file)) {
-      const auto digest = record->find(place.name);
-      if (digest == record->end() || !frozen.contains(place.name)) continue;
+      const auto digest = record.find(place.name);
+      if (digest == record.end() || !frozen.contains(place.name)) continue;
       if (digest->second.bytes != place.bytes || frozen.at(place.name).shape != place.shape) return false;
       stretches.push_back({file, place.offset, digest->second});
     }
   }
-  return stretches.size() == frozen.size() && all_match(disk, stretches);
+  return stretches.size() == frozen.size() && record.size() == frozen.size() && all_match(disk, stretches);
 } catch (const InputError&) {
   return false;  // A header is damaged.
+}
+
+/// Writes the record, and the tensors unless the folder has them.
+void write_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) {
+  detail::FrozenRecord record;
+  const TensorSources sources = sources_of(frozen, record);
+  const bool may_hold = !frozen_holders(disk, folder).empty();
+  if (may_hold) {
+    for (const auto& [name, source] : sources) source.copy([](ByteView) {});
+  }
+  if (!may_hold || !holds_frozen(disk, folder, frozen, record)) write_tensor_file(disk, folder.frozen(), sources);
+  disk.replace(folder.frozen_record(), bytes_of(detail::frozen_record_text(record)));
 }
 
 /// As sha256sum prints them.
@@ -70,9 +75,14 @@ void keep_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& froze
 }
 
 bool repair_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen) {
-  if (frozen.empty() || !disk.size(folder.frozen_record()) || is_frozen_intact(disk, folder, frozen)) return false;
+  if (frozen.empty()) return false;
+  const bool has_record = disk.size(folder.frozen_record()).has_value();
+  if (has_record) {
+    const auto record = detail::parse_frozen_record(text_of(disk.read_all(folder.frozen_record())));
+    if (record && holds_frozen(disk, folder, frozen, *record)) return false;
+  }
   write_frozen(disk, folder, frozen);
-  return true;
+  return has_record;
 }
 
 void write_model(Disk& disk, const RunFolder& folder, Step checkpoint, const FrozenTensors& frozen,
@@ -106,8 +116,8 @@ std::vector<std::string> damaged_model_files(Disk& disk, const RunFolder& folder
   if (!has_sums && !checkpoints.digests(end, StateFile::model)) return {};
 
   Sums sums = has_sums ? detail::parse_sha256_lines(text_of(disk.read_all(folder.model_digest()))) : Sums();
-  const std::vector<std::string> present = model_files(disk, folder.root);
-  for (const std::string& name : present) sums.try_emplace(name);
+  std::erase_if(sums, [](const auto& line) { return !is_model_file(line.first); });
+  for (const std::string& name : model_files(disk, folder.root)) sums.try_emplace(name);
   const std::vector<Sums::value_type> files(sums.begin(), sums.end());
   std::vector<std::string> damaged(files.size());
   disk.for_each(std::ssize(files), [&](std::int64_t i) {

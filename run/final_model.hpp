@@ -14,7 +14,7 @@ using FrozenTensors = std::map<std::string, FrozenTensor>;
 /// tensor if they seem to be there.
 void keep_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen);
 
-/// Reads the frozen tensors that the folder has kept, and writes them anew if they are damaged. Says whether it had to.
+/// The same, but it reads what the folder holds. Says whether that was damaged, and has been written anew.
 bool repair_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& frozen);
 
 /// Writes the model of this checkpoint. Throws a CheckpointDamage if that is damaged, and has then changed nothing.

@@ -18,11 +18,6 @@ std::string shard_name(std::size_t number, std::size_t count) {
   return fmt::format("model-{:05}-of-{:05}.safetensors", number, count);
 }
 
-bool is_model_file(std::string name) {
-  std::ranges::replace_if(name, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
-  return name == weights_name || name == shard_index_name || name == shard_name(0, 0);
-}
-
 Disk::Path partial_of(const Disk::Path& file) {
   return file.parent_path() / fmt::format(".{}.partial", file.filename().string());
 }
@@ -115,6 +110,11 @@ std::map<std::string, std::string> write_model_files(Disk& disk, const Disk::Pat
     if (!sums.contains(name)) disk.remove(folder / name);
   }
   return sums;
+}
+
+bool is_model_file(std::string name) {
+  std::ranges::replace_if(name, [](char letter) { return letter >= '0' && letter <= '9'; }, '0');
+  return name == weights_name || name == shard_index_name || name == shard_name(0, 0);
 }
 
 std::vector<std::string> model_files(Disk& disk, const Disk::Path& folder) {

@@ -27,7 +27,10 @@ void write_tensor_file(Disk& disk, const Disk::Path& file, const TensorSources& 
 std::map<std::string, std::string> write_model_files(Disk& disk, const Disk::Path& folder, const TensorSources& tensors,
                                                      std::int64_t shard_bytes = largest_shard);
 
-/// The names of the folder's model.safetensors, shards and index, in order.
+/// Whether this is the name of model.safetensors, of a shard or of their index.
+bool is_model_file(std::string name);
+
+/// Those of the folder, in order.
 std::vector<std::string> model_files(Disk& disk, const Disk::Path& folder);
 
 /// Reads only the header. Throws an InputError unless that is whole and fits the file's size.
