@@ -35,31 +35,38 @@ std::unique_ptr<Workload> workload_on(const std::filesystem::path& data, detail:
   return task.workload(config);
 }
 
-/// A quantized model gets its values before it is traced, and a replica gets those of any other afterwards.
-detail::TracedTask with_weights(const TrainedRun& run, detail::TracedTask task) {
-  if (run.is_quantized()) run.load_into(task.model);
-  return task;
+/// A quantized model must have its values before it is traced. Any other gets them afterwards, so that the outline
+/// takes no second checksum of their files.
+template <class MakeWorkload>
+std::unique_ptr<Workload> with_weights(const TrainedRun& run, const nn::Module& model, const MakeWorkload& make) {
+  if (run.is_quantized()) run.attach_to(model);
+  std::unique_ptr<Workload> workload = make();
+  if (!run.is_quantized()) run.attach_to(model);
+  return workload;
 }
 
-std::unique_ptr<Workload> own_workload(const TrainedRun& run) {
+void set_own_workload(const TrainedRun& run, Subject& subject) {
   const Task task = run.task();
-  const detail::TracedTask* const traced = detail::TracedTask::of(task);
-  if (traced == nullptr && run.is_quantized())
-    throw InputError("a quantized model needs a task that is made of Troupe's own modules");
-  return traced != nullptr ? with_weights(run, *traced).workload(run.config()) : task.workload(run.config());
+  if (const detail::TracedTask* const traced = detail::TracedTask::of(task)) {
+    subject.workload = with_weights(run, traced->model, [&] { return traced->workload(run.config()); });
+    return;
+  }
+  if (run.is_quantized()) throw InputError("a quantized model needs a task that is made of Troupe's own modules");
+  subject.workload = task.workload(run.config());
+  subject.state = ReplicaState{run.weights(subject.workload->frozen(subject.job))};
 }
 
 Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
   const TrainedRun run(options.run, make_task);
   if (!options.overrides.empty()) throw InputError("--set is for a job file; a run's model is evaluated as it is");
   Subject subject{.job = Job::read(run.config()), .step = run.step()};
-  if (!run.is_quantized()) subject.state = ReplicaState{run.weights()};
   if (!options.data.empty()) {
-    subject.workload = workload_on(options.data, with_weights(run, run.parts()), run.config());
+    const detail::TracedTask task = run.parts();
+    subject.workload = with_weights(run, task.model, [&] { return workload_on(options.data, task, run.config()); });
     return subject;
   }
   try {
-    subject.workload = own_workload(run);
+    set_own_workload(run, subject);
     run.expect_own_data(subject.workload->outline());
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}; to score the run without its job's files, name data with --data", error.what()));
@@ -123,8 +130,9 @@ Tally tally_of(const Subject& subject, const std::vector<actors::WorkerConfig>& 
 void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
   const std::vector<actors::WorkerConfig> workers = cluster::plan_workers(options.local);
   std::error_code absent;
-  const Subject subject =
+  Subject subject =
       is_directory(options.run.folder, absent) ? trained(options, make_task) : untrained(options, make_task);
+  subject.job.train.sharding = {Job::Strategy::allreduce, 1};  // Each thread has the whole model.
   const Outline& outline = subject.workload->outline();
   if (outline.valid_samples == 0) throw InputError("this job has no validation data; name some with --data");
   const Tally tally = tally_of(subject, workers);

@@ -10,6 +10,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/text/keys.hpp"
 #include "troupe/jobs/builtin.hpp"
+#include "troupe/jobs/detail/frozen_weights.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/metrics/detail/metric.hpp"
 #include "troupe/nn/detail/variable.hpp"
@@ -71,13 +72,16 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
     load_quantized();
     return;
   }
-  data_fingerprint_ = run::RunRecord::read(real_disk(), folder_).value().data;
+  const run::RunRecord record = run::RunRecord::read(real_disk(), folder_).value();
+  data_fingerprint_ = record.data;
+  tensor_types_ = record.model;
   // A run that has been extended still has the model of its earlier end, which its checkpoints have overtaken.
   const Step newest = Checkpoints(real_disk(), folder_, {}).inventory().newest;
   const Status status = Status::read(real_disk(), folder_).value_or(Status());
+  const bool has_model = !run::model_files(real_disk(), folder_.root).empty();
   if (choice.best || (Job::read(config_).eval.stopping && best_step() > Step())) {
     load_checkpoint(best_step());
-  } else if (real_disk().size(folder_.model()) && (status.state == Status::State::finished || newest == Step())) {
+  } else if (has_model && (status.state == Status::State::finished || newest == Step())) {
     load_final_model(status.step, newest);
   } else {
     load_newest_intact();
@@ -96,13 +100,13 @@ Step TrainedRun::best_step() const {
 
 /// A damaged one stays where it is, since these commands only read a run.
 void TrainedRun::load_final_model(Step end, Step newest) {
-  const std::string name = folder_.model().string();
-  const detail::MappedFile file(folder_.model(), detail::MappedFile::Access::whole);
-  if (!run::is_model_damaged(real_disk(), folder_, file.bytes(), end)) {
-    weights_.plain = safetensors::decode(file.bytes(), name);
+  const std::vector<std::string> damaged = run::damaged_model_files(real_disk(), folder_, end);
+  if (damaged.empty()) {
+    saved_ = detail::saved_tensors(safetensors::Weights(folder_.root));
     step_ = end;
     return;
   }
+  const std::string name = (folder_.root / damaged.front()).string();
   if (newest == Step()) {
     throw InputError(
         fmt::format("{} is damaged: it fails its checksum, and there is no checkpoint to use instead", name));
@@ -117,12 +121,21 @@ void TrainedRun::load_final_model(Step end, Step newest) {
 /// Returns what is wrong with a damaged one. Any other fault is thrown.
 std::optional<std::string> TrainedRun::try_checkpoint(Step step) {
   try {
-    weights_.plain = safetensors::decode(Checkpoints(real_disk(), folder_, {}).read_model(step), "the model");
+    const auto file = Checkpoints(real_disk(), folder_, {}).verified(step, run::StateFile::model);
+    saved_ = detail::saved_tensors(safetensors::Weights(file));
+    add_frozen();
     step_ = step;
     return std::nullopt;
   } catch (const run::CheckpointDamage& damage) {
     return fmt::format("cannot use the checkpoint of step {} in {}: {}", step.number, folder_.root.string(),
                        damage.what());
+  }
+}
+
+void TrainedRun::add_frozen() {
+  detail::add_frozen_tensors(saved_, folder_.root);
+  if (!real_disk().size(folder_.frozen_record()) && saved_.size() < tensor_types_.size()) {
+    detail::refuse_frozen_tensors(folder_.root, "frozen.json is missing");
   }
 }
 
@@ -155,11 +168,10 @@ void TrainedRun::load_quantized() {
     data_fingerprint_ = data.get<std::uint64_t>();
   }
   const std::string name = folder_.model().string();
-  const detail::MappedFile file(folder_.model(), detail::MappedFile::Access::whole);
-  if (run::is_model_damaged(real_disk(), folder_, file.bytes(), step_)) {
+  if (!run::damaged_model_files(real_disk(), folder_, step_).empty()) {
     throw InputError(fmt::format("{} is damaged: it fails its checksum; quantize the run again", name));
   }
-  weights_ = safetensors::decode_quantized(file.bytes(), name);
+  quantized_ = safetensors::load_quantized(folder_.model());
   if (!is_quantized()) throw InputError(fmt::format("{} holds no quantized tensor", name));
 }
 
@@ -170,7 +182,7 @@ void TrainedRun::write_quantized(const QuantizedState& weights, const std::files
   if (const std::string text = published(); !text.empty()) {
     real_disk().replace(folder.published(), run::bytes_of(text));
   }
-  run::write_model(real_disk(), folder, safetensors::encode_quantized(weights));
+  run::write_model_file(real_disk(), folder, safetensors::encode_quantized(weights));
   // Last, so that a folder which has it is whole.
   detail::Json record{{"format", quantized_format}, {"step", step_.number}};
   if (data_fingerprint_) record["data"] = *data_fingerprint_;
@@ -206,13 +218,31 @@ detail::TracedTask TrainedRun::parts() const {
   return *traced;
 }
 
-void TrainedRun::load_into(const nn::Module& model) const {
+NamedTensors TrainedRun::weights(const std::map<std::string, FrozenTensor>& without) const {
+  NamedTensors tensors;
+  for (const auto& [name, saved] : saved_) {
+    if (without.contains(name)) continue;
+    const auto& [dtype, shape, file] = saved.entry;
+    tensors.try_emplace(name, detail::type_of({name, dtype, shape}, file.string()), saved.bytes());
+  }
+  return tensors;
+}
+
+void TrainedRun::attach_to(const nn::Module& model) const {
   if (is_quantized()) {
     detail::drop_adapters(model);  // They were merged before it was quantized.
-    nn::load_quantized(model, weights_);
+    nn::load_quantized(model, quantized_);
     return;
   }
-  model.load_state(weights_.plain);
+  detail::SavedTensors tensors = saved_;
+  for (auto& [name, tensor] : tensors) tensor.must_be_finite = false;  // A program may have frozen a mask of -inf.
+  detail::load_tensors(model, std::move(tensors), {}, {});
+}
+
+void TrainedRun::load_into(const nn::Module& model) const {
+  attach_to(model);
+  if (is_quantized()) return;
+  for (const auto& [name, variable] : detail::ModuleAccess::variables(model)) variable->give(variable->value());
   nn::merge_lora(model);
 }
 

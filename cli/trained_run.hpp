@@ -4,6 +4,7 @@
 #include "run/run_folder.hpp"
 #include "troupe/core/quantized.hpp"
 #include "troupe/data/tokenizer.hpp"
+#include "troupe/nn/detail/saved_tensors.hpp"
 #include "troupe/train/detail/traced_task.hpp"
 
 namespace troupe::cli {
@@ -15,10 +16,10 @@ class TrainedRun {
 
   const Config& config() const { return config_; }
   Step step() const { return step_; }
-  bool is_quantized() const { return !weights_.quantized.empty(); }
+  bool is_quantized() const { return !quantized_.quantized.empty(); }
 
-  /// Of a model that is not quantized.
-  const NamedTensors& weights() const { return weights_.plain; }
+  /// All but these tensors of a model that is not quantized, for a replica of a program's own making.
+  NamedTensors weights(const std::map<std::string, FrozenTensor>& without) const;
 
   /// The run's task as it was trained, which needs its data and any model that it started from.
   Task task() const;
@@ -30,7 +31,11 @@ class TrainedRun {
   /// The run's task with its preparation, which may be null, and perhaps no samples.
   detail::TracedTask parts() const;
 
-  /// Gives the weights to a model of the run's job, with any adapters merged into them.
+  /// Gives the weights to a model of the run's job. Unless they are quantized, each is read only when it is used, and
+  /// any adapters stay apart.
+  void attach_to(const nn::Module& model) const;
+
+  /// The same, but it reads them now, and merges any adapters into them.
   void load_into(const nn::Module& model) const;
 
   /// The text of preparation.json; empty if the run has none.
@@ -52,6 +57,7 @@ class TrainedRun {
   std::optional<std::string> try_checkpoint(Step step);
   void load_checkpoint(Step step);
   void load_newest_intact();
+  void add_frozen();
   void load_quantized();
 
   run::RunFolder folder_;
@@ -60,7 +66,9 @@ class TrainedRun {
   std::string preparation_;
   std::optional<std::uint64_t> data_fingerprint_;  ///< Troupe 0.1 left it out of a quantized folder.
   Step step_;
-  QuantizedState weights_;
+  std::map<std::string, std::string> tensor_types_;  ///< As run.json lists them.
+  detail::SavedTensors saved_;
+  QuantizedState quantized_;
 };
 
 /// Makes the folder that a command's --to names. Throws an InputError if it has anything in it.

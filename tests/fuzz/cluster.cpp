@@ -5,6 +5,7 @@
 #include "collective/tcp/frames.hpp"
 #include "run/checkpoints.hpp"
 #include "tests/fuzz/targets.hpp"
+#include "tests/run/saving.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::fuzz {
@@ -16,10 +17,10 @@ using detail::ensure;
 struct Run {
   Run() {
     const run::StoppingState stopping_state{.metric = "loss", .min_delta = 0.01, .step = {4}, .mark = 0.25, .stale = 1};
-    checkpoints.write(Step{4}, parcel, {{"loss", 0.5}, {"accuracy", 1}}, stopping_state);
+    const auto pieces = run_test::write_pieces(disk, checkpoints, run::bytes_of("model"));
+    checkpoints.publish("a", Step{4}, pieces, {{"loss", 0.5}, {"accuracy", 1}}, stopping_state);
   }
 
-  const run::Bytes parcel = actors::pack(run::ParcelFiles{bytes_of("model"), bytes_of("moments")});
   actors::simulated::MemoryDisk disk;
   run::RunFolder folder{"run"};
   run::Checkpoints checkpoints{disk, folder, {.best = Outline::Metric{"loss"}}};
@@ -32,7 +33,7 @@ void read_manifest(std::string_view input) {
   run.checkpoints.inventory();
   run.checkpoints.stopping_states();
   run.checkpoints.prune();
-  ensure(run.checkpoints.load().parcel == run.parcel, "a checkpoint that loads is the one that was saved");
+  ensure(run.checkpoints.load().step == Step{4}, "a checkpoint that loads is the one that was saved");
 }
 
 Seeds manifest_seeds() {

@@ -2,27 +2,23 @@
 #include <unistd.h>
 
 #include <cmath>
-#include <deque>
 
-#include "actors/parcel.hpp"
 #include "actors/runtime/simulated/memory_disk.hpp"
-#include "run/checkpoints.hpp"
-#include "run/final_model.hpp"
+#include "run/log.hpp"
+#include "run/run_folder.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {
 namespace {
 
+using namespace run;
 using simulated::MemoryDisk;
 using testing::HasSubstr;
-using testing::Not;
 using testing::ThrowsMessage;
 
 const Timeline timeline({.train = {.epochs = 1000, .batch = 2, .micro_batch = 1}}, 5);
 
 std::string text_in(Disk& disk, const std::filesystem::path& file) { return std::string(text_of(disk.read_all(file))); }
-
-Bytes parcel_of(std::string_view model) { return pack(ParcelFiles{bytes_of(model), bytes_of("moments")}); }
 
 TEST(ARun, IsCalledAfterItsFolderHoweverThatIsSpelled) {
   for (const char* const path : {"runs/first", "/runs/first/", "first/.", "first/checkpoints/.."}) {
@@ -36,6 +32,35 @@ TEST(TheRealDisk, LeavesNoHoleInAFileThatAnotherProgramHasEmptied) {
   real_disk().write(file, 100, bytes_of("line\n"));
   EXPECT_EQ(text_in(real_disk(), file), "line\n");
   real_disk().remove(file);
+}
+
+TEST(TheRealDisk, WritesAndReadsPiecesInParallelAndPassesOnAFault) {
+  const auto file = std::filesystem::path(testing::TempDir()) / ("troupe-pieces-" + std::to_string(getpid()));
+  Disk& disk = real_disk();
+  const std::string text = "abcdefghijklmnop";
+  EXPECT_THROW(disk.write_at(file, 0, bytes_of(text)), DiskError);
+  disk.write(file, 0, {});
+  disk.for_each(8, [&](std::int64_t i) { disk.write_at(file, 14 - (2 * i), bytes_of(text).subspan(14 - (2 * i), 2)); });
+  Bytes back(18);
+  const auto read = [&](std::int64_t i) { disk.read_at(file, 2 * i, std::span(back).subspan(2 * i, 2)); };
+  disk.for_each(8, read);
+  EXPECT_EQ(text_of(back).substr(0, 16), text);
+  EXPECT_THAT([&] { disk.for_each(9, read); }, ThrowsMessage<Error>(HasSubstr("it ends after 16 bytes")));
+  disk.remove(file);
+}
+
+TEST(TheRunRecord, KeepsItsShardingAndFrozenFingerprintOnlyIfItHasThem) {
+  MemoryDisk disk;
+  const RunFolder folder{"/run"};
+  RunRecord record;
+  for (int pass = 0; pass < 2; ++pass) {
+    record.write(disk, folder);
+    const RunRecord back = RunRecord::read(disk, folder).value();
+    EXPECT_EQ(back.frozen, record.frozen);
+    EXPECT_TRUE(back.sharding == record.sharding);
+    record.frozen = ~std::uint64_t{0};
+    record.sharding = {Job::Strategy::fully_sharded, 2, true};
+  }
 }
 
 TEST(TheLog, HasTheDocumentedLines) {
@@ -111,100 +136,6 @@ TEST(TheLog, GoesOnAfterTheLastWholeLineThatAnotherProgramHasLeft) {
     log.flush();
     ASSERT_EQ(text_in(disk, "log"), whole.substr(0, size < second ? 0 : second) + whole.substr(third)) << size;
   }
-}
-
-TEST(ACheckpoint, IsWholeOrAbsentWhereverItsWriterDiesAndThePowerFails) {
-  bool survived = false;
-  for (int changes = 0; !survived; ++changes) {
-    MemoryDisk disk;
-    Checkpoints checkpoints(disk, {"/run"}, {.keep = 1});
-    checkpoints.write(Step{1}, parcel_of("old"), {});
-    disk.kill_after(changes);
-    try {
-      checkpoints.write(Step{2}, parcel_of("new"), {});
-      checkpoints.prune();
-      survived = true;
-    } catch (const simulated::Killed&) {
-      disk.lose_power();
-    }
-    disk.kill_after({});
-    const Checkpoints::Loaded loaded = checkpoints.load();
-    EXPECT_EQ(loaded.parcel, parcel_of(loaded.step == Step{1} ? "old" : "new"));
-    EXPECT_TRUE(loaded.damage.empty());
-  }
-}
-
-TEST(ACheckpoint, HasTheDocumentedManifest) {
-  MemoryDisk disk;
-  Checkpoints(disk, {"/run"}, {}).write(Step{7}, parcel_of("abc"), {{"loss", 0.5}});
-  EXPECT_THAT(text_in(disk, "/run/checkpoints/step-7/manifest.json"),
-              testing::AllOf(HasSubstr(R"("format": 2)"), HasSubstr(R"("step": 7)"), HasSubstr(R"("loss": 0.5)"),
-                             // SHA-256's published test vector for "abc".
-                             HasSubstr("ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")));
-}
-
-TEST(ACheckpoint, OfALaterFormatIsNotTakenForDamage) {
-  MemoryDisk disk;
-  Checkpoints checkpoints(disk, {"/run"}, {.keep = 2});
-  checkpoints.write(Step{1}, parcel_of("old"), {});
-  disk.write("/run/checkpoints/step-2/manifest.json", 0, bytes_of(R"({"format": 3})"));
-  EXPECT_THAT([&] { checkpoints.load(); }, ThrowsMessage<InputError>(HasSubstr("has format 3")));
-}
-
-TEST(ACheckpoint, ThatCannotBeReadJustNowIsNeitherSetAsideNorPruned) {
-  const std::map<std::string, std::function<void(const Disk::Path&)>> faults{
-      {"Permission denied",
-       [](const Disk::Path& file) { throw DiskError("read", file, make_error_code(std::errc::permission_denied)); }},
-      {"not enough memory", [](const Disk::Path& file) {
-         if (file.extension() == ".safetensors") throw std::bad_alloc();
-       }}};
-  MemoryDisk disk;
-  Checkpoints checkpoints(disk, {"/run"}, {.keep = 1, .best = Outline::Metric{"loss"}});
-  checkpoints.write(Step{1}, parcel_of("best"), {{"loss", 1}});
-  checkpoints.write(Step{2}, parcel_of("last"), {{"loss", 2}});
-  for (const auto& [cause, fault] : faults) {
-    disk.before_read = fault;
-    const auto names_the_cause = ThrowsMessage<Error>(testing::AllOf(HasSubstr(cause), Not(HasSubstr("damaged"))));
-    EXPECT_THAT([&] { checkpoints.load(); }, names_the_cause);
-    EXPECT_THAT([&] { checkpoints.write(Step{2}, parcel_of("last"), {}); }, names_the_cause);
-  }
-  disk.before_read = faults.at("Permission denied");
-  EXPECT_THROW(checkpoints.prune(), DiskError);
-  EXPECT_THAT(disk.list("/run/checkpoints"), testing::ElementsAre("step-1", "step-2"));
-}
-
-TEST(ACheckpoint, IsNoFolderThatMerelyHasSuchAName) {
-  MemoryDisk disk;
-  Checkpoints checkpoints(disk, {"/run"}, {.keep = 1});
-  disk.write("/run/checkpoints/step-2/.DS_Store", 0, {});
-  disk.write("/run/checkpoints/step-99999", 0, {});
-  checkpoints.write(Step{1}, parcel_of("old"), {});
-  checkpoints.prune();
-  EXPECT_EQ(checkpoints.inventory().newest, Step{1});
-  checkpoints.write(Step{2}, parcel_of("new"), {});
-  EXPECT_EQ(checkpoints.load().parcel, parcel_of("new"));
-}
-
-TEST(TheFinalModel, HasItsDigestBesideItAsSha256sumPrintsIt) {
-  MemoryDisk disk;
-  write_model(disk, {"/run"}, bytes_of("abc"));
-  EXPECT_EQ(text_in(disk, "/run/model.safetensors"), "abc");
-  EXPECT_EQ(text_in(disk, "/run/model.sha256"),
-            "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad  model.safetensors\n");
-}
-
-TEST(AParcel, ArrivesWholeThroughABoundedWindow) {
-  Bytes parcel((5 << 20) + 1);
-  for (std::size_t i = 0; i < parcel.size(); i += 4099) parcel[i] = static_cast<std::byte>(i);
-  std::deque<Want> wants;
-  IncomingParcel incoming(parcel.size(), Address<Want>([&](Want want) { wants.push_back(want); }));
-  for (; !wants.empty(); wants.pop_front()) {
-    EXPECT_LE(wants.size(), 16);
-    incoming.add(chunk_of(parcel, wants.front()));
-  }
-  EXPECT_TRUE(incoming.whole());
-  EXPECT_TRUE(incoming.take() == parcel);
-  EXPECT_THROW(check_parcel_size(std::uint64_t{1} << 40, {}), Error);
 }
 
 }  // namespace

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <random>
 
 #include "tests/core/fixtures.hpp"
+#include "troupe/store/detail/floats.hpp"
 #include "troupe/store/weights.hpp"
 
 namespace troupe::test {
@@ -53,6 +55,41 @@ TEST(Safetensors, WritesAndReadsTheBytesOfTheReferenceLibrary) {
   EXPECT_EQ(safetensors::decode(safetensors::encode({}), "origin"), NamedTensors());
 }
 
+TEST(Safetensors, ALayoutIsThatOfTheReferenceLibraryAndIsReadFromTheHeaderAlone) {
+  std::map<std::string, TensorType> types;
+  for (const auto& [name, tensor] : tensors()) types[name] = tensor.type();
+  const detail::FileLayout layout = detail::lay_out_file(types);
+  const std::string file = reference();
+  EXPECT_EQ(layout.bytes, std::ssize(file));
+  ASSERT_EQ(layout.header, file.substr(0, detail::header_bytes(bytes_of(file).first(8), "origin")));
+  for (const auto& places : {layout.tensors, detail::read_file_layout(bytes_of(layout.header), "origin")}) {
+    NamedTensors found;
+    for (const detail::TensorPlace& place : places) {
+      found[place.name] =
+          HostTensor(detail::type_of(place, "origin"), bytes_of(file).subspan(place.offset, place.bytes));
+    }
+    EXPECT_EQ(found, tensors());
+  }
+  EXPECT_THAT(refusal([] { detail::header_bytes(bytes_of("<html>No"), "origin"); }), HasSubstr("the limit is"));
+}
+
+TEST(Safetensors, F16IsLoadedAsF32) {
+  const std::string file = file_with(R"({"h":{"dtype":"F16","shape":[2],"data_offsets":[0,4]}})", "\0\x3C\0\xC1"s);
+  EXPECT_EQ(safetensors::decode(bytes_of(file), "origin").at("h"), HostTensor(std::vector{1.0F, -2.5F}, {2}));
+}
+
+TEST(Safetensors, AValueIsFiniteInItsOwnDtypeIfItIsSoAsAFloat) {
+  for (const char* const dtype : {"F16", "BF16"}) {
+    for (int bits = 0; bits < 65536; bits += 7) {
+      const auto value = static_cast<std::uint16_t>(bits);
+      const auto bytes = std::as_bytes(std::span(&value, 1));
+      const HostTensor wide = detail::widen({"", dtype, {}, bytes});
+      ASSERT_EQ(detail::is_all_finite(dtype, bytes), std::isfinite(wide.values<float>()[0])) << dtype << bits;
+      ASSERT_EQ(detail::is_all_finite("F32", wide.bytes()), std::isfinite(wide.values<float>()[0]));
+    }
+  }
+}
+
 TEST(Safetensors, SavingReplacesAFileAndLeavesNoOther) {
   const ScratchFolder folder;
   const auto file = folder.write("model.safetensors", "old");
@@ -80,7 +117,7 @@ TEST(Safetensors, AnInconsistentTensorIsRefusedByName) {
         R"({"dtype":"F32","shape":[1.5],"data_offsets":[0,4]})", R"({"dtype":"F32","shape":[1],"data_offsets":[0]})",
         R"({"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]})",
         R"({"dtype":"F32","shape":[18446744073709551615],"data_offsets":[0,4]})",
-        R"({"dtype":"F16","shape":[2],"data_offsets":[0,4]})", R"({"shape":[1],"data_offsets":[0,4]})", "[]", "3"}) {
+        R"({"dtype":"I16","shape":[2],"data_offsets":[0,4]})", R"({"shape":[1],"data_offsets":[0,4]})", "[]", "3"}) {
     EXPECT_THAT(fault(file_with(R"({"t":)" + description + "}", "1234")), StartsWith("origin: tensor \"t\""))
         << description;
   }
@@ -152,6 +189,24 @@ TEST(Weights, FloatsOfEachWidthAreReadAndOtherTensorsAreHarmlessUntilRead) {
   EXPECT_EQ(weights.read("b"), HostTensor(-2.5F));
   EXPECT_THAT(refusal([&] { weights.read("n"); }), HasSubstr(R"(model.safetensors: tensor "n": its dtype is "I64")"));
   EXPECT_THAT(refusal([&] { weights.read("x"); }), HasSubstr(R"(model.safetensors: has no tensor "x")"));
+}
+
+TEST(Weights, WhatHasBeenReadDoesNotStayResident) {
+  const ScratchFolder folder;
+  const auto file = folder.path() / "resident.safetensors";
+  const HostTensor four_mebibytes(TensorType{DType::f32, {1 << 20}});
+  safetensors::save({{"a", four_mebibytes}, {"b", four_mebibytes}}, file);
+  const safetensors::Weights weights(file);
+  EXPECT_TRUE(weights.read("a") == four_mebibytes);
+  EXPECT_EQ(weights.bytes("b").size(), 4U << 20);
+
+  std::ifstream mappings("/proc/self/smaps");
+  std::string word;
+  while (mappings >> word && !word.ends_with("resident.safetensors")) continue;
+  while (mappings >> word && word != "Rss:") continue;
+  int kibibytes = 0;
+  ASSERT_TRUE(mappings >> kibibytes);
+  EXPECT_LT(kibibytes, 4096);
 }
 
 TEST(Weights, EveryF16HasTheValueThatIeee754Defines) {

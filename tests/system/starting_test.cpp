@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/system/harness/fixture.hpp"
+#include "troupe/store/safetensors.hpp"
 
 namespace troupe::test {
 namespace {
@@ -61,6 +62,53 @@ TEST_F(Starting, EveryFormOfARunBringsItsSizesAndItsPreparation) {
   bytes[bytes.size() - 4] ^= 1;
   write_file(run / "model.safetensors", bytes);
   expect_exit(troupe({"eval", job_file(), "--set", "model.from=" + run.string()}), exit_bad_input, {"is damaged"});
+}
+
+TEST_F(Starting, FrozenWeightsAreKeptOnceInTheirOwnDtypeAndCompleteEachCheckpoint) {
+  write_table("rows.csv", 0);
+  job_ = {{"data.kind", "'csv'"}, {"data.path", "'rows.csv'"}, {"data.label", "'label'"}, {"train.batch", "20"}};
+  const auto bare = job_;
+  job_.insert({{"model.kind", "'mlp'"}, {"model.hidden", "[8]"}, {"train.steps", "4"}, {"optimizer.lr", "0.05"}});
+  command({"export", trained(1).path, "--to", folder_ / "base"});
+  NamedTensors halved = safetensors::load(folder_ / "base/model.safetensors");
+  for (auto& [name, tensor] : halved) {
+    std::vector<std::byte> upper;
+    for (std::size_t i = 0; i < tensor.bytes().size(); ++i) {
+      if (i % 4 >= 2) upper.push_back(tensor.bytes()[i]);
+    }
+    tensor = HostTensor({DType::bf16, tensor.type().shape}, upper);
+  }
+  safetensors::save(halved, folder_ / "base/model.safetensors");
+
+  job_.insert({{"model.from", "'base'"}, {"lora.rank", "2"}, {"lora.match", "['*']"}, {"checkpoint.best", "'loss'"}});
+  run_ = trained(1);
+  const auto tuning = job_;
+  const std::filesystem::path checkpoint = run_.path / "checkpoints/step-4";
+  const NamedTensors model = safetensors::load(run_.path / "model.safetensors");
+  const NamedTensors adapters = safetensors::load(checkpoint / "model.safetensors");
+  for (const auto& [name, tensor] : halved) EXPECT_TRUE(model.at(name) == tensor && !adapters.contains(name)) << name;
+  EXPECT_FALSE(exists(run_.path / "frozen.safetensors"));
+
+  const double loss = run_.events("eval").back().loss;
+  EXPECT_NEAR(loss_of({run_.path}), loss, 1e-5);
+  EXPECT_NEAR(loss_of({run_.path, "--best"}), loss, 1e-5);
+  command({"export", run_.path, "--best", "--to", folder_ / "export"});
+  job_ = bare;
+  for (const auto& from : {run_.path, checkpoint, folder_ / "export"}) EXPECT_NEAR(loss_from(from), loss, 1e-5) << from;
+
+  std::filesystem::copy(checkpoint, folder_ / "alone");
+  for (const char* const name : {"job.toml", "preparation.json"}) copy(run_.path / name, folder_ / "alone");
+  expect_exit(troupe({"eval", job_file(), "--set", "model.from=" + (folder_ / "alone").string()}), exit_bad_input,
+              {"without its run's frozen weights"});
+
+  const std::string intact = read_file(run_.path / "model.safetensors");
+  std::string bytes = intact;
+  bytes[bytes.size() - 2] ^= 1;  // BF16 comes last.
+  write_file(run_.path / "model.safetensors", bytes);
+  expect_exit(troupe({"eval", run_.path, "--device", "cpu"}), exit_bad_input, {"frozen weights", "fails its checksum"});
+  job_ = tuning;
+  expect_exit(train(run_, 1), exit_finished, {"restored it"});
+  EXPECT_TRUE(read_file(run_.path / "model.safetensors") == intact);
 }
 
 TEST_F(Starting, AChatModelKeepsItsTokenizerTuningAndFilesFromRunToRun) {

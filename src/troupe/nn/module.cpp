@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "troupe/core/error.hpp"
+#include "troupe/graph/autodiff.hpp"
 #include "troupe/graph/detail/trace.hpp"
 #include "troupe/nn/detail/variable.hpp"
+#include "troupe/ops/elementwise.hpp"
 
 namespace troupe {
 namespace detail {
@@ -82,10 +84,14 @@ NamedTensors Module::state() const {
 void Module::load_state(const NamedTensors& state) const {
   const auto variables = ModuleAccess::variables(*this);
   std::map<std::string, TensorType> expected;
-  for (const auto& [name, variable] : variables) expected[name] = {DType::f32, variable->shape};
+  for (const auto& [name, variable] : variables) {
+    const bool is_bf16 = state.contains(name) && state.at(name).type().dtype == DType::bf16;
+    expected[name] = {is_bf16 ? DType::bf16 : DType::f32, variable->shape};
+  }
   detail::expect_state(state, expected, "model");
   for (const auto& [name, variable] : variables) {
-    variable->give(Tensor(state.at(name), variable->settings->device));
+    const Tensor values(state.at(name), variable->settings->device);
+    variable->give(values.dtype() == DType::f32 ? values : detach(cast(values, DType::f32)));
   }
 }
 

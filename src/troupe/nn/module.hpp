@@ -27,7 +27,8 @@ class Module {
   /// The values of all parameters and running statistics, as PyTorch's `state_dict` names and lays them out.
   NamedTensors state() const;
 
-  /// The inverse of `state`. A tensor that is missing, unknown or misshapen is an error, and nothing has changed.
+  /// The inverse of `state`; it takes bf16 too. A tensor that is missing, unknown or misshapen is an error, and nothing
+  /// has changed.
   void load_state(const NamedTensors& state) const;
 
   // These three set what holds outside a job, for the whole tree. In a job, the job decides.

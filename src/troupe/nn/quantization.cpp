@@ -41,7 +41,7 @@ QuantizedTensor quantized_now(Variable& variable, CodeType type, std::int64_t bl
 void give_quantized(Variable& variable, const QuantizedTensor& values) {
   variable.quantized = values;
   variable.given = variable.drawn = {};
-  variable.stored = {};
+  variable.forget_stored();
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/intact.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/graph/detail/node.hpp"
@@ -55,6 +56,27 @@ std::vector<std::string> notes_on(const data::Splits& data) {
   return notes;
 }
 
+/// Drawn values follow from the job's seed, so they are left out.
+std::uint64_t frozen_fingerprint(const Recipe& recipe) {
+  std::uint64_t key = 0;
+  for (const auto& [name, variable] : recipe.variables) {
+    if (!variable->is_frozen_parameter() || (!variable->given.defined() && !variable->stored)) continue;
+    const std::uint64_t values =
+        variable->stored ? variable->stored_digest() : content_digest(variable->given.read().bytes());
+    key = derive(derive(key, name), values);
+  }
+  return key;
+}
+
+FrozenTensor frozen_tensor(const std::shared_ptr<Variable>& variable, std::uint64_t seed) {
+  if (variable->stored_bytes) return {variable->stored_dtype, variable->shape, variable->stored_bytes};
+  return {"F32", variable->shape, [variable, seed] {
+            const HostTensor values =
+                variable->stored ? variable->stored() : variable->initial(seed, Device::cpu()).read();
+            return std::vector(values.bytes().begin(), values.bytes().end());
+          }};
+}
+
 class TracedWorkload final : public Workload {
  public:
   TracedWorkload(std::shared_ptr<const Recipe> recipe, const Config& config, const std::string& published)
@@ -77,6 +99,14 @@ class TracedWorkload final : public Workload {
   std::optional<MemoryPlan> memory(const Job& job, int buffers) const override {
     refuse_if_quantized();
     return plan_memory(recipe_, job, buffers);
+  }
+
+  std::map<std::string, FrozenTensor> frozen(const Job& job) const override {
+    std::map<std::string, FrozenTensor> tensors;
+    for (const auto& [name, variable] : recipe_->variables) {
+      if (variable->is_frozen_parameter()) tensors[name] = frozen_tensor(variable, job.seed);
+    }
+    return tensors;
   }
 
   std::map<std::string, double> report(const Tally& tally) const override { return values_of(recipe_->metrics, tally); }
@@ -118,6 +148,7 @@ Outline outline_of(const Recipe& recipe) {
                   .valid_samples = data.valid ? data.valid->size() : 0,
                   .data_fingerprint = derive(data.train->fingerprint(), data.valid ? data.valid->fingerprint() : 0)};
   for (const auto& [name, variable] : recipe.variables) outline.model[name] = {DType::f32, variable->shape};
+  outline.frozen_fingerprint = frozen_fingerprint(recipe);
   for (const Metric& metric : recipe.metrics) {
     if (!metric.table) outline.metrics.push_back({metric.name, metric.higher_is_better});
   }

@@ -5,6 +5,7 @@
 #include <openssl/evp.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 
@@ -52,28 +53,33 @@ void keep_line(const fs::path& entry, std::string_view line) {
 
 }  // namespace
 
-std::string checksum(Hash hash, std::string_view prefix, std::span<const std::byte> bytes) {
+std::string checksum(Hash hash, std::string_view prefix, const MappedFile* file) {
   const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> state(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   std::array<unsigned char, EVP_MAX_MD_SIZE> sum{};
   unsigned size = 0;
-  ensure(EVP_DigestInit(state.get(), hash == Hash::sha1 ? EVP_sha1() : EVP_sha256()) == 1 &&
-             EVP_DigestUpdate(state.get(), prefix.data(), prefix.size()) == 1 &&
-             EVP_DigestUpdate(state.get(), bytes.data(), bytes.size()) == 1 &&
-             EVP_DigestFinal(state.get(), sum.data(), &size) == 1,
-         "OpenSSL computes a checksum");
+  bool good = EVP_DigestInit(state.get(), hash == Hash::sha1 ? EVP_sha1() : EVP_sha256()) == 1 &&
+              EVP_DigestUpdate(state.get(), prefix.data(), prefix.size()) == 1;
+  for (std::size_t done = 0; good && file != nullptr && done < file->bytes().size();) {
+    const auto part = file->bytes().subspan(done, std::min<std::size_t>(file->bytes().size() - done, 16 << 20));
+    good = EVP_DigestUpdate(state.get(), part.data(), part.size()) == 1;
+    file->release(part);
+    done += part.size();
+  }
+  ensure(good && EVP_DigestFinal(state.get(), sum.data(), &size) == 1, "OpenSSL computes a checksum");
   return fmt::format("{:02x}", fmt::join(std::span(sum).first(size), ""));
 }
 
 std::string cached_sha256(const fs::path& file, std::chrono::nanoseconds tick) {
   std::error_code reported_by_reading;
   const fs::path real = fs::canonical(file, reported_by_reading);
-  const fs::path entry = cache_home() / "troupe" / "digests" / checksum(Hash::sha1, real.native(), {});
+  const fs::path entry = cache_home() / "troupe" / "digests" / checksum(Hash::sha1, real.native());
   const std::string stamp = stamp_of(file, tick);
   if (const std::string kept = recall_line(entry);
       !stamp.empty() && kept.starts_with(stamp) && kept.size() == stamp.size() + sha256_digits) {
     return kept.substr(stamp.size());
   }
-  std::string sum = checksum(Hash::sha256, "", MappedFile(file, MappedFile::Access::whole).bytes());
+  const MappedFile mapped(file, MappedFile::Access::whole);
+  std::string sum = checksum(Hash::sha256, "", &mapped);
   if (!stamp.empty()) keep_line(entry, stamp + sum);
   return sum;
 }

@@ -1,18 +1,18 @@
 #pragma once
 
 #include <chrono>
-#include <cstddef>
 #include <filesystem>
-#include <span>
 #include <string>
 #include <string_view>
+
+#include "troupe/core/detail/file.hpp"
 
 namespace troupe::detail {
 
 enum class Hash { sha1, sha256 };
 
-/// Of `prefix` and then `bytes`, in hexadecimal.
-std::string checksum(Hash hash, std::string_view prefix, std::span<const std::byte> bytes);
+/// Of `prefix` and then any file, in hexadecimal. The file does not stay in resident memory.
+std::string checksum(Hash hash, std::string_view prefix, const MappedFile* file = nullptr);
 
 /// The SHA-256 of a file. It is kept under the cache home, for the owner alone, so an unchanged file is read only once.
 ///

@@ -38,10 +38,10 @@ bool matches(const RemoteFile& file, const std::filesystem::path& copy) {
   const MappedFile mapped(copy, MappedFile::Access::whole);
   const auto bytes = mapped.bytes();
   if (file.size.value_or(bytes.size()) != bytes.size()) return false;
-  if (is_hex(file.tag, 64)) return checksum(Hash::sha256, "", bytes) == file.tag;
+  if (is_hex(file.tag, 64)) return checksum(Hash::sha256, "", &mapped) == file.tag;
   if (!is_hex(file.tag, 40)) return true;
-  return checksum(Hash::sha1, fmt::format("blob {}{}", bytes.size(), '\0'), bytes) == file.tag ||
-         checksum(Hash::sha1, "", bytes) == file.tag;
+  return checksum(Hash::sha1, fmt::format("blob {}{}", bytes.size(), '\0'), &mapped) == file.tag ||
+         checksum(Hash::sha1, "", &mapped) == file.tag;
 }
 
 /// A redirect to a store of large files speaks of the file in headers of its own.

@@ -10,11 +10,15 @@
 
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/json.hpp"
+#include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/hub/detail/checksum.hpp"
+#include "troupe/jobs/detail/frozen_weights.hpp"
 #include "troupe/ops/quantization.hpp"
+#include "troupe/store/detail/digests.hpp"
 #include "troupe/store/detail/header.hpp"
 #include "troupe/store/quantized_files.hpp"
 
@@ -69,22 +73,42 @@ std::map<std::int64_t, fs::path> checkpoints_of(const fs::path& run) {
 fs::path latest_weights(const fs::path& run) {
   const auto checkpoints = checkpoints_of(run);
   const bool has_finished = member(record_in(run / "status.json"), "state") == "finished";
-  if (is_there(run / weights_name) && (has_finished || checkpoints.empty())) return run;
+  const bool has_model = is_there(run / weights_name) || is_there(run / shard_index_name);
+  if (has_model && (has_finished || checkpoints.empty())) return run;
   if (checkpoints.empty()) throw InputError(fmt::format("{} has no checkpoint yet", run.string()));
   return checkpoints.rbegin()->second;
 }
 
-/// What the SHA-256 of the weights in a checkpoint or a run may be. A run's model is that of one of its checkpoints.
-std::set<std::string> saved_checksums(const fs::path& folder) {
-  std::set<std::string> sums;
-  const auto add_manifest = [&](const fs::path& checkpoint) {
-    if (const Json sum = member(manifest_entry(checkpoint), "sha256"); sum.is_string())
-      sums.insert(sum.get<std::string>());
-  };
-  add_manifest(folder);
-  for (const auto& [step, checkpoint] : checkpoints_of(folder)) add_manifest(checkpoint);
-  if (is_there(folder / "model.sha256")) sums.insert(read_file(folder / "model.sha256", 4096).substr(0, 64));
-  return sums;
+/// Whether a file with this SHA-256 is what a manifest's entry describes.
+bool fits_entry(const Json& entry, const fs::path& file, const std::string& sum) {
+  if (member(entry, "sha256") == sum) return true;
+  const MappedFile mapped(file, MappedFile::Access::whole);
+  std::span<const std::byte> rest = mapped.bytes();
+  for (const Json& text : member(entry, "pieces")) {
+    const auto piece = Digest::parse(text.is_string() ? text.get<std::string>() : "");
+    if (!piece || piece->bytes > std::ssize(rest)) return false;
+    if (content_digest(rest.first(piece->bytes)) != piece->xxh3) return false;
+    mapped.release(rest.first(piece->bytes));
+    rest = rest.subspan(piece->bytes);
+  }
+  return rest.empty();
+}
+
+/// Whether a file in a checkpoint or a run is known not to be what was saved. A run's model may be a copy of one of its
+/// checkpoints', whose manifest then vouches for it.
+bool fails_checksum(const fs::path& file, const std::string& sum) {
+  const fs::path folder = file.parent_path();
+  const bool has_sums = is_there(folder / "model.sha256");
+  const auto sums = parse_sha256_lines(has_sums ? read_file(folder / "model.sha256", 16 << 20) : "");
+  const auto own = sums.find(file.filename().string());
+  if (own != sums.end() && own->second == sum) return false;
+  if (file.filename() != weights_name) return own != sums.end();
+
+  std::vector<Json> entries(1, manifest_entry(folder));
+  for (const auto& [step, checkpoint] : checkpoints_of(folder)) entries.push_back(manifest_entry(checkpoint));
+  std::erase_if(entries, [](const Json& entry) { return !entry.contains("sha256") && !entry.contains("pieces"); });
+  return (has_sums || !entries.empty()) &&
+         std::ranges::none_of(entries, [&](const Json& entry) { return fits_entry(entry, file, sum); });
 }
 
 SavedTensors dequantized_tensors(const fs::path& file) {
@@ -101,6 +125,7 @@ SavedTensors dequantized_tensors(const fs::path& file) {
                               return dequantize(QuantizedTensor(codes.second, Device::cpu())).read();
                             }};
   }
+  set_digests(tensors);
   return tensors;
 }
 
@@ -111,15 +136,16 @@ std::uint64_t sampled_digest(std::uint64_t key, const fs::path& file) {
   const MappedFile mapped(file, MappedFile::Access::scattered);
   const std::size_t size = mapped.bytes().size();
   for (std::size_t at = 0; at < size; at += std::max(run, size / places)) {
-    key = digest(key, mapped.bytes().subspan(at, std::min(run, size - at)));
+    const auto place = mapped.bytes().subspan(at, std::min(run, size - at));
+    key = digest(key, place);
+    mapped.release(place);
   }
   return key;
 }
 
 std::uint64_t whole_digest(std::uint64_t key, const fs::path& file, bool is_ours) {
   const std::string sum = cached_sha256(file);
-  const auto saved = is_ours && file.filename() == weights_name ? saved_checksums(file.parent_path()) : std::set{sum};
-  if (!saved.empty() && !saved.contains(sum)) {
+  if (is_ours && fails_checksum(file, sum)) {
     throw InputError(
         fmt::format("{} is damaged: it fails its checksum; start from an intact checkpoint", file.string()));
   }
@@ -145,7 +171,7 @@ ModelSource ModelSource::at(const fs::path& path) {
     return {latest == real ? path : latest, run, Config::load(run / "job.toml")};
   }
   // Naming the file and not its folder is how one passes over the config.json of another program.
-  if (path.filename() == weights_name && is_there(path.parent_path() / "preparation.json")) {
+  if (is_model_name(path.filename()) && is_there(path.parent_path() / "preparation.json")) {
     source.folder = path.parent_path();
   }
   return source;
@@ -157,13 +183,31 @@ fs::path ModelSource::find(std::string_view name) const {
 
 SavedTensors ModelSource::tensors() const {
   if (!find("quantized.json").empty()) return dequantized_tensors(folder / weights_name);
-  return saved_tensors(safetensors::Weights(weights));
+  SavedTensors saved = saved_tensors(safetensors::Weights(weights));
+  if (!job || saved.empty()) return saved;
+  const fs::path holder = fs::canonical(saved.begin()->second.entry.file).parent_path();
+  const Json entry = manifest_entry(holder);
+  if (entry.is_null()) return saved;
+  const bool has_frozen = adapter_scale() || !read_words(*job, "model.freeze").empty();
+  if (holder == folder && has_frozen && entry.contains("pieces") && find(frozen_record_name).empty()) {
+    throw InputError(fmt::format(
+        "{} is a checkpoint without its run's frozen weights; start from it within its run, or from an export",
+        folder.string()));
+  }
+  add_frozen_tensors(saved, folder);
+  return saved;
 }
 
 std::string ModelSource::fingerprint(const SavedTensors& saved) const {
   std::set<fs::path> files;
-  for (const auto& [name, tensor] : saved) files.insert(tensor.entry.file);
   std::uint64_t key = 0;
+  for (const auto& [name, tensor] : saved) {
+    if (tensor.is_frozen) {
+      key = derive(key, tensor.digest());  // They move to another file when their run finishes.
+    } else {
+      files.insert(tensor.entry.file);
+    }
+  }
   for (const fs::path& file : files) {
     key = is_first_edition() ? sampled_digest(key, file) : whole_digest(key, file, job.has_value());
   }

@@ -92,7 +92,7 @@ void StartingPoint::locate(const std::string& name) {
   const fs::path path = config_.path("model.from");
   if (is_there(path)) {
     // A file stands for its folder if the job leaves it to the config.json there to say what the model is.
-    const bool means_folder = path.filename() == weights_name && !config_.holds<std::string>("model.kind") &&
+    const bool means_folder = is_model_name(path.filename()) && !config_.holds<std::string>("model.kind") &&
                               is_there(path.parent_path() / "config.json");
     describe(means_folder ? path.parent_path() : path);
     // The workers are to load the same, though a live run may save again before they do.

@@ -3,12 +3,16 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <bit>
+#include <mutex>
 
+#include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/detail/spelling.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/hub/detail/checksum.hpp"
 #include "troupe/nn/detail/variable.hpp"
+#include "troupe/store/detail/floats.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -24,12 +28,41 @@ void expect_fit(const SavedTensor& tensor, const Shape& shape) {
   }
 }
 
-HostTensor read_finite(const SavedTensor& tensor) {
-  HostTensor values = tensor.read();
-  if (std::ranges::all_of(values.values<float>(), [](float value) { return std::isfinite(value); })) return values;
+void expect_finite(const SavedTensor& tensor, std::string_view dtype, std::span<const std::byte> bytes) {
+  if (!tensor.must_be_finite || is_all_finite(dtype, bytes)) return;
   throw InputError(
       fmt::format(R"({}: "{}" holds a value that is not finite)", tensor.entry.file.string(), tensor.name));
 }
+
+void give_stored(Variable& variable, const SavedTensor& tensor) {
+  variable.give({});
+  variable.stored_digest = tensor.digest;
+  variable.stored = [tensor] {
+    HostTensor values = tensor.read();
+    expect_finite(tensor, "F32", values.bytes());
+    return values;
+  };
+  if (!tensor.bytes) return;
+  variable.stored_dtype = tensor.entry.dtype;
+  variable.stored_bytes = [tensor] {
+    std::vector<std::byte> bytes = tensor.bytes();
+    expect_finite(tensor, tensor.entry.dtype, bytes);
+    return bytes;
+  };
+}
+
+class FileDigestCache {
+ public:
+  std::uint64_t of(const std::filesystem::path& file) {
+    const std::scoped_lock lock(mutex_);
+    if (!digests_.contains(file)) digests_.emplace(file, derive(0, cached_sha256(file)));
+    return digests_.at(file);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::filesystem::path, std::uint64_t> digests_;
+};
 
 std::vector<float> transposed_values(const HostTensor& matrix) {
   const std::span<const float> values = matrix.values<float>();
@@ -64,9 +97,18 @@ HostTensor plus_product(const HostTensor& matrix, std::span<const float> left, s
 SavedTensors saved_tensors(const safetensors::Weights& weights) {
   SavedTensors tensors;
   for (const auto& named : weights.tensors()) {
-    tensors[named.first] = {named.first, named.second, [weights, name = named.first] { return weights.read(name); }};
+    tensors[named.first] = {named.first, named.second, [weights, name = named.first] { return weights.read(name); },
+                            [weights, name = named.first] { return weights.bytes(name); }};
   }
+  set_digests(tensors);
   return tensors;
+}
+
+void set_digests(SavedTensors& tensors) {
+  const auto files = std::make_shared<FileDigestCache>();
+  for (auto& [unused, tensor] : tensors) {
+    tensor.digest = [files, file = tensor.entry.file, name = tensor.name] { return derive(files->of(file), name); };
+  }
 }
 
 void load_tensors(const nn::Module& module, SavedTensors offered, std::span<const std::string> fresh,
@@ -96,10 +138,7 @@ void load_tensors(const nn::Module& module, SavedTensors offered, std::span<cons
                                      : "ignore it by name if that is meant"));
   }
 
-  for (const auto& [name, variable] : variables) {
-    variable->give({});
-    variable->stored = [tensor = offered.at(name)] { return read_finite(tensor); };
-  }
+  for (const auto& [name, variable] : variables) give_stored(*variable, offered.at(name));
 }
 
 void merge_saved_adapters(SavedTensors& tensors, std::optional<double> scale, bool transposed) {
@@ -121,6 +160,10 @@ void merge_saved_adapters(SavedTensors& tensors, std::optional<double> scale, bo
     matrix.read = [plain = matrix.read, read_a = a->second.read, read_b = b->second.read, by = *scale, transposed] {
       return transposed ? plus_product(plain(), transposed_values(read_a()), transposed_values(read_b()), by)
                         : plus_product(plain(), read_b().values<float>(), read_a().values<float>(), by);
+    };
+    matrix.bytes = {};
+    matrix.digest = [plain = matrix.digest, of_a = a->second.digest, of_b = b->second.digest, by = *scale] {
+      return derive(derive(derive(plain(), of_a()), of_b()), std::bit_cast<std::uint64_t>(by));
     };
     tensors.erase(a);
     tensors.erase(b);

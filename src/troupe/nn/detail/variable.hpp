@@ -30,6 +30,8 @@ struct Variable {
   std::function<HostTensor()> stored;  ///< Reads values that a file holds, in place of `init`'s.
   std::string stored_dtype;            ///< As that file spells it, if `stored` gives its values unchanged.
   std::function<std::vector<std::byte>()> stored_bytes;  ///< Then these are their bytes.
+  std::function<std::uint64_t()>
+      stored_digest;  ///< Tells these stored values from others, mostly without reading them.
   std::function<Tensor(const Tensor&)> adapted;  ///< What layers see in place of the values, if it has an adapter.
   Tensor drawn;                                  ///< Values from `init`, once they have been asked for outside a job.
   std::optional<QuantizedTensor> quantized;      ///< In place of all other values. A replica keeps no copy of these.
@@ -50,7 +52,9 @@ struct Variable {
   Tensor value();
 
   /// Replaces its values, from wherever they came.
-  void give(Tensor values) { given = std::move(values), drawn = {}, stored = {}, quantized.reset(); }
+  void give(Tensor values) { given = std::move(values), drawn = {}, forget_stored(), quantized.reset(); }
+
+  void forget_stored() { stored = {}, stored_dtype.clear(), stored_bytes = {}, stored_digest = {}; }
 };
 
 /// The variables of one tree, in the order in which they were made.

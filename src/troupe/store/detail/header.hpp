@@ -85,6 +85,10 @@ std::vector<StoredTensor> stored_tensors(std::span<const std::byte> file, std::s
 constexpr std::string_view weights_name = "model.safetensors";
 constexpr std::string_view shard_index_name = "model.safetensors.index.json";
 
+inline bool is_model_name(const std::filesystem::path& name) {
+  return name == weights_name || name == shard_index_name;
+}
+
 /// Whether it names a file of the same folder.
 bool is_plain_name(std::string_view name);
 
