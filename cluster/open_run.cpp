@@ -70,11 +70,18 @@ void check_same_run(const RunFolder& folder, const RunRecord& now, const RunReco
     refuse(folder, "other data", {fmt::format("its fingerprint is {:016x}, and was {:016x}", now.data, before.data)});
   }
   if (now.model != before.model) refuse(folder, "another model", differences(now.model, before.model));
+  if (before.frozen && now.frozen != before.frozen) {
+    refuse(folder, "other frozen weights",
+           {fmt::format("their fingerprint is {:016x}, and was {:016x}", now.frozen.value_or(0), *before.frozen)});
+  }
 }
 
 void check_not_foreign(Disk& disk, const RunFolder& folder) {
-  for (const auto& file : {folder.job(), folder.log(), folder.status(), folder.model(), folder.model_digest(),
-                           folder.preparation(), folder.published(), folder.report(), folder.trace()}) {
+  std::vector files{folder.job(),    folder.log(),           folder.status(),      folder.model_digest(),
+                    folder.frozen(), folder.frozen_record(), folder.preparation(), folder.published(),
+                    folder.report(), folder.trace()};
+  for (const std::string& name : model_files(disk, folder.root)) files.push_back(folder.root / name);
+  for (const auto& file : files) {
     if (!disk.size(file)) continue;
     throw InputError(fmt::format("{} is not a run folder, and a run would overwrite {}; give --out a folder of its own",
                                  folder.root.string(), file.string()));
@@ -99,7 +106,8 @@ void settle_micro_batch(RunRequest& request, const RunRecord* resumed, Console& 
 }
 
 RunRecord record_of(const Config& config, const Outline& outline) {
-  RunRecord record{.data = outline.data_fingerprint, .job = fixed_entries(config)};
+  RunRecord record{
+      .data = outline.data_fingerprint, .job = fixed_entries(config), .frozen = outline.frozen_fingerprint};
   for (const auto& [name, type] : outline.model) record.model[name] = to_string(type);
   return record;
 }
@@ -110,24 +118,26 @@ EarlyStopping recall_stopping(const Checkpoints& checkpoints, const Job& job, co
   return {*job.eval.stopping, retention.best.value(), checkpoints.stopping_states(), evaluations};
 }
 
-/// Whether a run that finished at `end` has its model. A damaged one is set aside, and copied anew from the checkpoint
-/// of `source` if that is intact.
-bool has_model(Environment& environment, const RunFolder& folder, Step end, Step source) {
+/// Whether a run that finished at `end` has its model. Damaged files are set aside, and the model is made anew from the
+/// checkpoint of `source` if that is intact.
+bool has_model(Environment& environment, const RunFolder& folder, Step end, Step source, const FrozenTensors& frozen) {
   Disk& disk = environment.disk();
-  if (!disk.size(folder.model())) return false;
-  if (!is_model_damaged(disk, folder, disk.read_all(folder.model()), end)) return true;
+  if (model_files(disk, folder.root).empty()) return false;
+  const std::vector<std::string> damaged = damaged_model_files(disk, folder, end);
+  if (damaged.empty()) return true;
 
-  const std::string fault = fmt::format("{} is damaged: it fails its checksum", folder.model().string());
+  const std::string fault =
+      fmt::format("{} is damaged: it fails its checksum", (folder.root / damaged.front()).string());
   const Checkpoints checkpoints(disk, folder, {});
   if (checkpoints.newest_first().empty()) throw InputError(fault + ", and there is no checkpoint to restore it from");
+  for (const std::string& name : damaged) {
+    if (disk.size(folder.root / name)) disk.rename(folder.root / name, folder.root / (name + ".damaged"));
+  }
   try {
-    const Bytes model = checkpoints.read_model(source);
-    disk.rename(folder.model(), folder.damaged_model());
-    write_model(disk, folder, model);
+    write_model(disk, folder, source, frozen);
     environment.console().warn(fmt::format("{}; restored it from the checkpoint of step {}", fault, source.number));
     return true;
   } catch (const CheckpointDamage&) {
-    disk.rename(folder.model(), folder.damaged_model());
     environment.console().warn(fault + "; making it again from the newest intact checkpoint");
     return false;
   }
@@ -199,6 +209,7 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
   record.id = before ? before->id : environment.secret();
   record.starts = before ? before->starts + 1 : 1;
   record.build = request.build;
+  record.frozen = request.workload->outline().frozen_fingerprint;
   if (!request.job.train.exact) record.arithmetic.clear();
 
   const RunSchedule schedule(request.job, request.workload->outline());
@@ -211,16 +222,26 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
   const std::vector<Evaluation> evaluations = whole_log.evaluations();
   EarlyStopping stopping = recall_stopping(store, request.job, retention, evaluations);
   const bool at_end = status.step == schedule.last_step() || stopping.ends_at(status.step);
+  // The checkpoints of a run that has recorded no frozen tensors hold them all.
+  const FrozenTensors frozen = resuming && before->frozen ? request.workload->frozen(request.job) : FrozenTensors();
+  bool is_done = false;
   if (status.state == Status::State::finished && at_end) {
     const Step source = request.job.eval.stopping && checkpoints.best_score ? checkpoints.best : status.step;
-    if (has_model(environment, folder, status.step, source)) return std::nullopt;
+    is_done = has_model(environment, folder, status.step, source, frozen);
   }
+  if (checkpoints.newest > Step() && repair_frozen(disk, folder, frozen)) {
+    environment.console().warn("the run's frozen weights were damaged or missing; restored them from the job's model");
+  }
+  if (is_done) return std::nullopt;
 
-  if (checkpoints.newest == Step() && disk.size(folder.model())) {
+  if (checkpoints.newest == Step() && !model_files(disk, folder.root).empty()) {
     throw InputError(
         fmt::format("{} has a model but no checkpoint to go on from, and starting over would overwrite it; train into "
                     "another folder",
                     folder.root.string()));
+  }
+  if (checkpoints.newest == Step()) {
+    for (const auto& leftover : {folder.frozen_record(), folder.frozen()}) disk.remove(leftover);
   }
   if (request.budget && !chosen_to_fit) expect_fit(*request.workload, request.job, *request.budget);
   if (const auto plan = plan_memory(*request.workload, request.job, request.workers)) {
