@@ -122,10 +122,10 @@ Decision<bool> admit(const WorkerHello& hello, const Ready& ready, const RunReco
     return {false, fmt::format("its data differs from the coordinator's: the fingerprint is {:016x}, not {:016x}",
                                ready.data, run.data)};
   }
-  if (run.frozen != 0 && ready.frozen != run.frozen) {
+  if (run.frozen && ready.frozen != *run.frozen) {
     return {false,
             fmt::format("its frozen weights differ from the coordinator's: the fingerprint is {:016x}, not {:016x}",
-                        ready.frozen, run.frozen)};
+                        ready.frozen, *run.frozen)};
   }
   if (!colleague.empty() && kind_of(hello.device) != kind_of(colleague)) {
     return {false, fmt::format("its device is {}, and the job runs on {}", hello.device, kind_of(colleague))};

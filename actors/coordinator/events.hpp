@@ -92,6 +92,7 @@ struct Began {
   Step step;
   bool recovered = false;
   std::string origin;
+  std::string exposure;  ///< What is less safe than the job has asked for, if anything.
 };
 
 /// How many of a step's micro-batches each worker gets from now on.

@@ -110,6 +110,7 @@ class Learner : public Actor {
   void release_leavers();
   void form();
   void send_form(Form order);
+  std::string describe_exposure() const;
   bool is_uniform() const;
 
   // Steps

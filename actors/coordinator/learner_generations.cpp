@@ -1,5 +1,7 @@
 // A new generation: all halt and report their versions, the best state is chosen, and the group forms around it.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "actors/coordinator/learner.hpp"
@@ -115,7 +117,7 @@ void Learner::form() {
   step_ = group_.assigned = step;
   early_stopping_.rewind(step);
   best_.rewind(step);
-  options_.metrics.send(Began{step, std::exchange(recovering_, false), reason});
+  options_.metrics.send(Began{step, std::exchange(recovering_, false), reason, describe_exposure()});
   const bool in_rounds = sharding_.strategy == Job::Strategy::fully_sharded;
   group_.balancer.emplace(run_.schedule.timeline().micro_batches(Step{1}), size(), in_rounds);
   announce_assignment(false);
@@ -158,6 +160,13 @@ void Learner::send_form(Form order) {
     order.moves = std::move(moves[order.rank]);
     at_rank(order.rank).address.send(order);
   }
+}
+
+std::string Learner::describe_exposure() const {
+  const auto single = std::ranges::count(*group_.placement, -1, &Owners::second);
+  if (single == 0 || sharding_.copies < 2 || staying() < 2) return "";
+  return fmt::format("{} of {} shards have only one owner, since the workers lack the memory for more", single,
+                     group_.placement->size());
 }
 
 /// Devices of different kinds round an update differently, so their copies drift apart and stay so.

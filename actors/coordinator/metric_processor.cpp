@@ -91,6 +91,7 @@ void MetricProcessor::on(const Began& began) {
   } else if (!begun_ && began.step > Step()) {
     console().say(fmt::format("resuming at step {}, {}", began.step.number, began.origin));
   }
+  if (!began.exposure.empty()) console().warn(fmt::format("step {}: {}", began.step.number, began.exposure));
   begun_ = true;
   status_.step = began.step;
   board()->began_at(began.step, began.recovered);

@@ -32,7 +32,7 @@ void GradientAggregator::on(const Halt& halt) {
 void GradientAggregator::on(const Form& form) {
   group_ = std::make_unique<Group>(form.generation);
   if (form.size > 1 || !form.placement.empty()) {
-    if (form.rank == 0) rendezvous_.clear();
+    if (form.rank == 0 && form.size > 1) rendezvous_.clear();
     const auto deadline = std::chrono::ceil<std::chrono::milliseconds>(allowance());
     group_->communicator = transport_->connect({.rank = form.rank,
                                                 .size = form.size,

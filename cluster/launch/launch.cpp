@@ -16,6 +16,7 @@
 #include "cluster/launch/token.hpp"
 #include "cluster/open_run.hpp"
 #include "cluster/worker.hpp"
+#include "run/final_model.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/partial_file.hpp"
 #include "troupe/core/detail/topology.hpp"
@@ -86,7 +87,9 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   });
   environment->use_disk(disk.emplace(folder));
   auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, budget});
-  if (!opened) return {.message = fmt::format("this run has finished; the model is in {}", folder.model().string())};
+  if (!opened)
+    return {.message = fmt::format("this run has finished; the model is in {}",
+                                   model_path(environment->disk(), folder).string())};
   for (const std::string& line : summary_of(opened->run.workload->outline())) environment->console().say(line);
   if (!hosting.local_workers) quorum.expected = std::max(quorum.expected, opened->survivors);
 

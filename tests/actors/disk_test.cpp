@@ -42,8 +42,9 @@ TEST_F(AFullDisk, DelaysAStopAndCostsNoStep) {
   expect_right_result();
 }
 
-TEST_F(AFullDisk, DelaysTheLastSaveWhichThenNeedsNoWorker) {
-  start(1);
+TEST_F(AFullDisk, DelaysTheLastSaveWhichNeedsOnlyOneHolderOfTheState) {
+  sim.expected_workers = 2;
+  start(2);
   reach(25);
   sim.disk().set_full(true);
   reach(30);

@@ -39,9 +39,10 @@ TEST(Messages, EachHasItsTwinInTheSchema) {
 TEST(Messages, KeepNestedValuesAndAnyBytes) {
   const StepRecord record{{1LL << 40}, {0.25, 1e-300, 0.1, true}, 1798171200.125, 7ns, 3, {{5, {2}}}};
   const std::string binary("a\0\xff", 3);
-  const Halted halted = round_trip(Halted{{2, 9}, {{1, 4}, {17}}, {StepRecord(), record}, "[::1]:9", binary});
+  const Halted halted =
+      round_trip(Halted{{2, 9}, {{{1, 4}, {17}}, {0, 5}}, {}, true, {StepRecord(), record}, "[::1]:9", binary});
   EXPECT_EQ(halted.generation, (Generation{2, 9}));
-  EXPECT_EQ(halted.version, (Version{{1, 4}, {17}}));
+  EXPECT_EQ(halted.holding.version, (Version{{1, 4}, {17}}));
   EXPECT_EQ(halted.address, "[::1]:9");
   EXPECT_EQ(halted.rendezvous, binary);
   const StepRecord& copy = halted.records.at(1);

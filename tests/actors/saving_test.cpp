@@ -181,6 +181,33 @@ TEST_F(Saving, AChangedJobOrOtherDataIsRefusedByName) {
   expect_right_result();
 }
 
+TEST_F(Saving, OtherFrozenWeightsAreRefusedAtAResumeAndInAWorker) {
+  sim.toy.frozen_fingerprint = 1;
+  start(1);
+  sim.toy.frozen_fingerprint = 2;
+  expect_exit(sim.start_agent("other"), 2, "its frozen weights differ");
+  stop_at(10);
+  expect_exit(sim.start_coordinator(), 2, "frozen weights");
+}
+
+TEST_F(Saving, AWorkerOnTheCoordinatorsMachineWritesAndReadsTheFilesItself) {
+  int carried = 0;
+  sim.world().tamper = [&](const run::Bytes& frame, actors::Link&) {
+    const actors::Message message = actors::decode(frame).value();
+    carried +=
+        std::holds_alternative<actors::Chunk>(message) && !std::get<actors::Chunk>(message).bytes.empty() ? 1 : 0;
+    return true;
+  };
+  head = &sim.start_coordinator();
+  agents = {&sim.start_agent("head", 2)};
+  stop_at(10);
+  head = &sim.start_coordinator();
+  sim.start_agent("head", 3);
+  expect_right_result();
+  sim.world().tamper = {};
+  EXPECT_EQ(carried, 0);
+}
+
 TEST_F(Saving, AFolderWithSomebodysJobFileIsNotOverwritten) {
   sim.disk().write(sim.folder().job(), 0, bytes_of("# my notes"));
   expect_exit(sim.start_coordinator(), 2, "is not a run folder");

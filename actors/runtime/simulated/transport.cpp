@@ -59,7 +59,7 @@ class Fabric::Member final : public collective::Communicator {
   void reduce_scatter(std::span<float> data, std::vector<Range> parts) override {
     const std::span<float> own = data.subspan(parts[rank()].begin, parts[rank()].size());
     const auto terms = std::make_shared<std::vector<std::vector<float>>>(size(), std::vector<float>(own.size()));
-    Exchange exchange{.may_be_garbage = true, .memory = std::as_writable_bytes(data)};
+    Exchange exchange{.may_be_garbage = true, .memory = {std::as_writable_bytes(data)}};
     for (int peer = 0; peer < size(); ++peer) {
       exchange.sends.push_back({peer, bytes_in(data, parts[peer])});
       exchange.receives.push_back({peer, std::as_writable_bytes(std::span((*terms)[peer]))});
@@ -72,7 +72,7 @@ class Fabric::Member final : public collective::Communicator {
   }
 
   void all_gather(std::span<float> data, std::vector<Range> parts) override {
-    Exchange exchange{.may_be_garbage = true, .memory = std::as_writable_bytes(data)};
+    Exchange exchange{.may_be_garbage = true, .memory = {std::as_writable_bytes(data)}};
     for (int peer = 0; peer < size(); ++peer) {
       exchange.sends.push_back({peer, bytes_in(data, parts[rank()])});
       exchange.receives.push_back({peer, bytes_in(data, parts[peer])});
@@ -83,12 +83,14 @@ class Fabric::Member final : public collective::Communicator {
   void all_to_all(std::vector<Transfer> sends, std::vector<Transfer> receives) override {
     Exchange exchange{.may_be_garbage = true};
     for (const auto& [peer, data] : sends) exchange.sends.push_back({peer, std::as_writable_bytes(data)});
-    for (const auto& [peer, data] : receives) exchange.receives.push_back({peer, std::as_writable_bytes(data)});
+    for (const auto& [peer, data] : receives) {
+      exchange.receives.push_back({peer, exchange.memory.emplace_back(std::as_writable_bytes(data))});
+    }
     queue(std::move(exchange));
   }
 
   void broadcast(std::span<std::byte> data, int root) override {
-    Exchange exchange{.receives = {{root, data}}, .memory = data};
+    Exchange exchange{.receives = {{root, data}}, .memory = {data}};
     for (int peer = 0; peer < size() && rank() == root; ++peer) exchange.sends.push_back({peer, data});
     queue(std::move(exchange));
   }
@@ -110,8 +112,9 @@ class Fabric::Member final : public collective::Communicator {
 
   void abort(std::function<void()> stopped) override {
     std::vector<std::span<std::byte>> unfinished;
-    unfinished.reserve(exchanges_.size());
-    for (const Exchange& exchange : exchanges_) unfinished.push_back(exchange.memory);
+    for (const Exchange& exchange : exchanges_) {
+      unfinished.insert(unfinished.end(), exchange.memory.begin(), exchange.memory.end());
+    }
     fail({"aborted"});
     hang_up();
     soon(schedule().one_in(4) ? schedule().up_to(100ms) : 0ms, [unfinished, stopped = std::move(stopped)] {
@@ -132,7 +135,7 @@ class Fabric::Member final : public collective::Communicator {
     std::vector<Piece> sends;
     std::deque<Piece> receives;
     bool may_be_garbage = false;
-    std::span<std::byte> memory;
+    std::vector<std::span<std::byte>> memory;  ///< What an abort leaves garbage in.
     std::function<void()> finish;
     Completion completion;
   };
@@ -164,7 +167,7 @@ class Fabric::Member final : public collective::Communicator {
 
   void sum_along_tree(std::span<float> data) {
     const auto bytes = std::as_writable_bytes(data);
-    Exchange down{.memory = bytes};
+    Exchange down{.memory = {bytes}};
     for (const int child : children()) {
       const auto term = std::make_shared<std::vector<float>>(data.size());
       queue(

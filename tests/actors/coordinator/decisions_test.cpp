@@ -13,7 +13,7 @@ using testing::HasSubstr;
 using Source = Form::Source;
 
 Halted report(std::int64_t generation, std::int64_t step, std::int64_t first_record = 1'000'000) {
-  Halted halted{.version = {{1, generation}, {step}}};
+  Halted halted{.holding = {{{1, generation}, {step}}, {0, 1}}};
   for (Step recorded{first_record}; recorded.number <= step; ++recorded) halted.records.push_back({recorded});
   return halted;
 }
@@ -21,7 +21,7 @@ Halted report(std::int64_t generation, std::int64_t step, std::int64_t first_rec
 Origin origin(const std::vector<Halted>& reports, const Past& past) {
   std::vector<const Halted*> pointers(reports.size());
   std::ranges::transform(reports, pointers.begin(), [](const Halted& halted) { return &halted; });
-  return choose_origin(pointers, past).value;
+  return choose_origin(pointers, 2, past).value;
 }
 
 TEST(Assigning, GivesEachWorkerOneRunAndSaysWhoIsIdle) {
@@ -43,6 +43,15 @@ TEST(Assigning, ByPaceLetsTheSlowestFinishSoonest) {
   EXPECT_THAT(shares(assign_by_pace(32, std::vector{1.0, 1.0, 3.0, 1.0})), ElementsAre(10, 10, 3, 9));
   EXPECT_THAT(shares(assign_by_pace(4, std::vector{1.0, 5.0})), ElementsAre(4, 0));
   EXPECT_THAT(shares(assign_by_pace(6, std::vector{0.1, 0.1, 0.1})), ElementsAre(2, 2, 2));
+}
+
+TEST(Assigning, InRoundsTakesOnlyTheWorkersThatMakeAStepFaster) {
+  EXPECT_THAT(shares(assign_rounds_by_pace(12, std::vector{1.0, 1.0, 3.0, 1.0})), ElementsAre(4, 4, 0, 4));
+  EXPECT_THAT(shares(assign_rounds_by_pace(12, std::vector{1.0, 1.0, 1.2, 1.0})), ElementsAre(3, 3, 3, 3));
+  const Round second = round_of({{{0, 2}, {2, 3}, {3, 6}}}, 1);
+  EXPECT_THAT(second.ranks, ElementsAre(0, 2));
+  EXPECT_EQ(second.micro_batch_of(2), 4) << "the first round has had 0, 1 and 2";
+  EXPECT_FALSE(second.last);
 }
 
 TEST(Assigning, ChangesOnlyForAClearGainThatLasts) {
@@ -76,33 +85,36 @@ TEST(TheBalancer, TriesAnIdleWorkerAgainButSeldom) {
 
 TEST(ChoosingTheOrigin, PrefersTheHighestGenerationAndThenTheHighestStep) {
   const Origin chosen = origin({report(2, 50), report(3, 41), report(3, 40), report(3, 41)}, {{50}, {60}, {30}});
-  EXPECT_EQ(chosen.step, Step{41});
-  EXPECT_THAT(chosen.holders, ElementsAre(1, 3));
+  EXPECT_EQ(chosen.version.step, Step{41});
+  EXPECT_THAT(chosen.holders, testing::Each(ElementsAre(1, 3)));
 }
 
 TEST(ChoosingTheOrigin, TakesTheCheckpointOnlyIfItIsFurther) {
   EXPECT_EQ(origin({report(3, 29), Halted()}, {{50}, {60}, {30}}).source, Source::checkpoint);
-  EXPECT_EQ(origin({report(3, 30), Halted()}, {{50}, {60}, {30}}).source, Source::member);
+  EXPECT_EQ(origin({report(3, 30), Halted()}, {{50}, {60}, {30}}).source, Source::members);
 }
 
-TEST(ChoosingTheOrigin, NeedsEverySliceAndCountsAnOwnerThatVotedForTheStep) {
-  const auto owner = [](std::int64_t step, bool voted = false) {
+TEST(ChoosingTheOrigin, NeedsEveryShardAndCountsAnOwnerThatVotedForACommittedStep) {
+  const auto owner = [](int shard, std::int64_t step, bool voted = false) {
     Halted halted = report(3, step);
-    halted.holding = {.whole = false, .slice = true, .slices = 2, .voted = voted};
+    halted.holding.shards = {shard};
+    if (voted) halted.voted = {{{1, 3}, {step + 1}}, {shard}};
     return halted;
   };
-  const Past past{{50}, {60}, {30}};
-  const Origin ruled = origin({owner(40, true), owner(41)}, past);
-  EXPECT_EQ(std::pair(ruled.source, ruled.step), std::pair(Source::owners, Step{41}));
-  EXPECT_THAT(ruled.holders, ElementsAre(0, 1));
-  EXPECT_EQ(origin({owner(40, true), owner(40, true)}, past).step, Step{40}) << "nobody has committed it";
-  EXPECT_EQ(origin({owner(40), owner(41)}, past).source, Source::checkpoint);
-  EXPECT_EQ(origin({owner(41)}, past).source, Source::checkpoint);
+  Past past{{50}, {60}, {30}};
+  const Origin ruled = origin({owner(0, 40, true), owner(1, 41)}, past);
+  EXPECT_EQ(ruled.version.step, Step{41});
+  EXPECT_THAT(ruled.holders, ElementsAre(ElementsAre(0), ElementsAre(1)));
+  EXPECT_EQ(origin({owner(0, 40), owner(1, 41)}, past).source, Source::checkpoint);
+  EXPECT_EQ(origin({owner(0, 41), owner(0, 41)}, past).source, Source::checkpoint);
+  EXPECT_EQ(origin({owner(0, 40, true), owner(1, 40, true)}, past).version.step, Step{40}) << "nobody has committed it";
+  past.committed = {{1, 3}, {41}};
+  EXPECT_EQ(origin({owner(0, 40, true), owner(1, 40, true)}, past).version.step, Step{41});
 }
 
 TEST(ChoosingTheOrigin, LeavesNoHoleInTheLog) {
   const Past past{.logged = {50}, .reach = {60}};
-  EXPECT_EQ(origin({report(3, 55, 51)}, past).step, Step{55});
+  EXPECT_EQ(origin({report(3, 55, 51)}, past).version.step, Step{55});
   EXPECT_EQ(origin({report(3, 55, 52)}, past).source, Source::seed) << "step 51 would be missing";
   EXPECT_EQ(origin({report(3, 61, 51)}, past).source, Source::seed) << "so would the evaluation of step 60";
 }
@@ -110,8 +122,8 @@ TEST(ChoosingTheOrigin, LeavesNoHoleInTheLog) {
 TEST(ChoosingTheSuspect, TakesTheCommonEndOrElseTheNewcomerButNeverTheOnlyHolder) {
   const std::vector<std::int64_t> seniority{1, 7, 3};
   const std::vector<Complaint> around_0{{1, 0, "timed out"}, {2, 0, ""}};
-  EXPECT_EQ(choose_suspect(around_0, seniority, std::vector{0, 1}).value, 0);
-  EXPECT_EQ(choose_suspect(around_0, seniority, std::vector{0}).value, 1);
+  EXPECT_EQ(choose_suspect(around_0, seniority, {{0, 1}}).value, 0);
+  EXPECT_EQ(choose_suspect(around_0, seniority, {{0}, {0, 1}}).value, 1);
   EXPECT_EQ(choose_suspect({}, seniority, {}).value, 1);
   EXPECT_THAT(choose_suspect(around_0, seniority, {}).reason, HasSubstr("timed out"));
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "tests/actors/support/simulation.hpp"
 
 namespace troupe::toy {
@@ -22,9 +24,12 @@ class Chaos {
         any({"checkpoint.every=1", "checkpoint.every=4", "checkpoint.every=200ms", "checkpoint.every=1h"}),
         any({"checkpoint.keep=1", "checkpoint.keep=2", "checkpoint.best=loss"}),
         any({"eval.every=epoch", "eval.every=3", "eval.every=1000"}),
-        any({"train.strategy=allreduce", "train.strategy=allreduce", "train.strategy=sharded", "train.strategy=sharded",
-             "train.strategy=central"}),
+        any({"train.strategy=auto", "train.strategy=allreduce", "train.strategy=sharded",
+             "train.strategy=fully_sharded", "train.strategy=fully_sharded", "train.strategy=central"}),
+        any({"train.copies=1", "train.copies=2", "train.copies=2"}),
     };
+    simulation_.toy.has_ownership =
+        std::ranges::count(simulation_.settings, "train.strategy=auto") == 0 || dice_.one_in(2);
     if (dice_.one_in(4)) {
       simulation_.settings.insert(simulation_.settings.end(), {"eval.stop_on=loss", "eval.patience=2"});
       simulation_.toy.valid_truth = 0.3F;
@@ -34,7 +39,7 @@ class Chaos {
     simulation_.micro_batch_time = any({1ms, 10ms, 30ms});
     int workers = 0;
     for (std::uint64_t count = 1 + dice_.pick(3); count > 0; --count) {
-      machines_.push_back({fmt::format("node-{}", count), any({1, 1, 2})});
+      machines_.push_back({count == 1 && dice_.one_in(2) ? "head" : fmt::format("node-{}", count), any({1, 1, 2})});
       workers += machines_.back().workers;
     }
     simulation_.min_workers = std::min(workers, any({1, 1, 2, 3}));
@@ -57,8 +62,8 @@ class Chaos {
     report.transcript = simulation_.transcript();
     report.fault = ended ? simulation_.verdict() : "the job did not finish";
     // The operator's restarts would hide these.
-    for (const std::string_view sign :
-         {"a bug in Troupe", "damaged", "lacks steps", "malformed", "map::at", "optional", "_M_range", "exit 2"}) {
+    for (const std::string_view sign : {"a bug in Troupe", "damaged", "lacks steps", "malformed", "map::at", "optional",
+                                        "_M_range", "exit 2", "compute wrongly"}) {
       if (report.fault.empty() && report.transcript.find(sign) != std::string::npos) {
         report.fault = fmt::format("a process said \"{}\"", sign);
       }
@@ -96,8 +101,8 @@ class Chaos {
   /// follows the last misfortune so closely as to fall into the recovery from it.
   void await_a_bad_moment() {
     const Step goal = simulation_.furthest() + static_cast<std::int64_t>(dice_.pick(5));
-    awaited_ = any<Message>({Halt(), Halted(), Form(), Installed(), Reduced(), Commit(), Committed(), Tallied(),
-                             Snapshot(), Snapped(), Offer(), Request(), Chunk()})
+    awaited_ = any<Message>({Halt(), Halted(), Form(), Reduced(), Commit(), Committed(), Tallied(), Snapshot(),
+                             Snapped(), Request(), Access(), Chunk(), Written()})
                    .index();
     if (dice_.one_in(4)) awaited_.reset();
     dice_.run_until([&] { return !awaited_ || simulation_.furthest() > goal; }, 3s);
@@ -133,7 +138,7 @@ class Chaos {
     Process& anyone = *all[dice_.pick(all.size())];
     Process& worker = *workers[dice_.pick(workers.size())];
     Machine& machine = machines_[dice_.pick(machines_.size())];
-    switch (dice_.pick(12)) {
+    switch (dice_.pick(14)) {
       case 0:
       case 1:
         return worker.kill();
@@ -142,11 +147,13 @@ class Chaos {
       case 3:
         return coordinator_->kill();
       case 4:
-        note("the coordinator will be killed while it writes");
+        note("a process will be killed while it writes");
         return simulation_.disk().kill_after(static_cast<int>(dice_.pick(20)));
       case 5:
         note("the head loses power");
-        coordinator_->kill();
+        for (Process* const process : all) {
+          if (process->host() == "head") process->kill();
+        }
         return simulation_.disk().lose_power();
       case 6:
         note(fmt::format("SIGSTOP to {}", anyone.pid()));
@@ -154,7 +161,7 @@ class Chaos {
         return in_a_while([&] { anyone.thaw(); });
       case 7:
         note(fmt::format("{} is cut off from the head", machine.name));
-        simulation_.world().cut(machine.name, "head");
+        if (machine.name != "head") simulation_.world().cut(machine.name, "head");
         if (dice_.one_in(2)) return in_a_while([this] { simulation_.world().heal(); });
         [[fallthrough]];
       case 8:
@@ -168,6 +175,13 @@ class Chaos {
         note("the disk is full");
         simulation_.disk().set_full(true);
         return in_a_while([this] { simulation_.disk().set_full(false); });
+      case 11:
+        note(fmt::format("{} is lost", machine.name));
+        return machine.agent->kill();
+      case 12:
+        note("two workers die together");
+        worker.kill();
+        return workers[dice_.pick(workers.size())]->kill();
       default:
         note(fmt::format("the device of {} hangs", worker.pid()));
         simulation_.on_accumulate = [victim = &worker](Process& process, MicroBatch) {

@@ -56,8 +56,10 @@ Simulation::Process& Simulation::start_coordinator() {
 
 Simulation::Process& Simulation::start_agent(const std::string& machine, int workers) {
   machines_[machine] = {build, toy};
-  const WorkerConfig worker_config{
-      .hello = {.device = to_string(device), .nccl = nccl}, .threads = threads, .memory = memory};
+  const WorkerConfig worker_config{.hello = {.device = to_string(device), .nccl = nccl},
+                                   .threads = threads,
+                                   .memory = memory,
+                                   .shares_disk = machine == "head"};
   return world_.start(machine, [this, options = Agent::Options{build, head(), token,
                                                                std::vector(workers, worker_config)}](Process& process) {
     const auto agent = std::make_shared<Spawned<Agent>>(process, "agent");
@@ -75,16 +77,18 @@ simulated::World::Program Simulation::worker_program(const Bytes& worker_config)
       process.spend(world_.schedule().up_to(2 * micro_batch_time));
       on_accumulate(process, micro_batch);
     };
-    its_toy.on_update = [&](Step step, const std::vector<float>& weights, Range owned) {
+    its_toy.on_update = [&](Step step, const std::map<std::int64_t, float*>& weights) {
       if (step < furthest_) ++replayed_;
       furthest_ = std::max(furthest_, step);
-      check_weights(step, weights, owned, fmt::format("pid {}", process.pid()));
+      const std::string whose = fmt::format("pid {}", process.pid());
+      for (const auto& [i, weight] : weights) check_weight(step, i, *weight, whose);
+      if (!weights.empty()) on_update(process, step, *weights.begin()->second);
     };
     const auto slow_load = [this, &process, its_toy](const std::string& job) {
       process.spend(load_time);
       return load(Config::parse(job), its_toy);
     };
-    DeviceInfo info{.device = Device::parse(worker_config.hello.device), .arithmetic = "toy"};
+    DeviceInfo info{.device = Device::parse(worker_config.hello.device), .arithmetic = arithmetic_on(process.host())};
     if (info.device.kind == Device::Kind::cuda) info.identity = process.host();
     return std::make_shared<cluster::Worker>(
         process,
@@ -155,7 +159,7 @@ std::string Simulation::verdict() {
   const auto [job, workload] = load(config(), toy);
   const RunSchedule schedule(job, workload->outline());
   const std::vector<float> model = weights_of(safetensors::decode(disk().read_all(folder_.model()), ""));
-  check_weights(course().model, model, {0, std::ssize(model)}, "the model");
+  for (std::int64_t i = 0; i < std::ssize(model); ++i) check_weight(course().model, i, model[i], "the model");
 
   const std::vector<Event> steps = events("step");
   const std::vector<Event> evaluations = events("eval");
@@ -194,12 +198,9 @@ bool Simulation::agree(double value, double expected) {
   return std::isnan(expected) ? std::isnan(value) : std::abs(value - expected) <= (exact_ ? 0 : 1e-5);
 }
 
-void Simulation::check_weights(Step step, const std::vector<float>& weights, Range which, std::string_view whose) {
-  const std::vector<float>& expected = course().weights.at(step.number);
-  for (std::int64_t i = which.begin; i < which.end && first_fault_.empty(); ++i) {
-    if (agree(weights[i], expected[i])) continue;
-    first_fault_ = fmt::format("{} has the wrong weights after step {}", whose, step.number);
-  }
+void Simulation::check_weight(Step step, std::int64_t index, float weight, std::string_view whose) {
+  if (!first_fault_.empty() || agree(weight, course().weights.at(step.number).at(index))) return;
+  first_fault_ = fmt::format("{} has the wrong weights after step {}", whose, step.number);
 }
 
 }  // namespace troupe::toy

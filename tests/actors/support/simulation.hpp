@@ -13,7 +13,8 @@ struct Event {
   std::map<std::string, std::string> texts;
 };
 
-/// The real coordinator, agents and workers on the toy, in a simulated world. The coordinator's machine is "head".
+/// The real coordinator, agents and workers on the toy, in a simulated world. The coordinator's machine is "head", and
+/// workers there share its disk.
 class Simulation {
  public:
   using Process = actors::simulated::Process;
@@ -33,6 +34,7 @@ class Simulation {
   int threads = 0;
   std::optional<Range> trace;
   Device device;
+  std::function<std::string(const std::string& machine)> arithmetic_on = [](const std::string&) { return "toy"; };
   std::map<std::string, std::string> nccl;  ///< Settings.
   run::Duration micro_batch_time = std::chrono::milliseconds(10);
   run::Duration load_time{};      ///< Of a worker,
@@ -40,6 +42,9 @@ class Simulation {
 
   /// Called in a worker for each micro-batch; it may throw, or spend time.
   std::function<void(Process&, MicroBatch)> on_accumulate = [](Process&, MicroBatch) {};
+
+  /// Called in a worker after each update, with one of its weights, which it may spoil.
+  std::function<void(Process&, Step, float&)> on_update = [](Process&, Step, float&) {};
 
   Process& start_coordinator();
   Process& start_agent(const std::string& machine, int workers = 1);
@@ -80,7 +85,7 @@ class Simulation {
   Config config() const;
   const Course& course();
   bool agree(double value, double expected);
-  void check_weights(Step step, const std::vector<float>& weights, Range which, std::string_view whose);
+  void check_weight(Step step, std::int64_t index, float weight, std::string_view whose);
   actors::simulated::World::Program worker_program(const run::Bytes& worker_config);
 
   run::RunFolder folder_{"/run"};

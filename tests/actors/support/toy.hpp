@@ -7,7 +7,7 @@
 namespace troupe::toy {
 
 /// Least squares with momentum on a dozen weights. Its sums round differently in different orders, and its gradient
-/// spans several blocks and buckets, so it goes wrong in all the ways that a real model would.
+/// spans several shards and buckets, so it goes wrong in all the ways that a real model would.
 struct Options {
   std::int64_t train_samples = 50;
   std::int64_t valid_samples = 11;
@@ -15,12 +15,16 @@ struct Options {
   float valid_truth = 1;  ///< Training takes the weights from 0 to 1, so with less the held-out loss turns upward.
   std::string preparation;
   bool micro_batch_matters = false;
+  bool has_ownership = true;
+  std::uint64_t frozen_fingerprint = 0;
   std::set<std::int64_t> poisoned_samples;  ///< Their gradient is NaN.
   std::set<std::int64_t> damaged_samples;   ///< Of the training data.
   std::set<std::int64_t> damaged_valid_samples;
 
   std::function<void(MicroBatch)> on_accumulate = [](MicroBatch) {};
-  std::function<void(Step, const std::vector<float>& weights, Range owned)> on_update = [](Step, auto&, Range) {};
+
+  /// It gets the weights that the replica owns, and may change them.
+  std::function<void(Step, const std::map<std::int64_t, float*>&)> on_update = [](Step, const auto&) {};
 };
 
 /// Reads the key toy.rate too.
