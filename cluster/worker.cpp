@@ -28,7 +28,7 @@ Worker::Worker(Environment& environment, Options options)
                             .host_bytes = options.host_memory};
   const auto load = [load = std::move(options.load), budget = budget,
                      is_planned_for = worker_config.shares_disk](const Welcome& welcome) mutable {
-    LoadedJob loaded = load(welcome.job);
+    PlannedJob loaded{load(welcome.job)};
     budget.workers = welcome.planned_workers;
     if (welcome.sharding.settled()) loaded.job.train.sharding = welcome.sharding;
     if (is_planned_for && !welcome.sharding.has_owners()) return loaded;

@@ -20,7 +20,11 @@ namespace troupe::actors {
 struct LoadedJob {
   Job job;
   std::unique_ptr<Workload> workload;
-  double capacity = 1;  ///< These two are as in Ready.
+};
+
+/// The same with its sharding settled, and what Ready says of that.
+struct PlannedJob : LoadedJob {
+  double capacity = 1;
   std::string reason;
 };
 
@@ -28,7 +32,7 @@ struct LoadedJob {
 class DeviceWorker : public Actor {
  public:
   struct Options {
-    std::function<LoadedJob(const Welcome&)> load;  ///< It settles the job's sharding.
+    std::function<PlannedJob(const Welcome&)> load;
     Device device;
     std::string arithmetic;
     int threads = 0;  ///< As in a WorkerConfig.
@@ -123,7 +127,7 @@ class DeviceWorker : public Actor {
 
   Options options_;
   Welcome welcome_;
-  LoadedJob loaded_;
+  PlannedJob loaded_;
   std::optional<RunSchedule> schedule_;
   int threads_ = 0;
   std::optional<LocalState> state_;

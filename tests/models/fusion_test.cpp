@@ -44,12 +44,15 @@ TEST(Fusion, AGpt2BlockNeedsNoCopyCastOrAddOfItsOwn) {
           "sum matmul matmul attention_gradient sum matmul matmul layer_norm_gradient+add sum embedding_gradient+add"));
 }
 
-TEST(Fusion, ALlamaBlockCopiesNothingButWeights) {
+TEST(Fusion, ALlamaBlockCopiesNothingButItsWeightsGradients) {
   const detail::Program step = training_step("model = {kind = 'llama', layers = 1, kv_heads = 2}");
   int chains = 0;
   for (const detail::Instruction& instruction : step.instructions) {
     const std::string name = instruction.op->name();
     EXPECT_TRUE(name != "copy" || instruction.inputs[0].view.rank() == 2) << describe(instruction);
+    const bool reads_weights =
+        !instruction.inputs.empty() && step.values[instruction.inputs[0].value].slot == detail::slot::compute_copy;
+    EXPECT_FALSE(name == "copy" && reads_weights) << "matrices that are multiplied as one lie side by side";
     chains += name.find("mul+") == 0 || name.find("+mul") != std::string::npos ? 1 : 0;
   }
   EXPECT_EQ(chains, 5) << "the rotation of q and of k, both ways, and SwiGLU's gradient";

@@ -1,4 +1,4 @@
-// Who keeps the optimizer's state changes no result, through any change of members.
+// Who keeps which part of the state changes no result, through any change of members.
 
 #include "tests/system/harness/fixture.hpp"
 
@@ -7,7 +7,7 @@ namespace {
 
 class Strategies : public DeviceTest {
  protected:
-  /// Two buckets, and slices that begin within tensors.
+  /// Two buckets, and shards that begin within tensors.
   Strategies() { job_["model.hidden"] = "[64, 4096]"; }
 
   void use(const std::string& strategy) { job_["train.strategy"] = "'" + strategy + "'"; }
@@ -21,7 +21,7 @@ TEST_P(Strategies, AllSaveTheSameBytesUnderExact) {
     job_["optimizer.kind"] = optimizer;
     use("allreduce");
     const RunFolder reference = trained(1);
-    for (const auto& [strategy, workers] : {std::pair("sharded", 3), {"central", 2}}) {
+    for (const auto& [strategy, workers] : {std::pair("sharded", 3), {"central", 2}, {"fully_sharded", 3}}) {
       SCOPED_TRACE(std::string(strategy) + " with " + optimizer);
       use(strategy);
       const RunFolder run = trained(workers);
@@ -40,6 +40,8 @@ TEST_P(Strategies, WithoutExactOwnersGetOnlyTheirSumsAndStillLogTheSameNorm) {
   const std::vector<Event> expected = trained(1).events("step");
   for (const auto& [strategy, wire, tolerance] : {std::tuple("sharded", "'f32'", 1e-4),
                                                   {"central", "'f32'", 1e-4},
+                                                  {"fully_sharded", "'f32'", 1e-4},
+                                                  {"fully_sharded", "'bf16'", 2e-2},
                                                   {"sharded", "'bf16'", 2e-2},
                                                   {"allreduce", "'bf16'", 2e-2}}) {
     SCOPED_TRACE(std::string(strategy) + " in " + wire);
@@ -54,25 +56,50 @@ TEST_P(Strategies, WithoutExactOwnersGetOnlyTheirSumsAndStillLogTheSameNorm) {
   }
 }
 
-TEST_P(Strategies, SlicesMoveWithJoinsAndLeavesAndALostOneComesFromTheCheckpoint) {
-  for (const char* strategy : {"sharded", "central"}) {
+// Small buckets give a small model the many gathers of a large one, and poison shows any weight that is read too late.
+TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGathered) {
+  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison"};
+  const std::map<std::string, std::string> variants[] = {
+      {{"model.kind", "'llama'"}, {"train.gradient_checkpointing", "true"}},
+      {{"model.kind", "'llama'"}, {"model.tie_embeddings", "false"}, {"optimizer.kind", "'muon'"}},
+      {{"model.kind", "'llama'"}, {"lora.rank", "8"}},
+      {{"model.kind", "'gpt2'"}, {"model.dropout", "0.1"}}};
+  for (const auto& variant : variants) {
+    job_ = {{"data.kind", "'random'"}, {"data.valid", "0.0003"}, {"model.layers", "3"},      {"model.width", "64"},
+            {"model.context", "16"},   {"train.batch", "13"},    {"train.micro_batch", "2"}, {"train.steps", "4"},
+            {"train.exact", "true"},   {"train.clip", "0.1"},    {"eval.every", "2"}};
+    job_.insert(variant.begin(), variant.end());
+    if (device_ == "cuda") job_["train.precision"] = "'bf16'";
+    const RunFolder reference = trained(1);
+    for (const auto& [strategy, workers] : {std::pair("fully_sharded", 3), {"sharded", 2}}) {
+      SCOPED_TRACE(std::string(strategy) + " with " + variant.rbegin()->first);
+      use(strategy);
+      const RunFolder run = trained(workers);
+      EXPECT_TRUE(bytes_in(run, "model.safetensors") == bytes_in(reference, "model.safetensors"));
+      EXPECT_EQ(bytes_in(run, "checkpoints/step-4/manifest.json"),
+                bytes_in(reference, "checkpoints/step-4/manifest.json"));
+    }
+  }
+}
+
+TEST_P(Strategies, ShardsMoveWithJoinsAndLeavesAndAKilledOwnerCostsNoStep) {
+  for (const char* strategy : {"sharded", "central", "fully_sharded"}) {
     SCOPED_TRACE(strategy);
     run_ = new_run();
     use(strategy);
     job_["train.steps"] = "1000000000";
-    job_["checkpoint.every"] = "10";
     Process& job = coordinator();
     Process& first = agent(1);
     await_training(job, 1);
-    agent(2);
-    await_training(job, 3);
+    agent(3);
+    await_training(job, 4);
     first.signal_group(SIGTERM);
     EXPECT_EQ(first.wait(), exit_finished);
-    const std::vector<pid_t> owners = await_training(job, 2);
+    for (int victim = 0; victim < 2; ++victim) {
+      kill(await_training(job, 3).at(victim), SIGKILL);
+    }
+    await_training(job, 3);
     EXPECT_THAT(job.output(), testing::Not(testing::HasSubstr("going back")));
-
-    kill(owners[0], SIGKILL);
-    await_training(job, 2);
     use("allreduce");
     finish_and_expect_undisturbed(job);
   }

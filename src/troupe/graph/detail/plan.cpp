@@ -27,7 +27,8 @@ PlanOptions& plan_options() {
     return PlanOptions{.passes = !has("no-passes"),
                        .reuse_memory = !has("no-reuse"),
                        .poison = has("poison"),
-                       .profile = has("profile")};
+                       .profile = has("profile"),
+                       .largest_bucket = has("small-buckets") ? 4096 : PlanOptions().largest_bucket};
   }();
   return options;
 }

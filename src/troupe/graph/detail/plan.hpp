@@ -15,8 +15,8 @@ struct PlanOptions {
   std::int64_t largest_bucket = std::int64_t{1} << 23;  ///< Of gradients, unless one tensor is larger.
 };
 
-/// What every plan of this process is made with. It starts from the words no-passes, no-reuse, poison and profile in
-/// the environment variable TROUPE_PLAN.
+/// What every plan of this process is made with. It starts from the words no-passes, no-reuse, poison, profile and
+/// small-buckets in the environment variable TROUPE_PLAN.
 PlanOptions& plan_options();
 
 /// Lowers the assignments and runs the passes.
