@@ -47,6 +47,7 @@ Agent::Agent(Mailbox& mailbox, Options options)
   }
 }
 
+// It sets no deadline of its own: the coordinator has one for each wait, and a large state takes long to hand over.
 void Agent::on(const Leave& /*leave*/) {
   if (std::exchange(leaving_, true)) return;
   if (!connected_) return finish(left());
@@ -54,7 +55,6 @@ void Agent::on(const Leave& /*leave*/) {
   for (Place& place : places_) {
     if (!place.child) retire(place, left());
   }
-  after(deadlines_.stuck_after, [this] { finish({Outcome::Code::failed, "left without the coordinator's answer"}); });
 }
 
 void Agent::on(const Disconnected& disconnected) {

@@ -36,7 +36,6 @@ Checkpointer::Checkpointer(Mailbox& mailbox, const Run& run, Options options)
 
 void Checkpointer::on(const Expect& expect) {
   watch_folder();
-  served_.reset();
   save_ = {expect.name, {expect.parts.begin(), expect.parts.end()}};
   attempt([&] {
     save_->folder = checkpoints_.begin(expect.name);

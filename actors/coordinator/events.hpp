@@ -58,7 +58,7 @@ struct SaveEnded {
   Checkpoints::Inventory inventory;
 };
 
-/// The newest intact checkpoint can be read under this name, until a save begins.
+/// The newest intact checkpoint can be read under this name.
 struct Loaded {
   std::string name;
   Checkpoints::Inventory inventory;

@@ -210,8 +210,9 @@ TEST_F(Members, AnAgentWaitsForACoordinatorForAsLongAsItsLoadingGoesForward) {
 }
 
 TEST_F(Members, AnAgentGivesUpOnAWorkerThatKeepsFailingAndNamesTheFirstCause) {
-  sim.on_accumulate = [count = 0](Process&, MicroBatch micro_batch) mutable {
-    if (micro_batch.step == Step{9}) throw Error("fault number " + std::to_string(++count));
+  sim.on_accumulate = [count = 0](Process& process, MicroBatch micro_batch) mutable {
+    process.spend(30ms);  // Long enough that each worker has reported step 8.
+    if (micro_batch == MicroBatch{{9}, 1}) throw Error("fault number " + std::to_string(++count));
   };
   start(1);
   expect_exit(*agents[0], 1, "died 3 times in a row");

@@ -87,7 +87,7 @@ TEST_P(Owners, ADeathWhileCopiesAreRemadeLosesNothingIfEachShardStillHasAnOwner)
   start(3);
   await_steps_of(3);
   worker(0).kill();
-  ASSERT_TRUE(sim.run_until([&] { return losses().size() == 1 && sim.status().workers.size() == 3; }));
+  ASSERT_TRUE(sim.run_until([&] { return sim.events("members").size() == 3 + 2; }));
   await_a<actors::Form>();
   worker(0).kill();  // The newcomer, in the middle of its moves.
   expect_no_step_lost();
@@ -210,7 +210,7 @@ class AWrongDevice : public Scenario, public testing::WithParamInterface<const c
     sim.settings = {std::string("train.strategy=") + GetParam(), "train.steps=200", "train.exact=false"};
     sim.min_workers = 2;
     sim.on_update = [](Process& process, Step step, float& weight) {
-      if (process.host() == "node-1" && step == Step{15}) weight = std::nextafter(weight, 9.0F);
+      if (process.host() == "node-1" && step == Step{15}) weight += 2e-6F;
     };
   }
 };

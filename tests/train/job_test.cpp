@@ -46,7 +46,7 @@ TEST(Job, ReadsEveryKey) {
   EXPECT_TRUE(job.train.exact);
   EXPECT_EQ(job.train.clip, 1.0);
   EXPECT_EQ(job.train.max_skipped, 3);
-  EXPECT_EQ(job.train.strategy, Job::Strategy::sharded);
+  EXPECT_EQ(job.train.sharding.strategy, Job::Strategy::sharded);
   EXPECT_EQ(job_with({"train.reduce_precision=bf16"}).train.reduce_precision, DType::bf16);
   EXPECT_EQ(job.eval.every, 5);
   EXPECT_EQ(job.eval.stopping.value().patience, 9);
@@ -71,7 +71,7 @@ TEST(Job, ItsDefaultsAreWrittenOutAndReadBack) {
                                                    {"train.precision", R"("f32")"},
                                                    {"train.reduce_precision", R"("f32")"},
                                                    {"cluster.balance", "true"},
-                                                   {"train.strategy", R"("allreduce")"},
+                                                   {"train.strategy", R"("auto")"},
                                                    {"eval.every", R"("auto")"},
                                                    {"edition", "2"},
                                                    {"checkpoint.every", R"("5min")"},
