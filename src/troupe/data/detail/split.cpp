@@ -217,19 +217,24 @@ std::vector<std::int64_t> find_copies(std::int64_t samples,
   return copies;
 }
 
-Split split_without_copies(std::span<const data::Identity> train, std::span<const data::Identity> valid) {
-  const auto copies = find_copies(std::ssize(train), [&](std::int64_t i) { return train[i].content; }, valid);
+Split split_without_copies(std::int64_t samples, const std::function<std::uint64_t(std::int64_t)>& content_of,
+                           std::span<const data::Identity> valid) {
+  const auto copies = find_copies(samples, content_of, valid);
   std::vector<std::int64_t> kept;
-  kept.reserve(train.size() - copies.size());
-  for (std::int64_t i = 0; i < std::ssize(train); ++i) {
+  kept.reserve(samples - copies.size());
+  for (std::int64_t i = 0; i < samples; ++i) {
     if (!std::ranges::binary_search(copies, i)) kept.push_back(i);
   }
   Split split{Selection(std::move(kept)), all_of(valid.size())};
   if (!copies.empty()) {
     split.notes.push_back(fmt::format("{} of {} training samples are also in the validation data, and are left out",
-                                      copies.size(), train.size()));
+                                      copies.size(), samples));
   }
   return split;
+}
+
+Split split_without_copies(std::span<const data::Identity> train, std::span<const data::Identity> valid) {
+  return split_without_copies(std::ssize(train), [&](std::int64_t i) { return train[i].content; }, valid);
 }
 
 std::vector<data::Identity> identities_of(const data::Dataset& samples) {

@@ -53,6 +53,8 @@ std::vector<std::int64_t> find_copies(std::int64_t samples,
                                       std::span<const data::Identity> valid);
 
 /// The training samples less what `find_copies` finds, and all validation samples.
+Split split_without_copies(std::int64_t samples, const std::function<std::uint64_t(std::int64_t)>& content_of,
+                           std::span<const data::Identity> valid);
 Split split_without_copies(std::span<const data::Identity> train, std::span<const data::Identity> valid);
 
 /// Empty if the data set cannot tell.

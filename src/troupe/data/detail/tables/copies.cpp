@@ -17,18 +17,11 @@ std::uint64_t digest_of_text(std::string_view text) { return content_digest(std:
 
 Digests digests_in(const Numbers& numbers, const Column& input, const Conventions& conventions) {
   const Table& table = numbers.table();
-  const std::size_t column = table.column(input.name);
+  if (input.kind == Kind::category) return input.key_digests(table, conventions);
   Digests digests;
   digests.reserve(table.rows());
-  if (input.kind != Kind::category) {
-    for (const double value : numbers.read(column, input.kind, input.notation).numbers) {
-      digests.push_back(std::bit_cast<std::uint64_t>(value));
-    }
-    return digests;
-  }
-  for (std::size_t row = 0; row < table.rows(); ++row) {
-    const std::string_view cell = table.cell(row, column);
-    digests.push_back(digest_of_text(conventions.is_missing(cell) ? "" : input.key_of(cell, conventions)));
+  for (const double value : numbers.read(table.column(input.name), input.kind, input.notation).numbers) {
+    digests.push_back(std::bit_cast<std::uint64_t>(value));
   }
   return digests;
 }
@@ -158,11 +151,10 @@ Split Copies::leave_out(const Numbers& valid) const {
         "data.valid has the same rows as data.path, and what is evaluated on is never trained on; give it another file "
         "or a fraction. `troupe eval --data` scores a model on its own training data");
   }
-  std::vector<data::Identity> train(contents_.size());
   std::vector<data::Identity> others(held.size());
-  for (std::size_t row = 0; row < train.size(); ++row) train[row].content = are_natural_ ? row : contents_[row];
   for (std::size_t row = 0; row < others.size(); ++row) others[row].content = are_natural_ ? ~row : held[row];
-  return split_without_copies(train, others);
+  const auto content_of = [&](std::uint64_t row) { return are_natural_ ? row : contents_[row]; };
+  return split_without_copies(std::ssize(contents_), content_of, others);
 }
 
 }  // namespace troupe::detail::csv

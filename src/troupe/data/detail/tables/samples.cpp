@@ -112,6 +112,7 @@ Inputs read_features(const Numbers& numbers, const Schema& schema, std::vector<s
   std::size_t stride = 0;
   for (const Column& input : schema.inputs) stride += entries_of(input);
   Inputs inputs{.entries = std::vector<Entry>(table.rows() * stride)};
+  inputs.starts.reserve(table.rows() + 1);
   for (std::size_t row = 1; row <= table.rows(); ++row) inputs.starts.push_back(row * stride);
   std::uint32_t first_place = 0;
   std::size_t first_entry = 0;

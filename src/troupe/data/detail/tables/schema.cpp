@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/tables/scanning.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 #include "troupe/data/preparation.hpp"
@@ -31,30 +32,44 @@ void measure(Column& column, std::span<const double> values, std::span<const std
   column.deviation = count > 0 ? std::sqrt(squares / count) : 0;
 }
 
+/// Those that occur more than once, in order.
+std::vector<std::uint64_t> recurring_among(std::vector<std::uint64_t> keys) {
+  std::ranges::sort(keys);
+  std::vector<std::uint64_t> recurring;
+  for (std::size_t i = 1; i < keys.size(); ++i) {
+    if (keys[i] == keys[i - 1] && (recurring.empty() || recurring.back() != keys[i])) recurring.push_back(keys[i]);
+  }
+  return recurring;
+}
+
 Names learn_categories(const Table& table, const Column& input, std::span<const std::size_t> training,
                        const Conventions& conventions, std::size_t most) {
   struct Use {
     std::int64_t count = 0;
-    std::string_view spelling;
+    std::size_t first_row = 0;
   };
-  const std::size_t column = table.column(input.name);
-  const auto cell_in = [&](std::size_t row) {
-    return conventions.is_missing(table.cell(row, column)) ? "" : table.cell(row, column);
-  };
-  std::unordered_map<std::string, Use> uses;
+  const std::vector<std::uint64_t> keys = input.key_digests(table, conventions);
+  const std::vector<std::uint64_t> recurring = recurring_among(keys);
+  std::unordered_map<std::uint64_t, Use> uses;
   std::vector<bool> is_held(table.rows(), true);
   for (const std::size_t row : training) {
-    ++uses.try_emplace(input.key_of(cell_in(row), conventions), Use{.spelling = cell_in(row)}).first->second.count;
     is_held[row] = false;
+    // A column of ids would fill the map with what is dropped below.
+    if (uses.size() > few_categories && !std::ranges::binary_search(recurring, keys[row])) continue;
+    ++uses.try_emplace(keys[row], Use{.first_row = row}).first->second.count;
   }
   // A category of two rows is no id, though one of them is held out.
   for (std::size_t row = 0; conventions.format > 1 && row < table.rows(); ++row) {
-    const auto use = is_held[row] ? uses.find(input.key_of(cell_in(row), conventions)) : uses.end();
+    const auto use = is_held[row] ? uses.find(keys[row]) : uses.end();
     if (use != uses.end()) ++use->second.count;
   }
-  std::set<std::tuple<std::int64_t, std::string_view, std::string_view>> commonest;
+  const std::size_t column = table.column(input.name);
+  std::set<std::tuple<std::int64_t, std::string, std::string_view>> commonest;
   for (const auto& [key, use] : uses) {
-    if (use.count > 1 || uses.size() <= few_categories) commonest.emplace(-use.count, key, use.spelling);
+    if (use.count == 1 && uses.size() > few_categories) continue;
+    const std::string_view cell = table.cell(use.first_row, column);
+    const std::string_view spelling = conventions.is_missing(cell) ? "" : cell;
+    commonest.emplace(-use.count, input.key_of(spelling, conventions), spelling);
     if (commonest.size() > most) commonest.erase(std::prev(commonest.end()));
   }
   std::vector<std::string> names;
@@ -63,7 +78,7 @@ Names learn_categories(const Table& table, const Column& input, std::span<const 
   return uses.size() < 2 ? Names() : Names::sorted(std::move(names));
 }
 
-/// MemoryBudget for the longest text. But every text is padded to it, so a few that are far longer than the others are
+/// Room for the longest text. But every text is padded to it, so a few that are far longer than the others are
 /// cut.
 std::int64_t context_for(const Table& table, std::size_t column, const Words& words) {
   constexpr std::size_t least = 64;
@@ -117,6 +132,17 @@ std::int64_t Column::width() const {
 
 std::string Column::key_of(std::string_view cell, const Conventions& conventions) const {
   return is_exact ? composed(cell) : conventions.format == 1 ? loose_key(cell) : name_key(cell);
+}
+
+std::vector<std::uint64_t> Column::key_digests(const Table& table, const Conventions& conventions) const {
+  const std::size_t column = table.column(name);
+  std::vector<std::uint64_t> digests(table.rows());
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    const std::string_view cell = table.cell(row, column);
+    const std::string key = conventions.is_missing(cell) ? "" : key_of(cell, conventions);
+    digests[row] = content_digest(std::as_bytes(std::span(key)));
+  }
+  return digests;
 }
 
 std::int64_t Schema::width() const {

@@ -28,6 +28,9 @@ struct Column {
 
   /// What cells of one category have in common.
   std::string key_of(std::string_view cell, const Conventions& conventions) const;
+
+  /// For each row of a table, a digest of the key of its category.
+  std::vector<std::uint64_t> key_digests(const Table& table, const Conventions& conventions) const;
 };
 
 struct TextColumn {

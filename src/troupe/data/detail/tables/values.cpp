@@ -38,6 +38,7 @@ std::string normalised(std::string_view text, unsigned options) {
 bool take_whole_part(std::string_view& text, char decimal, std::string& plain) {
   const std::string_view first = take_while(text, is_digit);
   plain += first;
+  if (text.empty() || text[0] == decimal) return true;
   while (skip(text, {decimal == '.' ? "," : ".", " ", "'", "’", "\u00A0", "\u2009", "\u202F"})) {
     const std::string_view group = take_while(text, is_digit);
     const bool is_indian = group.size() == 2 && first.size() <= 2 && decimal == '.' && text.starts_with(',');
@@ -110,7 +111,7 @@ std::string listed(std::span<const std::string> items) {
 }
 
 std::optional<double> parse_number(std::string_view text, char decimal) {
-  if (text.size() > 400) return {};
+  if (text.empty() || is_letter(text[0]) || text.size() > 400) return {};
   const bool percent = skip_last(text, {" %", "\u00A0%", "%"});
   std::string plain;
   if (!skip(text, {"+"}) && skip(text, {"-", "−"})) plain += '-';

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -34,6 +35,51 @@ const Json* find_field(const Json& object, const std::string& field) {
   }
   return alike.size() == 1 ? alike[0] : nullptr;
 }
+
+/// Takes the text from a plain record without building the record, which would take as long again. It gives up on any
+/// other: one that is faulty, nests deeply, or has no string under exactly this name.
+class TextFinder final : public nlohmann::json_sax<Json> {
+ public:
+  explicit TextFinder(std::string_view field) : field_(field) {}
+
+  std::optional<std::string> text_in(std::string_view record) && {
+    // The library takes a zero byte for the end.
+    const bool is_plain = record.find('\0') == std::string_view::npos && Json::sax_parse(record, this);
+    return is_plain ? std::move(text_) : std::nullopt;
+  }
+
+  bool key(std::string& name) override {
+    is_text_next_ = depth_ == 1 && name == field_;
+    return true;
+  }
+
+  bool string(std::string& value) override {
+    if (std::exchange(is_text_next_, false)) text_ = std::move(value);
+    return true;
+  }
+
+  bool null() override { return !is_text_next_; }
+  bool boolean(bool /*value*/) override { return !is_text_next_; }
+  bool number_integer(std::int64_t /*value*/) override { return !is_text_next_; }
+  bool number_unsigned(std::uint64_t /*value*/) override { return !is_text_next_; }
+  bool number_float(double /*value*/, const std::string& /*spelling*/) override { return !is_text_next_; }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return !is_text_next_ && ++depth_ <= deepest_plain; }
+  bool start_array(std::size_t size) override { return start_object(size); }
+  bool end_object() override { return --depth_ >= 0; }
+  bool end_array() override { return end_object(); }
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  static constexpr int deepest_plain = 16;
+
+  std::string_view field_;
+  std::optional<std::string> text_;
+  int depth_ = 0;
+  bool is_text_next_ = false;
+};
 
 }  // namespace
 
@@ -134,6 +180,7 @@ std::string JsonDocuments::text_of_record(std::string_view record, std::int64_t 
   if (place_ == Place::in_lines && (record[0] != '{' || record == "{")) {
     throw fault(fmt::format("expected JSON Lines: in each line a whole object, as in {{{:?}: \"...\"}}", field_));
   }
+  if (auto plain = TextFinder(field_).text_in(record)) return std::move(*plain);
   const Json value = parse_json(record, "", line);
   const Json* const text = value.is_object() ? find_field(value, field_) : &value;
   if (text == nullptr) {

@@ -50,7 +50,8 @@ std::uint64_t cache_key(const Corpus& corpus, const data::Tokenizer& tokenizer) 
   for (const fs::path& file : corpus.files) {
     key = derive(key, extension_of(file));
     if (by_content) {
-      key = content_digest(MappedFile(file, MappedFile::Access::whole).bytes(), key);
+      const MappedFile mapped(file, MappedFile::Access::whole);
+      scan_mapped(mapped.bytes(), TokenFile::block, [&](auto block) { key = content_digest(block, key); });
     } else {
       std::error_code ignored;  // Reading reports it.
       key = derive(key, fmt::format("{:?} {} {}", fs::canonical(file, ignored).string(), fs::file_size(file, ignored),

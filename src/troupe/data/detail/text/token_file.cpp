@@ -20,9 +20,7 @@ MappedFile::Access access_for(const std::filesystem::path& file) {
 
 std::uint64_t digest_of_tokens(std::span<const std::byte> bytes) {
   std::uint64_t key = 0;
-  for (std::size_t at = 0; at < bytes.size(); at += TokenFile::block) {
-    key = digest(key, bytes.subspan(at, std::min(TokenFile::block, bytes.size() - at)));
-  }
+  scan_mapped(bytes, TokenFile::block, [&](auto block) { key = digest(key, block); });
   return key;
 }
 

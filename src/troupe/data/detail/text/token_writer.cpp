@@ -29,6 +29,7 @@ struct Passage {
 
 Passage<Encoder::Tokens> encode_passage(Encoder& encoder, const Passage<std::string>& text) {
   Passage<Encoder::Tokens> tokens;
+  tokens.content.reserve(text.content.size());
   std::size_t begin = 0;
   for (const std::size_t end : text.ends) {
     encoder.encode(std::string_view(text.content).substr(begin, end - begin), tokens.content);
@@ -72,39 +73,47 @@ class TokenLayout {
 
   void finish(const std::vector<std::string>& notes) {
     flush();
-    trailer_.documents = index_.size() / sizeof(TokenFile::IndexEntry);
-    for (const std::string& note : notes) index_ += note + "\n";
-    const auto rest = std::as_bytes(std::span(index_));
-    trailer_.check = content_digest(rest, trailer_.separator);
-    partial_.append(rest);
+    for (const std::string& note : notes) index_.back() += note + "\n";
+    XXH3_64bits_reset_withSeed(hash_.get(), trailer_.separator);
+    for (const std::string& block : index_) {
+      XXH3_64bits_update(hash_.get(), block.data(), block.size());
+      partial_.append(std::as_bytes(std::span(block)));
+    }
+    trailer_.check = XXH3_64bits_digest(hash_.get());
     partial_.append(std::as_bytes(std::span(&trailer_, 1)));
   }
 
  private:
   void extend_document(std::span<const std::int32_t> tokens) {
     if (!std::exchange(in_document_, true)) {
-      if (!index_.empty()) write(separator_);
+      if (trailer_.documents > 0) write(separator_);
       write(rules_.before_text);
-      XXH3_64bits_reset(document_.get());
+      XXH3_64bits_reset(hash_.get());
     }
-    XXH3_64bits_update(document_.get(), tokens.data(), tokens.size_bytes());
+    XXH3_64bits_update(hash_.get(), tokens.data(), tokens.size_bytes());
     write(tokens);
   }
 
   void end_document() {
     write(rules_.after_text);
-    const TokenFile::IndexEntry entry{static_cast<std::int64_t>(trailer_.count), XXH3_64bits_digest(document_.get())};
-    index_.append(reinterpret_cast<const char*>(&entry), sizeof entry);
+    const TokenFile::IndexEntry entry{static_cast<std::int64_t>(trailer_.count), XXH3_64bits_digest(hash_.get())};
+    if (index_.back().size() == TokenFile::block) index_.emplace_back().reserve(TokenFile::block);
+    index_.back().append(reinterpret_cast<const char*>(&entry), sizeof entry);
+    ++trailer_.documents;
     in_document_ = false;
   }
 
   void write(std::span<const std::int32_t> tokens) {
-    for (const std::int32_t token : tokens) {
-      std::memcpy(&bytes_[filled_], &token, sizeof token);  // The next token overwrites what is beyond the width.
-      filled_ += trailer_.width;
+    trailer_.count += tokens.size();
+    for (const std::size_t width = trailer_.width; !tokens.empty();) {
+      const std::size_t count = std::min(tokens.size(), (TokenFile::block - filled_) / width);
+      std::byte* const out = &bytes_[filled_];
+      // The next token overwrites what is beyond the width.
+      for (std::size_t i = 0; i < count; ++i) std::memcpy(out + (i * width), &tokens[i], sizeof(std::int32_t));
+      tokens = tokens.subspan(count);
+      filled_ += count * width;
       if (filled_ == TokenFile::block) flush();
     }
-    trailer_.count += tokens.size();
   }
 
   void flush() {
@@ -117,9 +126,10 @@ class TokenLayout {
   Encoder::Tokens separator_;
   PartialFile& partial_;
   TokenFile::Trailer trailer_;
-  std::string index_;
+  std::vector<std::string> index_{
+      std::string()};  ///< In blocks, since one that grew would be held twice while it is copied.
   bool in_document_ = false;
-  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> document_{XXH3_createState(), XXH3_freeState};
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash_{XXH3_createState(), XXH3_freeState};
   std::vector<std::byte> bytes_ = std::vector<std::byte>(TokenFile::block + sizeof(std::int32_t));
   std::size_t filled_ = 0;
 };
