@@ -45,11 +45,14 @@ TEST_F(CsvCells, DatesInAnyFormAreAsTheIsoColumn) {
        {"20240131", "20230902", "20240304"}},
       {{"2024-01-01", "2023-09-01", "2024-03-01"},
        {"2024-01", "2023-09", "2024-03"},
-       {"01/2024", "Sep 2023", "2024/03"}},
+       {"01/2024", "Sep 2023", "2024/03"},
+       {"Jan-24", "Sep-23", "March '24"}},
       {{"1970-01-01 09:30", "1970-01-01T00:05:00Z", "1970-01-01 22:00:30+01:00"},
        {"09:30", "00:05", "21:00:30"},
        {"9:30 AM", "12:05am", "9:00:30\u202FPM"}},
-      {{"2024-01-31 13:30", "2024-02-01 00:00", "2024-02-03"}, {"1/31/2024, 1:30 PM", "1/31/2024 24:00", "2/3/2024"}}};
+      {{"2024-01-31 13:30", "2024-02-01 00:00", "2024-02-03"},
+       {"1/31/2024, 1:30 PM", "1/31/2024 24:00", "2/3/2024"},
+       {"January 31, 2024 at 1:30 PM", "Thursday, February 1, 2024 at 12 AM", "3 Feb 2024 - 00:00"}}};
   for (const auto& forms : groups) {
     const Matrix expected = rows(column_of(forms[0]));
     ASSERT_EQ(expected[0].size(), 2);
@@ -60,7 +63,9 @@ TEST_F(CsvCells, DatesInAnyFormAreAsTheIsoColumn) {
 TEST_F(CsvCells, WhatOnlyResemblesADateOrAnAmountIsACategory) {
   for (const auto& cells : std::vector<std::vector<std::string>>{{"2011-12", "2012-13", "2013-14"},
                                                                  {"4G", "5G", "LTE"},
-                                                                 {"MemoryBudget 1", "MemoryBudget 2", "MemoryBudget 3"},
+                                                                 {"Room 1", "Room 2", "Room 3"},
+                                                                 {"Lot-11", "Lot-12", "Lot-13"},
+                                                                 {"May 10", "May 11", "May 12"},
                                                                  {"18-25", "26-35", "36-45"}}) {
     EXPECT_EQ(read(column_of(cells)).preparation->signature().input.shape, Shape{3}) << cells[0];
   }
@@ -82,6 +87,17 @@ TEST_F(CsvCells, AnAmountKeepsItsUnitInNewRows) {
   EXPECT_EQ(answers(splits, "x\n40 KG\n25\n"), (Matrix{{2, 0}, {0.5, 0}}));
   EXPECT_THAT(fault_of([&] { answers(splits, "x\n40 lb\n"); }), HasSubstr(R"(the training data is in "kg")"));
   EXPECT_EQ(rows("x,y\n1,\"$1,250\"\n2,\"$2,000\"\n3,$90\n")[0].back(), 1250);
+}
+
+TEST_F(CsvCells, ADashInAnAmountIsNoMoneyOrNoCents) {
+  const Matrix expected = rows(column_of({"8754", "0", "-12"}));
+  for (const auto& cells : std::vector<std::vector<std::string>>{{"$ 8,754.00", "$ -", "$ (12.00)"},
+                                                                 {"8.754,00 €", "- €", "-12,00 €"},
+                                                                 {"€ 8.754,-", "€ 0,--", "€ -12,-"},
+                                                                 {"Fr. 8'754.–", "Fr. –", "Fr. -12.–"},
+                                                                 {"8.754,- kr", "0,- kr", "-12,- kr"}}) {
+    EXPECT_EQ(rows(column_of(cells)), expected) << cells[0];
+  }
 }
 
 TEST_F(CsvCells, WordsForNoValueAreAsEmptyCells) {
@@ -117,14 +133,15 @@ TEST_F(CsvCells, TotalsAreSkippedAndNamedButRowsOfDataAreNot) {
   for (const char* const ending :
        {"Total,10,12", "TOTAL:,,", "Total (4 rows),10,12", "Total sales,10,2", "All towns,10,12", ",10,12",
         "Sum,10,12\nAverage,2.5,3\n\nPrinted by Ann", "Mean,2.5,3", "Total 4 rows,,",
-        "Total,10,12\nAverage,2.5,3\nMin,1,1.5\nMax,4,4.5"}) {
+        "Total,10,12\nAverage,2.5,3\nMin,1,1.5\nMax,4,4.5", "End of report,,", "END,,", "Count,4,",
+        "Number of rows:,,4", "All,2.5,3", "All towns,10,2", "Count,4,\nTotal,10,12\n*** End ***,,"}) {
     const data::Splits splits = read(table + ending);
     EXPECT_THAT(splits.train->notes(), ElementsAre("skipped a total or footer from line 6 on")) << ending;
     EXPECT_EQ(matrix_of(*splits.train), rows(table)) << ending;
     EXPECT_EQ(splits.preparation->labelled(folder.write("new.csv", table + ending))->size(), 4) << ending;
   }
-  for (const char* const ending :
-       {"Total Recall,7,1.5", "Average,1,9.5", "\nLe Mans,2,2.5", "Rome,10,1.5", "Max,4,4.5"}) {
+  for (const char* const ending : {"Total Recall,7,1.5", "Average,1,9.5", "\nLe Mans,2,2.5", "Rome,10,1.5", "Max,4,4.5",
+                                   "All Saints,4,1.5", "Allen,4,1.5", "Count,3,1.5"}) {
     EXPECT_EQ(read(table + ending).train->size(), 5) << ending;
   }
   const data::Splits grouped =

@@ -58,9 +58,13 @@ TEST_F(Text, JsonIsReadAsWhatItIsWhateverItsNameOrPacking) {
         append_gzipped("a.JSONL.gz", lines), append_gzipped("a.json.gz", array), append_gzipped("a.txt.gz", lines)}) {
     EXPECT_EQ(tokens(file), bpe.encode("a \"],[\\<|endoftext|>the é")) << file;
   }
-  for (const std::string prose : {"[Enter ROMEO]", "{\"Well\", he said}", "[1] A note"}) {
+  for (const std::string prose : {"[Enter ROMEO]", "{\"Well\", he said}", "[1] A note", R"({"a": "}"} is an object.)",
+                                  "{\"title\": \"Rain\"}\n\nIt rained.\n", "{\n \"tags\": [1]\n}\n\"Rain\", he said.",
+                                  "[{\"a\": 1}]\nIt rained."}) {
     EXPECT_EQ(tokens(folder.write("play.txt", prose)), bpe.encode(prose));
   }
+  EXPECT_THAT(fault("a.txt", "{\"text\":\"a\"}\nbroken\n{\"text\":\"b\"}\n"),
+              HasSubstr("a.txt:2: expected JSON Lines"));
 }
 
 TEST_F(Text, AnArrayIsReadAcrossThePiecesOfItsFile) {
@@ -166,6 +170,8 @@ TEST_F(Text, ABrokenLineOfJsonIsRefusedByItsNumber) {
       {R"({"text":"cut)", "this is not JSON"},
       {R"({"text":"a"} {"text":"b"})", "this is not JSON"},
       {R"({"text":3})", R"(the field "text" holds 3, expected a string)"},
+      {R"({"text":"a","text":["b"]})", R"(the field "text" holds ["b"], expected a string)"},
+      {R"({"more":{"text":"a"}})", R"(there is no field "text" among ["more"])"},
       {R"({"body":"a","id":1})", R"(there is no field "text" among ["body", "id"])"},
       {R"({"Text":"a","TEXT":"b"})", R"(there is no field "text")"},
       {R"([{"text":"a"}])", "expected JSON Lines"},

@@ -37,6 +37,19 @@ bool take_sign(std::string_view& text, Spellings signs) {
   return found;
 }
 
+std::string unit_key(std::string_view before, std::string_view after) {
+  std::string unit = folded(before) + folded(after);
+  if (unit.ends_with('.')) unit.pop_back();
+  if (unit.size() > 2 && unit.ends_with('s') && is_letter(unit[unit.size() - 2])) unit.pop_back();
+  return unit;
+}
+
+/// The accounting format of spreadsheets writes zero as a dash beside the currency.
+std::optional<Amount> parse_zero(std::string_view text) {
+  if (!take_sign(text, {"-", "–", "—"}) || !is_currency(text)) return {};
+  return Amount{.figure = "0", .unit = unit_key(text, ""), .is_money = true};
+}
+
 }  // namespace
 
 std::optional<Amount> parse_amount(std::string_view text) {
@@ -44,15 +57,18 @@ std::optional<Amount> parse_amount(std::string_view text) {
   constexpr std::size_t longest_unit = 12;
   if (parse_any_number(text)) return Amount{.figure = text};
   std::size_t begin = text.substr(0, longest_unit).find_first_of(digits);
-  if (begin == std::string_view::npos) return {};
+  if (begin == std::string_view::npos) return parse_zero(text);
   if (begin > 0 && text[begin - 1] == '.' && (begin == 1 || !is_letter(text[begin - 2]))) --begin;
   const bool has_power = text.size() > 2 && is_one_of(text.substr(text.size() - 2), {"m2", "m3", "t2"});
   std::size_t end = text.substr(0, text.size() - (has_power ? 1 : 0)).find_last_of(digits) + 1;
   if (end < text.size() && text[end] == '%') ++end;
-  if (end <= begin || !parse_any_number(text.substr(begin, end - begin))) return {};
+  if (end <= begin) return {};
 
   std::string_view before = text.substr(0, begin);
   std::string_view after = text.substr(end);
+  // In 12,- the dash stands for no cents. The figure keeps the mark, which shows that it is the decimal one.
+  if (skip(after, {",--", ",-", ",–", ",—", ".--", ".-", ".–", ".—"})) ++end;
+  if (!parse_any_number(text.substr(begin, end - begin))) return {};
   const bool is_bracketed = take_sign(before, {"("});
   if (is_bracketed != take_sign(after, {")"})) return {};
   const bool has_minus = take_sign(before, {"-", "−"}) || skip_last(after, {"-", "−"});
@@ -62,11 +78,8 @@ std::optional<Amount> parse_amount(std::string_view text) {
   if ((is_bracketed && has_minus) || !is_unit || after.size() > longest_unit) return {};
   if (!before.empty() && !is_currency(before)) return {};
 
-  std::string unit = folded(before) + folded(after);
-  if (unit.ends_with('.')) unit.pop_back();
-  if (unit.size() > 2 && unit.ends_with('s') && is_letter(unit[unit.size() - 2])) unit.pop_back();
   return Amount{.figure = text.substr(begin, end - begin),
-                .unit = std::move(unit),
+                .unit = unit_key(before, after),
                 .is_money = before.empty() ? is_currency(after) : after.empty(),
                 .is_negated = is_bracketed || has_minus};
 }

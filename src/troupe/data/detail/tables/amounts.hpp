@@ -6,7 +6,7 @@
 
 namespace troupe::detail::csv {
 
-/// A number as people write one, such as $1,250.00, 4.2 kg or (5).
+/// A number as people write one, such as $1,250.00, 4.2 kg, 12,- or (5).
 struct Amount {
   std::string_view figure;  ///< What `parse_number` reads, with one decimal mark or both.
   std::string unit;         ///< Folded, and in the singular. It may be empty.
@@ -14,7 +14,7 @@ struct Amount {
   bool is_negated = false;  ///< By brackets, or by a minus sign that is no part of the figure.
 };
 
-/// Only a currency may stand before the figure, since "A12" and "MemoryBudget 5" are names.
+/// Only a currency may stand before the figure, since "A12" and "Room 5" are names.
 std::optional<Amount> parse_amount(std::string_view text);
 
 }  // namespace troupe::detail::csv

@@ -25,7 +25,8 @@ bool is_placeholder(std::string_view cell) {
 }
 
 bool is_iso_date(std::string_view cell) {
-  return cell.size() >= 10 && cell.find_first_of("-/") == 4 && cell.find_first_of("-/", 5) == 7 && parse_date(cell);
+  return cell.size() >= 10 && cell.find_first_of("-/") == 4 && cell.find_first_of("-/", 5) == 7 &&
+         cell.find(" at ") == std::string_view::npos && parse_date(cell);
 }
 
 /// The kind of a column in which nearly all values are dates, or numbers of one unit. Codes and names take such shapes

@@ -56,10 +56,14 @@ constexpr DateShape date_shapes[] = {{"Y99", "%Y-%m-%d"},
                                      {"Y9", "%Y-%m"},
                                      {"9Y", "%m-%Y"},
                                      {"aY", "%b-%Y"},
+                                     {"a9", "%b-%y"},
                                      {"Ya", "%Y-%b"}};
 
 std::optional<double> parse_day(std::string_view text, std::optional<DateOrder> order) {
   const bool may_be_version = text.size() < 8 && text.find('.') != std::string_view::npos;  // As 1.2.10 is.
+  // Spreadsheets write a month as Feb-24, whereas Feb 24 is a day.
+  const bool ends_in_year =
+      text.size() > 3 && std::string_view("-/'").find(text[text.size() - 3]) != std::string_view::npos;
   std::string shape;
   std::string words;
   while (!text.empty()) {
@@ -74,11 +78,11 @@ std::optional<double> parse_day(std::string_view text, std::optional<DateOrder> 
     } else {
       return {};
     }
-    skip(text, {", ", ". ", "-", "/", ".", ",", " "});
+    skip(text, {", ", ". ", " '", "'", "-", "/", ".", ",", " "});
   }
   const auto* const found = std::ranges::find_if(
       date_shapes, [&](const DateShape& one) { return one.shape == shape && (!one.order || one.order == order); });
-  if (found == std::end(date_shapes) || may_be_version) return {};
+  if (found == std::end(date_shapes) || may_be_version || (shape == "a9" && !ends_in_year)) return {};
   const bool is_month = shape.size() == 2;
   const auto moment =
       read_moment(is_month ? words + "-1" : words, std::string(found->pattern) + (is_month ? "-%d" : ""));
@@ -114,6 +118,7 @@ std::optional<double> parse_time(std::string_view text, int last_hour) {
 
 /// Where the time begins, behind a space or a T; 0 if there is only a time, and the size if there is none.
 std::size_t start_of_time(std::string_view text) {
+  if (const std::size_t word = text.find(" at "); word != std::string_view::npos) return word + 4;
   if (const std::size_t colon = text.find(':'); colon != std::string_view::npos) {
     return text.find_last_of(" T", colon) + 1;
   }
@@ -142,7 +147,9 @@ std::optional<double> parse_date(std::string_view text, std::optional<DateOrder>
   }
   const std::size_t start = start_of_time(text);
   if (start == text.size()) return parse_day(text, order);
-  const auto day = start == 0 ? std::optional(0.0) : parse_day(trimmed(text.substr(0, start - 1)), order);
+  std::string_view before = text.substr(0, start == 0 ? 0 : start - 1);
+  skip_last(before, {" at", " @", " -"});
+  const auto day = start == 0 ? std::optional(0.0) : parse_day(trimmed(before), order);
   const auto seconds = day ? parse_time(text.substr(start), start == 0 ? 99 : 24) : std::nullopt;
   return seconds ? std::optional(*day + (*seconds / 86400)) : std::nullopt;
 }

@@ -26,9 +26,10 @@ std::optional<std::string> behind_total(std::string_view cell) {
   const std::string plain = folded(cell);
   std::string_view rest = plain;
   skip(rest, {"grand ", "sub-", "sub"});
-  const bool found = skip(rest, {"totals", "totale",      "totaal",         "totalt", "total",     "summe", "suma",
-                                 "sum",    "gesamtsumme", "gesamtergebnis", "gesamt", "insgesamt", "razem", "celkem",
-                                 "итого",  "всего",       "合計",           "合计",   "总计",      "総計"});
+  const bool found =
+      skip(rest, {"totals",      "totale",         "totaal", "totalt",    "total", "summe",  "suma",  "sum",
+                  "gesamtsumme", "gesamtergebnis", "gesamt", "insgesamt", "razem", "celkem", "итого", "всего",
+                  "合計",        "合计",           "总计",   "総計",      "all",   "overall"});
   if (!found || (!rest.empty() && std::string_view(" :(*=").find(rest[0]) == std::string_view::npos)) return {};
   return std::string(trimmed(rest));
 }
@@ -80,6 +81,19 @@ class Ending {
     return is_beyond_doubt && is_new();
   }
 
+  /// As "Count,60" or "Number of rows:,60" below 60 rows.
+  bool is_count() const {
+    const std::string plain = folded(fields_[first_]);
+    std::string_view word = std::string_view(plain).substr(plain.rfind(' ') + 1);
+    skip_last(word, {":"});
+    if (is_text_ || !is_one_of(word, {"count", "n", "rows", "records", "entries", "items"})) return false;
+    for (std::size_t column = first_ + 1; column < fields_.size(); ++column) {
+      const auto rows = static_cast<double>(above_.rows());
+      if (parse_number(fields_[column], '.') == rows || parse_number(fields_[column], ',') == rows) return is_new();
+    }
+    return false;
+  }
+
   /// "Max" is also a name, so this counts only below a total or an average.
   bool is_statistic() const {
     std::string_view word = fields_[first_];
@@ -101,11 +115,25 @@ class Ending {
       return is_set_apart && (is_marked || (is_sentence && (is_misfit || is_among_figures))) && is_new();
     }
     const bool is_phrase = !is_text_ && start.find_first_of(" :") != std::string_view::npos;
-    return (is_set_apart || (is_phrase && (is_short || is_among_figures)) || (is_marked && is_short)) && is_new();
+    // A spreadsheet fills a remark's row up with empty cells.
+    const bool is_padded = !is_short && is_below_fuller_row() && (is_phrase || says_end());
+    return (is_set_apart || is_padded || (is_phrase && (is_short || is_among_figures)) || (is_marked && is_short)) &&
+           is_new();
   }
 
  private:
   bool is_wording() const { return !parse_amount(fields_[first_]) && !is_date(fields_[first_]); }
+
+  bool says_end() const {
+    return is_one_of(fields_[first_], {"end", "eof", "end of report", "end of file", "end of data"});
+  }
+
+  bool is_below_fuller_row() const {
+    for (std::size_t column = 0; column < above_.columns(); ++column) {
+      if (column != first_ && !above_.cell(above_.rows() - 1, column).empty()) return true;
+    }
+    return false;
+  }
 
   /// As "(60 rows)" is, with which a database ends its answer.
   bool is_counting(std::string_view cell) const {
@@ -181,8 +209,8 @@ bool is_footer(const Table& above, std::span<const Row> rows, const TableOptions
     if (!row.fault.empty() || row.fields.width() == 0) return false;
     const Ending ending(above, row, options);
     const bool is_set_apart = row.follows_gap || &row != rows.data();
-    return ending.is_remark(is_set_apart) || ending.is_total() || ending.is_average(is_set_apart) ||
-           (&row != rows.data() && ending.is_statistic());
+    return ending.is_remark(is_set_apart) || ending.is_total() || ending.is_count() ||
+           ending.is_average(is_set_apart) || (&row != rows.data() && ending.is_statistic());
   });
 }
 

@@ -81,9 +81,7 @@ class TextFinder final : public nlohmann::json_sax<Json> {
   bool is_text_next_ = false;
 };
 
-}  // namespace
-
-bool begins_as_json(std::string_view start) {
+bool begins_with_object(std::string_view start) {
   const auto skip = [&](char mark) {
     start.remove_prefix(blank_length(start));
     if (!start.starts_with(mark)) return false;
@@ -94,6 +92,42 @@ bool begins_as_json(std::string_view start) {
   if (!skip('{') || !skip('"')) return false;
   start.remove_prefix(std::min(start.find_first_of("\"\n"), start.size()));
   return skip('"') && skip(':');
+}
+
+/// Empty if the brackets do not close.
+std::string_view behind_first_value(std::string_view text) {
+  JsonNesting nesting;
+  for (std::size_t at = blank_length(text); at < text.size(); ++at) {
+    nesting.pass(text[at]);
+    if (nesting.is_outside()) return without_blanks(text.substr(at + 1));
+  }
+  return {};
+}
+
+}  // namespace
+
+// Prose may begin with an object too. JSON Lines go on with more of them, though a line may be broken.
+bool begins_as_json(std::string_view start) {
+  if (!begins_with_object(start)) return false;
+  std::string_view rest = behind_first_value(start);
+  if (begins_with_object(rest)) return true;
+  std::int64_t lead_of_objects = 0;
+  while (!rest.empty()) {
+    lead_of_objects += rest[0] == '{' ? 1 : -1;
+    rest = without_blanks(rest.substr(std::min(rest.find('\n'), rest.size())));
+  }
+  return lead_of_objects >= 0;
+}
+
+void JsonNesting::pass(char letter) {
+  if (quoted_) {
+    quoted_ = letter != '"' || escaped_;
+    escaped_ = letter == '\\' && !escaped_;
+    return;
+  }
+  quoted_ = letter == '"';
+  if (letter == '[' || letter == '{') ++depth_;
+  if ((letter == ']' || letter == '}') && depth_ > 0) --depth_;
 }
 
 void JsonDocuments::add(std::string_view piece) {
@@ -139,19 +173,13 @@ std::size_t JsonDocuments::add_to_line(std::string_view piece) {
 std::size_t JsonDocuments::add_to_element(std::string_view piece) {
   for (std::size_t at = 0; at < piece.size(); ++at) {
     const char letter = piece[at];
-    if (quoted_) {
-      quoted_ = letter != '"' || escaped_;
-      escaped_ = letter == '\\' && !escaped_;
-    } else if (depth_ == 0 && (letter == ',' || letter == ']')) {
+    if (nesting_.is_outside() && (letter == ',' || letter == ']')) {
       record_ += piece.substr(0, at);
       end_record();
       if (letter == ']') place_ = Place::after_array;
       return at + 1;
-    } else {
-      quoted_ = letter == '"';
-      if (letter == '[' || letter == '{') ++depth_;
-      if ((letter == ']' || letter == '}') && depth_ > 0) --depth_;
     }
+    nesting_.pass(letter);
   }
   record_ += piece;
   return piece.size();

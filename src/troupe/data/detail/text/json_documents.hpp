@@ -11,6 +11,20 @@ namespace troupe::detail {
 /// Whether a file that begins so is JSON Lines or an array of objects, whatever its name.
 bool begins_as_json(std::string_view start);
 
+/// Follows JSON letter by letter, to tell where a value ends.
+class JsonNesting {
+ public:
+  void pass(char letter);
+
+  /// Of all quotes and brackets.
+  bool is_outside() const { return depth_ == 0 && !quoted_; }
+
+ private:
+  std::int64_t depth_ = 0;
+  bool quoted_ = false;
+  bool escaped_ = false;
+};
+
 /// Takes JSON Lines or one JSON array in pieces, and hands on the text of each record. Memory stays bounded.
 class JsonDocuments {
  public:
@@ -42,10 +56,8 @@ class JsonDocuments {
   std::function<void(std::string_view)> take_;
   Place place_ = Place::at_start;
   std::string record_;
-  std::int64_t line_ = 1;   ///< In which `record_` begins.
-  std::int64_t depth_ = 0;  ///< These three are of the element so far.
-  bool quoted_ = false;
-  bool escaped_ = false;
+  std::int64_t line_ = 1;  ///< In which `record_` begins.
+  JsonNesting nesting_;    ///< Of the element so far.
   std::vector<Fault> faults_;
   int faulty_records_ = 0;
 };
