@@ -33,7 +33,7 @@ dependencies:
   - prometheus-cpp=1.3
   - pugixml
   - fmt
-  - tomlplusplus
+  - tomlplusplus=3.3
   - uchardet
   - xxhash
   - zlib

@@ -62,6 +62,19 @@ TEST(Config, BadSyntaxIsShownWithAdvice) {
   EXPECT_THAT(fault("a = 2"), AllOf(StartsWith("job.toml:2:"), EndsWith("give each key and section once")));
 }
 
+TEST(Config, LettersBeyondAsciiAreTextInQuotesAndAFaultOutside) {
+  for (const std::string letter : {"é", "§", "я", "あ", "\uFE0F", "🙂"}) {
+    const auto config = Config::parse("a = \"\"\"\\\n  " + letter + "\"\"\" # " + letter + "\nb = '" + letter + "'");
+    EXPECT_EQ(config.get<std::string>("a"), letter);
+    EXPECT_EQ(config.get<std::string>("b"), letter);
+    for (const std::string& line : {letter + " = 1", "a = " + letter, "a = 1" + letter, "[" + letter + "]"}) {
+      EXPECT_THAT(refusal([&] { Config::parse(line); }), StartsWith("job.toml:1: `" + line + "` is not TOML"));
+    }
+    EXPECT_THAT(refusal([&] { Config::parse("'" + letter + "' = 1").reject_unknown_keys(); }), HasSubstr(letter));
+  }
+  EXPECT_THAT(refusal([] { Config::parse("[=]"); }), HasSubstr("is not TOML"));
+}
+
 TEST(Config, AnUnknownKeyGetsTheNearestKnownOne) {
   const auto fault = [](const std::string& text) {
     const auto config = Config::parse(text);
