@@ -41,18 +41,6 @@ struct SlotFigures {
   std::int64_t restarts() const { return std::max<std::int64_t>(joins - 1, 0); }
 };
 
-/// What a report hands down from the earlier starts of a run, since the log does not have it.
-struct Legacy {
-  struct Totals {
-    std::int64_t restarts = 0;
-    Phases seconds{};
-  };
-
-  std::vector<Totals> slots;
-  std::int64_t recoveries = 0;
-  std::deque<Mark> marks;
-};
-
 /// All that a job shows of itself: a scrape, the page and the terminal view are each a pure function of this.
 struct Board {
   static constexpr std::array step_bounds{0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1,
@@ -91,12 +79,11 @@ struct Board {
   Step saved;
   double saved_at = 0;  ///< `began`, until there is a new checkpoint.
   std::vector<SlotFigures> slots;
-  std::deque<Mark> marks;  ///< Those that the log does not have.
+  std::deque<Mark> marks;  ///< Those of this start that the log does not have.
   Log::Extent log;
 
   // The reporter's part
   std::shared_ptr<const History> history = std::make_shared<History>();
-  std::shared_ptr<const Legacy> legacy = std::make_shared<Legacy>();
 
  private:
   SlotFigures& figures(Slot slot);

@@ -47,10 +47,7 @@ void History::Point::absorb(const Point& later) {
 void History::add(const LogEntry& entry) {
   std::visit(detail::Match{[&](const LogEntry::Stepped& stepped) { add_step(entry, stepped); },
                            [&](const Scores& scores) { add_evaluation({entry.step, scores}); },
-                           [&](const LogEntry::Members& members) {
-                             add_mark(marks_,
-                                      {members.change, entry.step, entry.time, members.reason, members.workers});
-                           }},
+                           [&](const LogEntry::Members& members) { add_members(entry, members); }},
              entry.event);
 }
 
@@ -75,6 +72,16 @@ void History::add_step(const LogEntry& entry, const LogEntry::Stepped& stepped) 
     steps_a_point_ *= 2;
   }
   points_.push_back(point);
+}
+
+void History::add_members(const LogEntry& entry, const LogEntry::Members& members) {
+  if (members.started && (starts_.empty() || starts_.back().time != *members.started)) {
+    const char* const text = points_.empty() && marks_.empty() ? "the job started" : "the job was started again";
+    add_mark(starts_, {"started", entry.step, *members.started, text});
+    taken_slots_.clear();
+  }
+  if (members.slot && !taken_slots_.insert(*members.slot).second) ++restarts_[*members.slot];
+  add_mark(marks_, {members.change, entry.step, entry.time, members.reason, members.workers});
 }
 
 void History::add_evaluation(Evaluation evaluation) {

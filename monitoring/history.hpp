@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 
 #include "monitoring/readings.hpp"
 #include "run/log.hpp"
@@ -54,9 +55,16 @@ class History {
   const std::vector<Evaluation>& evaluations() const { return evaluations_; }
   const std::deque<Mark>& marks() const { return marks_; }
 
+  /// The starts that any worker has joined.
+  const std::deque<Mark>& starts() const { return starts_; }
+
+  /// How often a worker has taken a slot that another had had in the same start.
+  std::int64_t restarts(int slot) const { return restarts_.contains(slot) ? restarts_.at(slot) : 0; }
+
  private:
   void add_step(const LogEntry& entry, const LogEntry::Stepped& stepped);
   void add_evaluation(Evaluation evaluation);
+  void add_members(const LogEntry& entry, const LogEntry::Members& members);
 
   std::vector<Point> points_;
   std::int64_t steps_a_point_ = 1;
@@ -64,6 +72,9 @@ class History {
   std::int64_t evaluated_ = 0;
   std::int64_t evaluation_stride_ = 1;
   std::deque<Mark> marks_;
+  std::deque<Mark> starts_;
+  std::set<int> taken_slots_;  ///< In the latest start.
+  std::map<int, std::int64_t> restarts_;
 };
 
 }  // namespace troupe::monitoring

@@ -56,13 +56,10 @@ Json marks_of(const std::deque<Mark>& marks) {
 }
 
 Json slots_of(const Board& board) {
-  const std::vector<Legacy::Totals>& earlier = board.legacy->slots;
   Json slots = Json::array();
-  for (int slot = 0; slot < std::max(std::ssize(board.slots), std::ssize(earlier)); ++slot) {
+  for (int slot = 0; slot < std::ssize(board.slots); ++slot) {
     const SlotFigures& figures = board.of(slot);
-    Legacy::Totals totals = slot < std::ssize(earlier) ? earlier[slot] : Legacy::Totals();
-    std::ranges::transform(totals.seconds, figures.seconds, totals.seconds.begin(), std::plus());
-    slots.push_back({{"restarts", totals.restarts + figures.restarts()}, {"seconds", totals.seconds}});
+    slots.push_back({{"restarts", board.history->restarts(slot)}, {"seconds", figures.seconds}});
     if (figures.joins == 0) continue;
     Json& row = slots.back();
     row["host"] = figures.last_seen.host;
@@ -84,7 +81,8 @@ Json slots_of(const Board& board) {
 }  // namespace
 
 std::string report_data(const Run& run, const Board& board, double time, Audience audience) {
-  std::deque<Mark> own_marks = board.legacy->marks;
+  std::deque<Mark> own_marks = board.history->starts();
+  std::erase_if(own_marks, [&](const Mark& start) { return start.time == board.began; });  // The board has this one.
   for (const Mark& mark : board.marks) add_mark(own_marks, mark);
   const Status& status = board.status;
   const Json json{{"format", report_format},
@@ -99,7 +97,8 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
                   {"speed", board.speed.samples_a_second},
                   {"seconds_left", board.speed.seconds_left},
                   {"saved", board.saved.number},
-                  {"recoveries", board.legacy->recoveries + board.recoveries},
+                  {"recoveries", board.recoveries},
+                  {"starts", board.starts},
                   {"points", points_of(*board.history)},
                   {"metrics", metrics_of(*board.history, run.workload->outline())},
                   {"logged_marks", marks_of(board.history->marks())},
@@ -114,23 +113,6 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
 std::string report_page(std::string_view data) {
   std::string page(blank_page);
   return page.insert(page.find(data_opening) + data_opening.size(), data);
-}
-
-Legacy read_legacy(std::string_view page, const Run& run) try {
-  const std::size_t opening = page.find(data_opening);
-  if (opening == std::string_view::npos) return {};
-  page.remove_prefix(opening + data_opening.size());
-  const Json json = Json::parse(page.substr(0, page.find('<')));
-  if (json.at("format") != report_format || json.at("run") != run.record.id) return {};
-
-  Legacy legacy{.recoveries = json.at("recoveries")};
-  for (const Json& slot : json.at("slots")) {
-    legacy.slots.push_back({slot.at("restarts"), slot.at("seconds").get<Phases>()});
-  }
-  for (const Json& row : json.at("own_marks")) add_mark(legacy.marks, {row.at(0), {row.at(1)}, row.at(2), row.at(3)});
-  return legacy;
-} catch (const Json::exception&) {
-  return {};
 }
 
 }  // namespace troupe::monitoring

@@ -15,7 +15,4 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
 
 std::string report_page(std::string_view data);
 
-/// Nothing of a page that is damaged or of another run.
-Legacy read_legacy(std::string_view page, const Run& run);
-
 }  // namespace troupe::monitoring

@@ -63,8 +63,10 @@ std::optional<LogEntry> LogEntry::parse(std::string_view line) try {
   const Json json = Json::parse(line);
   const Step step{json.at("step")};
   if (json.at("event") == "members") {
-    return LogEntry{step, json.at("time"),
-                    Members{json.at("workers"), json.value("change", "changed"), json.at("reason")}};
+    Members members{json.at("workers"), json.value("change", "changed"), json.at("reason")};
+    if (json.contains("started")) members.started = json.at("started").get<double>();
+    if (json.contains("slot")) members.slot = json.at("slot").get<int>();
+    return LogEntry{step, json.at("time"), std::move(members)};
   }
   if (json.at("event") != "eval") return std::nullopt;
   Scores scores = numbers_of(json);
@@ -130,13 +132,13 @@ void Log::add_evaluation(const Evaluation& evaluation, std::int64_t samples, dou
   unwritten_ += to_text(event);
 }
 
-void Log::add_members(Step step, double time, int workers, std::string_view reason, std::string_view change) {
-  unwritten_ += to_text({{"event", "members"},
-                         {"step", step.number},
-                         {"time", time},
-                         {"workers", workers},
-                         {"reason", reason},
-                         {"change", change}});
+void Log::add_members(Step step, double time, int workers, std::string_view reason, std::string_view change,
+                      std::optional<double> started, std::optional<int> slot) {
+  Json event{{"event", "members"}, {"step", step.number}, {"time", time},
+             {"workers", workers}, {"reason", reason},    {"change", change}};
+  if (started) event["started"] = *started;
+  if (slot) event["slot"] = *slot;
+  unwritten_ += to_text(event);
 }
 
 void Log::rewind(Step step) {

@@ -27,6 +27,8 @@ struct LogEntry {
     int workers = 0;
     std::string change;
     std::string reason;
+    std::optional<double> started;  ///< When its coordinator did. Troupe 0.1 logged neither this nor the slot.
+    std::optional<int> slot;        ///< Of a worker who has joined.
   };
 
   Step step;
@@ -66,7 +68,8 @@ class Log {
   void add_step(const StepRecord& record, const Timeline& timeline);
   void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,
                       const std::map<std::string, CountTable>& tables = {});
-  void add_members(Step step, double time, int workers, std::string_view reason, std::string_view change);
+  void add_members(Step step, double time, int workers, std::string_view reason, std::string_view change,
+                   std::optional<double> started = {}, std::optional<int> slot = {});
 
   /// Drops the steps after `step`, and the evaluations from it on.
   void rewind(Step step);

@@ -152,9 +152,12 @@ void MetricProcessor::on(const Roster& roster) {
 }
 
 void MetricProcessor::on(const MembersChanged& changed) {
+  const bool has_joined = changed.change == MembersChanged::Change::joined;
+  const double started = board()->began;
   log_.add_members(status_.step, changed.time, changed.workers, changed.reason,
-                   change_names.at(static_cast<std::size_t>(changed.change)));
-  if (changed.change == MembersChanged::Change::joined) board()->joined(changed.newcomer);
+                   change_names.at(static_cast<std::size_t>(changed.change)), started,
+                   has_joined ? std::optional(changed.newcomer.slot) : std::nullopt);
+  if (has_joined) board()->joined(changed.newcomer);
   flush_log();
   const std::string line = fmt::format("step {}: {}", status_.step.number, changed.reason);
   changed.change == MembersChanged::Change::lost ? console().warn(line) : console().say(line);

@@ -64,7 +64,6 @@ void Reporter::on(const Traced& traced) {
 
 void Reporter::on(Outcome outcome) {
   environment().console().show("");
-  inherit();
   if (!events_) start_over();
   while (read_on()) {
   }
@@ -78,18 +77,7 @@ void Reporter::on(Outcome outcome) {
   after(last_look, [this, outcome = std::move(outcome)] { finish(outcome); });
 }
 
-void Reporter::inherit() {
-  if (std::exchange(inherited_, true)) return;
-  tolerate([&] {
-    const auto file = run_.folder.report();
-    if (!disk().size(file)) return;
-    auto legacy = std::make_shared<Legacy>(read_legacy(text_of(disk().read_all(file)), run_));
-    board_.access()->legacy = std::move(legacy);
-  });
-}
-
 void Reporter::tick() {
-  inherit();
   const bool behind = read_on();
   if (!behind && now() >= next_report_) save_report();
   if (trace_due_ && now() >= *trace_due_) save_trace();

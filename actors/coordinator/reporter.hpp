@@ -30,7 +30,6 @@ class Reporter : public Actor {
 
  private:
   Disk& disk() const { return environment().disk(); }
-  void inherit();
   void tick();
   void start_over();
   bool read_on();
@@ -48,7 +47,6 @@ class Reporter : public Actor {
   Log::Extent read_;
   History history_;
   std::optional<EventFile> events_;  ///< Unset once it has missed a write.
-  bool inherited_ = false;
   bool has_report_ = false;
   Time next_report_;
   Trace trace_;

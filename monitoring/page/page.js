@@ -50,7 +50,7 @@ function drawFigures(run) {
     ...(scored.length > 1 ? scored.slice(1, 3) : scored).map(({ name, points }) => [`Held-out ${name}`, figure(points.at(-1)[1])]),
     [training ? "Samples a second" : "Samples a second, over all", figure(speed, 3)],
     ["Workers", whole(ended ? (run.points.at(-1)?.workers ?? 0) : run.slots.filter((slot) => slot.pid).length)],
-    ["Recoveries", whole(run.recoveries)],
+    ["Recoveries", whole(run.recoveries), run.starts > 1 ? "in this start" : ""],
     ["Checkpoint", run.saved > 0 ? `step ${whole(run.saved)}` : "none"],
     ["Time", duration(Math.round(run.ran)), training ? `${duration(Math.round(run.seconds_left))} left` : ""],
   ];
@@ -176,7 +176,7 @@ function drawWorkers(run) {
   const columns = [
     ["Slot", (slot, number) => String(number)],
     ["Where", (slot) => (slot.host ? `${slot.device} on ${slot.host}` : "") + (slot.pid ? `, pid ${slot.pid}` : " (gone)")],
-    ["Time by phase", (slot) => phaseBar(slot.seconds)],
+    [run.starts > 1 ? "Time by phase, in this start" : "Time by phase", (slot) => phaseBar(slot.seconds)],
     ["Share", (slot) => (slot.pid || (ended && slot.host) ? whole(slot.share) : "")],
     ["A micro-batch", (slot) => (slot.pace > 0 ? pace(slot) : "")],
     ["Lag", (slot) => (slot.lag >= 0 && run.slots.length > 1 ? lag(slot) : "")],

@@ -135,17 +135,21 @@ TEST_F(Watched, TheReportAndTheEventsHaveEachStepOnceAfterARewindAndAResume) {
   sim.terminate(*head);
   expect_exit(*head, 75);
   expect_all_to_follow_the_log();
-  const double computed = report().at("slots").at(0).at("seconds").at(1);
+  EXPECT_THAT(kinds_of(report().at("own_marks")), testing::ElementsAre("started", "rewound"));
+  EXPECT_EQ(report().at("recoveries"), 1);
+  const Json first_start = report().at("own_marks").at(0);
+  sim.disk().remove(sim.folder().report());
 
   start(2);
   expect_right_result();
   expect_all_to_follow_the_log();
   const Json data = report();
-  EXPECT_THAT(kinds_of(data.at("own_marks")), testing::ElementsAre("started", "rewound", "started"));
+  EXPECT_THAT(kinds_of(data.at("own_marks")), testing::ElementsAre("started", "started"));
+  EXPECT_EQ(data.at("own_marks").at(0), first_start);
   EXPECT_THAT(kinds_of(data.at("logged_marks")), testing::ElementsAre("joined", "lost", "joined"));
-  EXPECT_EQ(data.at("recoveries"), 1);
+  EXPECT_EQ(data.at("recoveries"), 0);
   EXPECT_EQ(data.at("slots").at(0).at("restarts"), 1);
-  EXPECT_GT(data.at("slots").at(0).at("seconds").at(1), computed);
+  EXPECT_EQ(data.at("slots").at(1).at("restarts"), 0);
   EXPECT_THAT(sim.transcript(), HasSubstr("/run/report.html"));
   EXPECT_EQ(sim.disk().list(sim.folder().tensorboard()).size(), 3) << "a reader whose file is gone never moves on";
 }
@@ -320,6 +324,18 @@ TEST(TheHistory, OfAMillionStepsIsSmallAndKeepsEachSpikeAndTheLatestOfAll) {
   EXPECT_EQ(history.evaluations().back().step, Step{steps});
   EXPECT_EQ(history.marks().size(), 400);
   EXPECT_LT(history.marks().back().text.size(), 500);
+}
+
+TEST(TheHistory, ReadsMembersThatWereLoggedWithoutTheirStartAndSlot) {
+  History history;
+  const std::string old = R"({"event":"members","step":4,"time":9,"workers":1,"reason":"r","change":"joined")";
+  for (const char* const more : {"}", "}", R"(,"started":8,"slot":0})", R"(,"started":8,"slot":0})"}) {
+    history.add(LogEntry::parse(old + more).value());
+  }
+  EXPECT_EQ(history.marks().at(0).more, 3);
+  EXPECT_EQ(history.restarts(0), 1);
+  ASSERT_EQ(history.starts().size(), 1);
+  EXPECT_EQ(history.starts()[0].text, "the job was started again");
 }
 
 TEST(TheTerminalView, FitsAnyScreenAndShowsTheSlowestOfManyWorkers) {
