@@ -28,6 +28,9 @@ class StartingPoint {
   /// How the weights' own data was read, if Troupe has trained them; else null.
   const std::shared_ptr<const data::Preparation>& preparation() const { return preparation_; }
 
+  /// The folder with the job that has made the weights; empty if there is none.
+  std::filesystem::path run() const { return source_.job ? source_.folder : std::filesystem::path(); }
+
   /// For a job on text that names no tokenizer: the one that came with the weights.
   const std::optional<data::Tokenizer>& tokenizer() const { return tokenizer_; }
 
