@@ -42,8 +42,20 @@ TEST_P(Released, ARunIsScoredAndGoesOnAsItDid) {
   expect_evaluation(expected_["last_eval"]);
 }
 
+using FromReleased = Released;
+
+TEST_P(FromReleased, AJobHoldsOutWhatTheRunDid) {
+  const std::string name = GetParam();
+  Process& eval = troupe(
+      {"eval", folder_ / (name + ".toml"), "--set", "model.from=" + run_.path.string(), "--json", "--device", "cpu"});
+  expect_exit(eval, exit_finished);
+  expect_close(nlohmann::json::parse(eval.output().substr(eval.output().rfind('{'))).at("loss"), expected_["eval"]);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Released,
                          testing::Values("table", "texts", "images", "frozen", "documents", "lora", "quantized"),
+                         [](const auto& each) { return each.param; });
+INSTANTIATE_TEST_SUITE_P(, FromReleased, testing::Values("table", "texts", "images", "documents"),
                          [](const auto& each) { return each.param; });
 
 }  // namespace

@@ -20,6 +20,8 @@ namespace {
 
 constexpr std::uint64_t split_key = derive(0, "hold out");
 
+thread_local bool is_first_split_used = false;
+
 /// Beyond this, looking at every sample would hold up each worker's start for minutes.
 constexpr std::int64_t most_identified = std::int64_t{1} << 26;
 
@@ -89,8 +91,7 @@ struct Grouping {
 };
 
 /// For groups that are numbered as they first appear, their turns to be held out. Each draws by its place in its class,
-/// so samples that are appended leave the others' order alone. A model that goes on with data that has grown is then
-/// not scored on what it has been trained on.
+/// so samples that are appended leave the others' order alone.
 std::vector<std::int64_t> turns_of_groups(std::span<const data::Identity> samples,
                                           std::span<const std::int64_t> group_of) {
   std::map<std::int64_t, std::uint64_t> seen_of_class;
@@ -174,6 +175,10 @@ std::uint64_t Selection::fingerprint(std::uint64_t whole) const {
   return numbers_.empty() ? derive(derive(whole, begin_), size_) : digest(whole, std::as_bytes(std::span(numbers_)));
 }
 
+void use_first_split(bool is_used) { is_first_split_used = is_used; }
+
+bool splits_as_first_edition() { return is_first_split_used || is_first_edition(); }
+
 Split split_at_random(std::int64_t samples, double fraction) {
   check_split(samples, fraction);
   const auto held = std::clamp<std::int64_t>(std::llround(fraction * static_cast<double>(samples)), 1, samples - 1);
@@ -181,7 +186,7 @@ Split split_at_random(std::int64_t samples, double fraction) {
 }
 
 Split split_by_class(std::span<const data::Identity> samples, double fraction) {
-  if (is_first_edition()) return split_at_random(std::ssize(samples), fraction);
+  if (splits_as_first_edition()) return split_at_random(std::ssize(samples), fraction);
   check_split(std::ssize(samples), fraction);
   auto [groups, group_of] = group_copies(samples);
   hold_out_groups(groups, fraction);

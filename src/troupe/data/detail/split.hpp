@@ -38,6 +38,12 @@ struct Split {
   std::vector<std::string> notes;
 };
 
+/// Has this thread take a fraction as the first edition did, for a job that goes on from one of its runs.
+void use_first_split(bool is_used);
+
+/// Whether it does, as it always has in the first edition.
+bool splits_as_first_edition();
+
 /// Holds out a fraction of samples of which nothing is known but their number.
 Split split_at_random(std::int64_t samples, double fraction);
 

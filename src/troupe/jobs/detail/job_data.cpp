@@ -5,6 +5,7 @@
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/earlier_run.hpp"
 #include "troupe/data/detail/images/keys.hpp"
 #include "troupe/data/detail/tables/keys.hpp"
 #include "troupe/data/detail/text/keys.hpp"
@@ -51,22 +52,32 @@ data::Splits read_samples(const Config& config, const StartingPoint& start, cons
                           data::RandomOptions noise) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   const std::string kind = config.choice("data.kind", kinds);
-  if (kind == "csv") return read_csv(config, start.preparation().get());
-  if (kind == "images") return read_images(config, /*defaults=*/{}, start.preparation().get());
-  noise.seed = read_seed(config);
-  return with_held_out(kind == "random" ? data::random(noise) : data::idx(config.path("data.path")), config);
+  if (kind == "random") {
+    noise.seed = read_seed(config);
+    return with_held_out(data::random(noise), config);
+  }
+  return read_after_run(start.run(), config, [&](const Config& job) {
+    if (kind == "csv") return read_csv(job, start.preparation().get());
+    if (kind == "images") return read_images(job, /*defaults=*/{}, start.preparation().get());
+    return with_held_out(data::idx(job.path("data.path")), job);
+  });
 }
 
 data::Splits read_labelled_texts(const Config& config, const StartingPoint& start) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   config.choice("data.kind", {"csv"});
-  return read_csv_texts(config, start.preparation().get());
+  return read_after_run(start.run(), config,
+                        [&](const Config& job) { return read_csv_texts(job, start.preparation().get()); });
 }
 
 data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
-  if (config.choice("data.kind", {"text", "random"}) == "text") return read_text(config, context, start.tokenizer());
+  if (config.choice("data.kind", {"text", "random"}) == "text") {
+    return read_after_run(start.run(), config, [&](const Config& job) {
+      return read_text(job, job.get("data.context", context), start.tokenizer());
+    });
+  }
   return with_held_out(data::random_tokens({.context = context, .vocabulary = vocabulary, .seed = read_seed(config)}),
                        config);
 }

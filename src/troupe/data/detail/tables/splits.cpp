@@ -102,7 +102,7 @@ data::Splits read_splits(const data::CsvOptions& options, const Start& start) {
   wanted.push_back(options.label);
   if (first == nullptr && !options.text.empty()) wanted.push_back(options.text);
   TableOptions reading = first != nullptr ? options_for(*first) : TableOptions{.text = options.text};
-  reading.keeps_footer = is_first_edition();
+  reading.keeps_footer = splits_as_first_edition();  // That split follows from the number of rows.
   const Table table(read_table_file(options.path, conventions.encoding, wanted), wanted, reading);
   if (table.rows() < 2) table.refuse_header("there is only one row below this header, which is too few to learn from");
   if (conventions.encoding.empty() && !is_first_edition()) conventions.encoding = table.encoding();

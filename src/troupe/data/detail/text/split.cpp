@@ -116,7 +116,7 @@ std::vector<data::Identity> identities_of_documents(const TokenFile& file) {
 TextSplit split_text(const SharedTokens& file, double fraction) {
   // A few documents that each recur many times cannot be kept apart, and new text will repeat them too.
   for (const bool keeps_copies_together : {true, false}) {
-    if (is_first_edition()) break;
+    if (splits_as_first_edition()) break;
     TextSplit split = follow_plan(file, fraction, plan_documents(*file, fraction, keeps_copies_together));
     if (split.valid.size() >= 2) return split;
   }

@@ -50,4 +50,15 @@ std::vector<std::vector<std::int32_t>> TokenRun::first_documents(std::int64_t co
   return pieces;
 }
 
+std::vector<std::uint64_t> TokenRun::document_digests() const {
+  std::vector<std::uint64_t> digests;
+  std::int64_t number = 0;
+  for (const Part& part : parts_) {
+    for (; number < file_->documents() && file_->document(number).end <= part.end; ++number) {
+      if (const auto document = file_->document(number); document.end > part.begin) digests.push_back(document.digest);
+    }
+  }
+  return digests;
+}
+
 }  // namespace troupe::detail

@@ -28,6 +28,9 @@ class TokenRun {
   /// The first `count` documents, each with its separator, in pieces of at most `longest` tokens.
   std::vector<std::vector<std::int32_t>> first_documents(std::int64_t count, std::int64_t longest) const;
 
+  /// Of each document whose last token it has.
+  std::vector<std::uint64_t> document_digests() const;
+
  private:
   struct Part {
     std::int64_t place = 0;  ///< In the run; the other two are in the file.

@@ -13,6 +13,9 @@ class UnpackedText {
   /// The first `count` documents, or fewer, with the tokens that stand around them. One that is longer than a sample
   /// comes in several pieces, each of which counts.
   virtual std::vector<std::vector<std::int32_t>> first_documents(std::int64_t count) const = 0;
+
+  /// Of each document whose last token it has.
+  virtual std::vector<std::uint64_t> document_digests() const = 0;
 };
 
 }  // namespace troupe::detail

@@ -41,6 +41,8 @@ class TextWindows final : public InPlaceDataset, public UnpackedText {
     return text_.first_documents(count, context_);
   }
 
+  std::vector<std::uint64_t> document_digests() const override { return text_.document_digests(); }
+
  private:
   /// Of a token and the next.
   std::int64_t pairs() const { return text_.size() - 1; }

@@ -1,0 +1,120 @@
+#include "troupe/data/detail/earlier_run.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "troupe/core/detail/edition.hpp"
+#include "troupe/core/detail/hash.hpp"
+#include "troupe/core/detail/json.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/data/detail/split.hpp"
+#include "troupe/data/detail/text/unpacked_text.hpp"
+
+namespace troupe::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The first did not name itself.
+int edition_of(const Config& saved) { return saved.find<int>("edition").value_or(1); }
+
+/// Reads a job's data by the rules of an edition, and splits it by those of the first if asked to.
+data::Splits read_by_rules(const Config& job, int edition, bool splits_as_first, const DataReader& read) {
+  struct Restore {
+    ~Restore() {
+      use_edition(latest_edition);
+      use_first_split(false);
+    }
+  } const restore;
+  use_edition(edition);
+  use_first_split(splits_as_first);
+  return read(job);
+}
+
+/// Nothing if the run's job cannot read that path: it may be gone, or hold data of another form.
+std::optional<data::Splits> read_as_run(const fs::path& run, const fs::path& path, bool splits_as_first,
+                                        const DataReader& read) try {
+  const Config job = Config::load(run / "job.toml", {"data.path=" + path.string()});
+  return read_by_rules(job, edition_of(job), splits_as_first, read);
+} catch (const InputError&) {
+  return {};
+}
+
+/// Whether these are the samples, and the split, whose fingerprint the run has recorded.
+bool is_data_of(const fs::path& run, const data::Splits& splits) {
+  const std::uint64_t fingerprint = derive(splits.train->fingerprint(), splits.valid ? splits.valid->fingerprint() : 0);
+  return std::ranges::any_of(std::array{run / "run.json", run / "quantized.json"}, [&](const fs::path& record) {
+    std::error_code absent;
+    return fs::exists(record, absent) && member(read_json(record, 16 << 20), "data") == fingerprint;
+  });
+}
+
+/// A sorted digest of each sample, or of each document.
+std::vector<std::uint64_t> sorted_contents(const data::Dataset& samples) {
+  const auto* const text = dynamic_cast<const UnpackedText*>(&samples);
+  std::vector<std::uint64_t> contents = text != nullptr ? text->document_digests() : std::vector<std::uint64_t>();
+  for (const data::Identity& sample : identities_of(samples)) contents.push_back(sample.content);
+  std::ranges::sort(contents);
+  return contents;
+}
+
+double share_among(const data::Dataset* held, std::span<const std::uint64_t> trained) {
+  const std::vector<std::uint64_t> contents = held != nullptr ? sorted_contents(*held) : std::vector<std::uint64_t>();
+  const auto known =
+      std::ranges::count_if(contents, [&](std::uint64_t one) { return std::ranges::binary_search(trained, one); });
+  return contents.empty() ? 0 : static_cast<double>(known) / static_cast<double>(contents.size());
+}
+
+/// Unrelated data has a stray sample in common, and many if its columns allow few different rows. Each job's own two
+/// sides show how many.
+bool has_trained_on(const data::Splits& earlier, const data::Splits& now) {
+  constexpr double stray_share = 0.01;
+  const std::vector<std::uint64_t> learnt = sorted_contents(*earlier.train);
+  const double known = share_among(now.valid.get(), learnt);
+  return known > stray_share &&
+         known > stray_share + (2 * std::max(share_among(earlier.valid.get(), learnt),
+                                             share_among(now.valid.get(), sorted_contents(*now.train))));
+}
+
+}  // namespace
+
+data::Splits read_after_run(const fs::path& run, const Config& config, const DataReader& read) {
+  data::Splits splits = read(config);
+  if (run.empty() || is_first_edition() || !config.holds<double>("data.valid") || is_data_of(run, splits))
+    return splits;
+  const Config job = Config::load(run / "job.toml");
+  if (!job.holds<std::string>("data.path")) return splits;
+  const auto expect = [&](bool holds, const std::string& cause) {
+    config.require(holds, "data.valid",
+                   fmt::format("a file or folder of samples that model.from has not been trained on, since {}", cause));
+  };
+  const std::string overlap = fmt::format("the run {} was trained on some that this fraction holds out", run.string());
+
+  const fs::path path = config.path("data.path");
+  const bool is_first = edition_of(job) == 1;
+  for (const bool splits_as_first : {false, true}) {
+    // A later run splits as the first edition did only if it has gone on from one.
+    if (splits_as_first ? !is_first && !job.holds<std::string>("model.from") : is_first) continue;
+    const auto same = read_as_run(run, path, splits_as_first, read);
+    if (!same || !is_data_of(run, *same)) continue;
+    expect(job.holds<double>("data.valid"), fmt::format("the run {} held out no fraction of this data", run.string()));
+    const auto fraction = job.get<double>("data.valid");
+    config.require(config.get<double>("data.valid") <= fraction, "data.valid",
+                   fmt::format("at most {}, since the run {} was trained on the rest", fraction, run.string()));
+    if (splits_as_first) return read_by_rules(config, latest_edition, splits_as_first, read);
+    expect(!has_trained_on(*same, splits), overlap);  // Another label has other classes to take the fraction from.
+    return splits;
+  }
+
+  std::error_code gone;
+  expect(!fs::equivalent(path, job.path("data.path"), gone),
+         fmt::format("{} is no longer as the run {} has recorded it, and a fraction would now hold out other samples",
+                     path.string(), run.string()));
+  const auto earlier = read_as_run(run, job.path("data.path"), is_first, read);
+  expect(!earlier || !has_trained_on(*earlier, splits), overlap);
+  return splits;
+}
+
+}  // namespace troupe::detail

@@ -1,0 +1,116 @@
+// A job that goes on from an earlier run is not scored on what that has trained on.
+
+#include "troupe/data/detail/earlier_run.hpp"
+
+#include <fmt/format.h>
+
+#include "tests/data/csv_fixture.hpp"
+#include "tests/data/image_fixture.hpp"
+#include "tests/data/text_fixture.hpp"
+#include "troupe/core/detail/hash.hpp"
+
+namespace troupe::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+class AfterARun : public Text, public testing::WithParamInterface<std::string> {
+ protected:
+  std::string name(const std::string& stem) const {
+    return stem + (GetParam() == "table" ? ".csv" : GetParam() == "text" ? ".jsonl" : "");
+  }
+
+  /// The samples from `first` to `last`, which may lie before it.
+  void write(const std::string& stem, int first, int last) const {
+    std::filesystem::remove_all(folder.path() / name(stem));
+    std::string lines = GetParam() == "table" ? "x,y\n" : "";
+    for (int place = 0; place <= std::abs(last - first); ++place) {
+      const int i = first < last ? first + place : first - place;
+      lines += GetParam() == "table" ? fmt::format("{}.5,k{}\n", i, i % 2) : fmt::format("{{\"text\":\"<{}>\"}}\n", i);
+      if (GetParam() == "images")
+        folder.write(fmt::format("{}/k{}/{:03}.png", stem, i % 2, place), Picture::plain(i).png());
+    }
+    if (GetParam() != "images") folder.write(name(stem), lines);
+  }
+
+  /// Reads a job's data as `troupe train` does, and leaves what its run would.
+  data::Splits train(const std::string& run, const std::string& stem, const std::string& valid = "0.2",
+                     const std::string& from = "", int edition = 2) {
+    const Config config = job(fmt::format("data.path = '{}'\ndata.label = 'y'\n{}\nedition = {}\n{}", name(stem),
+                                          valid.empty() ? "" : "data.valid = " + valid, edition,
+                                          from.empty() ? "" : "model.from = '" + from + "'"));
+    config.find<std::string>("model.from");
+    detail::use_edition(config.get<int>("edition"));
+    const data::Preparation* const first = preparations_[from].get();
+    data::Splits splits =
+        detail::read_after_run(from.empty() ? Path() : folder.path() / from, config, [&](const Config& keys) {
+          if (GetParam() == "table") return detail::read_csv(keys, first);
+          return GetParam() == "text" ? detail::read_text(keys, 4, {}) : detail::read_images(keys, {.size = 4}, first);
+        });
+    const std::uint64_t fingerprint =
+        detail::derive(splits.train->fingerprint(), splits.valid ? splits.valid->fingerprint() : 0);
+    folder.write(run + "/run.json", fmt::format(R"({{"data": {}}})", fingerprint));
+    folder.write(run + "/job.toml", config.to_toml());
+    preparations_[run] = splits.preparation;
+    return splits;
+  }
+
+  std::string fault_after(const std::string& from, const std::string& stem, const std::string& valid = "0.2") {
+    return refusal([&] { train("refused", stem, valid, from); });
+  }
+
+ private:
+  std::map<std::string, std::shared_ptr<const data::Preparation>> preparations_;
+};
+
+TEST_P(AfterARun, TheSameDataIsSplitAsItWasWhereverItLiesNow) {
+  for (const int edition : {1, 2}) {
+    write("old", 1, 100);
+    const Matrix held = matrix_of(*train("a", "old", "0.2", "", edition).valid);
+    EXPECT_EQ(matrix_of(*train("b", "old", "0.2", "a").valid), held) << edition;
+    std::filesystem::rename(folder.path() / name("old"), folder.path() / name(fmt::format("moved{}", edition)));
+    EXPECT_EQ(matrix_of(*train("c", fmt::format("moved{}", edition), "0.2", "b").valid), held) << edition;
+    EXPECT_THAT(fault_after("c", fmt::format("moved{}", edition), "0.3"),
+                HasSubstr("data.valid is 0.3, expected at most 0.2"));
+  }
+}
+
+TEST_P(AfterARun, DataThatHasChangedNeedsValidationDataOfItsOwn) {
+  write("new", 150, 160);
+  for (const int edition : {1, 2}) {
+    for (const auto& [first, last] : {std::pair(110, 11), std::pair(1, 110)}) {
+      write("old", 11, 110);
+      train("a", "old", "0.2", "", edition);
+      write("old", first, last);
+      EXPECT_THAT(fault_after("a", "old"),
+                  AllOf(HasSubstr("expected a file or folder"), HasSubstr("is no longer as the run")));
+      EXPECT_TRUE(train("b", "old", "'" + name("new") + "'", "a").valid);
+    }
+  }
+}
+
+TEST_P(AfterARun, AFractionOfWhatItHasTrainedOnIsRefusedUnderAnyName) {
+  write("old", 1, 100);
+  write("sorted", 100, 1);
+  train("first", "old", "0.2", "", 1);
+  EXPECT_THAT(fault_after("first", "sorted"), HasSubstr("was trained on some that this fraction holds out"));
+  train("all", "old", "");
+  EXPECT_THAT(fault_after("all", "sorted"), HasSubstr("was trained on some that this fraction holds out"));
+  EXPECT_THAT(fault_after("all", "old"), HasSubstr("held out no fraction of this data"));
+}
+
+TEST_P(AfterARun, OtherDataIsSplitAnewAndNeedsNothingOfTheOld) {
+  write("old", 1, 100);
+  write("new", 101, 200);
+  train("a", "old", "0.2", "", 1);
+  const Matrix held = matrix_of(*train("b", "new", "0.2", "a").valid);
+  std::filesystem::remove_all(folder.path() / name("old"));
+  EXPECT_EQ(matrix_of(*train("b", "new", "0.2", "a").valid), held);
+}
+
+INSTANTIATE_TEST_SUITE_P(, AfterARun, testing::Values("table", "images", "text"),
+                         [](const auto& each) { return each.param; });
+
+}  // namespace
+}  // namespace troupe::test
