@@ -8,6 +8,8 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -119,7 +121,9 @@ TextDecoder::TextDecoder(std::string origin, std::string encoding)
 }
 
 std::string TextDecoder::decode(std::string_view block) {
-  if (!converter_ && std::ranges::any_of(block, [](char byte) { return byte == 0 || is_beyond_ascii(byte); })) {
+  // Every byte of a corpus comes through here, so neither this test nor the count of lines branches on each.
+  if (!converter_ && (block.find('\0') != std::string_view::npos ||
+                      is_beyond_ascii(std::reduce(block.begin(), block.end(), '\0', std::bit_or<char>())))) {
     encoding_ = find_encoding(block, named_);
     converter_ = open_converter(encoding_);
   }
@@ -128,7 +132,7 @@ std::string TextDecoder::decode(std::string_view block) {
   if (std::exchange(at_start_, false) && text.starts_with("\uFEFF")) text.erase(0, 3);
   if (after_return_ || text.find('\r') != std::string::npos) change_line_ends(text);
   const std::size_t zero = text.find('\0');
-  line_ += std::ranges::count(std::string_view(text).substr(0, zero), '\n');
+  for (std::size_t at = text.find('\n'); at < zero; at = text.find('\n', at + 1)) ++line_;
   if (zero != std::string::npos) {
     throw InputError(fmt::format("{}:{}: this is not text: it holds a zero byte", origin_, line_));
   }

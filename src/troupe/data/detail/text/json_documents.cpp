@@ -199,7 +199,7 @@ void JsonDocuments::end_record() {
     note_fault(std::stoll(std::string(message.substr(1, 20))), message.substr(message.find(": ") + 2));
   }
   if (!record.empty() && faults_.empty()) take_(text);
-  line_ += std::ranges::count(record_, '\n');
+  line_ += place_ == Place::in_lines ? 1 : std::ranges::count(record_, '\n');
   record_.clear();
 }
 
