@@ -38,6 +38,12 @@ struct Split {
   std::vector<std::string> notes;
 };
 
+/// Has this thread take a fraction as the first edition did, for a job that goes on from one of its runs.
+void use_first_split(bool is_used);
+
+/// Whether it does, as it always has in the first edition.
+bool splits_as_first_edition();
+
 /// Holds out a fraction of samples of which nothing is known but their number.
 Split split_at_random(std::int64_t samples, double fraction);
 
@@ -53,6 +59,8 @@ std::vector<std::int64_t> find_copies(std::int64_t samples,
                                       std::span<const data::Identity> valid);
 
 /// The training samples less what `find_copies` finds, and all validation samples.
+Split split_without_copies(std::int64_t samples, const std::function<std::uint64_t(std::int64_t)>& content_of,
+                           std::span<const data::Identity> valid);
 Split split_without_copies(std::span<const data::Identity> train, std::span<const data::Identity> valid);
 
 /// Empty if the data set cannot tell.

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 
@@ -35,9 +36,52 @@ const Json* find_field(const Json& object, const std::string& field) {
   return alike.size() == 1 ? alike[0] : nullptr;
 }
 
-}  // namespace
+/// Takes the text from a plain record without building the record, which would take as long again. It gives up on any
+/// other: one that is faulty, nests deeply, or has no string under exactly this name.
+class TextFinder final : public nlohmann::json_sax<Json> {
+ public:
+  explicit TextFinder(std::string_view field) : field_(field) {}
 
-bool begins_as_json(std::string_view start) {
+  std::optional<std::string> text_in(std::string_view record) && {
+    // The library takes a zero byte for the end.
+    const bool is_plain = record.find('\0') == std::string_view::npos && Json::sax_parse(record, this);
+    return is_plain ? std::move(text_) : std::nullopt;
+  }
+
+  bool key(std::string& name) override {
+    is_text_next_ = depth_ == 1 && name == field_;
+    return true;
+  }
+
+  bool string(std::string& value) override {
+    if (std::exchange(is_text_next_, false)) text_ = std::move(value);
+    return true;
+  }
+
+  bool null() override { return !is_text_next_; }
+  bool boolean(bool /*value*/) override { return !is_text_next_; }
+  bool number_integer(std::int64_t /*value*/) override { return !is_text_next_; }
+  bool number_unsigned(std::uint64_t /*value*/) override { return !is_text_next_; }
+  bool number_float(double /*value*/, const std::string& /*spelling*/) override { return !is_text_next_; }
+  bool binary(binary_t& /*value*/) override { return false; }
+  bool start_object(std::size_t /*size*/) override { return !is_text_next_ && ++depth_ <= deepest_plain; }
+  bool start_array(std::size_t size) override { return start_object(size); }
+  bool end_object() override { return --depth_ >= 0; }
+  bool end_array() override { return end_object(); }
+  bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  static constexpr int deepest_plain = 16;
+
+  std::string_view field_;
+  std::optional<std::string> text_;
+  int depth_ = 0;
+  bool is_text_next_ = false;
+};
+
+bool begins_with_object(std::string_view start) {
   const auto skip = [&](char mark) {
     start.remove_prefix(blank_length(start));
     if (!start.starts_with(mark)) return false;
@@ -48,6 +92,42 @@ bool begins_as_json(std::string_view start) {
   if (!skip('{') || !skip('"')) return false;
   start.remove_prefix(std::min(start.find_first_of("\"\n"), start.size()));
   return skip('"') && skip(':');
+}
+
+/// Empty if the brackets do not close.
+std::string_view behind_first_value(std::string_view text) {
+  JsonNesting nesting;
+  for (std::size_t at = blank_length(text); at < text.size(); ++at) {
+    nesting.pass(text[at]);
+    if (nesting.is_outside()) return without_blanks(text.substr(at + 1));
+  }
+  return {};
+}
+
+}  // namespace
+
+// Prose may begin with an object too. JSON Lines go on with more of them, though a line may be broken.
+bool begins_as_json(std::string_view start) {
+  if (!begins_with_object(start)) return false;
+  std::string_view rest = behind_first_value(start);
+  if (begins_with_object(rest)) return true;
+  std::int64_t lead_of_objects = 0;
+  while (!rest.empty()) {
+    lead_of_objects += rest[0] == '{' ? 1 : -1;
+    rest = without_blanks(rest.substr(std::min(rest.find('\n'), rest.size())));
+  }
+  return lead_of_objects >= 0;
+}
+
+void JsonNesting::pass(char letter) {
+  if (quoted_) {
+    quoted_ = letter != '"' || escaped_;
+    escaped_ = letter == '\\' && !escaped_;
+    return;
+  }
+  quoted_ = letter == '"';
+  if (letter == '[' || letter == '{') ++depth_;
+  if ((letter == ']' || letter == '}') && depth_ > 0) --depth_;
 }
 
 void JsonDocuments::add(std::string_view piece) {
@@ -93,19 +173,13 @@ std::size_t JsonDocuments::add_to_line(std::string_view piece) {
 std::size_t JsonDocuments::add_to_element(std::string_view piece) {
   for (std::size_t at = 0; at < piece.size(); ++at) {
     const char letter = piece[at];
-    if (quoted_) {
-      quoted_ = letter != '"' || escaped_;
-      escaped_ = letter == '\\' && !escaped_;
-    } else if (depth_ == 0 && (letter == ',' || letter == ']')) {
+    if (nesting_.is_outside() && (letter == ',' || letter == ']')) {
       record_ += piece.substr(0, at);
       end_record();
       if (letter == ']') place_ = Place::after_array;
       return at + 1;
-    } else {
-      quoted_ = letter == '"';
-      if (letter == '[' || letter == '{') ++depth_;
-      if ((letter == ']' || letter == '}') && depth_ > 0) --depth_;
     }
+    nesting_.pass(letter);
   }
   record_ += piece;
   return piece.size();
@@ -125,7 +199,7 @@ void JsonDocuments::end_record() {
     note_fault(std::stoll(std::string(message.substr(1, 20))), message.substr(message.find(": ") + 2));
   }
   if (!record.empty() && faults_.empty()) take_(text);
-  line_ += std::ranges::count(record_, '\n');
+  line_ += place_ == Place::in_lines ? 1 : std::ranges::count(record_, '\n');
   record_.clear();
 }
 
@@ -134,6 +208,7 @@ std::string JsonDocuments::text_of_record(std::string_view record, std::int64_t 
   if (place_ == Place::in_lines && (record[0] != '{' || record == "{")) {
     throw fault(fmt::format("expected JSON Lines: in each line a whole object, as in {{{:?}: \"...\"}}", field_));
   }
+  if (auto plain = TextFinder(field_).text_in(record)) return std::move(*plain);
   const Json value = parse_json(record, "", line);
   const Json* const text = value.is_object() ? find_field(value, field_) : &value;
   if (text == nullptr) {
