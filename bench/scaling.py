@@ -111,7 +111,7 @@ def uneven(troupe: Path, scratch: Path) -> list[Event]:
             slowed = time_steps(run, 12, 20)
         results.append(
             {
-                "deal": "by speed" if balance else "even",
+                "assignment": "by speed" if balance else "even",
                 "workers": workers,
                 "healthy, ms/step": 1000 * healthy,
                 "one slow, ms/step": 1000 * slowed,

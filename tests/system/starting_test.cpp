@@ -94,6 +94,7 @@ TEST_F(Starting, EveryFormOfARunBringsItsSizesAndItsPreparation) {
 TEST_F(Starting, ARunsModelInShardsIsReadAndVerified) {
   write_table("rows.csv", 0);
   job_ = {{"data.kind", "'csv'"}, {"data.path", "'rows.csv'"}, {"data.label", "'label'"}, {"train.batch", "20"}};
+  job_["data.valid"] = "0.2";
   job_.insert({{"model.kind", "'mlp'"}, {"train.steps", "4"}});
   run_ = trained(1);
   remove_all(run_.path / "checkpoints");
@@ -119,6 +120,7 @@ TEST_F(Starting, ARunsModelInShardsIsReadAndVerified) {
 TEST_F(Starting, FrozenWeightsAreKeptOnceInTheirOwnDtypeAndCompleteEachCheckpoint) {
   write_table("rows.csv", 0);
   job_ = {{"data.kind", "'csv'"}, {"data.path", "'rows.csv'"}, {"data.label", "'label'"}, {"train.batch", "20"}};
+  job_["data.valid"] = "0.2";
   const auto bare = job_;
   job_.insert({{"model.kind", "'mlp'"}, {"model.hidden", "[8]"}, {"train.steps", "4"}, {"optimizer.lr", "0.05"}});
   command({"export", trained(1).path, "--to", folder_ / "base"});
