@@ -8,7 +8,7 @@
 
 namespace troupe::actors {
 
-/// Tells what goes on: in the log, status.json, on the noticeboard and on the console. It has a thread of its own, and
+/// Tells what goes on: in the log, status.json, on the web page and on the console. It has a thread of its own, and
 /// a disk that fails costs only a warning.
 class MetricProcessor : public Actor {
  public:

@@ -6,7 +6,7 @@
 
 namespace troupe::collective::tcp {
 
-/// How a rank finds its seat in a new group. A roll call tells it everybody's address. If all are on one host, a second
+/// How a rank finds its place in a new group. An all-gather tells it everybody's address. If all are on one host, a second
 /// tells whether all could open the shared buffers that rank 0 has offered.
 class Forming {
  public:

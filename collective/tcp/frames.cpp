@@ -78,7 +78,7 @@ FrameHead frame_head(Operation operation, const Message& message) {
 
 std::string describe(const FrameHead& head) {
   constexpr std::array names = {"an all-reduce", "a reduce-scatter", "an all-gather",
-                                "a transfer",    "a broadcast",      "a roll call"};
+                                "a transfer",    "a broadcast",      "a rendezvous"};
   constexpr auto garbage = "something that is not a frame";
   SegmentTable table{};
   std::memcpy(table.data(), head.data(), sizeof table);

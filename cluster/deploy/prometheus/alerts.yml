@@ -10,7 +10,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has made no step for {{ $value | humanizeDuration }}"
 
-      # By pace and not by waiting, since a slow worker is dealt less and then waits like the others. Lag shows one that
+      # By pace and not by waiting, since a slow worker is given less and then waits like the others. Lag shows one that
       # computes quickly, but is throttled between steps or is far away.
       - alert: TroupeStraggler
         expr: |

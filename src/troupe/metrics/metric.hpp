@@ -6,7 +6,7 @@
 namespace troupe {
 
 /// A metric is sums over samples, and a value from those. Sums are added over micro-batches and workers, so the value
-/// does not depend on how the samples were cut or dealt.
+/// does not depend on how the samples were cut or assigned.
 struct Metric {
   std::string name;  ///< Of small letters, digits and underscores.
   bool higher_is_better = false;

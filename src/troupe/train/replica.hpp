@@ -79,7 +79,7 @@ class Replica {
   /// The samples that the last `accumulate` left out. They count for nothing in its buffer.
   virtual std::span<const SampleFault> damaged() const { return {}; }
 
-  /// Zeroes a buffer: the share of a worker that was dealt no micro-batch.
+  /// Zeroes a buffer: the share of a worker that was assigned no micro-batch.
   virtual Fence clear(int buffer) = 0;
 
   /// Adds one buffer to another.
