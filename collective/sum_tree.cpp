@@ -10,6 +10,8 @@
 namespace troupe::collective {
 namespace {
 
+constexpr std::int64_t grain = 1024;
+
 /// Subtrees whose sums are known, from left to right. The k-th lies in buffer k.
 class Stack {
  public:
@@ -98,6 +100,26 @@ std::vector<std::span<float>> gather_sums(Communicator& communicator, std::span<
   return places;
 }
 
+/// Each rank finishes the tree for a slice of the buffers, and gives the others the result.
+void join_sums(Communicator& communicator, std::span<const Sum> sums, std::int64_t total,
+               std::span<const std::span<float>> buffers) {
+  std::vector<Range> slices = even_parts(std::ssize(buffers[0]), communicator.size(), grain);
+  const std::vector<std::span<float>> places = gather_sums(communicator, sums, slices, buffers);
+  const std::span<float> home = part_of(buffers[0], slices[communicator.rank()]);
+  Stack stack(total);
+  std::vector<std::span<float>> partial;
+  for (std::size_t i = 0; i < sums.size() && !home.empty(); ++i) {
+    partial.push_back(places[i]);
+    for (const Merge merge : stack.push(sums[i].subtree).merges) {
+      // a + b has the bits of b + a, so the sum can stay in buffer 0 and needs no copy at the end.
+      if (partial[merge.from].data() == home.data()) std::swap(partial[merge.into], partial[merge.from]);
+      communicator.add(partial[merge.into], partial[merge.from]);
+      partial.pop_back();
+    }
+  }
+  communicator.all_gather(buffers[0], std::move(slices));
+}
+
 }  // namespace
 
 std::vector<Fold> plan_folds(Range run, std::int64_t total) {
@@ -119,7 +141,8 @@ int buffers_for_folding(std::int64_t total) {
   return most + 1;
 }
 
-void finish_tree(Communicator& communicator, std::span<const Range> runs, std::span<const std::span<float>> buffers) {
+void finish_tree(Communicator& communicator, std::span<const Range> runs, std::span<const std::span<float>> buffers,
+                 std::int64_t scratch) {
   std::int64_t total = 0;
   for (const Range run : runs) total += run.size();
   detail::ensure(std::ssize(runs) == communicator.size() && total > 0 && !buffers.empty(), "each rank has its run");
@@ -130,21 +153,15 @@ void finish_tree(Communicator& communicator, std::span<const Range> runs, std::s
   }
   if (communicator.size() == 1) return;
 
-  std::vector<Range> slices = even_parts(std::ssize(buffers[0]), communicator.size(), /*grain=*/1024);
-  const std::vector<std::span<float>> places = gather_sums(communicator, sums, slices, buffers);
-  const std::span<float> home = part_of(buffers[0], slices[communicator.rank()]);
-  Stack stack(total);
-  std::vector<std::span<float>> partial;
-  for (std::size_t i = 0; i < sums.size() && !home.empty(); ++i) {
-    partial.push_back(places[i]);
-    for (const Merge merge : stack.push(sums[i].subtree).merges) {
-      // a + b has the bits of b + a, so the sum can stay in buffer 0 and needs no copy at the end.
-      if (partial[merge.from].data() == home.data()) std::swap(partial[merge.into], partial[merge.from]);
-      communicator.add(partial[merge.into], partial[merge.from]);
-      partial.pop_back();
-    }
+  const std::int64_t size = std::ssize(buffers[0]);
+  const std::int64_t stretch =
+      std::max(scratch / std::ssize(sums) / grain, std::int64_t{1}) * grain * communicator.size();
+  for (std::int64_t begin = 0; begin < size; begin += stretch) {
+    std::vector<std::span<float>> parts;
+    for (const std::span<float> buffer : buffers)
+      parts.push_back(part_of(buffer, {begin, std::min(begin + stretch, size)}));
+    join_sums(communicator, sums, total, parts);
   }
-  communicator.all_gather(buffers[0], std::move(slices));
 }
 
 }  // namespace troupe::collective

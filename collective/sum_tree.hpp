@@ -32,10 +32,15 @@ std::vector<Fold> plan_folds(Range run, std::int64_t total);
 /// How many buffers suffice for any run of a step with up to `total` micro-batches.
 int buffers_for_folding(std::int64_t total);
 
+/// How many floats a rank takes in at once, from all others together, to add them in the tree's order. No plan counts
+/// them, so they must be few beside a worker's reserve.
+inline constexpr std::int64_t most_scratch = std::int64_t{1} << 25;
+
 /// Queues the rest of the tree for one bucket, after which `buffers[0]` holds the same whole sum on every rank.
 /// `runs` has each rank's run, perhaps empty; together they cover [0, total) once. `buffers[k]` is the bucket's slice
 /// of buffer k. The merges of this rank's last fold must not have been made: they are queued here, bucket by bucket, so
 /// that they overlap the backward pass too.
-void finish_tree(Communicator& communicator, std::span<const Range> runs, std::span<const std::span<float>> buffers);
+void finish_tree(Communicator& communicator, std::span<const Range> runs, std::span<const std::span<float>> buffers,
+                 std::int64_t scratch = most_scratch);
 
 }  // namespace troupe::collective

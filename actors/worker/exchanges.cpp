@@ -11,9 +11,6 @@ using collective::Communicator;
 using collective::part_of;
 using Parts = std::span<const Exchange::Part>;
 
-/// How many floats an owner takes in at once, from all ranks together, to add them in the tree's order.
-constexpr std::int64_t most_scratch = std::int64_t{1} << 25;
-
 /// Cuts parts into runs in which no rank is the first owner of two, since a collective takes one part a rank.
 std::vector<Parts> in_layers(Parts parts, const ShardRoutes& routes, int ranks) {
   std::vector<Parts> layers;
@@ -130,7 +127,7 @@ void reduce_in_place(Communicator& communicator, const ShardRoutes& routes, cons
 void reduce_round(Communicator& communicator, const ShardRoutes& routes, const Exchange& exchange, const Round& round,
                   std::span<const collective::Fold> folds) {
   const std::int64_t slice =
-      std::min(routes.largest, most_scratch / communicator.size() / Replica::block * Replica::block);
+      std::min(routes.largest, collective::most_scratch / communicator.size() / Replica::block * Replica::block);
   for (const Parts layer : in_layers(exchange.parts, routes, communicator.size())) {
     if (!folds.empty()) {
       const std::int64_t longest =

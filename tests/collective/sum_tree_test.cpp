@@ -4,6 +4,7 @@
 #include <cstring>
 #include <deque>
 #include <list>
+#include <numeric>
 
 #include "collective/parts.hpp"
 #include "tests/collective/tree.hpp"
@@ -63,6 +64,7 @@ class InMemory final : public Communicator {
   }
 
   std::span<float> scratch(std::size_t floats) override {
+    largest_scratch = std::max(largest_scratch, floats);
     return {memory_.emplace_back(std::make_unique_for_overwrite<float[]>(floats)).get(), floats};
   }
 
@@ -72,6 +74,8 @@ class InMemory final : public Communicator {
   void broadcast(std::span<std::byte>, int) override { FAIL(); }
   void then(Completion) override { FAIL(); }
   void abort(std::function<void()>) override { FAIL(); }
+
+  std::size_t largest_scratch = 0;
 
  private:
   int rank_;
@@ -116,6 +120,26 @@ TEST(SumTree, EveryWayToAssignUpToTwelveMicroBatchesToFiveRanksGivesTheSameBytes
     }
   }
   EXPECT_EQ(cases, 8562);  // C(18, 5) - 1 - 5, by the hockey-stick identity.
+}
+
+TEST(SumTree, ALargeBucketIsFinishedInStretchesThatBoundTheScratchMemory) {
+  constexpr std::int64_t size = 100'000;
+  constexpr std::int64_t scratch = 8192;
+  const std::vector<Range> runs{{0, 1}, {1, 2}, {2, 3}};
+  InMemory::Mail mail;
+  std::list<InMemory> ranks;
+  std::list<std::vector<float>> results;
+  for (int rank = 0; rank < 3; ++rank) {
+    std::vector<float>& own = results.emplace_back(size);
+    std::iota(own.begin(), own.end(), static_cast<float>(rank));
+    finish_tree(ranks.emplace_back(rank, 3, mail), runs, std::array{std::span(own)}, scratch);
+    EXPECT_LE(ranks.back().largest_scratch, scratch);
+  }
+  while (std::ranges::count_if(ranks, &InMemory::advance) < 3) {
+  }
+  for (const std::vector<float>& result : results) {
+    for (std::int64_t i = 0; i < size; ++i) ASSERT_EQ(result[i], (3 * i) + 3);
+  }
 }
 
 TEST(SumTree, TheTestsGradientsShowTheOrderOfAddition) {
