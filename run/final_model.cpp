@@ -88,16 +88,23 @@ bool repair_frozen(Disk& disk, const RunFolder& folder, const FrozenTensors& fro
 void write_model(Disk& disk, const RunFolder& folder, Step checkpoint, const FrozenTensors& frozen,
                  std::int64_t shard_bytes) {
   const Disk::Path file = Checkpoints(disk, folder, {}).verified(checkpoint, StateFile::model);
-  detail::FrozenRecord record;
-  TensorSources tensors = sources_of(frozen, record);
-  for (const detail::TensorPlace& place : tensors_in(disk, file)) {
-    const auto copy = [&, place](const ByteSink& sink) { stream_file(disk, file, place.offset, place.bytes, sink); };
+  TensorSources tensors;
+  const auto take = [&](const Disk::Path& from, const detail::TensorPlace& place) {
+    const auto copy = [&disk, from, place](const ByteSink& sink) {
+      stream_file(disk, from, place.offset, place.bytes, sink);
+    };
     tensors.try_emplace(place.name, TensorSource{place.dtype, place.shape, copy});
+  };
+  // From the folder's own copy, since the file that the job began with may have been overwritten meanwhile.
+  repair_frozen(disk, folder, frozen);
+  for (const Disk::Path& holder : frozen.empty() ? std::vector<Disk::Path>() : frozen_holders(disk, folder)) {
+    for (const detail::TensorPlace& place : tensors_in(disk, holder)) {
+      if (frozen.contains(place.name)) take(holder, place);
+    }
   }
+  for (const detail::TensorPlace& place : tensors_in(disk, file)) take(file, place);
   write_sums(disk, folder, write_model_files(disk, folder.root, tensors, shard_bytes));
-  if (frozen.empty()) return;
-  disk.replace(folder.frozen_record(), bytes_of(detail::frozen_record_text(record)));
-  disk.remove(folder.frozen());
+  if (!frozen.empty()) disk.remove(folder.frozen());
 }
 
 void write_model_file(Disk& disk, const RunFolder& folder, ByteView model) {

@@ -49,7 +49,10 @@ std::map<std::string, TensorSources> cut_into_shards(const TensorSources& tensor
   std::int64_t filled = 0;
   for (const auto& [name, tensor] : tensors) {
     const std::int64_t bytes = detail::stored_size(tensor.dtype, tensor.shape);
-    if (filled > 0 && filled + bytes > shard_bytes) shards.emplace_back(), filled = 0;
+    if (filled > 0 && filled + bytes > shard_bytes) {
+      shards.emplace_back();
+      filled = 0;
+    }
     shards.back()[name] = tensor;
     filled += bytes;
   }

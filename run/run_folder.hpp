@@ -27,7 +27,6 @@ struct RunFolder {
   std::filesystem::path model_index() const { return root / "model.safetensors.index.json"; }
   std::filesystem::path frozen() const { return root / "frozen.safetensors"; }
   std::filesystem::path frozen_record() const { return root / "frozen.json"; }
-  std::filesystem::path damaged_model() const { return root / "model.safetensors.damaged"; }
   std::filesystem::path preparation() const { return root / "preparation.json"; }
   std::filesystem::path published() const { return root / "published.json"; }
   std::filesystem::path report() const { return root / "report.html"; }

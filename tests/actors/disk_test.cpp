@@ -87,7 +87,7 @@ class ADamagedModel : public Scenario {
     expect_exit(sim.start_coordinator(), 0, "it had finished");
     EXPECT_THAT(sim.transcript(), HasSubstr("model.safetensors is damaged: it fails its checksum; restored it"));
     EXPECT_EQ(sim.verdict(), "");
-    EXPECT_EQ(sim.disk().read_all(sim.folder().damaged_model()), damaged);
+    EXPECT_EQ(sim.disk().read_all(sim.folder().root / "model.safetensors.damaged"), damaged);
   }
 
   run::Bytes damaged;

@@ -75,6 +75,15 @@ TEST_F(TheFinalModel, TakesOverTheFrozenTensorsInTheirOwnDtype) {
   EXPECT_THAT(disk.list("/run"), ElementsAre("checkpoints", "frozen.json", "model.safetensors", "model.sha256"));
 }
 
+TEST_F(TheFinalModel, HasTheFrozenTensorsThatItWasTrainedWithEvenIfTheirSourceHasChanged) {
+  keep_frozen(disk, folder, frozen);
+  save(1);
+  const NamedTensors expected = whole(1);
+  base = HostTensor(base.type(), bytes_of("87654321"));
+  write_model(disk, folder, Step{1}, frozen);
+  EXPECT_EQ(model(), expected);
+}
+
 TEST_F(TheFinalModel, IsInShardsWithAnIndexIfItIsLarge) {
   save(1);
   write_model(disk, folder, Step{1}, frozen);
