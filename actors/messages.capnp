@@ -164,6 +164,8 @@ struct Welcome {
   sharding @8 :Sharding;
 }
 
+struct Capacity { share @0 :Float64; sums @1 :Float64; }
+
 struct Ready {
   admission @0 :Text;
   data @1 :UInt64;
@@ -173,7 +175,7 @@ struct Ready {
   sharding @5 :Sharding;
   reason @6 :Text;
   shards @7 :List(Int64);
-  capacity @8 :Float64;
+  capacity @8 :Capacity;
 }
 
 struct Heartbeat { working @0 :Bool; progress @1 :Int64; account @2 :Account; vitals @3 :Vitals; }

@@ -97,6 +97,12 @@ struct Welcome {
   Job::Sharding sharding;   ///< The first worker to be ready settles it, unless the coordinator has.
 };
 
+/// What a worker has the memory to own, where all shards together count as 1.
+struct Capacity {
+  double share = 1;
+  double sums = 0;  ///< How much more a shard counts for its first owner, which keeps the partial sums of `exact`.
+};
+
 /// The worker has built its replica, so nobody will have to wait for it.
 struct Ready {
   std::string admission;
@@ -107,7 +113,7 @@ struct Ready {
   Job::Sharding sharding;
   std::string reason;                ///< For that, if this worker has chosen it.
   std::vector<std::int64_t> shards;  ///< The size of each but the common one.
-  double capacity = 1;               ///< The share of them that it has the memory to own.
+  Capacity capacity;
 };
 
 struct Heartbeat {

@@ -10,9 +10,9 @@ namespace {
 constexpr std::size_t mebibyte = std::size_t{1} << 20;
 
 /// Shards are placed whole, so one worker may have one more than its even share.
-double owned_share(const MemoryNeeds& needs, const Job::Sharding& sharding, int workers) {
+double owned_share(const MemoryNeeds& needs, const Job::Sharding& sharding, int copies, int workers) {
   if (!sharding.has_owners() || sharding.strategy == Job::Strategy::central) return 1;
-  return std::min(1.0, (static_cast<double>(sharding.copies) / workers) + needs.largest_shard);
+  return std::min(1.0, (static_cast<double>(copies) / workers) + needs.largest_shard);
 }
 
 MemoryPlan memory_with(const MemoryNeeds& needs, double share) {
@@ -53,15 +53,19 @@ std::string describe(const MemoryPlan& plan) {
 Footprint footprint_of(const MemoryNeeds& needs, const Job::Sharding& sharding, int edition,
                        const MemoryBudget& budget) {
   const bool on_cpu = budget.device.kind == Device::Kind::cpu;
-  const double share = owned_share(needs, sharding, budget.workers);
+  const double share = owned_share(needs, sharding, sharding.copies, budget.workers);
+  const double sums = owned_share(needs, sharding, 1, budget.workers) * static_cast<double>(needs.sums);
   Footprint footprint{memory_with(needs, share), share, bytes_to_save(needs, sharding, budget.workers)};
-  footprint.needed = footprint.memory.total() + reserve_in(budget, edition) + (on_cpu ? footprint.saving : 0);
+  footprint.memory.gradients += static_cast<std::size_t>(sums);
+  footprint.needed = footprint.memory.total() + reserve_in(budget, edition);
+  if (on_cpu) footprint.needed += std::max(footprint.saving, needs.loading);
   if (budget.bytes == 0 || needs.shards.total() == 0) return footprint;
 
   // A worker owns more when there are fewer, and then also has more to save.
-  const std::size_t all_shards = needs.shards.total() + (on_cpu ? needs.state / sharding.copies : 0);
-  const std::size_t spare = budget.bytes - std::min(budget.bytes, footprint.needed);
-  footprint.capacity = std::min(1.0, share + (static_cast<double>(spare) / static_cast<double>(all_shards)));
+  const auto all_shards = static_cast<double>(needs.shards.total() + (on_cpu ? needs.state / sharding.copies : 0));
+  const auto spare = static_cast<double>(budget.bytes - std::min(budget.bytes, footprint.needed));
+  footprint.capacity = {.share = share + ((sums + spare) / all_shards),
+                        .sums = static_cast<double>(needs.sums) / all_shards};
   return footprint;
 }
 

@@ -2,6 +2,7 @@
 
 // The arithmetic of memory: what one worker of a job takes, and what it has.
 
+#include "actors/messages.hpp"
 #include "troupe/train/workload.hpp"
 
 namespace troupe::cluster {
@@ -25,10 +26,10 @@ struct MemoryBudget {
 /// What the worker that owns the most takes.
 struct Footprint {
   MemoryPlan memory;
-  double share = 1;        ///< Of the shards.
-  std::size_t saving = 0;  ///< Of the host's memory, during a save.
-  std::size_t needed = 0;  ///< Of its budget: the memory, a reserve, and on a CPU the saving.
-  double capacity = 1;     ///< The share at which it would need all of its budget; at least `share`.
+  double share = 1;           ///< Of the shards.
+  std::size_t saving = 0;     ///< Of the host's memory, during a save.
+  std::size_t needed = 0;     ///< Of its budget: the memory, a reserve, and on a CPU the saving or loading.
+  actors::Capacity capacity;  ///< At which it would need all of its budget.
 };
 
 Footprint footprint_of(const MemoryNeeds& needs, const Job::Sharding& sharding, int edition,

@@ -78,11 +78,9 @@ class Planner {
   }
 
  private:
-  /// Each answer takes a trace of the model, so none is asked for twice. Copies matter only to the sums of
-  /// `exact`.
+  /// Each answer takes a trace of the model, so none is asked for twice.
   const std::optional<MemoryNeeds>& needs(const Sharding& sharding, std::int64_t micro_batch) {
-    const int copies = job_.train.exact ? sharding.copies : 0;
-    const auto [entry, is_new] = needs_.try_emplace({sharding.strategy, copies, sharding.recompute, micro_batch});
+    const auto [entry, is_new] = needs_.try_emplace({sharding.strategy, sharding.recompute, micro_batch});
     if (is_new) {
       Job job = job_;
       job.train.sharding = sharding;
@@ -109,15 +107,21 @@ class Planner {
   }
 
   std::int64_t largest_micro_batch(const Sharding& sharding, std::int64_t wanted) {
+    if (budget_.bytes == 0) return largest_modest_part(wanted);
     return largest_part(wanted, [&](std::int64_t size) { return fits(sharding, size); });
   }
 
-  /// Enough parts for the eight GPUs of a machine, enough samples for BatchNorm, and little enough for a laptop.
-  std::int64_t micro_batch_by_job_alone() {
-    const std::int64_t parts = std::clamp<std::int64_t>(job_.train.batch / 32, 1, 8);
-    return largest_part(share_of(job_.train.batch, parts), [&](std::int64_t size) {
+  /// For when the memory is not known or must not matter: little enough for a laptop.
+  std::int64_t largest_modest_part(std::int64_t wanted) {
+    return largest_part(wanted, [&](std::int64_t size) {
       return needs({Strategy::allreduce, 2}, size).value_or(MemoryNeeds()).base.activations <= 4 * gibibyte;
     });
+  }
+
+  /// Enough parts for the eight GPUs of a machine, and enough samples for BatchNorm.
+  std::int64_t micro_batch_by_job_alone() {
+    const std::int64_t parts = std::clamp<std::int64_t>(job_.train.batch / 32, 1, 8);
+    return largest_modest_part(share_of(job_.train.batch, parts));
   }
 
   Plan plan_without_sizes(std::int64_t micro_batch) const {
@@ -148,10 +152,13 @@ class Planner {
     constexpr std::size_t libraries = gibibyte;
     const bool is_central = plan.sharding.strategy == Strategy::central;
     const int savers = is_central ? std::min(budget_.host_sharers, plan.sharding.copies) : budget_.host_sharers;
-    const std::size_t need = (savers * footprint(plan.sharding, plan.micro_batch).saving) + libraries;
+    const std::size_t saving = savers * footprint(plan.sharding, plan.micro_batch).saving;
+    const std::size_t loading = budget_.host_sharers * needs(plan.sharding, plan.micro_batch).value().loading;
+    const std::size_t need = std::max(saving, loading) + libraries;
     if (need <= budget_.host_bytes.value_or(need)) return "";
     return fmt::format(
-        "saving this job takes {} of the machine's own memory, beside the GPU's, and it may use {}; give the job more",
+        "loading and saving this job take {} of the machine's own memory, beside the GPU's, and it may use {}; give "
+        "the job more",
         amount(need), amount(budget_.host_bytes.value_or(0)));
   }
 
@@ -208,7 +215,7 @@ class Planner {
   const Job& job_;
   MemoryBudget budget_;
   std::vector<Sharding> candidates_;
-  std::map<std::tuple<Strategy, int, bool, std::int64_t>, std::optional<MemoryNeeds>> needs_;
+  std::map<std::tuple<Strategy, bool, std::int64_t>, std::optional<MemoryNeeds>> needs_;
 };
 
 }  // namespace

@@ -12,9 +12,9 @@ struct Plan {
   std::int64_t micro_batch = 0;
   std::optional<MemoryPlan> memory;  ///< Of the worker that owns the most, if the workload can tell.
   std::size_t runtime = 0;           ///< What the driver and the libraries are expected to take beside that.
-  double capacity = 1;               ///< The largest share of the shards that a worker has the memory to own.
-  std::string reason;                ///< Why it is this plan, or what would fit. Empty if there is nothing to say.
-  std::size_t state = 0;             ///< The bytes of a checkpoint.
+  actors::Capacity capacity;
+  std::string reason;     ///< Why it is this plan, or what would fit. Empty if there is nothing to say.
+  std::size_t state = 0;  ///< The bytes of a checkpoint.
 };
 
 /// The fastest plan that fits; or else the smallest, which does not. What the job has settled stays as it is. An

@@ -26,8 +26,8 @@ Worker::Worker(Environment& environment, Options options)
                             .bytes = worker_config.memory,
                             .sharers = worker_config.sharers,
                             .host_bytes = options.host_memory};
-  const auto load = [load = std::move(options.load), budget = budget,
-                     is_planned_for = worker_config.shares_disk](const Welcome& welcome) mutable {
+  const bool is_planned_for = worker_config.shares_disk;  // A coordinator knows the memory of its own agent's workers.
+  const auto load = [load = std::move(options.load), budget = budget, is_planned_for](const Welcome& welcome) mutable {
     PlannedJob loaded{load(welcome.job)};
     budget.workers = welcome.planned_workers;
     if (welcome.sharding.settled()) loaded.job.train.sharding = welcome.sharding;

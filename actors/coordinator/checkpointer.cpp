@@ -10,8 +10,8 @@
 namespace troupe::actors {
 namespace {
 
-/// Enough to keep a link busy, and for all senders together little beside the coordinator's own memory.
-int window_for(std::size_t senders) { return static_cast<int>(std::clamp<std::size_t>(128 / senders, 1, 16)); }
+/// Enough to keep a link busy, and for all workers together little beside the coordinator's own memory.
+int window_for(std::size_t workers) { return static_cast<int>(std::clamp<std::size_t>(128 / workers, 1, 16)); }
 
 Outcome done_with_it() { return {.message = "the coordinator is done with this checkpoint"}; }
 
@@ -29,7 +29,7 @@ Checkpointer::Checkpointer(Mailbox& mailbox, const Run& run, Options options)
     if (!save_ || !save_->publish) return;
     save_->silent_for += deadlines.tick();
     if (save_->silent_for <= deadlines.stuck_after) return;
-    save_->fault = "a worker's part of the state did not arrive";
+    refuse("a worker's part of the state did not arrive");
     conclude();
   });
 }
@@ -46,7 +46,7 @@ void Checkpointer::on(const Expect& expect) {
 void Checkpointer::on(const Publish& publish) {
   if (!save_ || save_->name != publish.name) return;
   save_->publish = publish;
-  if (save_->fault.empty() && !publish.fault.empty()) save_->fault = publish.fault, save_->refused = true;
+  if (!publish.fault.empty()) refuse(publish.fault);
   conclude();
 }
 
@@ -60,13 +60,13 @@ void Checkpointer::on(const Cancel& cancel) {
   if (save_ && save_->name == cancel.name) discard();
 }
 
-void Checkpointer::on(const Load& /*load*/) {
+void Checkpointer::on(const Load& load) {
   const Checkpoints::Loaded loaded = checkpoints_.load();
   for (const std::string& damage : loaded.damage) {
     environment().console().warn(
         fmt::format("{}; falling back to the checkpoint of step {}", damage, loaded.step.number));
   }
-  served_ = {environment().secret(), checkpoints_.folder_of(loaded.step)};
+  served_ = {environment().secret(), checkpoints_.folder_of(loaded.step), window_for(load.readers)};
   inventory_ = checkpoints_.inventory();
   options_.learner.send(Loaded{served_->name, inventory_});
 }
@@ -88,7 +88,7 @@ void Checkpointer::on(const RunRecord& record) {
 }
 
 Message Checkpointer::answer(const Request& request) {
-  if (serves(request.name)) return Access{disk().locate(served_->folder).string(), window_for(1)};
+  if (serves(request.name)) return Access{disk().locate(served_->folder).string(), served_->window};
   if (takes(request.name)) return save_->access;
   return done_with_it();
 }
@@ -129,6 +129,13 @@ void Checkpointer::attempt(const std::function<void()>& writing) {
   }
 }
 
+/// A fault that may pass, so that a save which the job cannot do without is tried again.
+void Checkpointer::refuse(const std::string& fault) {
+  if (!save_->fault.empty()) return;
+  save_->fault = fault;
+  save_->refused = true;
+}
+
 /// Ends the save, once its step is known and its parts have come or one has failed to.
 void Checkpointer::conclude() {
   if (!save_->publish || (!save_->missing.empty() && save_->fault.empty())) return;
@@ -150,7 +157,7 @@ void Checkpointer::watch_folder() {
                                            disk().locate(run_.folder.root).string()));
   folder_renewed_ = true;
   inventory_ = {};
-  if (save_ && save_->fault.empty()) save_->fault = "the run folder has been removed", save_->refused = true;
+  if (save_) refuse("the run folder has been removed");
   options_.learner.send(FolderRenewed{});
 }
 

@@ -43,6 +43,7 @@ class Checkpointer : public Actor {
   struct Served {
     std::string name;
     std::filesystem::path folder;
+    int window = 1;
   };
 
   Disk& disk() const { return environment().disk(); }
@@ -53,6 +54,7 @@ class Checkpointer : public Actor {
   Message answer(const Chunk& chunk);
   Message answer(const Written& written);
   void attempt(const std::function<void()>& writing);
+  void refuse(const std::string& fault);
   void conclude();
   void discard();
   void watch_folder();

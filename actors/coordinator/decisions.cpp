@@ -113,7 +113,7 @@ Decision<int> choose_suspect(std::span<const Complaint> complaints, std::span<co
   for (int rank = 1; rank < std::ssize(seniority); ++rank) {
     if (guilt(rank) > guilt(suspect)) suspect = rank;
   }
-  return {suspect, fmt::format("could not exchange gradients with the others, twice in a row: {}",
+  return {suspect, fmt::format("could not work with the others, twice in a row: {}",
                                complaints.empty() ? "nothing got through" : complaints.front().cause)};
 }
 

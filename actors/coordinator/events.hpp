@@ -174,7 +174,9 @@ struct Cancel {
   std::string name;
 };
 
-struct Load {};
+struct Load {
+  int readers = 1;
+};
 
 struct FromClient {
   std::shared_ptr<Link> link;

@@ -144,25 +144,34 @@ bool Learner::perform(Action action) {
   if (group_.phase == Phase::halted && action != Action::wait && action != Action::halt) gathering_ = false;
   switch (action) {
     case Action::wait:
-      return false;
+      break;
     case Action::halt:
-      return regroup(), false;
+      regroup();
+      break;
     case Action::save:
-      return save(due_save().value()), true;
+      save(due_save().value());
+      return true;
     case Action::end_early:
-      return end_early(group_.origin.value), false;
+      end_early(group_.origin.value);
+      break;
     case Action::release_leavers:
-      return release_leavers(), true;
+      release_leavers();
+      return true;
     case Action::wait_for_workers:
-      return options_.metrics.send(StateChanged{Status::State::waiting}), false;
+      options_.metrics.send(StateChanged{Status::State::waiting});
+      break;
     case Action::load_checkpoint:
-      return saves_.load(), false;
+      saves_.load(size());
+      break;
     case Action::form:
-      return form(), true;
+      form();
+      return true;
     case Action::evaluate:
-      return evaluate(), false;
+      evaluate();
+      break;
     case Action::assign:
-      return assign(), false;
+      assign();
+      break;
   }
   return false;
 }

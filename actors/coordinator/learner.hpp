@@ -29,7 +29,7 @@ struct Quorum {
   bool local = false;  ///< The only agent is in this process, so no worker has outlived an earlier coordinator.
 };
 
-/// Forms the generations, assigns out the work, and commits each step.
+/// Forms the generations, assigns the work, and commits each step.
 class Learner : public Actor {
  public:
   struct Options {
@@ -64,7 +64,7 @@ class Learner : public Actor {
     ToWorker address;
     std::string host;
     std::string arithmetic;  ///< With its threads: all that decides how it rounds.
-    double capacity = 1;
+    Capacity capacity;
     bool departing = false;
     Heartbeat heartbeat;
     int rank = -1;  ///< -1 until a generation takes it in.

@@ -75,7 +75,7 @@ void Learner::place_shards() {
   for (const MemberId id : group_.ranks) {
     const Member& member = members_.at(id);
     const int machine = machines.try_emplace(member.host, machines.size()).first->second;
-    hosts.push_back({machine, member.departing ? 0 : member.capacity});
+    hosts.push_back({machine, member.departing ? Capacity{.share = 0} : member.capacity});
   }
   group_.placement = place(shard_sizes_, hosts, group_.holders, sharding_);
   lacks_memory_ = !group_.placement;
@@ -163,10 +163,21 @@ void Learner::send_form(Form order) {
 }
 
 std::string Learner::describe_exposure() const {
-  const auto single = std::ranges::count(*group_.placement, -1, &Owners::second);
-  if (single == 0 || sharding_.copies < 2 || staying() < 2) return "";
-  return fmt::format("{} of {} shards have only one owner, since the workers lack the memory for more", single,
-                     group_.placement->size());
+  if (sharding_.copies < 2 || staying() < 2) return "";
+  const auto host_of = [&](int rank) { return members_.at(group_.ranks[rank]).host; };
+  const auto has_no_twin = [](const Owners& owners) { return owners.second < 0; };
+  const auto is_on_one_machine = [&](const Owners& owners) { return host_of(owners.first) == host_of(owners.second); };
+  const std::vector<Owners>& placement = group_.placement.value();
+  if (const auto count = std::ranges::count_if(placement, has_no_twin)) {
+    return fmt::format("{} of {} shards have only one owner, since the workers lack the memory for more", count,
+                       placement.size());
+  }
+  bool has_several_machines = false;
+  for (int rank = 1; rank < staying(); ++rank) has_several_machines |= host_of(rank) != host_of(0);
+  const auto count = has_several_machines ? std::ranges::count_if(placement, is_on_one_machine) : 0;
+  if (count == 0) return "";
+  return fmt::format("{} of {} shards have both owners on one machine, since the others lack the memory for more",
+                     count, placement.size());
 }
 
 /// Devices of different kinds round an update differently, so their copies drift apart and stay so.

@@ -262,7 +262,9 @@ void Membership::tick() {
     auto* const worker = peer->as<LinkedWorker>();
     peer->silent_for += deadlines.tick();
     if (worker != nullptr && !worker->ready) worker->preparing_for += deadlines.tick();
-    if (peer->silent_for > deadlines.dead_after) {
+    if (peer->as<Peer::CheckpointClient>() != nullptr) {  // It may be waiting for a slow disk.
+      if (peer->silent_for > std::max(deadlines.dead_after, deadlines.stuck_after)) drop(*peer);
+    } else if (peer->silent_for > deadlines.dead_after) {
       dismiss(*peer, fmt::format("was silent for {:g} s", to_seconds(deadlines.dead_after)));
     } else if (worker != nullptr && worker->preparing_for > time_to_prepare) {
       dismiss(*peer, fmt::format("was not ready after {:g} s", to_seconds(time_to_prepare)));

@@ -65,7 +65,8 @@ class Placing {
   std::int64_t grain() const { return std::max<std::int64_t>(3 * total_ / std::ssize(sizes_) / 2, 1); }
 
   bool has_room(int rank, int shard) const {
-    return static_cast<double>(loads_[rank] + sizes_[shard]) <= hosts_[rank].capacity * static_cast<double>(total_);
+    return static_cast<double>(loads_[rank] + sizes_[shard]) <=
+           hosts_[rank].capacity.share * static_cast<double>(total_);
   }
 
   bool are_apart(int one, int other) const {
@@ -124,12 +125,35 @@ std::optional<std::vector<Owners>> place_each(std::span<const std::int64_t> size
   return std::move(placing).owners();
 }
 
+bool leaves_room_for_sums(std::span<const Owners> placement, std::span<const std::int64_t> sizes,
+                          std::span<const Host> hosts) {
+  const auto total = static_cast<double>(std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0}));
+  std::vector<double> loads(hosts.size());
+  for (std::size_t shard = 0; const auto& [first, second] : placement) {
+    const auto size = static_cast<double>(sizes[shard++]);
+    loads[first] += size * (1 + hosts[first].capacity.sums);
+    if (second != nobody) loads[second] += size;
+  }
+  return std::ranges::equal(loads, hosts,
+                            [&](double load, const Host& host) { return load <= host.capacity.share * total; });
+}
+
+/// Who is first is settled last. If that overfills a worker, each is given only as much as it could be first in.
+std::optional<std::vector<Owners>> place_with_sums(std::span<const std::int64_t> sizes, std::span<const Host> hosts,
+                                                   const Holders& holders, int copies) {
+  auto placement = place_each(sizes, hosts, holders, copies);
+  if (!placement || leaves_room_for_sums(*placement, sizes, hosts)) return placement;
+  std::vector<Host> smaller(hosts.begin(), hosts.end());
+  for (Host& host : smaller) host.capacity.share /= 1 + host.capacity.sums;
+  return place_each(sizes, smaller, holders, copies);
+}
+
 }  // namespace
 
 std::optional<std::vector<Owners>> place(std::span<const std::int64_t> sizes, std::span<const Host> hosts,
                                          const Holders& holders, const Job::Sharding& sharding) {
   if (!sharding.has_owners()) return std::vector<Owners>();
-  if (sharding.strategy != Job::Strategy::central) return place_each(sizes, hosts, holders, sharding.copies);
+  if (sharding.strategy != Job::Strategy::central) return place_with_sums(sizes, hosts, holders, sharding.copies);
   auto one = place_each(std::array{std::int64_t{1}}, hosts, holders, sharding.copies);
   if (one) one->resize(sizes.size(), Owners(one->front()));
   return one;

@@ -15,7 +15,7 @@ using Holders = std::vector<std::vector<int>>;
 /// What placement knows of a rank.
 struct Host {
   int machine = 0;
-  double capacity = 1;  ///< The share of the shards that it may own.
+  Capacity capacity;
 };
 
 /// Gives each shard its owners: on different machines where there are several, evenly, and among those that hold it

@@ -29,7 +29,8 @@ std::optional<Saves::Occasion> Saves::due_at_pause(Step step, const std::optiona
 
 bool Saves::due_by_clock(Step step) const {
   const auto* const period = std::get_if<Job::Duration>(&run_.job.checkpoint.every);
-  return period != nullptr && !busy() && step > newest() && environment_.now() >= last_save_ + *period;
+  const bool is_time = owed_ || (period != nullptr && environment_.now() >= last_save_ + *period);
+  return is_time && !busy() && step > newest();
 }
 
 std::string Saves::begin(Occasion occasion, Step step, std::vector<MemberId> senders) {
@@ -59,7 +60,8 @@ std::optional<Saves::Occasion> Saves::ended(const SaveEnded& ended) {
   if (ended.refused && delay(save, ended.fault)) return std::nullopt;
   refused_at_.reset();
   log_.send(ended);
-  if (save.abandoned && !ended.fault.empty() && !ended.refused) {  // Other workers may still have the state.
+  owed_ = save.abandoned && !ended.fault.empty() && !ended.refused;
+  if (owed_) {  // Other workers may still have the state.
     allow_another_try();
     return std::nullopt;
   }
@@ -111,8 +113,8 @@ void Saves::forget() {
   allow_another_try();
 }
 
-void Saves::load() {
-  if (!std::exchange(loading_, true)) checkpointer_.send(Load{});
+void Saves::load(int readers) {
+  if (!std::exchange(loading_, true)) checkpointer_.send(Load{readers});
 }
 
 void Saves::loaded(const Loaded& loaded) {

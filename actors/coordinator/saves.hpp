@@ -24,6 +24,8 @@ class Saves {
 
   /// Whether the job's end, its count of steps or a best score calls for one that has not been tried.
   std::optional<Occasion> due_at_pause(Step step, const std::optional<Evaluation>& evaluation, bool ends) const;
+
+  /// Whether its period has passed, or the last was lost with a worker. Any step will do for those.
   bool due_by_clock(Step step) const;
 
   /// Whether a state that is at risk should be saved first.
@@ -58,7 +60,7 @@ class Saves {
   void forget();
 
   /// Has the newest checkpoint verified, after which Loaded will come.
-  void load();
+  void load(int readers);
   bool has_loaded() const { return loaded_.has_value(); }
 
   /// The name under which it can be read.
@@ -85,6 +87,7 @@ class Saves {
   Checkpoints::Inventory inventory_;
   std::optional<Save> save_;
   std::optional<Attempt> tried_;
+  bool owed_ = false;
   Time last_save_;
   std::string last_fault_;
   std::optional<Time> refused_at_;  ///< By the disk, for the first time since a save has ended.

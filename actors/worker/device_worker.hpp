@@ -24,7 +24,7 @@ struct LoadedJob {
 
 /// The same with its sharding settled, and what Ready says of that.
 struct PlannedJob : LoadedJob {
-  double capacity = 1;
+  Capacity capacity;
   std::string reason;
 };
 

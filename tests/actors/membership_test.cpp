@@ -118,7 +118,7 @@ TEST_F(Members, OfThreeTheOneThatCannotReachTheOthersGoes) {
   sim.world().cut("node-0", "node-2");
   expect_right_result();
   ASSERT_THAT(losses(), Not(IsEmpty()));
-  EXPECT_THAT(losses(), testing::Each(HasSubstr("on node-0) could not exchange gradients")));
+  EXPECT_THAT(losses(), testing::Each(HasSubstr("on node-0) could not work with the others")));
   EXPECT_EQ(sim.replayed(), 0);
 }
 

@@ -57,6 +57,21 @@ TEST_F(Memory, AnUnsetMicroBatchIsTheLargestEvenPartThatFits) {
   EXPECT_EQ(micro_batch_with(5), 4);
 }
 
+TEST_F(Memory, ACoordinatorAloneChoosesAMicroBatchThatLeavesItsWorkersAChoice) {
+  EXPECT_EQ(open(std::nullopt).job.train.micro_batch, 4);
+}
+
+TEST_F(Memory, SumsCountForTheFirstOwnerAndLoadingForTheHost) {
+  constexpr std::size_t mebibyte = 1 << 20;
+  const MemoryNeeds needs{
+      .shards = {.gradients = 8 * mebibyte}, .largest_shard = 0, .sums = 16 * mebibyte, .loading = mebibyte};
+  const cluster::MemoryBudget exactly{Device::cpu(), (256 + 4 + 4 + 1) * mebibyte, 4};
+  const cluster::Footprint footprint = cluster::footprint_of(needs, {fully_sharded, 2}, 2, exactly);
+  EXPECT_EQ(footprint.needed, exactly.bytes);
+  EXPECT_EQ(footprint.capacity.share, 1);
+  EXPECT_EQ(footprint.capacity.sums, 2);
+}
+
 TEST_F(Memory, AutoTakesTheFastestStrategyThenRecomputationThenOneCopy) {
   const auto chosen = [](std::size_t mebibytes) { return toy_plan(four_workers_with(mebibytes)).sharding; };
   EXPECT_EQ(chosen(1024 + 20), (Sharding{allreduce, 2}));
@@ -101,13 +116,13 @@ TEST_F(Memory, ACoordinatorAloneKeepsAShardingOnlyForWorkersThatMayHaveSurvived)
 TEST_F(Memory, ABudgetOfNothingIsNoLimit) {
   const cluster::Plan plan = toy_plan({Device::cpu(), 0, 4}, {"train.strategy=sharded"});
   EXPECT_TRUE(plan.fits);
-  EXPECT_EQ(plan.capacity, 1);
+  EXPECT_EQ(plan.capacity.share, 1);
 }
 
 TEST_F(Memory, SpareMemoryIsCapacityForMoreShardsAndForSavingThem) {
   // Its half of the shards leaves 7 MiB. All shards would take 20, and 16 / 2 more to save.
   const cluster::Plan plan = toy_plan(four_workers_with(1024 + 10 + 7), {"train.strategy=fully_sharded"});
-  EXPECT_DOUBLE_EQ(plan.capacity, 0.5 + (7.0 / 28));
+  EXPECT_DOUBLE_EQ(plan.capacity.share, 0.5 + (7.0 / 28));
 }
 
 TEST_F(Memory, AJobThatCannotFitIsRefusedWithWhatWould) {

@@ -127,6 +127,20 @@ TEST_P(Owners, ADeathDuringTheSaveOfAStopIsMadeUpForByTheOtherOwners) {
   expect_no_step_lost();
 }
 
+TEST_P(Owners, ACountedSaveThatIsLostWithAWorkerIsMadeUpFor) {
+  sim.settings.insert(sim.settings.end(), {"checkpoint.every=30", "checkpoint.keep=9"});
+  sim.expected_workers = 3;
+  start(3);
+  sim.world().tamper = [](const run::Bytes& frame, actors::Link&) {
+    return !std::holds_alternative<actors::Written>(actors::decode(frame).value());
+  };
+  reach(33);
+  sim.world().tamper = {};
+  worker(machine_in(0)).kill();
+  expect_no_step_lost();
+  EXPECT_THAT(sim.checkpoints(), testing::UnorderedElementsAre(testing::StartsWith("step-3"), "step-60"));
+}
+
 TEST_P(Owners, AStepThatOneMemberCommittedIsAppliedByAllWhenTheCoordinatorReturns) {
   sim.min_workers = 3;
   start(3);
@@ -193,6 +207,15 @@ TEST_F(TightMemory, FewerWorkersGoOnWithFewerCopies) {
   expect_right_result();
   EXPECT_THAT(sim.transcript(), HasSubstr("6 of 6 shards have only one owner"));
   EXPECT_EQ(sim.events("step").back().numbers.at("workers"), 2);
+}
+
+TEST_F(TightMemory, CopiesThatCannotBeOnDifferentMachinesAreReported) {
+  sim.min_workers = 4;
+  head = &sim.start_coordinator();
+  sim.start_agent("large", 3);
+  sim.start_agent("small");
+  expect_right_result();
+  EXPECT_THAT(sim.transcript(), HasSubstr("3 of 6 shards have both owners on one machine"));
 }
 
 TEST_F(TightMemory, TooFewToHoldTheModelSaveAndWait) {

@@ -208,6 +208,23 @@ TEST_F(Saving, AWorkerOnTheCoordinatorsMachineWritesAndReadsTheFilesItself) {
   EXPECT_EQ(carried, 0);
 }
 
+TEST_F(Saving, AWorkerThatWaitsForASlowDiskKeepsItsLink) {
+  int requests = 0;
+  sim.world().tamper = [&](const run::Bytes& frame, actors::Link&) {
+    requests += std::holds_alternative<actors::Request>(actors::decode(frame).value()) ? 1 : 0;
+    return true;
+  };
+  head = &sim.start_coordinator();
+  sim.start_agent("head");
+  reach(1);
+  sim.disk().before_write = [&, stalled = false](const auto& file) mutable {
+    if (file.filename() == "optimizer.safetensors" && !std::exchange(stalled, true)) sim.workers().at(0)->spend(3s);
+  };
+  expect_right_result();
+  sim.world().tamper = {};
+  EXPECT_EQ(requests, 1);
+}
+
 TEST_F(Saving, AFolderWithSomebodysJobFileIsNotOverwritten) {
   sim.disk().write(sim.folder().job(), 0, bytes_of("# my notes"));
   expect_exit(sim.start_coordinator(), 2, "is not a run folder");

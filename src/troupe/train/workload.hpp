@@ -60,6 +60,8 @@ struct MemoryNeeds {
   MemoryPlan shards;         ///< What all of them would add. It is nothing under `allreduce`.
   double largest_shard = 1;  ///< As a share of them all.
   std::size_t state = 0;     ///< The bytes of a checkpoint.
+  std::size_t sums = 0;      ///< What being the first owner of all shards would add.
+  std::size_t loading = 0;   ///< Of the host's memory, while published weights are loaded.
 };
 
 /// A parameter that no step changes. Each worker loads it itself, so it is no part of the state.

@@ -57,9 +57,19 @@ TEST(Placement, MovesOnlyTheNewcomersShareAtAJoinAndLittleMoreThanTheLostCopiesA
 
 TEST(Placement, GivesUpSecondCopiesBeforeItOverfillsAWorker) {
   const std::vector<std::int64_t> sizes(8, 1000);
-  EXPECT_THAT(loads_of(place(sizes, std::vector<Host>{{0, 0.75}, {1, 0.75}}, {}, two_copies).value(), 2),
+  EXPECT_THAT(loads_of(place(sizes, std::vector<Host>{{0, {0.75}}, {1, {0.75}}}, {}, two_copies).value(), 2),
               testing::Each(6));
-  EXPECT_FALSE(place(sizes, std::vector<Host>{{0, 0.4}, {1, 0.4}}, {}, two_copies));
+  EXPECT_FALSE(place(sizes, std::vector<Host>{{0, {0.4}}, {1, {0.4}}}, {}, two_copies));
+}
+
+TEST(Placement, LeavesFirstOwnersRoomForTheirSums) {
+  const std::vector<std::int64_t> sizes(8, 1000);
+  const auto placed_on = [&](int workers) {
+    return place(sizes, std::vector(workers, Host{.capacity = {.share = 1, .sums = 1}}), {}, two_copies);
+  };
+  EXPECT_THAT(placed_on(4).value(), testing::Each(testing::Field(&Owners::second, testing::Ge(0))));
+  EXPECT_THAT(loads_of(placed_on(2).value(), 2), testing::Each(4)) << "each counts twice, so there is one copy";
+  EXPECT_FALSE(placed_on(1));
 }
 
 TEST(Placement, UnderCentralHasTheSameOwnersForAll) {

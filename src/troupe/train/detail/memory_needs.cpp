@@ -45,6 +45,17 @@ std::size_t state_bytes(const Layout& layout) {
   return floats * sizeof(float);
 }
 
+/// Stored tensors pass through the host one at a time, in f32 and at most once more in another form.
+std::size_t loading_bytes(const Layout& layout) {
+  std::size_t bytes = 0;
+  for (const auto* const entries : {&layout.trained, &layout.frozen}) {
+    for (const Layout::Entry& entry : *entries) {
+      if (entry.variable->stored) bytes = std::max(bytes, 2 * entry.range().size() * sizeof(float));
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job& job, int buffers) {
@@ -59,12 +70,16 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
                              .data = Feeder::stagings * batch},
                     .largest_shard = static_cast<double>(std::ranges::max(layout.shards, {}, &Range::size).size()) /
                                      static_cast<double>(layout.trained_size),
-                    .state = state_bytes(layout)};
+                    .state = state_bytes(layout),
+                    .loading = loading_bytes(layout)};
   MemoryPlan& base = needs.base;
   MemoryPlan& owned = sharding.has_owners() ? needs.shards : base;
   owned.parameters += layout.trained_size * weight_bytes;
   owned.optimizer = layout.moment_columns * trained;
   if (sharding.has_owners()) base.gradients = trained / Replica::block;
+  if (job.train.reduce_precision == DType::bf16) {  // NCCL sends a bucket from a rounded copy.
+    base.gradients += std::ranges::max(layout.buckets, {}, &Range::size).size() * size_of(DType::bf16);
+  }
 
   const FullPrograms full(tracer, *recipe, job);
   const WeightGroups groups(layout, {&full.training, &full.evaluation});
@@ -77,7 +92,8 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
     base.activations = std::max(base.activations, arena);
   }
   if (fully_sharded) {
-    needs.shards.gradients = trained + ((buffers - 1) * trained / sharding.copies);  // Only the first owner adds up.
+    needs.shards.gradients = trained;
+    needs.sums = (buffers - 1) * trained;
     base.data += batch;
     return needs;
   }
