@@ -218,7 +218,8 @@ TEST_F(Saving, AWorkerThatWaitsForASlowDiskKeepsItsLink) {
   sim.start_agent("head");
   reach(1);
   sim.disk().before_write = [&, stalled = false](const auto& file) mutable {
-    if (file.filename() == "optimizer.safetensors" && !std::exchange(stalled, true)) sim.workers().at(0)->spend(3s);
+    if (requests > 0 && file.filename() == "optimizer.safetensors" && !std::exchange(stalled, true))
+      sim.workers().at(0)->spend(3s);
   };
   expect_right_result();
   sim.world().tamper = {};

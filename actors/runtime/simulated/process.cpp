@@ -91,6 +91,10 @@ class Process::End final : public Link, public std::enable_shared_from_this<End>
   }
 
   void send(Bytes frame) override {
+    if (process_.spent_ > Duration()) {  // As for a strand.
+      return process_.after(process_.spent_,
+                            [self = shared_from_this(), frame = std::move(frame)] { self->send(frame); });
+    }
     if (closed_ || (process_.world_.tamper && !process_.world_.tamper(frame, *far_))) return;
     for (Process* const end : {&process_, &far_->process_}) {
       ++end->usage_.frames;

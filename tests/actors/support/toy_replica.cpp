@@ -38,6 +38,7 @@ class ToyReplica final : public Replica, private Ownership {
     for (int shard = 0; shard <= shard_count; ++shard) {
       sharding_.has_owners() ? ToyReplica::release(shard) : ToyReplica::hold(shard, 1);
     }
+    compute_copy_ = weights_;
   }
 
   std::span<const Range> buckets() const override { return buckets_; }
@@ -96,6 +97,7 @@ class ToyReplica final : public Replica, private Ownership {
       const float slope = gradient(static_cast<int>(i / shard_width), 0)[i % shard_width * stride];
       momentum_[i] = (0.5F * momentum_[i]) + (slope / gradient(shard_count, 0)[1]);
       weights_[i] -= rate_ * momentum_[i];
+      compute_copy_[i] = weights_[i];
     }
     for (std::int64_t i = range.begin / stride; i < range.end / stride; ++i) updated_[i] = &weights_[i];
     if (range.end != buffer_size) return;
@@ -125,6 +127,7 @@ class ToyReplica final : public Replica, private Ownership {
 
   void restore(const ReplicaState& state) override {
     std::ranges::copy(state.model.at("weights").values<float>(), weights_.begin());
+    compute_copy_ = weights_;
     std::ranges::copy(state.optimizer.at("momentum").values<float>(), momentum_.begin());
     updates_ = state.optimizer.at("updates").values<float>()[0];
   }
@@ -150,6 +153,7 @@ class ToyReplica final : public Replica, private Ownership {
   void release(int shard) override {
     held_[shard] = false;
     fill(shard, unknown);
+    ToyReplica::refresh(shard);
     sums_[shard].clear();
   }
 
@@ -158,7 +162,10 @@ class ToyReplica final : public Replica, private Ownership {
   }
 
   void initialize(std::span<const int> shards, const std::function<void()>& /*progress*/) override {
-    for (const int shard : shards) fill(shard, 0);
+    for (const int shard : shards) {
+      fill(shard, 0);
+      refresh(shard);
+    }
   }
 
   std::vector<std::span<float>> memory(int shard) override {
@@ -166,7 +173,9 @@ class ToyReplica final : public Replica, private Ownership {
     return {part_of(weights_, shard), part_of(momentum_, shard)};
   }
 
-  void refresh(int /*shard*/) override {}
+  void refresh(int shard) override {
+    if (shard < shard_count) std::ranges::copy(part_of(weights_, shard), part_of(compute_copy_, shard).begin());
+  }
 
   std::uint64_t digest(int shard) override {
     std::uint64_t all = 0;
@@ -226,7 +235,8 @@ class ToyReplica final : public Replica, private Ownership {
   Exchange gathering(int first, int end) {
     Exchange exchange{.data = gathered_};
     for (int shard = first; shard < end; ++shard) {
-      exchange.parts.push_back({shard, {shard * shard_width, (shard + 1) * shard_width}, part_of(weights_, shard)});
+      exchange.parts.push_back(
+          {shard, {shard * shard_width, (shard + 1) * shard_width}, part_of(compute_copy_, shard)});
     }
     return exchange;
   }
@@ -264,7 +274,7 @@ class ToyReplica final : public Replica, private Ownership {
 
   /// The truth has all weights equal.
   float error_of(std::int64_t sample, float truth = 1) const {
-    const Weights& weights = sharding_.has_owners() ? gathered_ : weights_;
+    const Weights& weights = sharding_.has_owners() ? gathered_ : compute_copy_;
     float error = 0;
     for (std::int64_t i = 0; i < width; ++i) error += (weights[i] - truth) * feature(sample, i);
     return error;
@@ -281,6 +291,7 @@ class ToyReplica final : public Replica, private Ownership {
                                     {"updates", {DType::f32, {1}}, true}};
   std::vector<std::vector<float>> buffers_;
   Weights weights_{};
+  Weights compute_copy_{};
   Weights momentum_{};
   float updates_ = 0;
   std::array<bool, shard_count + 1> held_{};
