@@ -122,17 +122,15 @@ void check_workers(const std::vector<WorkerConfig>& workers) {
   if (!on_cpu) check_room_for_nccl();
 }
 
-/// Returns the bytes of a checkpoint, or 0 if the workload cannot tell.
-std::size_t check_memory(const Workload& workload, const Job& job, const cluster::MemoryBudget& budget) {
-  const cluster::Plan plan = cluster::choose_plan(workload, job, budget);
+void check_memory(const cluster::Plan& plan, const cluster::MemoryBudget& budget) {
   cluster::expect_fit(plan);
-  if (!plan.memory) return 0;
+  if (!plan.memory) return;
   Findings::fine("memory", fmt::format("a worker has {}, and with train.micro_batch = {} plans {}{}{}",
                                        amount(budget.bytes), plan.micro_batch, cluster::describe(*plan.memory),
                                        plan.reason.empty() ? "" : "; ", plan.reason));
-  return plan.state;
 }
 
+/// `state` is the bytes of a checkpoint, or 0 if the workload cannot tell.
 void check_disk(const fs::path& out, const Job& job, const Outline& outline, std::size_t state) {
   std::size_t model = 0;
   for (const auto& [name, type] : outline.model) model += type.bytes();
@@ -178,7 +176,12 @@ std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const
                                      outline.train_samples, outline.valid_samples, outline.data_fingerprint));
   std::size_t state = 0;
   if (!workers.empty()) {
-    findings.run("memory", [&] { state = check_memory(*workload, job, cluster::least_budget(workers)); });
+    findings.run("memory", [&] {
+      const cluster::MemoryBudget budget = cluster::least_budget(workers);
+      const cluster::Plan plan = cluster::choose_plan(*workload, job, budget);
+      state = plan.state;
+      check_memory(plan, budget);
+    });
   }
   findings.run("disk", [&] { check_disk(options.out, job, outline, state); });
   if (std::error_code absent; fs::is_directory(options.out, absent)) {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
+#include <map>
 
 #include "cluster/plan.hpp"
 #include "run/json.hpp"
@@ -64,25 +64,17 @@ void print_plan(const cluster::Plan& plan, const cluster::MemoryBudget& budget) 
 }  // namespace
 
 std::size_t parse_memory(std::string_view text) {
-  // A letter alone is binary, as it is for Slurm and Docker.
-  constexpr std::array<std::pair<std::string_view, double>, 9> units{{{"m", 0x1p20},
-                                                                      {"mib", 0x1p20},
-                                                                      {"mb", 1e6},
-                                                                      {"g", 0x1p30},
-                                                                      {"gib", 0x1p30},
-                                                                      {"gb", 1e9},
-                                                                      {"t", 0x1p40},
-                                                                      {"tib", 0x1p40},
-                                                                      {"tb", 1e12}}};
+  // A letter alone is binary, as it is for Slurm and Docker. "Gi" is Kubernetes' spelling.
+  const std::map<std::string_view, double> units{{"m", 0x1p20}, {"mi", 0x1p20}, {"mib", 0x1p20}, {"mb", 1e6},
+                                                 {"g", 0x1p30}, {"gi", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9},
+                                                 {"t", 0x1p40}, {"ti", 0x1p40}, {"tib", 0x1p40}, {"tb", 1e12}};
   double count = 0;
   const char* const end = text.data() + text.size();
   std::string unit(std::from_chars(text.data(), end, count).ptr, end);
   unit.erase(0, unit.find_first_not_of(' '));
   for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  for (const auto& [name, size] : units) {
-    const double bytes = count * size;
-    if (unit == name && bytes >= 1 && bytes <= 0x1p60) return static_cast<std::size_t>(bytes);
-  }
+  const double bytes = units.contains(unit) ? count * units.at(unit) : 0;
+  if (bytes >= 1 && bytes <= 0x1p60) return static_cast<std::size_t>(bytes);
   throw InputError(
       fmt::format("--memory is {:?}, expected each worker's memory with its unit, such as 80GiB or 24GB", text));
 }

@@ -140,7 +140,8 @@ class Planner {
 
   std::string why(const Sharding& chosen, std::span<const Sharding> faster, std::int64_t micro_batch) {
     if (faster.empty()) {
-      return job_.train.sharding.strategy == Strategy::automatic && budget_.bytes > 0 ? "allreduce fits" : "";
+      const bool is_choice = job_.train.sharding.strategy == Strategy::automatic || chosen.has_owners();
+      return is_choice && budget_.bytes > 0 ? describe_sharding(chosen) + " fits" : "";
     }
     const Sharding nearest = smallest(faster, micro_batch);
     return fmt::format("{} is the best that fits, since {} needs {} and a worker has {}", describe_sharding(chosen),
@@ -188,26 +189,36 @@ class Planner {
     if (would_fit({Strategy::automatic, copies, recompute})) found.emplace_back(R"(train.strategy = "auto")");
     if (would_fit({strategy, 1, recompute})) found.emplace_back("train.copies = 1");
     if (const auto workers = workers_needed(micro_batch)) {
-      found.push_back(fmt::format("{} workers with as much memory each (--workers or --min-workers)", *workers));
+      const char* const place = budget_.device.kind == Device::Kind::cpu ? "more machines" : "more GPUs";
+      found.push_back(fmt::format("{} workers with as much memory each (on {})", *workers, place));
     }
     return found;
+  }
+
+  std::string last_resort(const Sharding& least, std::int64_t micro_batch) {
+    const MemoryPlan base = needs(least, micro_batch).value().base;
+    const bool is_mostly_frozen = least.strategy == Strategy::fully_sharded && base.parameters > base.activations;
+    return fmt::format("{}use more memory or make the model smaller",
+                       is_mostly_frozen ? "every worker holds all frozen weights, so " : "");
   }
 
   Plan refusal(std::int64_t micro_batch) {
     const Sharding least = smallest(candidates_, micro_batch);
     const std::vector<std::string> found = remedies(least, micro_batch);
-    std::string advice = found.empty() ? "make the model smaller" : found.front() + " would fit";
+    std::string advice = found.empty() ? last_resort(least, micro_batch) : found.front() + " would fit";
     if (found.size() > 1) advice += fmt::format(", as would {}", fmt::join(std::span(found).subspan(1), ", or "));
     if (found.empty() && budget_.sharers > 1) advice += ", or use fewer workers on that device";
 
+    const Footprint taken = footprint(least, micro_batch);
     Plan plan = plan_of(least, micro_batch);
     plan.fits = false;
     plan.reason = fmt::format(
-        "{} the job needs {} on {}{} under {}, and a worker has {} there; {}",
+        "{} the job needs {} on {} under {}, of which {} are {}, and a worker has {} there; {}",
         micro_batch == 1 ? "even for one sample at a time" : fmt::format("with train.micro_batch = {}", micro_batch),
-        amount(footprint(least, micro_batch).needed), to_string(budget_.device),
-        budget_.device.kind == Device::Kind::cpu ? " (with the room to save a checkpoint)" : "",
-        describe_sharding(least), amount(budget_.bytes), advice);
+        amount(taken.needed), to_string(budget_.device), describe_sharding(least),
+        amount(taken.needed - taken.memory.total()),
+        budget_.device.kind == Device::Kind::cpu ? "a reserve and room to save" : "a reserve", amount(budget_.bytes),
+        advice);
     return plan;
   }
 

@@ -22,6 +22,7 @@ TESTS = {
     "NVRTC": ["bin/nvrtc_test"],
     "own op": ["bin/own-op"],
 }
+SHARDS = {"library": 2, "whole jobs": 3}  # Processes that share out these tests, which mostly wait for the host.
 BENCHMARK = [sys.executable, "-B", "bench/run.py", "steps", "recovery", "--troupe", "bin/troupe", "--device", "cuda"]
 BENCHMARK += ["--peer", "none", "--rounds", "2"]
 
@@ -46,10 +47,16 @@ def library_path() -> str:
     return ":".join(filter(None, folders))
 
 
-def run(name: str, command: list[str]) -> Result:
+def run(name: str, command: list[str], environment: dict[str, str] | None = None) -> Result:
     began = time.monotonic()
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", start_new_session=True
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        env=environment,
+        start_new_session=True,
     ) as process:
         try:
             output = process.communicate(timeout=max(DEADLINE - began, 0))[0]
@@ -57,8 +64,21 @@ def run(name: str, command: list[str]) -> Result:
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             output, fault = process.communicate()[0], "out of time"
-    (HERE / f"{name}.log").write_text(output)
+    with (HERE / f"{name}.log").open("a") as log:
+        log.write(output)
     return Result(name, output, fault, time.monotonic() - began)
+
+
+def run_test(name: str) -> Result:
+    count = SHARDS.get(name, 1)
+
+    def run_shard(index: int) -> Result:
+        return run(name, TESTS[name], os.environ | {"GTEST_TOTAL_SHARDS": str(count), "GTEST_SHARD_INDEX": str(index)})
+
+    with ThreadPoolExecutor(count) as pool:
+        shards = list(pool.map(run_shard, range(count)))
+    output = "".join(shard.output for shard in shards)
+    return Result(name, output, max(shard.fault for shard in shards), max(shard.seconds for shard in shards))
 
 
 def fault_of(test: Result) -> str:
@@ -81,7 +101,7 @@ def main() -> int:
     print(devices, flush=True)
 
     with ThreadPoolExecutor(len(TESTS)) as pool:
-        tests = list(pool.map(run, TESTS, TESTS.values()))
+        tests = list(pool.map(run_test, TESTS))
     for test in tests:
         if fault_of(test):
             lines = [line for line in test.output.splitlines() if not re.match(r"\[( RUN| +OK|-+\])|$", line)]

@@ -14,6 +14,9 @@ namespace {
 constexpr int max_failures = 3;
 constexpr int max_deaths = 10;
 
+/// For a last message to get out before the link closes.
+constexpr std::chrono::milliseconds time_to_tell{100};
+
 Outcome left() { return {Outcome::Code::finished, "left the job"}; }
 
 std::string fate_of(const ChildExited& exited) {
@@ -94,8 +97,12 @@ void Agent::on(const ChildExited& exited) {
   place->child.reset();
   const Outcome outcome{exited.last_words.empty() ? Outcome::Code::failed : Outcome::code_of(exited.status),
                         exited.last_words};
-  if (outcome.code == Outcome::Code::bad_input)
-    return place->deaths > 0 ? do_without(*place, exited, outcome) : finish(outcome);
+  if (outcome.code == Outcome::Code::bad_input) {
+    if (place->deaths > 0) return do_without(*place, exited, outcome);
+    if (options_.local) return finish(outcome);
+    uplink_.send(Message(Exited{exited.pid, fate_of(exited), false}));
+    return after(time_to_tell, [this, outcome] { finish(outcome); });
+  }
   if (outcome.code == Outcome::Code::finished || outcome.code == Outcome::Code::stopped) return retire(*place, outcome);
   if (leaving_) return retire(*place, left());
   if (outcome.code == Outcome::Code::outdated) return spawn(*place);

@@ -243,7 +243,11 @@ void Membership::note_exit(const LinkedAgent& agent, const Exited& exited) {
     if (is_it(peer->as<LinkedWorker>()->hello)) drop(*peer, exited.fate);
   }
   explain(is_it, exited.fate);
-  if (!exited.replaced) options_.learner.send(Vacated{});
+  if (exited.replaced) return;
+  if (!options_.local) {
+    environment().console().warn(fmt::format("{} has given up on a worker that {}", agent.hello.host, exited.fate));
+  }
+  options_.learner.send(Vacated{});
 }
 
 void Membership::on(const Outcome& outcome) {

@@ -107,6 +107,8 @@ Settings missing_settings(const TransportOptions& options) {
   }
   // The default of NCCL's diagnostic service, without trusting what "localhost" resolves to.
   if (on_loopback) settings["NCCL_RAS_ADDR"] = host == "::1" ? "[::1]:28028" : "127.0.0.1:28028";
+  // NCCL's 128 KiB suit many small transfers. Shards are large, and move in two thirds of the time with this.
+  settings["NCCL_P2P_NET_CHUNKSIZE"] = "524288";
   std::erase_if(settings, [&](const auto& setting) { return given.contains(setting.first); });
   if (options.shares_gpu) {  // This one replaces the user's, which all workers of an agent would have alike.
     std::random_device random;

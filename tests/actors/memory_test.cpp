@@ -130,7 +130,7 @@ TEST_F(Memory, AJobThatCannotFitIsRefusedWithWhatWould) {
   const auto open_exact = [&] { micro_batch_with(5, {"train.micro_batch=8", "train.exact=true"}); };
   EXPECT_THAT(open_exact,
               refusal(AllOf(HasSubstr("train.micro_batch = 4 would fit"),
-                            HasSubstr("train.gradient_checkpointing = true"), Not(HasSubstr("--workers")))));
+                            HasSubstr("train.gradient_checkpointing = true"), Not(HasSubstr("workers with")))));
   EXPECT_THAT([&] { micro_batch_with(0); },
               refusal(AllOf(HasSubstr("even for one sample"), HasSubstr("make the model smaller"))));
 
@@ -183,6 +183,14 @@ TEST_F(Memory, BesideAGpuTheHostNeedsRoomForAllItsWorkersToSave) {
   EXPECT_THAT([&] { cluster::expect_fit(toy_plan(budget)); }, ThrowsMessage<InputError>(HasSubstr("beside the GPU")));
   budget.host_bytes = std::size_t{1024 + 48} << 20;
   EXPECT_TRUE(toy_plan(budget).fits);
+}
+
+TEST_F(Memory, TheCoordinatorSaysWhyAMachineCannotTakePart) {
+  Simulation sim;
+  sim.memory = std::size_t{1} << 20;
+  sim.start_coordinator();
+  ASSERT_TRUE(sim.run_until_ended(sim.start_agent("small")));
+  EXPECT_THAT(sim.transcript(), HasSubstr("small has given up on a worker that failed: with train.micro_batch"));
 }
 
 TEST_F(Memory, WorkersOnOtherMachinesPlanForTheirShareOfAShardedOptimizer) {

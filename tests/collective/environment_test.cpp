@@ -21,8 +21,10 @@ void without_settings(const std::function<void()>& body) {
 
 TEST(NcclEnvironment, AJobOnLoopbackKeepsNcclThere) {
   without_settings([] {
-    const Settings loopback = {
-        {"NCCL_SOCKET_IFNAME", "=lo"}, {"NCCL_SOCKET_FAMILY", "AF_INET"}, {"NCCL_RAS_ADDR", "127.0.0.1:28028"}};
+    const Settings loopback = {{"NCCL_SOCKET_IFNAME", "=lo"},
+                               {"NCCL_SOCKET_FAMILY", "AF_INET"},
+                               {"NCCL_RAS_ADDR", "127.0.0.1:28028"},
+                               {"NCCL_P2P_NET_CHUNKSIZE", "524288"}};
     EXPECT_EQ(missing_settings({.local_host = "127.0.0.1"}), loopback);
     EXPECT_EQ(missing_settings({.local_host = "::ffff:127.0.0.2"}), loopback);
     EXPECT_EQ(missing_settings({.local_host = "::1"}).at("NCCL_SOCKET_FAMILY"), "AF_INET6");
@@ -50,6 +52,7 @@ TEST(NcclEnvironment, TheUsersSettingsWinWhereverTheyStand) {
     setenv("NCCL_RAS_ADDR", "localhost:1", 1);
     EXPECT_EQ(user_settings(),
               (Settings{{"NCCL_CONF_FILE", file}, {"NCCL_RAS_ADDR", "localhost:1"}, {"NCCL_SOCKET_IFNAME", "=ib0"}}));
+    setenv("NCCL_P2P_NET_CHUNKSIZE", "131072", 1);
     EXPECT_EQ(missing_settings({.local_host = "127.0.0.1"}), Settings());
   });
 }

@@ -100,6 +100,20 @@ TEST_F(Planning, AConfigJsonGivesTheSizesWithoutWeights) {
   expect_exit(troupe({"plan", job_file(), "--memory", "80GiB"}), exit_bad_input, {"model.from", "sizes"});
 }
 
+TEST_F(Planning, FrozenWeightsCountInTheDtypeThatTheyArePublishedIn) {
+  use_small_llama();
+  job_["model.from"] = "'published'";
+  job_["lora.rank"] = "1";
+  std::filesystem::create_directory(folder_ / "published");
+  const auto parameter_bytes = [&](const std::string& dtype) {
+    write_file(folder_ / "published/config.json", R"({"model_type": "llama", "torch_dtype": ")" + dtype + R"("})");
+    return plan({"--memory", "80GiB"})["bytes"]["parameters"].get<double>();
+  };
+  const double parameters = (2.0 * 128256 * 1024) + (2 * 7 * 1024 * 1024);
+  EXPECT_NEAR(parameter_bytes("bfloat16") / parameters, 2, 0.01);
+  EXPECT_GT(parameter_bytes("float32") / parameters, 3);
+}
+
 TEST_F(Planning, AMisspeltSizeIsNotPassedOver) {
   use_small_llama();
   expect_exit(troupe({"plan", job_file(), "--memory", "80GiB", "--set", "model.kv_head=4"}), exit_bad_input,
@@ -108,7 +122,7 @@ TEST_F(Planning, AMisspeltSizeIsNotPassedOver) {
 
 TEST_F(Planning, MemoryNeedsAUnit) {
   const auto with = [&](const std::string& size) -> Process& { return troupe({"plan", job_file(), "--memory", size}); };
-  for (const char* const size : {"24GiB", "24 GiB", "24G", "24576mib"}) {
+  for (const char* const size : {"24GiB", "24 GiB", "24G", "24Gi", "24576mib"}) {
     expect_exit(with(size), exit_finished, {"yes, on 1 GPU worker with 24.0 GiB", "allreduce"});
   }
   expect_exit(with("80GB"), exit_finished, {"74.5 GiB"});  // 80e9 / 2^30

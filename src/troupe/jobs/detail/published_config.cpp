@@ -11,6 +11,8 @@
 namespace troupe::detail {
 namespace {
 
+constexpr std::size_t largest_config = 16 << 20;
+
 /// A setting that has a key in the job.
 struct Field {
   const char* pointer;
@@ -233,8 +235,13 @@ Json transformer_config(const Config& config, const Family& family, const Json& 
 
 }  // namespace
 
+bool is_published_in_bf16(const std::filesystem::path& file) {
+  const Json json = read_json(file, largest_config);
+  return member(json, "dtype") == "bfloat16" || member(json, "torch_dtype") == "bfloat16";
+}
+
 void adopt_published_config(const Config& config, const std::filesystem::path& file) {
-  const Json json = read_json(file, 16 << 20);
+  const Json json = read_json(file, largest_config);
   if (member(json, "library_name") == "troupe") return adopt_section(config, member(json, "model"), file);
   const Json type = at(json, "/model_type");
   if (type.is_null() && !at(json, "/architecture").is_null()) return adopt_resnet(config, json, file);

@@ -72,6 +72,16 @@ data::Tokenizer brought_tokenizer(const ModelSource& source, const data::Prepara
   return data::Tokenizer::load(file);
 }
 
+/// For a plan, which reads no weights: loaded ones take other memory than drawn ones, and less if frozen in bf16.
+void assume_stored(const nn::Module& model, const fs::path& published_config) {
+  const bool in_bf16 = !published_config.empty() && is_published_in_bf16(published_config);
+  for (const auto& [name, variable] : ModuleAccess::variables(model)) {
+    variable->stored = []() -> HostTensor { throw Error("a plan has no weights"); };
+    variable->stored_digest = [] { return std::uint64_t{0}; };
+    variable->stored_dtype = in_bf16 ? "BF16" : "F32";
+  }
+}
+
 }  // namespace
 
 StartingPoint::StartingPoint(const Config& config) : config_(config) {
@@ -180,6 +190,8 @@ Words StartingPoint::load(const nn::Module& model, const Anatomy& anatomy) const
 
 void StartingPoint::apply(const nn::Module& model, const Anatomy& anatomy) const {
   const Words fresh = tensors_.empty() ? Words() : load(model, anatomy);
+  if (is_planned(config_) && config_.holds<std::string>("model.from"))
+    assume_stored(model, source_.find("config.json"));
   if (!is_trained(config_) && !is_planned(config_))
     ModuleAccess::tree(model).published = keep_published(config_, source_);
   if (!config_.find<std::int64_t>("lora.rank")) return;
