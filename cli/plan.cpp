@@ -69,8 +69,8 @@ std::size_t parse_memory(std::string_view text) {
                                                  {"g", 0x1p30}, {"gi", 0x1p30}, {"gib", 0x1p30}, {"gb", 1e9},
                                                  {"t", 0x1p40}, {"ti", 0x1p40}, {"tib", 0x1p40}, {"tb", 1e12}};
   double count = 0;
-  const char* const end = text.data() + text.size();
-  std::string unit(std::from_chars(text.data(), end, count).ptr, end);
+  const char* const after_count = std::from_chars(text.data(), text.data() + text.size(), count).ptr;
+  std::string unit(text.substr(after_count - text.data()));
   unit.erase(0, unit.find_first_not_of(' '));
   for (char& letter : unit) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   const double bytes = units.contains(unit) ? count * units.at(unit) : 0;

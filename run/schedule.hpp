@@ -28,8 +28,8 @@ class RunSchedule {
   /// The samples of each micro-batch of a portion.
   std::vector<Range> micro_batches_of(std::int64_t portion) const;
 
-  /// How many micro-batches these portions have. Those beyond the last have none.
-  std::int64_t micro_batches_in(Range portions) const;
+  /// How many micro-batches a range of portions has. Those beyond the last have none.
+  std::int64_t micro_batches_in(Range range) const;
 
  private:
   std::int64_t valid_micro_batches() const;

@@ -153,7 +153,8 @@ class Tidy:
         with tempfile.NamedTemporaryFile("w", suffix=sources[0].suffix) as file:
             file.writelines(f"{line}\n" for _, line in lines)
             file.flush()
-            found = self.findings(Path(file.name), [*self.flags[sources[0]], f"-iquote{ROOT / sources[0].parent}"])
+            folders = sorted({f"-iquote{ROOT / source.parent}" for source in sources})
+            found = self.findings(Path(file.name), [*self.flags[sources[0]], *folders])
         if not found:
             return sources
         places = re.findall(rf"^{re.escape(file.name)}:(\d+):\d+: error", found, re.MULTILINE)

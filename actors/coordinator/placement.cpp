@@ -197,7 +197,7 @@ std::vector<Move> plan_moves(std::span<const std::int64_t> sizes, const Holders&
     std::vector<int>& ranks = lacking[shard];
     if (!ranks.empty()) std::ranges::rotate(ranks, ranks.begin() + (shard % std::ssize(ranks)));
     for (std::size_t i = 0; i < ranks.size(); ++i) {
-      const auto hop = static_cast<int>(std::bit_width(i));
+      const int hop = std::bit_width(i);
       moves.push_back({shard, i == 0 ? source[shard] : ranks[i - std::bit_floor(i)], ranks[i],
                        (hop * shards) + (shard / shards_a_turn)});
     }

@@ -21,7 +21,7 @@ LocalState::LocalState(const Workload& workload, const Job& job, const ReplicaOp
 
 std::optional<StepRecord> LocalState::catch_up(Version version) {
   if (!vote_ || voted().version != version) return std::nullopt;
-  const StepRecord record = *vote_;
+  StepRecord record = *vote_;
   commit(record.step, record.result.skipped);
   return record;
 }

@@ -194,8 +194,7 @@ int buffers_needed(const Timeline& timeline, const Job::Train& train) {
   const std::int64_t micro_batches = timeline.micro_batches(Step{1});
   if (!train.exact) return 1;
   if (train.sharding.strategy != Job::Strategy::fully_sharded) return collective::buffers_for_folding(micro_batches);
-  return std::max(
-      1, static_cast<int>(std::bit_width(static_cast<std::uint64_t>(micro_batches - 1))));  // The tree's levels.
+  return std::max<int>(1, std::bit_width(static_cast<std::uint64_t>(micro_batches - 1)));  // The tree's levels.
 }
 
 }  // namespace troupe::actors

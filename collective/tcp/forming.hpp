@@ -6,8 +6,8 @@
 
 namespace troupe::collective::tcp {
 
-/// How a rank finds its place in a new group. An all-gather tells it everybody's address. If all are on one host, a second
-/// tells whether all could open the shared buffers that rank 0 has offered.
+/// How a rank finds its place in a new group. An all-gather tells it everybody's address. If all are on one host, a
+/// second tells whether all could open the shared buffers that rank 0 has offered.
 class Forming {
  public:
   static constexpr int stages = 2 * std::tuple_size_v<AddressExchange>;

@@ -1,5 +1,7 @@
 #include "troupe/core/config.hpp"
 
+#include <fmt/format.h>
+
 #include <limits>
 
 #include "tests/core/fixtures.hpp"
@@ -64,7 +66,7 @@ TEST(Config, BadSyntaxIsShownWithAdvice) {
 
 TEST(Config, LettersBeyondAsciiAreTextInQuotesAndAFaultOutside) {
   for (const std::string letter : {"é", "§", "я", "あ", "\uFE0F", "🙂"}) {
-    const auto config = Config::parse("a = \"\"\"\\\n  " + letter + "\"\"\" # " + letter + "\nb = '" + letter + "'");
+    const auto config = Config::parse(fmt::format("a = \"\"\"\\\n  {0}\"\"\" # {0}\nb = '{0}'", letter));
     EXPECT_EQ(config.get<std::string>("a"), letter);
     EXPECT_EQ(config.get<std::string>("b"), letter);
     for (const std::string& line : {letter + " = 1", "a = " + letter, "a = 1" + letter, "[" + letter + "]"}) {

@@ -106,7 +106,10 @@ TEST_F(Planning, FrozenWeightsCountInTheDtypeThatTheyArePublishedIn) {
   job_["lora.rank"] = "1";
   std::filesystem::create_directory(folder_ / "published");
   const auto parameter_bytes = [&](const std::string& dtype) {
-    write_file(folder_ / "published/config.json", R"({"model_type": "llama", "torch_dtype": ")" + dtype + R"("})");
+    const nlohmann::json config{{"model_type", "llama"},    {"torch_dtype", dtype},     {"vocab_size", 128256},
+                                {"num_hidden_layers", 2},   {"num_attention_heads", 8}, {"hidden_size", 1024},
+                                {"intermediate_size", 1024}};
+    write_file(folder_ / "published/config.json", config.dump());
     return plan({"--memory", "80GiB"})["bytes"]["parameters"].get<double>();
   };
   const double parameters = (2.0 * 128256 * 1024) + (2 * 7 * 1024 * 1024);

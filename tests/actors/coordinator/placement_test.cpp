@@ -78,7 +78,7 @@ TEST(Placement, UnderCentralHasTheSameOwnersForAll) {
 }
 
 TEST(Moves, ReachEveryOwnerOnceFromOneThatHasTheShardByThen) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int trial = 0; trial < 200; ++trial) {
     const int ranks = 1 + static_cast<int>(random() % 40);
     const std::vector<std::int64_t> sizes(random() % 70, 1000);

@@ -27,7 +27,7 @@ std::string move_letters(std::string_view text, UChar32 from, UChar32 to) {
   for (std::int64_t at = 0; at < std::ssize(text);) {
     const std::int64_t begin = at;
     UChar32 code = 0;
-    U8_NEXT(text, at, std::ssize(text), code);
+    U8_NEXT(text, at, std::ssize(text), code);  // NOLINT(bugprone-inc-dec-in-conditions): ICU's macro.
     if (code < from + 0xA1 || code > from + 0xFEFE) {
       moved += text.substr(begin, at - begin);
       continue;

@@ -16,7 +16,7 @@ std::string Digest::text() const { return fmt::format("{}:{:016x}", bytes, xxh3)
 std::optional<Digest> Digest::parse(std::string_view text) {
   Digest digest;
   const char* const end = text.data() + text.size();
-  const char* const colon = std::from_chars(text.data(), end, digest.bytes).ptr;
+  const char* const colon = std::from_chars(text.data(), text.data() + text.size(), digest.bytes).ptr;
   if (colon != end) std::from_chars(colon + 1, end, digest.xxh3, 16);
   return digest.bytes >= 0 && digest.text() == text ? std::optional(digest) : std::nullopt;
 }
