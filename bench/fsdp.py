@@ -17,20 +17,20 @@ from troupe_job import TroupeJob
 from workloads import LLAMA_100M
 
 WORKERS = 2
-MICRO_BATCH = 4  # A worker has one a step.
+MICRO_BATCHES = (1, 4)  # A worker has one a step. The smaller it is, the more of the step is sharding.
 
 
-def time_troupe(troupe: Path, copies: int, threads: int, scratch: Path) -> float:
-    job = llama_job(LLAMA_100M, "cpu", MICRO_BATCH, WORKERS, strategy="fully_sharded", copies=copies)
+def time_troupe(troupe: Path, micro_batch: int, copies: int, threads: int, scratch: Path) -> float:
+    job = llama_job(LLAMA_100M, "cpu", micro_batch, WORKERS, strategy="fully_sharded", copies=copies)
     with TroupeJob(troupe, job, "cpu", WORKERS, scratch, flags=["--threads", threads]) as run:
         return seconds_a_step(run.steps_since(0, 4)[1:])
 
 
-def measure(troupe: Path, modes: list[str], rounds: int, scratch: Path) -> list[Finding]:
+def compare(troupe: Path, micro_batch: int, modes: list[str], rounds: int, scratch: Path) -> list[Finding]:
     folder, threads = Path(mkdtemp(dir=scratch)), max(1, machine.cores() // WORKERS)
     log = Log(folder / "log.jsonl")
     environment = KEEP_MEMORY | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
-    command = [sys.executable, Path(__file__).with_name("torch_fsdp.py"), json.dumps(LLAMA_100M), MICRO_BATCH, log.path]
+    command = [sys.executable, Path(__file__).with_name("torch_fsdp.py"), json.dumps(LLAMA_100M), micro_batch, log.path]
     ours: dict[int, list[float]] = {1: [], 2: []}
     with ExitStack() as stack:
         ranks = [
@@ -43,14 +43,19 @@ def measure(troupe: Path, modes: list[str], rounds: int, scratch: Path) -> list[
             if ranks:
                 ranks[0].wait_for(partial(log.find, "round", number))
             for copies, times in ours.items():
-                times.append(time_troupe(troupe, copies, threads, scratch))
+                times.append(time_troupe(troupe, micro_batch, copies, threads, scratch))
 
     reports = [report["seconds"] for report in log.read("round")]
     peers = {name: statistics.median(report[name] for report in reports) for name in (reports[0] if reports else [])}
-    findings = [Finding(f"FSDP2, {name}, s a step", seconds) for name, seconds in peers.items()]
+    findings = [Finding("tokens a worker and step", micro_batch * LLAMA_100M["context"])]
+    findings += [Finding(f"FSDP2, {name}, s a step", seconds) for name, seconds in peers.items()]
     for copies, times in ours.items():
         name, seconds = "one copy" if copies == 1 else "two copies", statistics.median(times)
         findings.append(Finding(f"fully_sharded, {name}, s a step", seconds))
         if peers:
             findings.append(Finding(f"{name}: speed beside FSDP2's best", min(peers.values()) / seconds, at_least=1.3))
     return findings
+
+
+def measure(troupe: Path, modes: list[str], rounds: int, scratch: Path) -> list[Finding]:
+    return [finding for size in MICRO_BATCHES for finding in compare(troupe, size, modes, rounds, scratch)]
