@@ -145,6 +145,7 @@ class Interpreter {
       if (is_last && is_plain(outputs_[o].view) && std::ranges::count(op.results, op.results[o]) == 1) direct_ = o;
     }
     tile_ = std::clamp<Index>(24 * 1024 / 4 / std::ssize(steps_) / 64 * 64, 192, 1024);
+    if (size_ >= beyond_the_cache && std::ssize(steps_) >= long_chain) share_out_prefetches();
   }
 
   Index tiles() const { return divide_up(size_, tile_); }
@@ -162,6 +163,7 @@ class Interpreter {
         const auto [function, dtype, arguments, constant] = op_.terms[t];
         void* const own = storage.data() + (t * tile_ * 4);
         values[t] = own;
+        for (const auto [input, offset] : steps_[t].ahead) __builtin_prefetch(at.input<float>(input) + start + offset);
         if (steps_[t].loop != nullptr) {
           const std::array from{values[arguments[0]], values[arguments[1]], values[arguments[2]]};
           void* const to = direct != none && t + 1 == steps_.size() ? at.output<float>(direct) + start : own;
@@ -186,12 +188,39 @@ class Interpreter {
 
  private:
   static constexpr std::size_t none = SIZE_MAX;
+  static constexpr Index beyond_the_cache = 1 << 18;
+  static constexpr Index long_chain = 16;
+
+  /// A cache line of an input, by its first element from the start of the present tile.
+  struct Line {
+    int input;
+    int offset;
+  };
 
   struct Step {
     Loop loop = nullptr;
     bool uniform = false;   ///< An input that is the same in every tile.
     bool in_place = false;  ///< An input that is read where it lies.
+    std::vector<Line> ahead;
   };
+
+  /// Gives each term that computes a share of the next tile's inputs to ask for. Otherwise memory would stand idle
+  /// during a long chain, such as an optimizer's, and the arithmetic would then wait for it.
+  void share_out_prefetches() {
+    std::vector<Line> lines;
+    for (int offset = 0; offset < tile_; offset += 64 / 4) {
+      for (int input = 0; input < std::ssize(inputs_); ++input) {
+        if (is_plain(inputs_[input].view)) lines.push_back({input, static_cast<int>(tile_) + offset});
+      }
+    }
+    std::vector<Step*> computing;
+    for (Step& step : steps_) {
+      if (step.loop != nullptr) computing.push_back(&step);
+    }
+    for (std::size_t i = 0; i < lines.size() && !computing.empty(); ++i) {
+      computing[i * computing.size() / lines.size()]->ahead.push_back(lines[i]);
+    }
+  }
 
   Elementwise op_;
   Index size_;

@@ -1,5 +1,6 @@
 #include <array>
 #include <cstring>
+#include <optional>
 
 #include "backends/cpu/onednn.hpp"
 
@@ -48,11 +49,12 @@ void append_product(Primitives& primitives, const Matmul& op, const Operands& op
   primitives.append(descriptor, std::move(arguments));
 }
 
+constexpr std::int64_t largest_copy = 1 << 22;
+
 /// With AVX2, oneDNN's product reaches 45 to 90% of the cores' peak, by shape, and its convolution 80 to 95%. That
 /// copies b, and a if it is not contiguous, which pays only if each element is used often, and must take little room.
 bool is_faster_as_convolution(const Operands& operands) {
   constexpr std::int64_t narrowest = 128;
-  constexpr std::int64_t largest_copy = 1 << 22;
   constexpr std::int64_t largest_image = 1 << 28;  // Its kernels' offsets have 32 bits.
   const View& a = operands.inputs[0];
   const View& b = operands.inputs[1];
@@ -83,6 +85,56 @@ void append_as_convolution(Primitives& primitives, const Matmul& op, const Opera
       {DNNL_ARG_DST, y}};
   if (op.bias) arguments.emplace_back(DNNL_ARG_BIAS, Place{Place::In::inputs, 2, bias});
   primitives.append(descriptor, std::move(arguments));
+}
+
+Kernel whole_product(const Matmul& op, const Operands& operands, const Context& context) {
+  Primitives primitives(context);
+  (is_faster_as_convolution(operands) ? append_as_convolution : append_product)(primitives, op, operands);
+  return std::move(primitives).finish();
+}
+
+/// A convolution loses up to two thirds of its speed on a long sum, and the gradients of a language model's head are
+/// also too large to copy. So these products are cut along their longest dimension: the rows of a, or the one that is
+/// summed over. Null for any other product.
+std::optional<Kernel> product_in_parts(const Matmul& op, const Operands& operands, const Context& context) {
+  constexpr std::int64_t longest_part = 1024;
+  const View& a = operands.inputs[0];
+  const View& b = operands.inputs[1];
+  if (op.bias || a.rank() != 2) return std::nullopt;
+  const bool by_rows = a.shape[0] > a.shape[1];
+  const std::int64_t length = a.shape[by_rows ? 0 : 1];
+  const std::int64_t across = by_rows ? a.shape[1] : std::max(a.shape[0], b.shape[1]);
+  const bool is_fast_whole = (by_rows || length <= 2 * longest_part) && is_faster_as_convolution(operands);
+  if (is_fast_whole || across == 0 || across > std::min(length, largest_copy)) return std::nullopt;
+  const std::int64_t count = divide_up(length, std::min(longest_part, largest_copy / across));
+
+  struct Part {
+    Kernel kernel;
+    std::int64_t a, b, result;  ///< Where it begins in each.
+  };
+  std::vector<Part> parts;
+  std::size_t scratch = 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t begin = length * i / count;
+    Operands part = operands;
+    View& other = by_rows ? part.outputs[0] : part.inputs[1];
+    part.inputs[0].shape[by_rows ? 0 : 1] = other.shape[0] = (length * (i + 1) / count) - begin;
+    if (!is_faster_as_convolution(part)) return std::nullopt;
+    Matmul adding = op;
+    adding.addend |= !by_rows && i > 0;
+    const std::int64_t in_other = begin * other.strides[0];
+    parts.push_back({whole_product(adding, part, context), begin * a.strides[by_rows ? 0 : 1], by_rows ? 0 : in_other,
+                     by_rows ? in_other : 0});
+    scratch = std::max(scratch, parts.back().kernel.scratch);
+  }
+  const auto run = [parts = std::move(parts)](const Addresses& at) {
+    for (const Part& part : parts) {
+      const std::array<void*, 2> inputs{static_cast<float*>(at.inputs[0]) + part.a,
+                                        static_cast<float*>(at.inputs[1]) + part.b};
+      part.kernel.run({inputs, std::array<void*, 1>{at.output<float>(0) + part.result}, at.scratch});
+    }
+  };
+  return Kernel{run, scratch};
 }
 
 /// Without VNNI, x86 adds each two products of an unsigned and a signed byte in 16 bits, which saturate unless the
@@ -134,9 +186,8 @@ Kernel product_by_sign(const View& a, const View& b, const Context& context) {
 }  // namespace
 
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
-  Primitives primitives(context);
-  (is_faster_as_convolution(operands) ? append_as_convolution : append_product)(primitives, op, operands);
-  Kernel kernel = std::move(primitives).finish();
+  std::optional<Kernel> in_parts = product_in_parts(op, operands, context);
+  Kernel kernel = in_parts ? *std::move(in_parts) : whole_product(op, operands, context);
   if (!op.addend) return kernel;
   kernel.run = [&context, product = std::move(kernel.run),
                 bytes = operands.outputs[0].type().bytes()](const Addresses& at) {

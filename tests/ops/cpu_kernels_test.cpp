@@ -88,6 +88,29 @@ TEST(CpuKernels, LargeProductsEqualTheirFormulaInEveryLayout) {
   }
 }
 
+TEST(CpuKernels, ProductsWithALongDimensionEqualThoseOfTheirThirds) {
+  manual_seed(0);
+  const std::int64_t vocabulary = 33'009;
+  const Tensor slope = digits({130, vocabulary});
+  const Tensor weight = digits({vocabulary, 129});
+  const Tensor x = digits({130, 129});
+  const Tensor turned = transpose(slope, 0, 1);
+  const auto third = [&](const Tensor& whole, int axis, int i) {
+    return Tensor(slice(whole, axis, i * vocabulary / 3, (i + 1) * vocabulary / 3).read());
+  };
+  Tensor summed = zeros({130, 129});
+  std::vector<Tensor> rows;
+  for (int i = 0; i < 3; ++i) {
+    summed = summed + matmul(third(slope, 1, i), third(weight, 0, i));
+    rows.push_back(matmul(third(turned, 0, i), x));
+  }
+  const auto distance = [](const Tensor& a, const Tensor& b) { return sum(abs(a - b)).item(); };
+  EXPECT_EQ(distance(matmul(slope, weight), summed), 0);
+  EXPECT_EQ(distance(matmul(slope, weight) + x, summed + x), 0);
+  EXPECT_EQ(distance(matmul(turned, x), concat(rows, 0)), 0);
+  EXPECT_EQ(distance(matmul(turned, x) + weight, concat(rows, 0) + weight), 0);
+}
+
 // oneDNN reads its limit once, so this takes a process of its own.
 TEST(CpuKernelsOfAvx2, AreTestedOnWiderCpusToo) {
   const test::ScratchFolder folder;
@@ -95,7 +118,7 @@ TEST(CpuKernelsOfAvx2, AreTestedOnWiderCpusToo) {
       {"env", "ONEDNN_MAX_CPU_ISA=AVX2", test::program_folder() / "library_test", "--gtest_filter=CpuKernels.*"},
       folder.path() / "output");
   EXPECT_EQ(process.wait(), 0) << process.output();
-  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 4 tests"));
+  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 5 tests"));
 }
 
 }  // namespace
