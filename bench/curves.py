@@ -39,9 +39,9 @@ def write_batch(workload: Workload, folder: Path) -> Section:
         (folder / "text").write_bytes(bytes(32 + byte % 95 for byte in noise(length)))
         return {"kind": "text", "path": str(folder / "text"), "stride": 1}
     count, side = workload.batch, image_side(workload.model)
-    images = struct.pack(">4i", 0x803, count, side, side) + noise(count * side * side)
     labels = struct.pack(">2i", 0x801, count) + bytes(sample % 10 for sample in range(count))
     for split in ("train", "t10k"):
+        images = struct.pack(">4i", 0x803, count, side, side) + noise(count * side * side)
         (folder / f"{split}-images-idx3-ubyte").write_bytes(images)
         (folder / f"{split}-labels-idx1-ubyte").write_bytes(labels)
     return {"kind": "idx", "path": str(folder)}

@@ -48,12 +48,13 @@ def language_model(folder, settings):
 
 
 def resnet(folder):
-    images = folder / "images"
+    train, images = folder / "train", folder / "valid"
     torch.manual_seed(0)
-    for i in range(6):
-        (images / f"class-{i % 3}").mkdir(parents=True, exist_ok=True)
-        transforms.ToPILImage()(torch.rand(3, 224, 224)).save(images / f"class-{i % 3}" / f"{i}.png")
-    data = {"data.kind": "images", "data.path": str(images), "data.valid": str(images), "data.crop_ratio": 1}
+    for i in range(12):
+        place = (train, images)[i % 2] / f"class-{i % 3}"
+        place.mkdir(parents=True, exist_ok=True)
+        transforms.ToPILImage()(torch.rand(3, 224, 224)).save(place / f"{i}.png")
+    data = {"data.kind": "images", "data.path": str(train), "data.valid": str(images), "data.crop_ratio": 1}
     losses, exported = fine_tuned(folder, {"model.from": RESNET} | data)
     config = json.loads((exported / "config.json").read_text())
     model = getattr(torchvision.models, config["architecture"])(num_classes=config["num_classes"]).eval()
