@@ -52,6 +52,8 @@ TEST_F(CsvSplits, AColumnThatOnlyCountsRowsIsLeftOut) {
   for (const char* const name : {"Id", "PassengerId", "order_no", "#", "CUSTID", "customerid", "sample_code"})
     EXPECT_FALSE(is_kept(name, scattered)) << name;
   EXPECT_FALSE(is_kept("Count", counters[0]));
+  EXPECT_FALSE(is_kept("order_id", [](int i) { return std::to_string(i / 3); }));
+  EXPECT_TRUE(is_kept("store_id", [](int i) { return std::to_string(i / 40); }));
   EXPECT_TRUE(is_kept("Id", counters[0], "numeric = 'id'"));
   EXPECT_THAT(fault(table_of("n,y", 40, [](int i) { return fmt::format("{},{}", i, i / 20); })),
               HasSubstr("data.numeric"));

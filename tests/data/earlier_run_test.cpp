@@ -40,7 +40,7 @@ class AfterARun : public Text, public testing::WithParamInterface<std::string> {
     const Config config = job(fmt::format("data.path = '{}'\ndata.label = 'y'\n{}\nedition = {}\n{}", name(stem),
                                           valid.empty() ? "" : "data.valid = " + valid, edition,
                                           from.empty() ? "" : "model.from = '" + from + "'"));
-    config.find<std::string>("model.from");
+    if (!from.empty()) config.path("model.from");
     detail::use_edition(config.get<int>("edition"));
     const data::Preparation* const first = preparations_[from].get();
     data::Splits splits =
@@ -100,6 +100,23 @@ TEST_P(AfterARun, AFractionOfWhatItHasTrainedOnIsRefusedUnderAnyName) {
   EXPECT_THAT(fault_after("all", "old"), HasSubstr("held out no fraction of this data"));
 }
 
+TEST_P(AfterARun, ValidationDataThatItHasTrainedOnIsRefused) {
+  write("old", 1, 100);
+  write("new", 101, 200);
+  write("part", 20, 60);
+  train("a", "old");
+  EXPECT_THAT(fault_after("a", "new", "'" + name("part") + "'"), HasSubstr("some that this job evaluates on"));
+}
+
+TEST_P(AfterARun, WhatRunsBeforeItHaveTrainedOnIsRefusedToo) {
+  write("old", 1, 100);
+  write("new", 101, 200);
+  write("sorted", 100, 1);
+  train("a", "old", "");
+  train("b", "new", "0.2", "a");
+  EXPECT_THAT(fault_after("b", "sorted"), HasSubstr("/a was trained on some"));
+}
+
 TEST_P(AfterARun, OtherDataIsSplitAnewAndNeedsNothingOfTheOld) {
   write("old", 1, 100);
   write("new", 101, 200);
@@ -107,6 +124,31 @@ TEST_P(AfterARun, OtherDataIsSplitAnewAndNeedsNothingOfTheOld) {
   const Matrix held = matrix_of(*train("b", "new", "0.2", "a").valid);
   std::filesystem::remove_all(folder.path() / name("old"));
   EXPECT_EQ(matrix_of(*train("b", "new", "0.2", "a").valid), held);
+}
+
+using TextAfterARun = Text;
+
+TEST_F(TextAfterARun, IsKnownAgainWhenItsLinesAreCutUpOrSorted) {
+  const auto job_on = [&](const std::string& name, int first, int last, const std::string& start = "") {
+    std::string lines;
+    for (int i = first; i != last; i += first < last ? 1 : -1) {
+      lines +=
+          fmt::format("{}{:x} {:x} {:x}\n", start, detail::derive(i, 1), detail::derive(i, 2), detail::derive(i, 3));
+    }
+    folder.write(name, lines);
+    return job(fmt::format("edition = 2\ndata = {{path = '{}', valid = 0.2}}", name));
+  };
+  const auto read = [](const Config& keys) { return detail::read_text(keys, 4, {}); };
+  const auto after_run = [&](const Config& keys) { return detail::read_after_run(folder.path() / "a", keys, read); };
+  const std::string form = "Every line of both texts begins with these very words: ";
+  for (const std::string& start : {form, std::string()}) {
+    const Config first = job_on("old.txt", 0, 100, start);
+    read(first);
+    folder.write("a/job.toml", first.to_toml());
+    EXPECT_TRUE(after_run(job_on("other.txt", 100, 200, start)).valid);
+  }
+  EXPECT_THAT(refusal([&] { after_run(job_on("head.txt", 0, 30)); }), HasSubstr("was trained on some"));
+  EXPECT_THAT(refusal([&] { after_run(job_on("sorted.txt", 99, -1)); }), HasSubstr("was trained on some"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, AfterARun, testing::Values("table", "images", "text"),

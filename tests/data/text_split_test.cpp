@@ -82,6 +82,23 @@ TEST_F(HeldOutText, CopiesOfValidationDocumentsAreNotTrainedOn) {
   EXPECT_THAT(refusal([&] { split({"new", "two"}, valid); }), HasSubstr("also in data.valid"));
 }
 
+TEST_F(HeldOutText, WhiteSpaceMakesNoOtherDocument) {
+  const Path valid = folder.write("valid.jsonl", R"({"text": "one two"})");
+  const data::Splits splits = split({"one two ", " one  two", "onetwo", "on etwo"}, valid);
+  EXPECT_THAT(documents_in(*splits.train), ElementsAre("onetwo", "on etwo"));
+}
+
+TEST_F(HeldOutText, ValidationTextThatIsAPartOfTheTrainingTextIsRefused) {
+  std::string all;
+  for (int i = 0; i < 30'000; ++i) all += std::to_string(i) + " ";
+  const Path valid = folder.write("valid.txt", all.substr(all.size() - 500));
+  const auto read = [&](const std::string& text) {
+    return data::text({.path = folder.write("train.txt", text), .context = 2, .valid = valid});
+  };
+  EXPECT_THAT(refusal([&] { read(all); }), HasSubstr("is also a part of data.path"));
+  EXPECT_TRUE(read(all.substr(0, all.size() - 500)).valid);
+}
+
 TEST_F(HeldOutText, WhatValidNamesIsNeverTrainedOn) {
   const auto read = [&](const Path& path, const Path& valid) {
     return data::text({.path = folder.path() / path, .context = 2, .valid = folder.path() / valid}).train;

@@ -48,7 +48,7 @@ TEST_F(Text, TheCacheHasTheDocumentedFormatAndIsMadeOnceForMany) {
   const std::string entry = detail::read_file(cached()[0], 76);
   EXPECT_EQ(entry.substr(0, 12), "abcd\4\0\0\0\0\0\0\0"s);
   EXPECT_EQ(entry.substr(20, 16), "\1\0\0\0\0\0\0\0\2\0\0\0\0\0\0\0"s);
-  EXPECT_EQ(entry.substr(44, 24), "TROUPTOK\2\0\0\0\1\0\0\0\4\0\0\0\0\0\0\0"s);
+  EXPECT_EQ(entry.substr(44, 24), "TROUPTOK\3\0\0\0\1\0\0\0\4\0\0\0\0\0\0\0"s);
   fs::create_hard_link(cached()[0], folder.path() / "same");
   fingerprint();
   EXPECT_EQ(fs::hard_link_count(cached()[0]), 2);

@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/split.hpp"
+#include "troupe/data/detail/text/passages.hpp"
 #include "troupe/data/detail/text/unpacked_text.hpp"
 
 namespace troupe::detail {
@@ -54,43 +56,88 @@ bool is_data_of(const fs::path& run, const data::Splits& splits) {
 /// A sorted digest of each sample, or of each document.
 std::vector<std::uint64_t> sorted_contents(const data::Dataset& samples) {
   const auto* const text = dynamic_cast<const UnpackedText*>(&samples);
-  std::vector<std::uint64_t> contents = text != nullptr ? text->document_digests() : std::vector<std::uint64_t>();
+  std::vector<std::uint64_t> contents;
+  if (text != nullptr) contents = text->tokens().document_digests();
   for (const data::Identity& sample : identities_of(samples)) contents.push_back(sample.content);
   std::ranges::sort(contents);
   return contents;
 }
 
-double share_among(const data::Dataset* held, std::span<const std::uint64_t> trained) {
-  const std::vector<std::uint64_t> contents = held != nullptr ? sorted_contents(*held) : std::vector<std::uint64_t>();
+double share_of_samples(const data::Dataset* held, const data::Dataset& trained) {
+  if (held == nullptr) return 0;
+  const std::vector<std::uint64_t> contents = sorted_contents(*held);
+  const std::vector<std::uint64_t> learnt = sorted_contents(trained);
   const auto known =
-      std::ranges::count_if(contents, [&](std::uint64_t one) { return std::ranges::binary_search(trained, one); });
+      std::ranges::count_if(contents, [&](std::uint64_t one) { return std::ranges::binary_search(learnt, one); });
   return contents.empty() ? 0 : static_cast<double>(known) / static_cast<double>(contents.size());
+}
+
+bool has_text_of(const data::Dataset& trained, const data::Dataset& held) {
+  constexpr std::int64_t about_a_line = 32;  // Tokens.
+  const auto* const trained_text = dynamic_cast<const UnpackedText*>(&trained);
+  const auto* const held_text = dynamic_cast<const UnpackedText*>(&held);
+  return trained_text != nullptr && held_text != nullptr &&
+         has_passages_of(trained_text->tokens(), held_text->tokens(), about_a_line, 0.1);
 }
 
 /// Unrelated data has a stray sample in common, and many if its columns allow few different rows. Each job's own two
 /// sides show how many.
 bool has_trained_on(const data::Splits& earlier, const data::Splits& now) {
   constexpr double stray_share = 0.01;
-  const std::vector<std::uint64_t> learnt = sorted_contents(*earlier.train);
-  const double known = share_among(now.valid.get(), learnt);
+  if (has_text_of(*earlier.train, *now.valid)) return true;
+  const double known = share_of_samples(now.valid.get(), *earlier.train);
   return known > stray_share &&
-         known > stray_share + (2 * std::max(share_among(earlier.valid.get(), learnt),
-                                             share_among(now.valid.get(), sorted_contents(*now.train))));
+         known > stray_share + (2 * std::max(share_of_samples(earlier.valid.get(), *earlier.train),
+                                             share_of_samples(now.valid.get(), *now.train)));
+}
+
+/// The run that this one has gone on from, by its folder, its model or a checkpoint; empty if there is none.
+fs::path run_before(const fs::path& run) {
+  const Config job = Config::load(run / "job.toml");
+  if (!job.holds<std::string>("model.from")) return {};
+  std::error_code gone;
+  fs::path folder = fs::canonical(job.path("model.from"), gone);
+  if (fs::is_regular_file(folder, gone)) folder = folder.parent_path();
+  if (folder.parent_path().filename() == "checkpoints") folder = folder.parent_path().parent_path();
+  const bool is_run = fs::exists(folder / "run.json", gone) || fs::exists(folder / "quantized.json", gone);
+  return !folder.empty() && is_run && fs::exists(folder / "job.toml", gone) ? folder : fs::path();
+}
+
+void expect_unlearnt(const Config& config, bool holds, const std::string& cause) {
+  config.require(holds, "data.valid",
+                 fmt::format("a file or folder of samples that model.from has not been trained on, since {}", cause));
+}
+
+std::string overlap_with(const fs::path& run, const Config& config) {
+  return fmt::format("the run {} was trained on some that this {}", run.string(),
+                     config.holds<double>("data.valid") ? "fraction holds out" : "job evaluates on");
+}
+
+/// Compares the held-out samples with the data of this run and of those before it, as far as that is still there.
+void expect_unlearnt_by_any(fs::path run, const Config& config, const data::Splits& splits, const DataReader& read) {
+  for (std::set<fs::path> seen; !run.empty() && seen.insert(run).second; run = run_before(run)) {
+    const Config job = Config::load(run / "job.toml");
+    if (!job.holds<std::string>("data.path")) continue;
+    auto earlier = read_as_run(run, job.path("data.path"), edition_of(job) == 1, read);
+    if (earlier && !is_data_of(run, *earlier) && job.holds<std::string>("model.from")) {
+      const auto as_first = read_as_run(run, job.path("data.path"), true, read);
+      if (as_first && is_data_of(run, *as_first)) earlier = as_first;
+    }
+    expect_unlearnt(config, !earlier || !has_trained_on(*earlier, splits), overlap_with(run, config));
+  }
 }
 
 }  // namespace
 
 data::Splits read_after_run(const fs::path& run, const Config& config, const DataReader& read) {
   data::Splits splits = read(config);
-  if (run.empty() || is_first_edition() || !config.holds<double>("data.valid") || is_data_of(run, splits))
-    return splits;
+  if (run.empty() || is_first_edition() || !splits.valid || is_data_of(run, splits)) return splits;
   const Config job = Config::load(run / "job.toml");
-  if (!job.holds<std::string>("data.path")) return splits;
-  const auto expect = [&](bool holds, const std::string& cause) {
-    config.require(holds, "data.valid",
-                   fmt::format("a file or folder of samples that model.from has not been trained on, since {}", cause));
-  };
-  const std::string overlap = fmt::format("the run {} was trained on some that this fraction holds out", run.string());
+  if (!config.holds<double>("data.valid") || !job.holds<std::string>("data.path")) {
+    expect_unlearnt_by_any(run, config, splits, read);
+    return splits;
+  }
+  const auto expect = [&](bool holds, const std::string& cause) { expect_unlearnt(config, holds, cause); };
 
   const fs::path path = config.path("data.path");
   const bool is_first = edition_of(job) == 1;
@@ -104,7 +151,8 @@ data::Splits read_after_run(const fs::path& run, const Config& config, const Dat
     config.require(config.get<double>("data.valid") <= fraction, "data.valid",
                    fmt::format("at most {}, since the run {} was trained on the rest", fraction, run.string()));
     if (splits_as_first) return read_by_rules(config, latest_edition, splits_as_first, read);
-    expect(!has_trained_on(*same, splits), overlap);  // Another label has other classes to take the fraction from.
+    // Another label has other classes to take the fraction from.
+    expect(!has_trained_on(*same, splits), overlap_with(run, config));
     return splits;
   }
 
@@ -112,8 +160,7 @@ data::Splits read_after_run(const fs::path& run, const Config& config, const Dat
   expect(!fs::equivalent(path, job.path("data.path"), gone),
          fmt::format("{} is no longer as the run {} has recorded it, and a fraction would now hold out other samples",
                      path.string(), run.string()));
-  const auto earlier = read_as_run(run, job.path("data.path"), is_first, read);
-  expect(!earlier || !has_trained_on(*earlier, splits), overlap);
+  expect_unlearnt_by_any(run, config, splits, read);
   return splits;
 }
 

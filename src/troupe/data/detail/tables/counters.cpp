@@ -39,6 +39,15 @@ bool counts_in_runs(std::span<const double> values) {
   return values[0] == std::floor(values[0]) && runs <= most_runs && values.size() >= runs * shortest_run;
 }
 
+/// As an order's number does, which stands on each of its few lines. Fewer values with more rows each are categories.
+bool numbers_small_groups(std::span<const double> values) {
+  if (!std::ranges::is_sorted(values) && !std::ranges::is_sorted(values, std::ranges::greater())) return false;
+  std::size_t groups = 1;
+  for (std::size_t row = 1; row < values.size(); ++row) groups += values[row] == values[row - 1] ? 0 : 1;
+  return groups >= 20 && 10 * groups >= values.size() &&
+         std::ranges::all_of(values, [](double value) { return value == std::floor(value); });
+}
+
 /// The median gap between neighbours, in the largest step that divides all gaps.
 double usual_gap(std::vector<double> values) {
   std::ranges::sort(values);
@@ -93,7 +102,7 @@ bool counts_rows(const Table& table, std::size_t column, std::span<const double>
   if (!is_id && is_named_as_measure(table.name(column))) {
     return is_one_of(words_of_name(table.name(column)).back(), {"count"}) && counts_in_runs(values);
   }
-  if (counts_in_runs(values)) return true;
+  if (counts_in_runs(values) || (is_id && numbers_small_groups(values))) return true;
   std::unordered_map<double, std::size_t> first_rows;
   std::vector<double> distinct;
   std::size_t coincidences = 0;

@@ -7,8 +7,10 @@
 
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/hash.hpp"
+#include "troupe/core/error.hpp"
 #include "troupe/data/detail/split.hpp"
 #include "troupe/data/detail/text/corpus.hpp"
+#include "troupe/data/detail/text/passages.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -139,6 +141,12 @@ TextSplit split_text(const SharedTokens& train, const SharedTokens& valid) {
   if (!copies.empty()) {
     split.notes.push_back(
         fmt::format("left out {} that data.valid has too", counted_noun(std::ssize(copies), "document")));
+  }
+  constexpr std::int64_t beyond_chance = 128;  // Tokens.
+  if (valid->documents() == 1 && has_passages_of(split.train, split.valid, beyond_chance, 0.5)) {
+    throw InputError(
+        "the text of data.valid is also a part of data.path, and what is evaluated on is never trained on; cut it out "
+        "there, or give data.valid a fraction");
   }
   return split;
 }

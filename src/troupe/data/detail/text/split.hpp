@@ -19,8 +19,8 @@ struct TextSplit {
 /// copies, and the end of each document that is too long for that. The first edition holds out the end of all.
 TextSplit split_text(const std::shared_ptr<const TokenFile>& file, double fraction);
 
-/// For validation text from other files: leaves the copies of its documents out of training. The first edition leaves
-/// them in.
+/// For validation text from other files: leaves the copies of its documents out of training. Throws an InputError if it
+/// is one document, and most of that lies inside the others. The first edition does neither.
 TextSplit split_text(const std::shared_ptr<const TokenFile>& train, const std::shared_ptr<const TokenFile>& valid);
 
 }  // namespace troupe::detail

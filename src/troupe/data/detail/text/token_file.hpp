@@ -16,7 +16,7 @@ namespace troupe::detail {
 class TokenFile {
  public:
   /// Raise it with any change to the file, or to the tokens that a corpus gives.
-  static constexpr std::uint32_t format = 2;
+  static constexpr std::uint32_t format = 3;
 
   /// Up to this size, reading a corpus or its tokens whole costs too little to avoid.
   static constexpr std::uintmax_t small = 64 << 20;

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <deque>
 #include <future>
@@ -51,6 +52,42 @@ Encoder::Tokens separator_of(const data::Tokenizer& tokenizer) {
                                                                : Encoder::Tokens{*rules.end_of_text};
 }
 
+/// The digest of a document's words, which is the same whatever white space stands around them.
+class WordsDigest {
+ public:
+  WordsDigest() { XXH3_64bits_reset(hash_.get()); }
+
+  void add(std::string_view piece) {
+    std::array<char, 2048> words;
+    for (std::size_t at = 0; at < piece.size(); at += words.size() / 2) {
+      std::size_t size = 0;
+      bool in_word = in_word_;
+      for (const char letter : piece.substr(at, words.size() / 2)) {
+        const bool is_space = static_cast<unsigned char>(letter) <= ' ';
+        words[size] = ' ';  // One before each word. Both are written, and then counted or not, which spares branches.
+        size += !is_space && !in_word ? 1 : 0;
+        words[size] = letter;
+        size += is_space ? 0 : 1;
+        in_word = !is_space;
+      }
+      in_word_ = in_word;
+      XXH3_64bits_update(hash_.get(), words.data(), size);
+    }
+  }
+
+  /// Also begins the next document.
+  std::uint64_t finish() {
+    const std::uint64_t digest = XXH3_64bits_digest(hash_.get());
+    XXH3_64bits_reset(hash_.get());
+    in_word_ = false;
+    return digest;
+  }
+
+ private:
+  std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash_{XXH3_createState(), XXH3_freeState};
+  bool in_word_ = false;
+};
+
 /// Lays the tokens of documents out in the file.
 class TokenLayout {
  public:
@@ -59,6 +96,9 @@ class TokenLayout {
     trailer_.separator = separator_.size();
     trailer_.width = tokenizer.size() <= 1 << 8 ? 1 : tokenizer.size() <= 1 << 16 ? 2 : 4;
   }
+
+  /// Of the next document. It comes before the last of that one's tokens.
+  void add_digest(std::uint64_t digest) { digests_.push_back(digest); }
 
   void add(const Passage<Encoder::Tokens>& passage) {
     const std::span tokens(passage.content);
@@ -88,15 +128,14 @@ class TokenLayout {
     if (!std::exchange(in_document_, true)) {
       if (trailer_.documents > 0) write(separator_);
       write(rules_.before_text);
-      XXH3_64bits_reset(hash_.get());
     }
-    XXH3_64bits_update(hash_.get(), tokens.data(), tokens.size_bytes());
     write(tokens);
   }
 
   void end_document() {
     write(rules_.after_text);
-    const TokenFile::IndexEntry entry{static_cast<std::int64_t>(trailer_.count), XXH3_64bits_digest(hash_.get())};
+    const TokenFile::IndexEntry entry{static_cast<std::int64_t>(trailer_.count), digests_.front()};
+    digests_.pop_front();
     if (index_.back().size() == TokenFile::block) index_.emplace_back().reserve(TokenFile::block);
     index_.back().append(reinterpret_cast<const char*>(&entry), sizeof entry);
     ++trailer_.documents;
@@ -128,6 +167,7 @@ class TokenLayout {
   TokenFile::Trailer trailer_;
   std::vector<std::string> index_{
       std::string()};  ///< In blocks, since one that grew would be held twice while it is copied.
+  std::deque<std::uint64_t> digests_;
   bool in_document_ = false;
   std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> hash_{XXH3_createState(), XXH3_freeState};
   std::vector<std::byte> bytes_ = std::vector<std::byte>(TokenFile::block + sizeof(std::int32_t));
@@ -188,9 +228,16 @@ class EncoderPool {
 void write_tokens(const Corpus& corpus, const data::Tokenizer& tokenizer, int threads, PartialFile& partial) {
   TokenLayout layout(tokenizer, partial);
   EncoderPool pool(rules_of(tokenizer), threads, layout);
-  const std::vector<std::string> notes =
-      corpus.read([&](std::string_view piece, const std::filesystem::path& file) { pool.add(piece, file); },
-                  [&] { pool.end_document(); });
+  WordsDigest digest;
+  const std::vector<std::string> notes = corpus.read(
+      [&](std::string_view piece, const std::filesystem::path& file) {
+        digest.add(piece);
+        pool.add(piece, file);
+      },
+      [&] {
+        layout.add_digest(digest.finish());
+        pool.end_document();
+      });
   pool.finish();
   layout.finish(notes);
 }

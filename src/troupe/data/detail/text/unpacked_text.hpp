@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "troupe/data/detail/text/token_run.hpp"
+
 namespace troupe::detail {
 
 /// What a data set of text also is, so that a person can see its documents before they are packed into samples.
@@ -14,8 +16,7 @@ class UnpackedText {
   /// comes in several pieces, each of which counts.
   virtual std::vector<std::vector<std::int32_t>> first_documents(std::int64_t count) const = 0;
 
-  /// Of each document whose last token it has.
-  virtual std::vector<std::uint64_t> document_digests() const = 0;
+  virtual const TokenRun& tokens() const = 0;
 };
 
 }  // namespace troupe::detail

@@ -41,7 +41,7 @@ class TextWindows final : public InPlaceDataset, public UnpackedText {
     return text_.first_documents(count, context_);
   }
 
-  std::vector<std::uint64_t> document_digests() const override { return text_.document_digests(); }
+  const TokenRun& tokens() const override { return text_; }
 
  private:
   /// Of a token and the next.

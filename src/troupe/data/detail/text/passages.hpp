@@ -1,0 +1,13 @@
+#pragma once
+
+// Finding text again that has been cut up, joined or sorted, and so is no longer the same documents.
+
+#include "troupe/data/detail/text/token_run.hpp"
+
+namespace troupe::detail {
+
+/// Whether `trained` has more than this share of the passages of `length` tokens in `held`, beyond what any text of its
+/// kind would: that is told by how much it repeats itself. Over 2^28 tokens would take long to search, and give false.
+bool has_passages_of(const TokenRun& trained, const TokenRun& held, std::int64_t length, double share);
+
+}  // namespace troupe::detail
