@@ -84,6 +84,20 @@ TEST_F(CsvSplits, CopiesStayOnOneSideWhateverTheirIdsLetterCaseAndSpacing) {
   EXPECT_EQ(leaks(texts), 0);
 }
 
+TEST_F(CsvSplits, RowsThatDifferOnlyInATimestampAreCopiesUnlessTheLabelChangesWithIt) {
+  const auto records_on_both_sides = [&](double drift) {
+    const auto row = [&](int i) {
+      return fmt::format("2024-01-01 {:02}:{:02},{}.5,{}", i / 60, i % 60, i % 50, (i % 50) + 0.25 + (drift * i));
+    };
+    const data::Splits splits = read(table_of("at,x,y", 200, row), "valid = 0.2");
+    std::set<float> trained;
+    for (const auto& sample : matrix_of(*splits.train)) trained.insert(sample[1]);
+    return std::ranges::count_if(matrix_of(*splits.valid), [&](const auto& one) { return trained.contains(one[1]); });
+  };
+  EXPECT_EQ(records_on_both_sides(0), 0);
+  EXPECT_GT(records_on_both_sides(0.001), 30);
+}
+
 TEST_F(CsvSplits, WhereFewRowsArePossibleTheyMayRecurOnBothSides) {
   const auto row = [](int i) { return fmt::format("a{},b{},{},{}", i % 4, i % 5, i % 7, i % 2); };
   const data::Splits splits = read(table_of("a,b,c,y", 1400, row), "valid = 0.1");

@@ -86,6 +86,17 @@ struct Projection {
   }
 };
 
+/// Whether rows recur in these columns, and then nearly always with the same label. A label that changes over time, as
+/// a shop's sales do, does not.
+bool recur_with_label(const Projection& inputs, const Table& table, const Column& label) {
+  Digests labels(table.rows());
+  const std::size_t column = table.column(label.name);
+  for (std::size_t row = 0; row < labels.size(); ++row) labels[row] = digest_of_text(table.cell(row, column));
+  mix_into(labels, inputs.rows);
+  const std::size_t distinct = count_distinct(inputs.rows);
+  return 20 * (count_distinct(std::move(labels)) - distinct) < table.rows() - distinct && !inputs.recurs_by_nature();
+}
+
 }  // namespace
 
 Copies::Copies(const Numbers& numbers, const Schema& schema) : numbers_(numbers), schema_(schema) {
@@ -95,11 +106,18 @@ Copies::Copies(const Numbers& numbers, const Schema& schema) : numbers_(numbers)
     return;
   }
   Projection kept{.rows = Digests(rows)};
+  std::vector<std::pair<const Column*, std::size_t>> timestamps;  // With how many values each has.
   for (const Column& input : schema.inputs) {
     const Digests cells = digests_in(numbers, input, schema.conventions);
     const std::size_t values = count_distinct(cells);
-    const bool is_id = input.kind == Kind::category && values > few_categories && 10 * values > 9 * rows;
+    const bool is_id = input.kind != Kind::number && values > few_categories && 10 * values > 9 * rows;
+    if (is_id && input.kind == Kind::date) timestamps.emplace_back(&input, values);
     if (values > 1 && !is_id) kept.add(input, cells, values);
+  }
+  if (!timestamps.empty() && !recur_with_label(kept, numbers.table(), schema.label)) {
+    for (const auto& [input, values] : timestamps) {
+      kept.add(*input, digests_in(numbers, *input, schema.conventions), values);
+    }
   }
   const Column* const only = kept.columns.size() == 1 ? kept.columns[0] : nullptr;
   are_natural_ =
