@@ -1,5 +1,7 @@
 #include "troupe/data/tokenizer.hpp"
 
+#include <unicode/utf8.h>
+
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/detail/file.hpp"
@@ -45,6 +47,21 @@ std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool add_spec
   return tokens;
 }
 
+Encoding Tokenizer::encode_with_ranges(std::string_view text, std::span<const ByteRange> plain) const {
+  Encoding encoding;
+  detail::Encoder(*rules_, text, plain).encode(text, encoding.tokens);
+  std::size_t at = 0;
+  for (const std::int32_t token : encoding.tokens) {
+    const std::size_t begin = at;
+    for (const char byte : rules_->spellings.at(token)) {
+      if (byte == ' ' && rules_->prefix_space && !text.substr(at).starts_with(' ')) continue;
+      at = std::min(text.find(byte, at), text.size() - 1) + 1;  // Past any bytes that were dropped.
+    }
+    encoding.ranges.push_back({begin, at});
+  }
+  return encoding;
+}
+
 std::string Tokenizer::decode(std::span<const std::int32_t> tokens) const {
   std::string text;
   for (const std::int32_t token : tokens) {
@@ -54,11 +71,42 @@ std::string Tokenizer::decode(std::span<const std::int32_t> tokens) const {
   return text;
 }
 
+std::optional<std::int32_t> Tokenizer::find(std::string_view token) const {
+  const auto found = rules_->ids.find(std::string(token));
+  return found == rules_->ids.end() ? std::nullopt : std::optional(found->second);
+}
+
+std::vector<std::pair<std::string, std::int32_t>> Tokenizer::special_tokens() const { return rules_->special; }
+
 std::int64_t Tokenizer::size() const { return rules_->size; }
 
 std::optional<std::int32_t> Tokenizer::end_of_text() const { return rules_->end_of_text; }
 
 const std::string& Tokenizer::json() const { return rules_->json; }
+
+TextStream::TextStream(Tokenizer tokenizer, std::span<const std::int32_t> prompt) : tokenizer_(std::move(tokenizer)) {
+  for (const std::int32_t token : prompt) add(token);
+}
+
+std::string TextStream::add(std::int32_t token) {
+  const std::string bytes = std::exchange(unfinished_, {}) + tokenizer_.decode(std::span(&token, 1));
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size();) {
+    const std::size_t begin = at;
+    UChar32 code = 0;
+    U8_NEXT(bytes, at, bytes.size(), code);
+    if (code >= 0) {
+      text.append(bytes, begin, at - begin);
+    } else if (at == bytes.size() && U8_IS_LEAD(bytes[begin])) {
+      unfinished_ = bytes.substr(begin);
+    } else {
+      text += "\uFFFD";
+    }
+  }
+  return text;
+}
+
+std::string TextStream::finish() { return std::exchange(unfinished_, {}).empty() ? "" : "\uFFFD"; }
 
 }  // namespace troupe::data
 

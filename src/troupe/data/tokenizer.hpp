@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace troupe::data {
@@ -20,6 +21,18 @@ data::Tokenizer tokenizer_with(TokenizerRules rules);
 }  // namespace troupe::detail
 
 namespace troupe::data {
+
+struct ByteRange {
+  std::size_t begin = 0;
+  std::size_t end = 0;
+
+  bool operator==(const ByteRange&) const = default;
+};
+
+struct Encoding {
+  std::vector<std::int32_t> tokens;
+  std::vector<ByteRange> ranges;  ///< Where in the text each token comes from. They never go backwards.
+};
 
 /// Turns text into tokens and back: byte by byte, or by byte-level BPE as GPT-2 does. Copies share their tables, and
 /// any thread may use them.
@@ -39,8 +52,18 @@ class Tokenizer {
   /// any that the text spells are always recognised. A byte that is not UTF-8 stands alone.
   std::vector<std::int32_t> encode(std::string_view text, bool add_special_tokens = true) const;
 
+  /// Without the post-processor's tokens. A special token's name that overlaps one of `plain`, which are sorted, is
+  /// encoded as ordinary text.
+  Encoding encode_with_ranges(std::string_view text, std::span<const ByteRange> plain = {}) const;
+
   /// The tokens' bytes, which may end within a character. An id that no token has gives U+FFFD.
   std::string decode(std::span<const std::int32_t> tokens) const;
+
+  /// The id of a token, by its name in the tokenizer.json.
+  std::optional<std::int32_t> find(std::string_view token) const;
+
+  /// The names and ids of the added tokens that are marked as special.
+  std::vector<std::pair<std::string, std::int32_t>> special_tokens() const;
 
   /// One more than the highest id.
   std::int64_t size() const;
@@ -58,6 +81,23 @@ class Tokenizer {
   explicit Tokenizer(std::shared_ptr<const detail::TokenizerRules> rules) : rules_(std::move(rules)) {}
 
   std::shared_ptr<const detail::TokenizerRules> rules_;
+};
+
+/// Decodes token by token, into whole characters only. Bytes that are not UTF-8 become U+FFFD.
+class TextStream {
+ public:
+  /// The text goes on from that of `prompt`, which is not given out.
+  explicit TextStream(Tokenizer tokenizer, std::span<const std::int32_t> prompt = {});
+
+  /// The characters that this token completes.
+  std::string add(std::int32_t token);
+
+  /// U+FFFD if the last token has ended within a character.
+  std::string finish();
+
+ private:
+  Tokenizer tokenizer_;
+  std::string unfinished_;
 };
 
 }  // namespace troupe::data

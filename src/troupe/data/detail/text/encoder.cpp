@@ -85,7 +85,12 @@ void Encoder::split_at_added(std::string_view text, std::size_t pass, Tokens& to
   std::size_t done = 0;
   for (std::size_t at = 0; at < text.size();) {
     const AddedToken* const token = rules_.added[pass].match(text.substr(at));
-    if (token == nullptr) {
+    const auto is_plain = [&] {
+      const std::size_t begin = text.data() + at - text_.data();
+      const auto next = std::ranges::upper_bound(plain_, begin, {}, &data::ByteRange::end);
+      return next != plain_.end() && next->begin < begin + token->length;
+    };
+    if (token == nullptr || (token->is_special && !plain_.empty() && is_plain())) {
       ++at;
       continue;
     }

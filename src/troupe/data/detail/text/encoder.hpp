@@ -7,6 +7,7 @@
 
 #include "troupe/data/detail/text/tokenizer_rules.hpp"
 #include "troupe/data/detail/text/words.hpp"
+#include "troupe/data/tokenizer.hpp"
 
 namespace troupe::detail {
 
@@ -16,7 +17,9 @@ class Encoder {
  public:
   using Tokens = std::vector<std::int32_t>;
 
-  explicit Encoder(const TokenizerRules& rules) : rules_(rules) {}
+  /// No special token is looked for in the ranges `plain` of `text`.
+  explicit Encoder(const TokenizerRules& rules, std::string_view text = {}, std::span<const data::ByteRange> plain = {})
+      : rules_(rules), text_(text), plain_(plain) {}
 
   /// Appends to `tokens`.
   void encode(std::string_view text, Tokens& tokens);
@@ -32,6 +35,8 @@ class Encoder {
   bool touches_added(std::string_view text, std::size_t place) const;
 
   const TokenizerRules& rules_;
+  std::string_view text_;
+  std::span<const data::ByteRange> plain_;
   WordFinder finder_;
   std::unordered_map<std::string, Tokens> seen_;
 };

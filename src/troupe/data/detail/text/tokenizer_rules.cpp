@@ -175,7 +175,8 @@ void read_added_tokens(const Json& tokens, Vocabulary& vocabulary, TokenizerRule
     }
     rules.spellings[id] = content;
     rules.added[flag(token, "normalized") ? 1 : 0].add(
-        content, {id, content.size(), flag(token, "lstrip"), flag(token, "rstrip")});
+        content, {id, content.size(), flag(token, "lstrip"), flag(token, "rstrip"), flag(token, "special")});
+    if (flag(token, "special")) rules.special.emplace_back(content, id);
   }
 }
 
@@ -262,6 +263,7 @@ TokenizerRules read_tokenizer(std::string json, std::string_view origin, const s
     read_added_tokens(member(root, "added_tokens"), vocabulary, rules);
     find_end_of_text(vocabulary, end_of_text, rules);
     if (post_processes) read_post_processor(member(root, "post_processor"), rules);
+    rules.ids = std::move(vocabulary);
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", origin, error.what()));
   }

@@ -25,6 +25,7 @@ struct AddedToken {
   std::size_t length = 0;
   bool takes_space_before = false;
   bool takes_space_after = false;
+  bool is_special = false;
 };
 
 /// Tokens that are found in the text as they are spelt.
@@ -56,6 +57,8 @@ struct TokenizerRules {
   std::optional<std::int32_t> end_of_text;
   std::string end_of_text_name;  ///< As the file spells it.
   std::unordered_map<std::int32_t, std::string> spellings;
+  std::unordered_map<std::string, std::int32_t> ids;
+  std::vector<std::pair<std::string, std::int32_t>> special;
 
   std::vector<std::int32_t> before_text;  ///< These two are the post-processor's.
   std::vector<std::int32_t> after_text;
