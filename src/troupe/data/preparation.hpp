@@ -29,6 +29,9 @@ struct Signature {
   /// is a number's digits in base 256, the lowest first, since bf16 holds no larger whole numbers exactly.
   std::vector<std::int64_t> embedded;
   static constexpr std::int64_t embedded_digits = 3;
+
+  /// If the targets are tokens of which some are not trained: the most trained ones in any sample. 0 if it is unknown.
+  std::int64_t most_targets = 0;
 };
 
 /// How files become samples: all that a reader has learnt from the training data, such as the statistics of columns and

@@ -155,10 +155,8 @@ std::shared_ptr<const LanguageModel> language_model(const Config& config, const 
 
 Task language_task(const Config& config, const StartingPoint& start) {
   const std::int64_t longest = read_size(config, "model.context", 128);
-  const std::int64_t context = read_size(config, "data.context", longest);
-  config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));
   const std::int64_t vocabulary = config.find<std::int64_t>("model.vocab") ? read_size(config, "model.vocab", 0) : 256;
-  const data::Splits data = detail::read_running_text(config, start, context, vocabulary);
+  const data::Splits data = detail::read_running_text(config, start, longest, vocabulary);
   const std::int64_t tokens = data.preparation ? data.preparation->signature().vocabulary : vocabulary;
   config.require(read_size(config, "model.vocab", tokens) >= tokens, "model.vocab",
                  fmt::format("at least {}, which is how many tokens the tokenizer has", tokens));

@@ -4,6 +4,7 @@
 
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
+#include "troupe/core/detail/keys.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/earlier_run.hpp"
 #include "troupe/data/detail/images/keys.hpp"
@@ -34,6 +35,11 @@ std::uint64_t read_seed(const Config& config) { return config.get<std::int64_t>(
 }  // namespace
 
 bool is_planned(const Config& config) { return config.entries().contains(std::string(planned_key)); }
+
+bool has_conversations(const Config& config) {
+  const auto kind = config.find<std::string>("data.kind");
+  return kind == "chat" || kind == "preferences";
+}
 
 std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem::path& file) {
   struct Kind {
@@ -72,9 +78,11 @@ data::Splits read_labelled_texts(const Config& config, const StartingPoint& star
                         [&](const Config& job) { return read_csv_texts(job, start.preparation().get()); });
 }
 
-data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
+data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t longest,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
+  const std::int64_t context = read_size(config, "data.context", longest);
+  config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));
   if (is_planned(config) && config.find<std::int64_t>("model.vocab")) {
     for (const auto& [key, value] : config.entries()) {
       if (key.starts_with("data.")) config.holds<bool>(key);  // Asked for, so that it is no unknown key.

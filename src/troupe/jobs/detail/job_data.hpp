@@ -20,6 +20,9 @@ constexpr std::string_view planned_key = "run.planned";
 
 bool is_planned(const Config& config);
 
+/// Whether `data.kind` is "chat" or "preferences".
+bool has_conversations(const Config& config);
+
 constexpr std::size_t largest_preparation = std::size_t{1} << 29;  ///< In bytes.
 
 /// The inverse of `Preparation::to_json`.
@@ -31,7 +34,8 @@ data::Splits read_samples(const Config& config, const StartingPoint& start, cons
 
 data::Splits read_labelled_texts(const Config& config, const StartingPoint& start);
 
-data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t context,
+/// The data of a language model whose context is `longest`. The last axis of an input has the length `data.context`.
+data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t longest,
                                std::int64_t vocabulary);
 
 /// Also for data without a preparation, whose classes have no names.

@@ -88,11 +88,15 @@ std::string indented(const Json& json) { return json.dump(2, ' ', false, Json::e
 
 }  // namespace
 
-std::string keep_published(const Config& config, const ModelSource& source) {
+PublishedFiles published_files(const Config& config, const ModelSource& source) {
   PublishedFiles files = files_of_model(source);
-  if (config.find<std::string>("data.kind") == "text" && config.find<std::string>("data.tokenizer")) {
-    take_own_tokenizer(files, config);
-  }
+  const bool has_tokenizer = config.find<std::string>("data.kind") == "text" || has_conversations(config);
+  if (has_tokenizer && config.find<std::string>("data.tokenizer")) take_own_tokenizer(files, config);
+  return files;
+}
+
+std::string keep_published(const Config& config, const ModelSource& source) {
+  const PublishedFiles files = published_files(config, source);
   return files.empty() ? "" : indented(files);
 }
 

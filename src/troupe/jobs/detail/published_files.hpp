@@ -16,8 +16,10 @@ namespace troupe::detail {
 /// Texts by the names of their files.
 using PublishedFiles = std::map<std::string, std::string>;
 
-/// The text of published.json for a job that starts from `source`; empty if no file comes with the model. The job may
-/// name a tokenizer of its own.
+/// Those of a job that starts from `source`. The job may name a tokenizer of its own.
+PublishedFiles published_files(const Config& config, const ModelSource& source);
+
+/// Their text for published.json; empty if there are none.
 std::string keep_published(const Config& config, const ModelSource& source);
 
 /// The inverse, also of an empty text. A fault is an InputError that begins with `origin`.

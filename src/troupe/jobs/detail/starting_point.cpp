@@ -158,10 +158,11 @@ void StartingPoint::describe(const fs::path& path) {
   }
   if (const fs::path file = source_.find("preparation.json"); !file.empty()) preparation_ = load_preparation(file);
 
-  if (config_.find<std::string>("data.kind") != "text") return;
+  if (config_.find<std::string>("data.kind") != "text" && !has_conversations(config_)) return;
   const bool reads_text = !is_planned(config_) || !config_.find<std::int64_t>("model.vocab");
   if (reads_text && !config_.find<std::string>("data.tokenizer"))
     tokenizer_ = brought_tokenizer(source_, preparation_.get(), config_);
+  if (has_conversations(config_)) return;  // Their rows are as long as they need.
   if (const auto context = source_.job ? source_.job->find<std::int64_t>("data.context") : std::nullopt) {
     config_.get("data.context", std::min(*context, config_.find<std::int64_t>("model.context").value_or(*context)));
   }

@@ -31,6 +31,8 @@ class StartingPoint {
   /// The folder with the job that has made the weights; empty if there is none.
   std::filesystem::path run() const { return source_.job ? source_.folder : std::filesystem::path(); }
 
+  const ModelSource& source() const { return source_; }
+
   /// For a job on text that names no tokenizer: the one that came with the weights.
   const std::optional<data::Tokenizer>& tokenizer() const { return tokenizer_; }
 
