@@ -21,7 +21,7 @@ using Entries = std::map<std::string, std::string>;
 /// Whether a run may go on with another value. The data and the first weights may move, since their fingerprints are
 /// checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 15> prefixes{"train.gradient_checkpointing",
+  constexpr std::array<std::string_view, 16> prefixes{"train.gradient_checkpointing",
                                                       "train.exact",
                                                       "train.steps",
                                                       "train.epochs",
@@ -32,6 +32,7 @@ bool may_change(std::string_view key) {
                                                       "data.path",
                                                       "data.valid",
                                                       "data.tokenizer",
+                                                      "data.template",
                                                       "model.from",
                                                       "eval.",
                                                       "checkpoint.",

@@ -127,17 +127,6 @@ void check(const data::TextOptions& options) {
   }
 }
 
-/// The default is not entered in the job: it lies with the model, at another path on each machine.
-Tokenizer read_tokenizer_key(const Config& config, const std::optional<Tokenizer>& fallback) {
-  constexpr std::string_view key = "data.tokenizer";
-  if (fallback && !config.find<std::string>(key)) return *fallback;
-  if (config.get<std::string>(key, "bytes") == "bytes") return {};
-  const fs::path path = config.path(key);
-  std::error_code absent;
-  config.require(fs::exists(path, absent), key, "\"bytes\", or the path of a tokenizer.json");
-  return Tokenizer::load(path);
-}
-
 }  // namespace
 
 data::Splits data::text(const TextOptions& options) {
@@ -175,6 +164,17 @@ data::Splits data::text(const TextOptions& options) {
                                         other ? notes_on_text(*other, *other_file) : std::vector<std::string>());
   }
   return splits;
+}
+
+// The default is not entered in the job: it lies with the model, at another path on each machine.
+Tokenizer detail::read_tokenizer_key(const Config& config, const std::optional<Tokenizer>& fallback) {
+  constexpr std::string_view key = "data.tokenizer";
+  if (fallback && !config.find<std::string>(key)) return *fallback;
+  if (config.get<std::string>(key, "bytes") == "bytes") return {};
+  const fs::path path = config.path(key);
+  std::error_code absent;
+  config.require(fs::exists(path, absent), key, "\"bytes\", or the path of a tokenizer.json");
+  return Tokenizer::load(path);
 }
 
 data::Splits detail::read_text(const Config& config, std::int64_t context, const std::optional<Tokenizer>& tokenizer) {

@@ -17,7 +17,8 @@ void Faults::add(std::uint32_t line, std::string subject, std::string value, std
       std::ranges::find_if(kinds_, [&](const Kind& kind) { return kind.subject == subject && kind.cause == cause; });
   if (alike != kinds_.end()) {
     if (alike->line == line || alike->count++ > most_others) return;
-    alike->others.push_back(fmt::format("line {}{}{}", line, value.empty() ? "" : " ", value));
+    alike->others.push_back(
+ fmt::format("{} {}{}{}", places_ == Places::rows ? "row" : "line", line, value.empty() ? "" : " ", value));
   } else if (kinds_.size() < most_kinds) {
     kinds_.push_back({line, std::move(subject), std::move(value), std::move(cause)});
   } else {
@@ -30,7 +31,7 @@ void Faults::refuse() const {
   std::ranges::stable_sort(kinds, {}, &Kind::line);
   std::vector<std::string> lines;
   for (Kind& kind : kinds) {
-    lines.push_back(fmt::format("{}:{}: {}{}{}", origin_, kind.line, kind.subject, kind.value, kind.cause));
+    lines.push_back(fmt::format("{}:{}{}: {}{}{}", origin_, places_ == Places::rows ? " row " : "", kind.line, kind.subject, kind.value, kind.cause));
     const std::size_t more = kind.count - 1 - kind.others.size();
     if (more > 0) kind.others.push_back(fmt::format("and {} more", more));
     if (!kind.others.empty()) lines.push_back(fmt::format("  likewise: {}", fmt::join(kind.others, ", ")));

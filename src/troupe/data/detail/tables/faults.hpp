@@ -6,10 +6,13 @@
 
 namespace troupe::detail::csv {
 
+/// What the numbers in messages count: a text's lines, or the rows of a file that has no lines.
+enum class Places { lines, rows };
+
 /// What is wrong with one file, gathered so that a single message can tell all of it.
 class Faults {
  public:
-  explicit Faults(std::string origin) : origin_(std::move(origin)) {}
+  explicit Faults(std::string origin, Places places = Places::lines) : origin_(std::move(origin)), places_(places) {}
 
   /// A fault as in `column "age" `, `holds "12O"` and `, expected a number`. Those that differ only in their line and
   /// their `value` are told once, with a list of the others.
@@ -31,6 +34,7 @@ class Faults {
   };
 
   std::string origin_;
+  Places places_;
   std::vector<Kind> kinds_;
   std::size_t count_ = 0;
   std::size_t untold_ = 0;

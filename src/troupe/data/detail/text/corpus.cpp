@@ -55,7 +55,7 @@ std::pair<dev_t, ino_t> inode_of(const fs::path& file) {
 
 }  // namespace
 
-Corpus::Corpus(fs::path where, std::string text_field, std::string named_encoding)
+Corpus::Corpus(fs::path where, std::string text_field, std::string named_encoding, Tables tables)
     : path(std::move(where)), field(std::move(text_field)), encoding(std::move(named_encoding)) {
   std::error_code reported_by_reading;
   const fs::file_status status = fs::status(path, reported_by_reading);
@@ -64,11 +64,11 @@ Corpus::Corpus(fs::path where, std::string text_field, std::string named_encodin
   if (files.empty()) throw InputError(fmt::format("{}: holds no files but hidden ones", path.string()));
   if (is_first_edition()) return;
 
-  if (const std::string tables = take_out_files(files, is_named_as_table); !tables.empty()) {
+  if (tables == Tables::refused && std::ranges::any_of(files, is_named_as_table)) {
     throw InputError(fmt::format(
         "{}: a table is not running text: {}. Save its texts as JSON Lines, or move it away. To train on it as it is, "
         "commas and all, end its name in .txt",
-        path.string(), tables));
+        path.string(), take_out_files(files, is_named_as_table)));
   }
   if (std::ranges::all_of(files, describes_the_corpus)) return;
   if (const std::string names = take_out_files(files, describes_the_corpus); !names.empty()) {
@@ -87,6 +87,16 @@ void Corpus::leave_out(const Corpus& valid) {
         path.string()));
   }
   if (!names.empty()) notes.push_back("left out of training as validation data: " + names);
+}
+
+std::uintmax_t Corpus::bytes() const {
+  std::uintmax_t total = 0;
+  for (const fs::path& file : files) {
+    std::error_code reported_by_reading;
+    const std::uintmax_t size = fs::file_size(file, reported_by_reading);
+    if (!reported_by_reading) total += size;
+  }
+  return total;
 }
 
 bool Corpus::has_json() const {

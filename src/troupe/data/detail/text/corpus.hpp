@@ -10,11 +10,18 @@ namespace troupe::detail {
 
 /// Documents in files. Every fault is an InputError that names the file, and the line if there is one.
 struct Corpus {
+  /// Tables are no running text, though they may hold conversations.
+  enum class Tables { refused, taken };
+
   /// Lists a file, or all in a folder and below it but for those that describe it, such as a README.
-  Corpus(std::filesystem::path where, std::string text_field, std::string named_encoding = {});
+  Corpus(std::filesystem::path where, std::string text_field, std::string named_encoding = {},
+         Tables tables = Tables::refused);
 
   /// Drops the files that are also in `valid`, under whatever name.
   void leave_out(const Corpus& valid);
+
+  /// The size of all its files, as they lie on the disk.
+  std::uintmax_t bytes() const;
 
   /// Whether any file holds records with fields.
   bool has_json() const;

@@ -130,7 +130,7 @@ void JsonNesting::pass(char letter) {
   if ((letter == ']' || letter == '}') && depth_ > 0) --depth_;
 }
 
-void JsonDocuments::add(std::string_view piece) {
+void JsonRecords::add(std::string_view piece) {
   if (place_ == Place::at_start) {
     const std::size_t blanks = blank_length(piece);
     line_ += std::ranges::count(piece.substr(0, blanks), '\n');
@@ -153,7 +153,7 @@ void JsonDocuments::add(std::string_view piece) {
   }
 }
 
-void JsonDocuments::finish() {
+void JsonRecords::finish() {
   if (place_ == Place::in_lines) end_record();
   if (place_ == Place::in_array) {
     note_fault(line_ + std::ranges::count(record_, '\n'), "the file is cut off, since its array does not end");
@@ -162,7 +162,7 @@ void JsonDocuments::finish() {
 }
 
 /// Returns how much it has taken, as does the next.
-std::size_t JsonDocuments::add_to_line(std::string_view piece) {
+std::size_t JsonRecords::add_to_line(std::string_view piece) {
   const std::size_t end = piece.find('\n');
   const std::size_t length = end == std::string_view::npos ? piece.size() : end + 1;
   record_ += piece.substr(0, length);
@@ -170,7 +170,7 @@ std::size_t JsonDocuments::add_to_line(std::string_view piece) {
   return length;
 }
 
-std::size_t JsonDocuments::add_to_element(std::string_view piece) {
+std::size_t JsonRecords::add_to_element(std::string_view piece) {
   for (std::size_t at = 0; at < piece.size(); ++at) {
     const char letter = piece[at];
     if (nesting_.is_outside() && (letter == ',' || letter == ']')) {
@@ -185,27 +185,55 @@ std::size_t JsonDocuments::add_to_element(std::string_view piece) {
   return piece.size();
 }
 
-void JsonDocuments::end_record() {
+void JsonRecords::end_record() {
   std::string_view record = record_;
   if (record.starts_with("\uFEFF")) record.remove_prefix(3);  // Where files have been joined.
   const std::int64_t line = line_ + std::ranges::count(record.substr(0, blank_length(record)), '\n');
   record = without_blanks(record);
-  std::string text;
-  try {
-    if (!record.empty()) text = text_of_record(record, line);
-  } catch (const InputError& error) {
-    // It begins with ":LINE: ", as `parse_json` words it.
-    const std::string_view message = error.what();
-    note_fault(std::stoll(std::string(message.substr(1, 20))), message.substr(message.find(": ") + 2));
-  }
-  if (!record.empty() && faults_.empty()) take_(text);
+  if (!record.empty()) take_(record, line);
   line_ += place_ == Place::in_lines ? 1 : std::ranges::count(record_, '\n');
   record_.clear();
 }
 
+void JsonRecords::note_fault(std::int64_t line, std::string_view cause) {
+  auto fault = std::ranges::find(faults_, cause, &Fault::cause);
+  if (fault == faults_.end()) fault = faults_.insert(fault, Fault{std::string(cause)});
+  fault->lines.push_back(line);
+  if (++faulty_records_ == most_faulty_records || faults_.size() == most_causes) report_faults();
+}
+
+void JsonRecords::report_faults() const {
+  std::vector<std::string> lines;
+  for (const auto& [cause, numbers] : faults_) {
+    std::string& line = lines.emplace_back(fmt::format("{}:{}: {}", origin_, numbers[0], cause));
+    const auto shown = std::span(numbers).first(std::min<std::size_t>(numbers.size(), 6)).subspan(1);
+    if (shown.empty()) continue;
+    line += fmt::format(" (also in line {}{})", fmt::join(shown, ", "), numbers.size() > 6 ? " and more" : "");
+  }
+  if (faults_.size() == most_causes) lines.emplace_back("there may be more");
+  throw InputError(fmt::to_string(fmt::join(lines, "\n")));
+}
+
+JsonDocuments::JsonDocuments(std::string origin, std::string field, std::function<void(std::string_view)> take)
+    : field_(std::move(field)),
+      take_(std::move(take)),
+      records_(std::move(origin), std::bind_front(&JsonDocuments::take_record, this)) {}
+
+void JsonDocuments::take_record(std::string_view record, std::int64_t line) {
+  std::string text;
+  try {
+    text = text_of_record(record, line);
+  } catch (const InputError& error) {
+    // It begins with ":LINE: ", as `parse_json` words it.
+    const std::string_view message = error.what();
+    records_.note_fault(std::stoll(std::string(message.substr(1, 20))), message.substr(message.find(": ") + 2));
+  }
+  if (!records_.has_faults()) take_(text);
+}
+
 std::string JsonDocuments::text_of_record(std::string_view record, std::int64_t line) const {
   const auto fault = [&](std::string_view cause) { return InputError(fmt::format(":{}: {}", line, cause)); };
-  if (place_ == Place::in_lines && (record[0] != '{' || record == "{")) {
+  if (records_.is_in_lines() && (record[0] != '{' || record == "{")) {
     throw fault(fmt::format("expected JSON Lines: in each line a whole object, as in {{{:?}: \"...\"}}", field_));
   }
   if (auto plain = TextFinder(field_).text_in(record)) return std::move(*plain);
@@ -224,25 +252,6 @@ std::string JsonDocuments::text_of_record(std::string_view record, std::int64_t 
     throw fault(fmt::format("{} holds {:.40}, expected a string", place, text->dump()));
   }
   return text->is_string() ? text->get<std::string>() : std::string();
-}
-
-void JsonDocuments::note_fault(std::int64_t line, std::string_view cause) {
-  auto fault = std::ranges::find(faults_, cause, &Fault::cause);
-  if (fault == faults_.end()) fault = faults_.insert(fault, Fault{std::string(cause)});
-  fault->lines.push_back(line);
-  if (++faulty_records_ == most_faulty_records || faults_.size() == most_causes) report_faults();
-}
-
-void JsonDocuments::report_faults() const {
-  std::vector<std::string> lines;
-  for (const auto& [cause, numbers] : faults_) {
-    std::string& line = lines.emplace_back(fmt::format("{}:{}: {}", origin_, numbers[0], cause));
-    const auto shown = std::span(numbers).first(std::min<std::size_t>(numbers.size(), 6)).subspan(1);
-    if (shown.empty()) continue;
-    line += fmt::format(" (also in line {}{})", fmt::join(shown, ", "), numbers.size() > 6 ? " and more" : "");
-  }
-  if (faults_.size() == most_causes) lines.emplace_back("there may be more");
-  throw InputError(fmt::to_string(fmt::join(lines, "\n")));
 }
 
 }  // namespace troupe::detail

@@ -11,6 +11,9 @@
 
 namespace troupe::detail {
 
+/// That of data.tokenizer; without the key, `fallback` or else bytes.
+data::Tokenizer read_tokenizer_key(const Config& config, const std::optional<data::Tokenizer>& fallback);
+
 /// Reads data.path, valid, tokenizer, text, stride and encoding. Without data.tokenizer it takes `tokenizer`, or else
 /// bytes.
 data::Splits read_text(const Config& config, std::int64_t context, const std::optional<data::Tokenizer>& tokenizer);

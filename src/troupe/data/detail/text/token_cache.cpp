@@ -29,23 +29,19 @@ constexpr std::chrono::days kept_unused{30};
 /// Tokens are the user's text.
 constexpr fs::perms owner_only = fs::perms::owner_read | fs::perms::owner_write;
 
-bool is_small_corpus(const Corpus& corpus) {
-  std::uintmax_t total = 0;
-  for (const fs::path& file : corpus.files) {
-    std::error_code reported_by_reading;
-    const std::uintmax_t size = fs::file_size(file, reported_by_reading);
-    if (!reported_by_reading) total += size;
-  }
-  return total <= TokenFile::small;
-}
+bool is_small_corpus(const Corpus& corpus) { return corpus.bytes() <= TokenFile::small; }
 
-/// Of all that the tokens follow from. A large corpus is known by its files' paths, sizes and times.
-std::uint64_t cache_key(const Corpus& corpus, const data::Tokenizer& tokenizer) {
+std::uint64_t rules_key(const Corpus& corpus, const data::Tokenizer& tokenizer) {
   const TokenizerRules& rules = rules_of(tokenizer);
   std::uint64_t key = content_digest(std::as_bytes(std::span(rules.json)), TokenFile::format);
   key = derive(
       key, fmt::format("{} {} {} {:?} {:?} {} {}", rules.end_of_text.value_or(-1), rules.before_text.size(),
                        rules.after_text.size(), corpus.field, corpus.encoding, is_first_edition(), unicode_versions()));
+  return key;
+}
+
+/// Of all that the tokens follow from. A large corpus is known by its files' paths, sizes and times.
+std::uint64_t cache_key(const Corpus& corpus, std::uint64_t key) {
   const bool by_content = is_small_corpus(corpus);
   for (const fs::path& file : corpus.files) {
     key = derive(key, extension_of(file));
@@ -96,8 +92,8 @@ fs::path make_temporary_file() {
 
 }  // namespace
 
-std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data::Tokenizer& tokenizer) {
-  const std::uint64_t key = cache_key(corpus, tokenizer);
+void open_cached(const Corpus& corpus, const CacheEntry& entry) {
+  const std::uint64_t key = cache_key(corpus, entry.rules);
   const fs::path folder = cache_home() / "troupe" / "tokens";
   const fs::path file = folder / fmt::format("{:016x}.tokens", key);
   const auto tokenize = [&](PartialFile& partial) {
@@ -108,9 +104,9 @@ std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data:
     // The machine's other workers wait for this one, so it may have their cores too.
     std::async(std::launch::async, [&] {
       unpin();
-      write_tokens(corpus, tokenizer, allowed_cores(), partial);
+      entry.write(partial);
     }).get();
-    if (cache_key(corpus, tokenizer) != key) {
+    if (cache_key(corpus, entry.rules) != key) {
       throw InputError(fmt::format("{}: has changed while it was read", corpus.path.string()));
     }
   };
@@ -120,7 +116,7 @@ std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data:
   std::error_code ignored;
   if (fs::exists(file, ignored)) {
     try {
-      return std::make_shared<TokenFile>(file);
+      return entry.open(file);
     } catch (const InputError&) {
       fs::remove(file, ignored);
     }
@@ -128,7 +124,7 @@ std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data:
   if (!can_write) {
     PartialFile partial(fs::temp_directory_path() / file.filename(), make_temporary_file());
     tokenize(partial);
-    return std::make_shared<TokenFile>(partial.path());  // The mapping outlives the name.
+    return entry.open(partial.path());  // The mapping outlives the name.
   }
   remove_unused(folder);
   const fs::path lock = fs::path(file).replace_extension("lock");
@@ -136,7 +132,15 @@ std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data:
     for (const fs::path& made : {lock, partial.path()}) fs::permissions(made, owner_only, ignored);
     tokenize(partial);
   });
-  return std::make_shared<TokenFile>(file);
+  entry.open(file);
+}
+
+std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data::Tokenizer& tokenizer) {
+  std::shared_ptr<const TokenFile> tokens;
+  open_cached(corpus, {.rules = rules_key(corpus, tokenizer),
+                       .write = [&](PartialFile& partial) { write_tokens(corpus, tokenizer, allowed_cores(), partial); },
+                       .open = [&](const fs::path& file) { tokens = std::make_shared<TokenFile>(file); }});
+  return tokens;
 }
 
 }  // namespace troupe::detail
