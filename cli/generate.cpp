@@ -5,7 +5,7 @@
 #include "cli/trained_run.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/text/tokenizer_rules.hpp"
+#include "troupe/data/detail/tokenizer/rules.hpp"
 #include "troupe/jobs/builtin.hpp"
 
 namespace troupe::cli {

@@ -27,7 +27,7 @@ troupe_part(base
 
 # The readers of users' files.
 troupe_part(data SOURCES troupe/data/*.cpp troupe/hub/*.cpp
-  LINKS CURL::libcurl hwy::hwy JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto PNG::PNG ZLIB::ZLIB
+  LINKS CURL::libcurl hwy::hwy ICU::uc JPEG::JPEG nlohmann_json::nlohmann_json OpenSSL::Crypto PNG::PNG ZLIB::ZLIB
         ${PCRE2_LIBRARY} ${UTF8PROC_LIBRARY} ${XXHASH_LIBRARY})
 target_link_libraries(troupe_data PUBLIC GIF::GIF TIFF::TIFF ${WEBPDEMUX_LIBRARY} ${WEBP_LIBRARY})
 target_link_libraries(troupe_data PUBLIC date::date pugixml::pugixml ${ZIP_LIBRARY})

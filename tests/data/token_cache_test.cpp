@@ -2,6 +2,7 @@
 
 #include "tests/data/text_fixture.hpp"
 #include "troupe/core/detail/file.hpp"
+#include "troupe/core/detail/json.hpp"
 #include "troupe/data/detail/text/token_writer.hpp"
 
 namespace troupe::test {
@@ -17,6 +18,20 @@ TEST_F(Text, ALongTextIsEncodedInPiecesAsIfWhole) {
   EXPECT_TRUE(tokens(folder.write("a.txt", text), 4096) == bpe.encode(text));
   EXPECT_TRUE(tokens(folder.write("a.jsonl", "{\"text\":\"a" + std::string(1'100'000, '!') + "\"}"), 4096) ==
               bpe.encode("a" + std::string(1'100'000, '!')));
+}
+
+TEST_F(Text, OnlyTheStartOfADocumentGetsASpaceWhereverPassagesEnd) {
+  bpe = tokenizer_of_form("Llama 2");
+  std::string text;
+  for (int i = 0; text.size() < 1'200'000; ++i) text += "the  é" + std::to_string(i % 999) + " and</s> there\n";
+  Tokens expected;
+  std::string lines;
+  for (const std::string& document : {text, "a"s, std::string(900'000, 'b'), "the"s}) {
+    if (!expected.empty()) expected.push_back(*bpe.end_of_text());
+    std::ranges::copy(bpe.encode(document), std::back_inserter(expected));
+    lines += detail::Json{{"text", document}}.dump() + "\n";
+  }
+  EXPECT_TRUE(tokens(folder.write("a.jsonl", lines), 4096) == expected);
 }
 
 TEST_F(Text, AnyNumberOfThreadsWritesTheSameBytes) {

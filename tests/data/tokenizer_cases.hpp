@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "troupe/data/tokenizer.hpp"
@@ -8,5 +9,10 @@ namespace troupe::test {
 
 /// One of those that tests/reference/tokenizer_cases.py makes.
 data::Tokenizer small_tokenizer(const std::string& name);
+
+/// The files of a tokenizer in a family's form, such as "Llama 2", by name. See tests/reference/tokenizer_forms.py.
+std::map<std::string, std::string> files_of_form(const std::string& name);
+
+data::Tokenizer tokenizer_of_form(const std::string& name);
 
 }  // namespace troupe::test

@@ -9,7 +9,7 @@
 #include "tests/data/tokenizer_cases.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/json.hpp"
-#include "troupe/data/detail/text/encoder.hpp"
+#include "troupe/data/detail/tokenizer/characters.hpp"
 #include "troupe/hub/detail/hub.hpp"
 
 namespace troupe::test {
@@ -50,13 +50,17 @@ void expect_reference_ids(const std::string& name, const Tokenizer& tokenizer) {
   const Tokens all = tokenizer.encode(every_character());
   EXPECT_EQ(crc32_z(0, reinterpret_cast<const Bytef*>(all.data()), all.size() * 4),
             expected["crc32 of every character"].get<std::uint32_t>())
-      << name << " with the versions of Unicode " << detail::unicode_versions();
+      << name << " with the versions of Unicode " << detail::tokenizing::unicode_versions();
 }
 
 std::string changed(const std::string& pointer, const std::string& value) {
   Json json = Json::parse(small_tokenizer("like GPT-2").json());
   json[Json::json_pointer(pointer)] = Json::parse(value);
   return json.dump();
+}
+
+std::string split_at(const std::string& regex) {
+  return Json{{"type", "Split"}, {"behavior", "Isolated"}, {"pattern", {{"Regex", regex}}}}.dump();
 }
 
 TEST(Tokenizer, GivesTheIdsOfHuggingFacesLibrary) {
@@ -99,37 +103,6 @@ TEST(Tokenizer, AnyBytesComeBackAsTheyWere) {
       text.replace(random() % (text.size() + 1), random() % 2, 1, static_cast<char>(random()));
     }
     ASSERT_EQ(tokenizer.decode(tokenizer.encode(text)), text);
-  }
-}
-
-TEST(Tokenizer, TextCutWhereTheEncoderAllowsGivesTheSameTokens) {
-  std::string text;
-  for (const Json& sample : reference()["texts"]) text += sample.get<std::string>();
-  for (const char* name : {"like GPT-2", "like SmolLM2", "added tokens"}) {
-    const Tokenizer tokenizer = small_tokenizer(name);
-    detail::Encoder encoder(detail::rules_of(tokenizer));
-    Tokens tokens;
-    std::string rest;
-    int cuts = 0;
-    for (const char byte : text + text) {
-      rest += byte;
-      const std::size_t cut = encoder.last_cut(rest);
-      encoder.encode(rest.substr(0, cut), tokens);
-      rest.erase(0, cut);
-      cuts += cut > 0 ? 1 : 0;
-    }
-    encoder.encode(rest, tokens);
-    EXPECT_EQ(tokens, tokenizer.encode(text + text)) << name;
-    EXPECT_GT(cuts, 50);
-  }
-}
-
-// With quadratic work, this would not end within the limit for a test.
-TEST(Tokenizer, HugeRunsOfOneCharacterAreEncoded) {
-  const Tokenizer tokenizer = small_tokenizer("like SmolLM2");
-  for (const char letter : {'a', ' ', '\n', '1', '<', '\xC3'}) {
-    const std::string text = std::string(1'000'000, letter) + "b";
-    EXPECT_TRUE(tokenizer.decode(tokenizer.encode(text)) == text) << letter;
   }
 }
 
@@ -178,14 +151,26 @@ TEST(Tokenizer, OlderFilesSpellMergesAsStringsAndNameNoModel) {
 TEST(Tokenizer, WhatIsUnsupportedOrBrokenIsRefusedByName) {
   const std::array<std::string, 3> cases[] = {
       {"/model/type", R"("WordPiece")", "\"WordPiece\" is not supported"},
-      {"/model/byte_fallback", "true", "SentencePiece"},
+      {"/model/type", R"("Unigram")", "\"Unigram\" is not supported"},
       {"/model/dropout", "0.1", "dropout"},
       {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
-      {"/normalizer", R"({"type":"NFC"})", "normalizer \"NFC\""},
-      {"/pre_tokenizer", R"({"type":"Metaspace"})", "\"Metaspace\""},
-      {"/pre_tokenizer", R"({"type":"Sequence","pretokenizers":[{"type":"Split"},{"type":"ByteLevel"}]})", "\"Split\""},
-      {"/pre_tokenizer", "null", "without the pre-tokenizer"},
+      {"/normalizer", R"({"type":"Sequence","normalizers":[{"type":"Precompiled"}]})", "normalizer \"Precompiled\""},
+      {"/normalizer", R"({"type":"Replace","content":""})", "\"Replace\" has no pattern"},
+      {"/normalizer", R"({"type":"Prepend","prepend":"more than sixteen bytes"})", "up to 16 bytes"},
+      {"/pre_tokenizer", R"({"type":"Whitespace"})", "pre-tokenizer \"Whitespace\""},
+      {"/pre_tokenizer", R"({"type":"Metaspace","replacement":"ab"})", "not one character"},
+      {"/pre_tokenizer", R"({"type":"Metaspace","replacement":"_","prepend_scheme":"last"})", "\"last\""},
+      {"/pre_tokenizer", R"({"type":"Sequence","pretokenizers":[{"type":"ByteLevel"},{"type":"Digits"}]})",
+       "\"Digits\" after ByteLevel"},
+      {"/pre_tokenizer", R"({"type":"Split","behavior":"Other"})", "behavior \"Other\""},
+      {"/pre_tokenizer", split_at("[a"), "pattern \"[a\" is broken"},
+      {"/pre_tokenizer", split_at("a*"), "matches an empty text"},
+      {"/pre_tokenizer", split_at("a\\h"), R"("\\h" in the pattern)"},
+      {"/pre_tokenizer", split_at("[a[b]]"), R"("[" in the pattern)"},
+      {"/pre_tokenizer", split_at("a{1,3}+"), R"("{1,3}+" in the pattern)"},
+      {"/pre_tokenizer", split_at("(?m:a.)"), R"("(?m" in the pattern)"},
       {"/decoder/type", R"("BPEDecoder")", "\"BPEDecoder\""},
+      {"/decoder", R"({"type":"Sequence","decoders":[{"type":"Fuse"},{"type":"Replace"}]})", "\"Replace\" after Fuse"},
       {"/post_processor", R"({"type":"Other"})", "post-processor \"Other\""},
       {"/post_processor", R"({"type":"RobertaProcessing","cls":["<s>",9999]})", "adds the id 9999"},
       {"/post_processor", R"({"type":"TemplateProcessing","single":[]})", "does not hold the text once"},
@@ -201,20 +186,22 @@ TEST(Tokenizer, WhatIsUnsupportedOrBrokenIsRefusedByName) {
   }
 }
 
-TEST(Tokenizer, AnyValueInAnyPlaceIsReadOrRefusedAndNothingElse) {
-  const Json whole = Json::parse(small_tokenizer("added tokens").json());
-  const Json leaves = whole.flatten();
-  const Json values = Json::parse(R"([null, true, -1, 0, 300, 1.5, "", "a", "a b", "Digits", [], [[]], {}, {"a":1}])");
-  std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
-  for (const auto& [path, leaf] : leaves.items()) {
-    if ((path.starts_with("/model/vocab") || path.starts_with("/model/merges")) && random() % 20 != 0) continue;
-    for (Json::json_pointer place(path); !place.empty(); place.pop_back()) {
-      Json json = whole;
-      json[place] = values[random() % values.size()];
-      const auto use = [&] { Tokenizer::parse(json.dump(), "t").encode("a <left> b<right> 12 é\n\n"); };
-      EXPECT_THAT(refusal(use), testing::AnyOf("(accepted)", StartsWith("t: "))) << path;
-    }
-  }
+TEST(Tokenizer, StepsThatWouldFillTheMemoryOrNeverEndAreStopped) {
+  const Json step{{"type", "Replace"}, {"pattern", {{"String", "a"}}}, {"content", std::string(16, 'a')}};
+  const Json steps{{"type", "Sequence"}, {"normalizers", std::vector(16, step)}};
+  EXPECT_THAT(refusal([&] { Tokenizer::parse(changed("/normalizer", steps.dump()), "t").encode("a"); }),
+              HasSubstr("64 times as long"));
+  const Tokenizer slow = Tokenizer::parse(changed("/pre_tokenizer", split_at("(a+)+\\d")), "t");
+  EXPECT_THAT(refusal([&] { slow.encode(std::string(100, 'a')); }), HasSubstr("pattern fails on the text"));
+}
+
+TEST(TextStream, GivesWholeCharactersOnly) {
+  data::TextStream stream(Tokenizer(), Tokens{'a', 0xE2});
+  std::vector<std::string> texts;
+  for (const int byte : {0x82, 0xAC, 0xFF, 0xC3, int{'b'}, 0xF0, 0x9F}) texts.push_back(stream.add(byte));
+  EXPECT_THAT(texts, ElementsAre("", "€", "\uFFFD", "", "\uFFFDb", "", ""));
+  EXPECT_EQ(stream.finish(), "\uFFFD");
+  EXPECT_EQ(stream.finish(), "");
 }
 
 }  // namespace

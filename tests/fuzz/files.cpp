@@ -181,7 +181,7 @@ Seeds preparation_seeds() {
           R"("deviation":[1,1,0.25],"crop_ratio":0.9,"interpolation":"bicubic"})"};
 }
 
-/// With pre-tokenizers and added tokens of each kind that is read.
+/// With each kind of step and of added token that is read.
 Seeds tokenizer_seeds() {
   return {R"({"added_tokens":[{"id":7,"content":"<|endoftext|>","lstrip":true,"rstrip":true,"normalized":false}],)"
           R"("normalizer":null,"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true,"use_regex":true},)"
@@ -189,7 +189,19 @@ Seeds tokenizer_seeds() {
           R"("vocab":{"e":0,"t":1,"r":2,"Ġ":3,"te":4,"Ġte":5,"er":6},"merges":["t e","Ġ te","e r"]}})",
           R"({"added_tokens":[{"id":3,"content":"é 1","normalized":true}],"pre_tokenizer":{"type":"Sequence",)"
           R"("pretokenizers":[{"type":"Digits","individual_digits":true},{"type":"ByteLevel"}]},)"
-          R"("model":{"type":"BPE","ignore_merges":true,"vocab":{"1":0,"e":1,"ee":2},"merges":[["e","e"]]}})"};
+          R"("model":{"type":"BPE","ignore_merges":true,"vocab":{"1":0,"e":1,"ee":2},"merges":[["e","e"]]}})",
+          R"({"added_tokens":[{"id":0,"content":"<s>","special":true,"normalized":true}],"normalizer":{"type":"Sequence",)"
+          R"("normalizers":[{"type":"NFKC"},{"type":"Prepend","prepend":"▁"},)"
+          R"({"type":"Replace","pattern":{"String":" "},"content":"▁"}]},"decoder":{"type":"Sequence","decoders":[)"
+          R"({"type":"Replace","pattern":{"Regex":"▁"},"content":" "},{"type":"ByteFallback"},{"type":"Fuse"},)"
+          R"({"type":"Strip","content":" ","start":1,"stop":0}]},"post_processor":{"type":"TemplateProcessing",)"
+          R"("single":[{"SpecialToken":{"id":"<s>"}},{"Sequence":{}}],"special_tokens":{"<s>":{"ids":[0]}}},)"
+          R"("model":{"type":"BPE","byte_fallback":true,"unk_token":"?","merges":["▁ e"],)"
+          R"("vocab":{"<s>":0,"?":1,"▁":2,"e":3,"▁e":4,"<0x22>":5,"ﬁ":6}}})",
+          R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Metaspace","replacement":"▁",)"
+          R"("prepend_scheme":"first","split":true},{"type":"Split","behavior":"MergedWithPrevious","invert":true,)"
+          R"("pattern":{"Regex":"(?i:'s)|\\s+(?!\\S)|\\p{N}{1,3}|[^\\s\\p{L}]+"}}]},)"
+          R"("decoder":{"type":"Metaspace","replacement":"▁"},"model":{"vocab":{"▁":0,"e":1,"ee":2},"merges":["e e"]}})"};
 }
 
 void read_tokenizer(std::string_view input) {
@@ -198,6 +210,14 @@ void read_tokenizer(std::string_view input) {
   ensure(std::ranges::all_of(tokens, [&](std::int32_t id) { return id >= 0 && id < tokenizer.size(); }),
          "a token lies within the vocabulary");
   tokenizer.decode(tokens);
+  const data::ByteRange half{0, input.size() / 2};
+  data::TextStream stream(tokenizer);
+  const data::Encoding encoding = tokenizer.encode_with_ranges(input, std::span(&half, 1));
+  for (std::size_t i = 0, done = 0; i < encoding.tokens.size(); ++i) {
+    const auto [begin, end] = encoding.ranges.at(i);
+    ensure(std::exchange(done, end) <= begin && begin <= end && end <= input.size(), "ranges go forwards in the text");
+    ensure(detail::is_utf8(stream.add(encoding.tokens[i])), "a stream gives whole characters");
+  }
 }
 
 /// The tokenizer of bytes, with words cut apart, a few merges, and an added token.

@@ -10,7 +10,7 @@
 #include "troupe/data/detail/text/keys.hpp"
 #include "troupe/data/detail/text/split.hpp"
 #include "troupe/data/detail/text/token_cache.hpp"
-#include "troupe/data/detail/text/tokenizer_rules.hpp"
+#include "troupe/data/detail/tokenizer/rules.hpp"
 #include "troupe/data/detail/text/windows.hpp"
 #include "troupe/data/detail/text_file.hpp"
 #include "troupe/data/detail/valid_key.hpp"
@@ -109,7 +109,8 @@ TextPreparation read_preparation(std::string_view text, std::string_view origin)
   }
   const auto end_of_text = end.is_string() ? std::optional(end.get<std::string>()) : std::nullopt;
   const auto rules = [&] {
-    return detail::read_tokenizer(tokenizer.get<std::string>(), origin, end_of_text, format != 1);
+    const auto& file = tokenizer.get_ref<const std::string&>();
+    return detail::read_tokenizer(detail::parse_json(file, origin), file, origin, end_of_text, format != 1);
   };
   return {tokenizer == "bytes" ? Tokenizer() : detail::tokenizer_with(rules()), context.get<std::int64_t>(),
           field.get<std::string>(), encoding.is_string() ? encoding.get<std::string>() : std::string()};

@@ -6,8 +6,8 @@
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/text/encoder.hpp"
-#include "troupe/data/detail/text/tokenizer_config.hpp"
+#include "troupe/data/detail/tokenizer/configured_tokens.hpp"
+#include "troupe/data/detail/tokenizer/encoder.hpp"
 
 namespace troupe::data {
 namespace {
@@ -30,53 +30,42 @@ Tokenizer Tokenizer::load(const fs::path& path) {
   if (json.starts_with("version https://git-lfs")) {
     throw InputError(file.string() + ": is a Git LFS pointer; fetch the file itself with `git lfs pull`");
   }
-  if (!detail::is_first_edition()) json = detail::with_configured_tokens(std::move(json), file);
-  return parse(std::move(json), file.string(), detail::configured_end_of_text(file.parent_path()));
+  detail::Json root = detail::parse_json(json, file.string());
+  const bool is_later_edition = !detail::is_first_edition();
+  if (is_later_edition && detail::add_configured_tokens(root, file.parent_path())) json = root.dump();
+  return detail::tokenizer_with(detail::read_tokenizer(
+      root, std::move(json), file.string(), detail::configured_end_of_text(file.parent_path()), is_later_edition));
 }
 
 Tokenizer Tokenizer::parse(std::string json, std::string_view origin, const std::optional<std::string>& end_of_text) {
+  const detail::Json root = detail::parse_json(json, origin);
   const bool post_processes = !detail::is_first_edition();
-  return detail::tokenizer_with(detail::read_tokenizer(std::move(json), origin, end_of_text, post_processes));
+  return detail::tokenizer_with(detail::read_tokenizer(root, std::move(json), origin, end_of_text, post_processes));
 }
 
 std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool add_special_tokens) const {
-  std::vector<std::int32_t> tokens;
-  if (add_special_tokens) tokens = rules_->before_text;
-  detail::Encoder(*rules_).encode(text, tokens);
-  if (add_special_tokens) tokens.insert(tokens.end(), rules_->after_text.begin(), rules_->after_text.end());
+  std::vector<std::int32_t> tokens = detail::tokenizing::Encoder(*rules_).encode(text);
+  if (!add_special_tokens) return tokens;
+  tokens.insert(tokens.begin(), rules_->before_text.begin(), rules_->before_text.end());
+  tokens.insert(tokens.end(), rules_->after_text.begin(), rules_->after_text.end());
   return tokens;
 }
 
 Encoding Tokenizer::encode_with_ranges(std::string_view text, std::span<const ByteRange> plain) const {
-  Encoding encoding;
-  detail::Encoder(*rules_, text, plain).encode(text, encoding.tokens);
-  std::size_t at = 0;
-  for (const std::int32_t token : encoding.tokens) {
-    const std::size_t begin = at;
-    for (const char byte : rules_->spellings.at(token)) {
-      if (byte == ' ' && rules_->prefix_space && !text.substr(at).starts_with(' ')) continue;
-      at = std::min(text.find(byte, at), text.size() - 1) + 1;  // Past any bytes that were dropped.
-    }
-    encoding.ranges.push_back({begin, at});
-  }
-  return encoding;
+  return detail::tokenizing::Encoder(*rules_).encode_with_ranges(text, plain);
 }
 
 std::string Tokenizer::decode(std::span<const std::int32_t> tokens) const {
   std::string text;
-  for (const std::int32_t token : tokens) {
-    const auto found = rules_->spellings.find(token);
-    text += found != rules_->spellings.end() ? std::string_view(found->second) : "\uFFFD";
+  for (bool is_first = true; const std::int32_t token : tokens) {
+    text += rules_->bytes_of(token, std::exchange(is_first, false));
   }
   return text;
 }
 
-std::optional<std::int32_t> Tokenizer::find(std::string_view token) const {
-  const auto found = rules_->ids.find(std::string(token));
-  return found == rules_->ids.end() ? std::nullopt : std::optional(found->second);
-}
+std::optional<std::int32_t> Tokenizer::find(std::string_view token) const { return rules_->id_of(token); }
 
-std::vector<std::pair<std::string, std::int32_t>> Tokenizer::special_tokens() const { return rules_->special; }
+std::vector<std::pair<std::string, std::int32_t>> Tokenizer::special_tokens() const { return rules_->added.special.list(); }
 
 std::int64_t Tokenizer::size() const { return rules_->size; }
 
@@ -89,7 +78,8 @@ TextStream::TextStream(Tokenizer tokenizer, std::span<const std::int32_t> prompt
 }
 
 std::string TextStream::add(std::int32_t token) {
-  const std::string bytes = std::exchange(unfinished_, {}) + tokenizer_.decode(std::span(&token, 1));
+  std::string bytes = std::exchange(unfinished_, {});
+  bytes += detail::rules_of(tokenizer_).bytes_of(token, std::exchange(is_first_, false));
   std::string text;
   for (std::size_t at = 0; at < bytes.size();) {
     const std::size_t begin = at;

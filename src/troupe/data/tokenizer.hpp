@@ -34,8 +34,8 @@ struct Encoding {
   std::vector<ByteRange> ranges;  ///< Where in the text each token comes from. They never go backwards.
 };
 
-/// Turns text into tokens and back: byte by byte, or by byte-level BPE as GPT-2 does. Copies share their tables, and
-/// any thread may use them.
+/// Turns text into tokens and back: byte by byte, or as a tokenizer.json with a BPE model says. Copies share their
+/// tables, and any thread may use them.
 class Tokenizer {
  public:
   /// Each byte is a token.
@@ -56,7 +56,8 @@ class Tokenizer {
   /// encoded as ordinary text.
   Encoding encode_with_ranges(std::string_view text, std::span<const ByteRange> plain = {}) const;
 
-  /// The tokens' bytes, which may end within a character. An id that no token has gives U+FFFD.
+  /// The tokens' bytes, which may end within a character. An id that no token has gives U+FFFD. Some tokenizers drop a
+  /// space from the first token, so parts of a text are for a TextStream.
   std::string decode(std::span<const std::int32_t> tokens) const;
 
   /// The id of a token, by its name in the tokenizer.json.
@@ -98,6 +99,7 @@ class TextStream {
  private:
   Tokenizer tokenizer_;
   std::string unfinished_;
+  bool is_first_ = true;
 };
 
 }  // namespace troupe::data

@@ -15,8 +15,8 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/text/token_writer.hpp"
-#include "troupe/data/detail/text/tokenizer_rules.hpp"
-#include "troupe/data/detail/text/words.hpp"
+#include "troupe/data/detail/tokenizer/rules.hpp"
+#include "troupe/data/detail/tokenizer/characters.hpp"
 #include "troupe/data/detail/text_file.hpp"
 
 namespace troupe::detail {
@@ -36,7 +36,7 @@ std::uint64_t rules_key(const Corpus& corpus, const data::Tokenizer& tokenizer) 
   std::uint64_t key = content_digest(std::as_bytes(std::span(rules.json)), TokenFile::format);
   key = derive(
       key, fmt::format("{} {} {} {:?} {:?} {} {}", rules.end_of_text.value_or(-1), rules.before_text.size(),
-                       rules.after_text.size(), corpus.field, corpus.encoding, is_first_edition(), unicode_versions()));
+                       rules.after_text.size(), corpus.field, corpus.encoding, is_first_edition(), tokenizing::unicode_versions()));
   return key;
 }
 

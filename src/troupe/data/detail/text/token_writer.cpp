@@ -12,11 +12,14 @@
 
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
-#include "troupe/data/detail/text/encoder.hpp"
+#include "troupe/data/detail/tokenizer/encoder.hpp"
 #include "troupe/data/detail/text/token_file.hpp"
 
 namespace troupe::detail {
 namespace {
+
+using tokenizing::Encoder;
+using tokenizing::Start;
 
 constexpr std::size_t text_for_one_turn = 1 << 20;
 constexpr std::size_t longest_uncut = 16 << 20;
@@ -28,16 +31,20 @@ struct Passage {
   std::vector<std::size_t> ends;
 };
 
-Passage<Encoder::Tokens> encode_passage(Encoder& encoder, const Passage<std::string>& text) {
+Passage<Encoder::Tokens> encode_passage(Encoder& encoder, const Passage<std::string>& text, Start start) {
   Passage<Encoder::Tokens> tokens;
-  tokens.content.reserve(text.content.size());
   std::size_t begin = 0;
-  for (const std::size_t end : text.ends) {
-    encoder.encode(std::string_view(text.content).substr(begin, end - begin), tokens.content);
-    tokens.ends.push_back(tokens.content.size());
+  const auto encode_up_to = [&](std::size_t end) {
+    const std::string_view document = std::string_view(text.content).substr(begin, end - begin);
+    const Encoder::Tokens made = encoder.encode(document, std::exchange(start, Start::of_text));
+    tokens.content.insert(tokens.content.end(), made.begin(), made.end());
     begin = end;
+  };
+  for (const std::size_t end : text.ends) {
+    encode_up_to(end);
+    tokens.ends.push_back(tokens.content.size());
   }
-  encoder.encode(std::string_view(text.content).substr(begin), tokens.content);
+  encode_up_to(text.content.size());
   return tokens;
 }
 
@@ -177,7 +184,7 @@ class TokenLayout {
 /// Cuts text where that changes no token, has the passages encoded side by side, and hands them on in their order.
 class EncoderPool {
  public:
-  EncoderPool(const TokenizerRules& rules, int threads, TokenLayout& layout) : layout_(layout) {
+  EncoderPool(const TokenizerRules& rules, int threads, TokenLayout& layout) : layout_(layout), cutter_(rules) {
     for (int i = 0; i < threads; ++i) encoders_.emplace_back(rules);
   }
 
@@ -186,7 +193,7 @@ class EncoderPool {
       text_.content += piece.substr(at, text_for_one_turn);
       if (text_.content.size() < text_for_one_turn) continue;
       const std::size_t begin = text_.ends.empty() ? 0 : text_.ends.back();
-      const std::size_t cut = begin + encoders_.front().last_cut(std::string_view(text_.content).substr(begin));
+      const std::size_t cut = begin + cutter_.last_cut(std::string_view(text_.content).substr(begin));
       if (cut > 0 || !text_.ends.empty()) hand_out(cut);
       if (text_.content.size() > longest_uncut) {
         throw InputError(fmt::format("{}: runs on for more than the limit of {} bytes with no end of a word",
@@ -205,10 +212,12 @@ class EncoderPool {
  private:
   void hand_out(std::size_t length) {
     if (pending_.size() == encoders_.size()) collect();  // That frees the encoder whose turn it is.
+    const bool ends_with_document = !text_.ends.empty() && text_.ends.back() == length;
+    const Start start = std::exchange(start_, ends_with_document ? Start::of_text : Start::continued);
     Passage<std::string> passage{text_.content.substr(0, length), std::exchange(text_.ends, {})};
     text_.content.erase(0, length);
     Encoder& encoder = encoders_[turns_++ % encoders_.size()];
-    pending_.push_back(std::async(std::launch::async, encode_passage, std::ref(encoder), std::move(passage)));
+    pending_.push_back(std::async(std::launch::async, encode_passage, std::ref(encoder), std::move(passage), start));
   }
 
   void collect() {
@@ -218,6 +227,8 @@ class EncoderPool {
 
   TokenLayout& layout_;
   Passage<std::string> text_;
+  Start start_ = Start::of_text;  ///< Of `text_`.
+  Encoder cutter_;
   std::size_t turns_ = 0;
   std::deque<Encoder> encoders_;
   std::deque<std::future<Passage<Encoder::Tokens>>> pending_;  ///< Last, so that it waits before the encoders go.

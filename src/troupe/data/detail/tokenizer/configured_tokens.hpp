@@ -6,11 +6,13 @@
 #include <optional>
 #include <string>
 
+#include "troupe/core/detail/json.hpp"
+
 namespace troupe::detail {
 
 std::optional<std::string> configured_end_of_text(const std::filesystem::path& folder);
 
-/// `json`, the text of `file`, with the tokens that only the files beside it name. Without any, it stays as it is.
-std::string with_configured_tokens(std::string json, const std::filesystem::path& file);
+/// Gives a tokenizer.json the tokens that only the files in its folder name. Returns whether that has changed it.
+bool add_configured_tokens(Json& root, const std::filesystem::path& folder);
 
 }  // namespace troupe::detail

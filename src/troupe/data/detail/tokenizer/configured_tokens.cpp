@@ -1,12 +1,10 @@
-#include "troupe/data/detail/text/tokenizer_config.hpp"
+#include "troupe/data/detail/tokenizer/configured_tokens.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <map>
 #include <unordered_map>
 #include <vector>
-
-#include "troupe/core/detail/json.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -93,8 +91,8 @@ std::optional<std::string> configured_end_of_text(const fs::path& folder) {
   return {};
 }
 
-std::string with_configured_tokens(std::string json, const fs::path& file) {
-  Json settings = read_settings(file.parent_path() / "tokenizer_config.json");
+bool add_configured_tokens(Json& root, const fs::path& folder) {
+  Json settings = read_settings(folder / "tokenizer_config.json");
   const bool has_decoder = member(settings, "added_tokens_decoder").is_object();
   std::multimap<std::int64_t, Json> numbered;
   if (has_decoder) {
@@ -102,25 +100,24 @@ std::string with_configured_tokens(std::string json, const fs::path& file) {
       numbered.emplace(std::strtoll(id.c_str(), nullptr, 10), token);
     }
   } else {  // Older versions kept the same in two files.
-    settings.update(read_settings(file.parent_path() / "special_tokens_map.json"));
-    const Json added = read_settings(file.parent_path() / "added_tokens.json");
+    settings.update(read_settings(folder / "special_tokens_map.json"));
+    const Json added = read_settings(folder / "added_tokens.json");
     for (const auto& [content, id] : added.get_ref<const Json::object_t&>()) {
       if (id.is_number_integer()) numbered.emplace(id.get<std::int64_t>(), content);
     }
   }
   const std::vector<Json> special = special_tokens_in(settings);
-  if (numbered.empty() && special.empty()) return json;
+  if (numbered.empty() && special.empty()) return false;
 
-  Json root = parse_json(json, file.string());
   const Json& vocabulary = member(member(root, "model"), "vocab");
   Json tokens = member(root, "added_tokens");
-  if (!vocabulary.is_object() || !(tokens.is_array() || tokens.is_null())) return json;  // Reading it says why not.
+  if (!vocabulary.is_object() || !(tokens.is_array() || tokens.is_null())) return false;  // Reading it says why not.
   AddedTokenList list(tokens, vocabulary);
   for (const auto& [id, token] : numbered) list.add(entry_of_token(token, false), has_decoder);
   for (const Json& token : special) list.add(entry_of_token(token, true), false);
-  if (tokens == member(root, "added_tokens")) return json;
+  if (tokens == member(root, "added_tokens")) return false;
   root["added_tokens"] = std::move(tokens);
-  return root.dump();
+  return true;
 }
 
 }  // namespace troupe::detail
