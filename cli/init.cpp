@@ -119,19 +119,60 @@ stuck_after = "5min"      # a step that makes no progress for this long is broke
 patience = "10min"        # how long to wait for too few workers, or for a lost coordinator
 )";
 
+/// It names no kind of model and no sizes, since the published model brings those.
+constexpr std::string_view chat_layout = R"(# Train this with: troupe train {file} --out runs/chat
+# See what is trained on with: troupe show {file}
+seed = 1
+
+[model]
+from = "HuggingFaceTB/SmolLM2-135M-Instruct"  # a name on the hub, a model's folder, or an earlier run
+
+[lora]                    # leave this section out to train all weights, with an lr of about 2e-5
+rank = 16
+alpha = 32
+
+[data]
+kind = "chat"             # or "preferences", for prompt, chosen and rejected, with an lr of about 1e-5
+path = "data/train.jsonl" # from this file's folder; messages, ShareGPT, Alpaca, or prompt and completion
+valid = 0.05              # the share of the conversations that is held out; or a file
+# context = 1024          # tokens in a row; if unset, what the conversations need, up to 4096
+
+[train]
+epochs = 2                # or steps, which wins if both are set
+batch = 4                 # rows a step, over all workers; short conversations share a row
+precision = "f32"         # or "bf16", which is faster on a GPU
+clip = 1.0                # the gradient's largest norm; leave it out for no clipping
+
+[optimizer]
+kind = "adamw"
+lr = 2e-4
+
+[schedule]
+kind = "cosine"           # or "constant", "linear", ...; with warmup
+
+[checkpoint]
+every = "5min"            # or a number of steps
+keep = 2
+)";
+
+std::string starting_job(const std::string& kind, const std::filesystem::path& file) {
+  if (kind == "chat") return fmt::format(chat_layout, fmt::arg("file", file.string()));
+  const Starter& starter = *std::ranges::find(starters, kind, &Starter::kind);
+  return fmt::format(layout, fmt::arg("file", file.string()), fmt::arg("kind", kind), fmt::arg("model", starter.model),
+                     fmt::arg("data", starter.data), fmt::arg("train", starter.train));
+}
+
 }  // namespace
 
 std::vector<std::string> init_kinds() {
   std::vector<std::string> kinds(starters.size());
   std::ranges::transform(starters, kinds.begin(), &Starter::kind);
+  kinds.emplace_back("chat");
   return kinds;
 }
 
 void init(const std::string& kind, const std::filesystem::path& file) {
-  const Starter& starter = *std::ranges::find(starters, kind, &Starter::kind);
-  const std::string text =
-      fmt::format(layout, fmt::arg("file", file.string()), fmt::arg("kind", kind), fmt::arg("model", starter.model),
-                  fmt::arg("data", starter.data), fmt::arg("train", starter.train));
+  const std::string text = starting_job(kind, file);
   try {
     run::Disk& disk = run::real_disk();
     if (disk.size(file).value_or(0) > 0) throw Error(fmt::format("{} exists; name another file", file.string()));

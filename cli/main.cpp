@@ -271,7 +271,10 @@ void add_other_commands(CLI::App& app, Invocation& call) {
   stop.callback([&] { cli::stop(call.run); });
 
   CLI::App& init = *app.add_subcommand("init", "Write a commented job file to start from");
-  init.add_option("KIND", call.kind, "The model")->required()->check(CLI::IsMember(cli::init_kinds()))->type_name("");
+  init.add_option("KIND", call.kind, "The model, or chat to tune a published one")
+      ->required()
+      ->check(CLI::IsMember(cli::init_kinds()))
+      ->type_name("");
   add_path(init, "FILE", call.new_job, "Where to write it (default: job.toml)");
   init.callback([&] { cli::init(call.kind, call.new_job); });
 

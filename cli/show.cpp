@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "cli/using.hpp"
 #include "cluster/open_run.hpp"
@@ -9,6 +10,7 @@
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/chat/rows.hpp"
 #include "troupe/data/detail/text/unpacked_text.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/data/tokenizer.hpp"
@@ -29,6 +31,32 @@ Shown show_document(const std::vector<std::int32_t>& tokens, const data::Tokeniz
   std::string line = fmt::format("{} tokens: ", tokens.size());
   line += fmt::format("{:?}", tokenizer.decode(tokens));
   return {{{"tokens", tokens}, {"trained", std::vector(tokens.size(), true)}}, line};
+}
+
+/// A line for each run of tokens that are trained, and for each between them.
+Shown show_conversation(const detail::ChatTokens& conversation, const data::Tokenizer& tokenizer) {
+  const auto& [tokens, trained] = conversation;
+  std::string lines =
+      fmt::format("{} tokens, {} of them trained", tokens.size(), std::count(trained.begin(), trained.end(), true));
+  data::TextStream stream(tokenizer);
+  std::string text;
+  for (std::size_t i = 0; i < tokens.size(); ++i) {
+    const bool is_last = i + 1 == tokens.size();
+    text += stream.add(tokens[i]);
+    if (is_last) text += stream.finish();
+    if (is_last || trained[i + 1] != trained[i]) {
+      lines += fmt::format("\n      {:<7}  {:?}", trained[i] ? "trained" : "given", std::exchange(text, ""));
+    }
+  }
+  return {{{"tokens", tokens}, {"trained", trained}}, lines};
+}
+
+Shown show_conversations(const std::vector<detail::ChatTokens>& sequences, const data::Tokenizer& tokenizer) {
+  Shown first = show_conversation(sequences[0], tokenizer);
+  if (sequences.size() == 1) return first;
+  const Shown second = show_conversation(sequences[1], tokenizer);
+  return {{{"chosen", first.json}, {"rejected", second.json}},
+          fmt::format("chosen: {}\n      rejected: {}", first.line, second.line)};
 }
 
 Json numbers_in(const HostTensor& tensor) {
@@ -83,6 +111,12 @@ void show_samples(const ShowOptions& options, const TaskFactory& make_task) {
   if (text != nullptr && data->preparation && data->preparation->tokenizer() != nullptr) {
     for (const auto& tokens : text->first_documents(options.samples)) {
       print(show_document(tokens, *data->preparation->tokenizer()));
+    }
+    return;
+  }
+  if (const auto* const rows = dynamic_cast<const detail::ChatRows*>(data->train.get())) {
+    for (std::int64_t i = 0; i < std::min<std::int64_t>(options.samples, rows->items()); ++i) {
+      print(show_conversations(rows->sequences(i), *data->preparation->tokenizer()));
     }
     return;
   }

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tests/core/fixtures.hpp"
+#include "tests/data/conversation_fixture.hpp"
 #include "tests/data/picture_formats.hpp"
 #include "tests/data/workbooks.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -254,6 +255,33 @@ Seeds json_lines_seeds() {
           "\xFF\xFE[\0\"\0x\0\"\0]\0"s};
 }
 
+/// The first byte chooses the kind and the options.
+void read_conversations(std::string_view input) {
+  if (input.empty()) return;
+  static const detail::ChatFormat format = test::terse_chat_format();
+  const Config config = Config::parse((input[0] & 2) != 0 ? "data.valid = 0.5" : "");
+  config.set("data.path", write("conversations", input.substr(1)).string());
+  const data::Splits splits = ((input[0] & 1) != 0 ? detail::read_preferences : detail::read_chat)(config, format, 200);
+  for (const auto& rows : {splits.train, splits.valid}) {
+    for (std::int64_t row = 0; rows && row < rows->size(); ++row) {
+      const HostTensor target = rows->sample(row).target;
+      const auto targets = std::ranges::count_if(target.values<std::int32_t>(), [](int id) { return id >= 0; });
+      ensure(targets >= 1 && targets <= splits.preparation->signature().most_targets,
+             "a row has targets, and no more than its signature says");
+    }
+  }
+}
+
+Seeds conversation_seeds() {
+  return {R"(0{"tools":[{"name":"f"}],"messages":[{"role":"user","content":[{"type":"text","text":"q"}]},)"
+          R"({"role":"assistant","weight":1,"tool_calls":[{"function":{"name":"f","arguments":"{\"a\":1}"}}]},)"
+          R"({"role":"tool","content":{"b":2}},{"role":"assistant","content":"é"}]})",
+          R"(2[{"system":"s","tools":"[]","conversations":[{"from":"human","value":"q"},{"from":"function_call",)"
+          R"("value":"{\"name\":\"f\"}"}]},{"history":[["a","b"]],"instruction":"c","input":"","output":1}])",
+          R"(1{"prompt":[{"role":"user","content":"q"}],"chosen":{"from":"gpt","value":"a"},"rejected":"b"})",
+          "2prompt,completion\nq,\"a,\nb\"\n\"[{\"\"role\"\":\"\"user\"\",\"\"content\"\":\"\"r\"\"}]\",c\n"};
+}
+
 void read_job(std::string_view input) {
   const Config config = Config::parse(input);
   config.get("seed", 0);
@@ -322,6 +350,7 @@ std::span<const Target> file_targets() {
                                      {"tokenizer", read_tokenizer, tokenizer_seeds},
                                      {"text", tokenize, text_seeds},
                                      {"json_lines", read_json_lines, json_lines_seeds},
+                                     {"conversations", read_conversations, conversation_seeds},
                                      {"job", read_job, job_seeds},
                                      {"exif", read_exif, exif_seeds},
                                      {"image", read_image, image_seeds}};

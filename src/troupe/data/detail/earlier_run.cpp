@@ -10,6 +10,7 @@
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/chat/rows.hpp"
 #include "troupe/data/detail/split.hpp"
 #include "troupe/data/detail/text/passages.hpp"
 #include "troupe/data/detail/text/unpacked_text.hpp"
@@ -53,11 +54,14 @@ bool is_data_of(const fs::path& run, const data::Splits& splits) {
   });
 }
 
-/// A sorted digest of each sample, or of each document.
+/// A sorted digest of each sample, document or conversation.
 std::vector<std::uint64_t> sorted_contents(const data::Dataset& samples) {
   const auto* const text = dynamic_cast<const UnpackedText*>(&samples);
   std::vector<std::uint64_t> contents;
   if (text != nullptr) contents = text->tokens().document_digests();
+  if (const auto* const rows = dynamic_cast<const ChatRows*>(&samples)) {
+    for (std::int64_t item = 0; item < rows->items(); ++item) contents.push_back(rows->content(item));
+  }
   for (const data::Identity& sample : identities_of(samples)) contents.push_back(sample.content);
   std::ranges::sort(contents);
   return contents;

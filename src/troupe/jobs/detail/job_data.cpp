@@ -6,12 +6,15 @@
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/detail/keys.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/chat/chat_format.hpp"
+#include "troupe/data/detail/chat/keys.hpp"
 #include "troupe/data/detail/earlier_run.hpp"
 #include "troupe/data/detail/images/keys.hpp"
 #include "troupe/data/detail/tables/keys.hpp"
 #include "troupe/data/detail/text/keys.hpp"
 #include "troupe/data/hold_out.hpp"
 #include "troupe/data/idx.hpp"
+#include "troupe/jobs/detail/published_files.hpp"
 #include "troupe/jobs/detail/starting_point.hpp"
 
 namespace troupe::detail {
@@ -32,6 +35,33 @@ data::Splits with_held_out(const data::Splits& splits, const Config& config) {
 
 std::uint64_t read_seed(const Config& config) { return config.get<std::int64_t>("seed", 0); }
 
+/// That with which a run has trained the model, or else that of the files which came with it.
+ChatFormat brought_chat_format(const Config& config, const StartingPoint& start) {
+  if (!start.run().empty() && start.preparation() && !config.find<std::string>("data.tokenizer")) {
+    if (const ChatFormat* const format = chat_format_of(*start.preparation())) return *format;
+  }
+  const data::Tokenizer tokenizer = read_tokenizer_key(config, start.tokenizer());
+  const std::string origin = start.source().folder.empty() ? "data.tokenizer" : start.source().folder.string();
+  return ChatFormat::from_files(tokenizer, published_files(config, start.source()), origin);
+}
+
+/// Whether a plan can do without the data. All its keys are then asked for, so that none is unknown.
+bool plans_without_data(const Config& config) {
+  if (!is_planned(config) || !config.find<std::int64_t>("model.vocab")) return false;
+  for (const auto& [key, value] : config.entries()) {
+    if (key.starts_with("data.")) config.holds<bool>(key);
+  }
+  return true;
+}
+
+data::Splits read_conversations(const Config& config, const StartingPoint& start, std::int64_t longest) {
+  const ChatFormat format = brought_chat_format(config, start);
+  return read_after_run(start.run(), config, [&](const Config& job) {
+    const bool has_pairs = job.choice("data.kind", {"chat", "preferences"}) == "preferences";
+    return (has_pairs ? read_preferences : read_chat)(job, format, longest);
+  });
+}
+
 }  // namespace
 
 bool is_planned(const Config& config) { return config.entries().contains(std::string(planned_key)); }
@@ -47,7 +77,7 @@ std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem:
     std::shared_ptr<const data::Preparation> (*parse)(std::string_view json, std::string_view origin);
   };
   static constexpr Kind kinds[] = {
-      {"csv", csv_preparation}, {"idx", idx_preparation}, {"images", image_preparation}, {"text", text_preparation}};
+      {"csv", csv_preparation}, {"idx", idx_preparation}, {"images", image_preparation}, {"text", text_preparation}, {"chat", chat_preparation}, {"preferences", chat_preparation}};
   const std::string text = read_file(file, largest_preparation);
   const Json name = member(parse_json(text, file.string()), "kind");
   for (const Kind& kind : kinds) {
@@ -81,15 +111,13 @@ data::Splits read_labelled_texts(const Config& config, const StartingPoint& star
 data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t longest,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
+  if (has_conversations(config)) {
+    return plans_without_data(config) ? planned_chat(config, longest, vocabulary) : read_conversations(config, start, longest);
+  }
   const std::int64_t context = read_size(config, "data.context", longest);
   config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));
-  if (is_planned(config) && config.find<std::int64_t>("model.vocab")) {
-    for (const auto& [key, value] : config.entries()) {
-      if (key.starts_with("data.")) config.holds<bool>(key);  // Asked for, so that it is no unknown key.
-    }
-    return data::random_tokens({.context = context, .vocabulary = vocabulary});
-  }
-  if (config.choice("data.kind", {"text", "random"}) == "text") {
+  if (plans_without_data(config)) return data::random_tokens({.context = context, .vocabulary = vocabulary});
+  if (config.choice("data.kind", {"text", "chat", "preferences", "random"}) == "text") {
     return read_after_run(start.run(), config, [&](const Config& job) {
       return read_text(job, job.get("data.context", context), start.tokenizer());
     });

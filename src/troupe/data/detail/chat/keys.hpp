@@ -25,6 +25,9 @@ constexpr std::int64_t most_pairs_in_a_row = 32;
 data::Splits read_chat(const Config& config, const ChatFormat& format, std::int64_t longest);
 data::Splits read_preferences(const Config& config, const ChatFormat& format, std::int64_t longest);
 
+/// Rows of padding that stand for either kind in a plan. They are as long as data.context or its default could be.
+data::Splits planned_chat(const Config& config, std::int64_t longest, std::int64_t vocabulary);
+
 /// Of either kind, from what its `to_json` has written. Throws an InputError that begins with `origin`.
 std::shared_ptr<const data::Preparation> chat_preparation(std::string_view json, std::string_view origin);
 

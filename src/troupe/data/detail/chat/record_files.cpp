@@ -1,0 +1,72 @@
+#include "troupe/data/detail/chat/record_files.hpp"
+
+#include <fmt/format.h>
+
+#include "troupe/core/detail/json.hpp"
+#include "troupe/core/error.hpp"
+#include "troupe/data/detail/chat/forms.hpp"
+#include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/tables/table.hpp"
+#include "troupe/data/detail/tables/values.hpp"
+#include "troupe/data/detail/text/json_documents.hpp"
+#include "troupe/data/detail/text_file.hpp"
+
+namespace troupe::detail {
+namespace {
+
+using TakeRecord = std::function<void(ChatRecord)>;
+
+/// Those of `chat_fields` that the table has.
+std::vector<std::string> chat_columns(const csv::TableFile& file) {
+  const csv::Fields names = csv::find_header(file.text, chat_fields()).names;
+  std::vector<std::string> present = chat_fields();
+  std::erase_if(present, [&](const std::string& field) {
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (csv::folded(names[i]) == field) return false;
+    }
+    return true;
+  });
+  if (present.empty()) {
+    throw InputError(fmt::format(R"({}: is neither JSON nor a table with columns such as "prompt" and "completion", )"
+                                 R"("instruction" and "output", or "prompt", "chosen" and "rejected")",
+                                 file.origin));
+  }
+  return present;
+}
+
+std::vector<std::string> read_chat_table(const std::filesystem::path& path, const std::string& encoding,
+                                         const TakeRecord& take) {
+  const csv::TableFile file = csv::read_table_file(path, encoding, chat_fields());
+  const std::vector<std::string> fields = chat_columns(file);
+  const csv::Table table(file, fields, {.keeps_footer = true});  // A prompt may well begin with "Total".
+  table.refuse_faults();
+  std::vector<std::size_t> columns(fields.size());
+  std::ranges::transform(fields, columns.begin(), [&](const std::string& field) { return table.column(field); });
+  for (std::size_t row = 0; row < table.rows(); ++row) {
+    Json cells;
+    for (std::size_t i = 0; i < fields.size(); ++i) cells[fields[i]] = table.cell(row, columns[i]);
+    take({.json = cells.dump(), .line = table.line(row), .is_cells = true});
+  }
+  return table.notes();
+}
+
+}  // namespace
+
+std::vector<std::string> read_chat_records(const std::filesystem::path& file, const std::string& encoding,
+                                           const TakeRecord& take) {
+  const std::string extension = extension_of(file);
+  if (is_one_of(extension, {".xlsx", ".xlsm"})) return read_chat_table(file, encoding, take);
+  TextReader reader(file, encoding);
+  std::string piece = reader.next();
+  const bool is_json = is_one_of(extension, {".jsonl", ".ndjson", ".json"}) || piece.empty() || begins_as_json(piece);
+  if (!is_json) return read_chat_table(file, encoding, take);
+
+  JsonRecords records(file.string(),
+                      [&](std::string_view json, std::int64_t line) { take({std::string(json), line}); });
+  for (; !piece.empty(); piece = reader.next()) records.add(piece);
+  records.finish();
+  if (reader.encoding().starts_with("UTF-")) return {};
+  return {fmt::format("read as {}; if that is wrong, set data.encoding or save it as UTF-8", reader.encoding())};
+}
+
+}  // namespace troupe::detail
