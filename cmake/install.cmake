@@ -7,6 +7,10 @@ if(TROUPE_WITH_CUDA)
   list(APPEND binaries troupe_cuda)
   install(TARGETS troupe_cuda LIBRARY DESTINATION lib)
 endif()
+if(TARGET troupe_parquet)
+  list(APPEND binaries troupe_parquet)
+  install(TARGETS troupe_parquet LIBRARY DESTINATION lib)
+endif()
 # The link path lacks the folders that the compiler searches by itself, such as a conda environment's.
 set_target_properties(${binaries} PROPERTIES
   INSTALL_RPATH "$ORIGIN/../lib;${troupe_dependencies}" INSTALL_RPATH_USE_LINK_PATH ON)

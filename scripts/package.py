@@ -85,9 +85,9 @@ def forget_prefix(library: Path, prefix: Path) -> None:
 def make_relocatable(tree: Path, environment: Path, frontend: Path | None) -> set[Path]:
     """Returns the environment's files that are now in the tree."""
     program, library, module = tree / "bin/troupe", tree / "lib/libtroupe.so", tree / "lib/libtroupe_cuda.so"
-    originals = bundle(
-        [file for file in (program, library, module) if file.exists()], environment / "lib", tree / "lib/troupe"
-    )
+    parquet = tree / "lib/libtroupe_parquet.so"
+    binaries = [file for file in (program, library, parquet, module) if file.exists()]
+    originals = bundle(binaries, environment / "lib", tree / "lib/troupe")
     for original in originals:
         copy = tree / "lib/troupe" / original.name
         run("x86_64-conda-linux-gnu-strip", "--strip-debug", copy)
@@ -96,6 +96,7 @@ def make_relocatable(tree: Path, environment: Path, frontend: Path | None) -> se
     # a RUNPATH, which comes after it, so that a host can choose NVIDIA's.
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib:$ORIGIN/../lib/troupe", program)
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/troupe", library)
+    run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/troupe", parquet)
     if frontend:
         forget_prefix(module, frontend)  # Its error messages name its headers.
         run("patchelf", "--set-rpath", "$ORIGIN:$ORIGIN/troupe:/usr/local/cuda/lib64", module)

@@ -32,6 +32,16 @@ troupe_part(data SOURCES troupe/data/*.cpp troupe/hub/*.cpp
 target_link_libraries(troupe_data PUBLIC GIF::GIF TIFF::TIFF ${WEBPDEMUX_LIBRARY} ${WEBP_LIBRARY})
 target_link_libraries(troupe_data PUBLIC date::date pugixml::pugixml ${ZIP_LIBRARY})
 
+# Arrow brings dozens of libraries, so its reader is a module that only a job with a Parquet file loads.
+find_package(Parquet 25 QUIET)
+if(Parquet_FOUND)
+  add_library(troupe_parquet MODULE modules/parquet.cpp)
+  target_link_libraries(troupe_parquet PRIVATE troupe_settings nlohmann_json::nlohmann_json Parquet::parquet_shared)
+  add_dependencies(troupe troupe_parquet)
+else()
+  message(STATUS "Troupe will not read Parquet, since Arrow's libparquet 25 was not found")
+endif()
+
 troupe_part(library
   SOURCES troupe/graph/*.cpp troupe/ops/*.cpp troupe/nn/*.cpp troupe/optim/*.cpp troupe/metrics/*.cpp
           troupe/models/*.cpp troupe/jobs/*.cpp troupe/train/task.cpp troupe/train/detail/*.cpp

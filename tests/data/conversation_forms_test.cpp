@@ -15,16 +15,16 @@ using testing::HasSubstr;
 using ConversationForms = ConversationFiles;
 
 TEST_F(ConversationForms, EachFormGivesTheSameTokens) {
-  for (const std::string line : {
-           R"({"messages": [{"role": "system", "content": "s"}, {"role": "user", "content": "q\n\nx"},)"
-           R"( {"role": "assistant", "content": "42", "tool_calls": null}], "id": 7})",
-           R"({"messages": [{"role": "developer", "content": "s"}, {"role": "User", "content": [{"type": "text",)"
-           R"( "text": "q\n"}, {"type": "text", "text": "\nx"}]}, {"role": "assistant", "content": "42"}]})",
-           R"({"system": "s", "conversations": [{"from": "human", "value": "q\n\nx"}, {"from": "gpt", "value": "42"}]})",
-           R"({"system": "s", "Instruction": "q", "input ": "x", "output": 42, "text": "ignored"})",
-           R"({"system": "s", "prompt": "q\n\nx", "completion": "42"})",
-           R"({"prompt": [{"role": "system", "content": "s"}, {"role": "user", "content": "q\n\nx"}],)"
-           R"( "completion": [{"role": "assistant", "content": "42"}]})"}) {
+  for (const std::string line :
+       {R"({"messages": [{"role": "system", "content": "s"}, {"role": "user", "content": "q\n\nx"},)"
+        R"( {"role": "assistant", "content": "42", "tool_calls": null}], "id": 7})",
+        R"({"messages": [{"role": "developer", "content": "s"}, {"role": "User", "content": [{"type": "text",)"
+        R"( "text": "q\n"}, {"type": "text", "text": "\nx"}]}, {"role": "assistant", "content": "42"}]})",
+        R"({"system": "s", "conversations": [{"from": "human", "value": "q\n\nx"}, {"from": "gpt", "value": "42"}]})",
+        R"({"system": "s", "Instruction": "q", "input ": "x", "output": 42, "text": "ignored"})",
+        R"({"system": "s", "prompt": "q\n\nx", "completion": "42"})",
+        R"({"prompt": [{"role": "system", "content": "s"}, {"role": "user", "content": "q\n\nx"}],)"
+        R"( "completion": [{"role": "assistant", "content": "42"}]})"}) {
     EXPECT_THAT(spelt(read(line)), ElementsAre("^s:s$^u:q\n\nx$^a:<42$>")) << line;
   }
 }
@@ -39,8 +39,9 @@ TEST_F(ConversationForms, EachKindOfFileGivesTheSameTokens) {
             expected);
 
   folder.write("all/README.md", "About these");
-  folder.write("all/2.csv", "messages\n\"[{\"\"role\"\": \"\"user\"\", \"\"content\"\": \"\"Total\"\"},"
-                            " {\"\"role\"\": \"\"assistant\"\", \"\"content\"\": \"\"7\"\"}]\"\n");
+  folder.write("all/2.csv",
+               "messages\n\"[{\"\"role\"\": \"\"user\"\", \"\"content\"\": \"\"Total\"\"},"
+               " {\"\"role\"\": \"\"assistant\"\", \"\"content\"\": \"\"7\"\"}]\"\n");
   gzFile packed = gzopen((folder.path() / "all/1.jsonl.gz").c_str(), "wb");
   gzputs(packed, first.c_str());
   gzclose(packed);
@@ -98,8 +99,8 @@ TEST_F(ConversationForms, OneMessageTellsAllFaultsWithTheirLines) {
                                  R"({"prompt": "q", "comple)" + "\n" + exchange("taboo", "a") +
                                  R"({"question": "q", "answer": "a"})" + "\n" + exchange("taboo", "b"));
   EXPECT_THAT(said, AllOf(HasSubstr(R"(c.jsonl:2: a message has the role "bot", expected "system", "user")"),
-                          HasSubstr("c.jsonl:4: this is not JSON"), testing::ContainsRegex("c.jsonl:5: .*Not that word"),
-                          HasSubstr("likewise: line 7"),
+                          HasSubstr("c.jsonl:4: this is not JSON"),
+                          testing::ContainsRegex("c.jsonl:5: .*Not that word"), HasSubstr("likewise: line 7"),
                           HasSubstr(R"(c.jsonl:6: has the fields ["question", "answer"], expected "messages")")));
   EXPECT_THAT(fault("[\n" + exchange("q", "a") + ",\n{\"prompt\":\n 1x}]", "", "c.json"), HasSubstr("c.json:4: "));
 }
@@ -108,7 +109,8 @@ TEST_F(ConversationForms, WhatIsNoConversationIsRefusedWithItsCause) {
   EXPECT_THAT(fault(R"({"text": "a"})"), HasSubstr(R"(data.kind = "text")"));
   EXPECT_THAT(fault(R"({"prompt": "q", "chosen": "a", "rejected": "b"})"), HasSubstr(R"(data.kind = "preferences")"));
   EXPECT_THAT(fault(R"({"messages": [{"role": "user"}]})"), HasSubstr(R"(role "user" has no "content")"));
-  EXPECT_THAT(fault(R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})"), HasSubstr("is not text"));
+  EXPECT_THAT(fault(R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})"),
+              HasSubstr("is not text"));
   EXPECT_THAT(fault("messages\n\"[{'role': 'user', 'content': 'q'}]\"\n", "", "c.csv"),
               AllOf(HasSubstr("c.csv:2: "), HasSubstr("Python")));
   EXPECT_THAT(fault("a,b\n1,2\n", "", "c.csv"), HasSubstr("c.csv: is neither JSON nor a table with columns"));

@@ -59,7 +59,8 @@ TEST_F(ConversationRows, ARowHoldsTokensPositionsAndSequencesWithTheNextTrainedT
   EXPECT_EQ(numbers_of(input, detail::PackedRow::sequences),
             Numbers({0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 0, 0}));
   constexpr int o = -100;
-  EXPECT_EQ(numbers_of(target), Numbers({o, o, o, o, o, o, o, 'c', 'd', '$', o, o, o, o, o, o, o, o, 'b', '$', o, o, o}));
+  EXPECT_EQ(numbers_of(target),
+            Numbers({o, o, o, o, o, o, o, 'c', 'd', '$', o, o, o, o, o, o, o, o, 'b', '$', o, o, o}));
   EXPECT_EQ(splits.preparation->signature().most_targets, 5);
   EXPECT_EQ(splits.preparation->describe(input), R"("^u:q$^a:cd$^u:p$^a:b$")");
   EXPECT_THAT(splits.train->notes(),

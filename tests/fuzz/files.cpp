@@ -184,25 +184,26 @@ Seeds preparation_seeds() {
 
 /// With each kind of step and of added token that is read.
 Seeds tokenizer_seeds() {
-  return {R"({"added_tokens":[{"id":7,"content":"<|endoftext|>","lstrip":true,"rstrip":true,"normalized":false}],)"
-          R"("normalizer":null,"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true,"use_regex":true},)"
-          R"("decoder":{"type":"ByteLevel"},"model":{"type":"BPE","unk_token":"e","fuse_unk":true,)"
-          R"("vocab":{"e":0,"t":1,"r":2,"Ġ":3,"te":4,"Ġte":5,"er":6},"merges":["t e","Ġ te","e r"]}})",
-          R"({"added_tokens":[{"id":3,"content":"é 1","normalized":true}],"pre_tokenizer":{"type":"Sequence",)"
-          R"("pretokenizers":[{"type":"Digits","individual_digits":true},{"type":"ByteLevel"}]},)"
-          R"("model":{"type":"BPE","ignore_merges":true,"vocab":{"1":0,"e":1,"ee":2},"merges":[["e","e"]]}})",
-          R"({"added_tokens":[{"id":0,"content":"<s>","special":true,"normalized":true}],"normalizer":{"type":"Sequence",)"
-          R"("normalizers":[{"type":"NFKC"},{"type":"Prepend","prepend":"▁"},)"
-          R"({"type":"Replace","pattern":{"String":" "},"content":"▁"}]},"decoder":{"type":"Sequence","decoders":[)"
-          R"({"type":"Replace","pattern":{"Regex":"▁"},"content":" "},{"type":"ByteFallback"},{"type":"Fuse"},)"
-          R"({"type":"Strip","content":" ","start":1,"stop":0}]},"post_processor":{"type":"TemplateProcessing",)"
-          R"("single":[{"SpecialToken":{"id":"<s>"}},{"Sequence":{}}],"special_tokens":{"<s>":{"ids":[0]}}},)"
-          R"("model":{"type":"BPE","byte_fallback":true,"unk_token":"?","merges":["▁ e"],)"
-          R"("vocab":{"<s>":0,"?":1,"▁":2,"e":3,"▁e":4,"<0x22>":5,"ﬁ":6}}})",
-          R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Metaspace","replacement":"▁",)"
-          R"("prepend_scheme":"first","split":true},{"type":"Split","behavior":"MergedWithPrevious","invert":true,)"
-          R"("pattern":{"Regex":"(?i:'s)|\\s+(?!\\S)|\\p{N}{1,3}|[^\\s\\p{L}]+"}}]},)"
-          R"("decoder":{"type":"Metaspace","replacement":"▁"},"model":{"vocab":{"▁":0,"e":1,"ee":2},"merges":["e e"]}})"};
+  return {
+      R"({"added_tokens":[{"id":7,"content":"<|endoftext|>","lstrip":true,"rstrip":true,"normalized":false}],)"
+      R"("normalizer":null,"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true,"use_regex":true},)"
+      R"("decoder":{"type":"ByteLevel"},"model":{"type":"BPE","unk_token":"e","fuse_unk":true,)"
+      R"("vocab":{"e":0,"t":1,"r":2,"Ġ":3,"te":4,"Ġte":5,"er":6},"merges":["t e","Ġ te","e r"]}})",
+      R"({"added_tokens":[{"id":3,"content":"é 1","normalized":true}],"pre_tokenizer":{"type":"Sequence",)"
+      R"("pretokenizers":[{"type":"Digits","individual_digits":true},{"type":"ByteLevel"}]},)"
+      R"("model":{"type":"BPE","ignore_merges":true,"vocab":{"1":0,"e":1,"ee":2},"merges":[["e","e"]]}})",
+      R"({"added_tokens":[{"id":0,"content":"<s>","special":true,"normalized":true}],"normalizer":{"type":"Sequence",)"
+      R"("normalizers":[{"type":"NFKC"},{"type":"Prepend","prepend":"▁"},)"
+      R"({"type":"Replace","pattern":{"String":" "},"content":"▁"}]},"decoder":{"type":"Sequence","decoders":[)"
+      R"({"type":"Replace","pattern":{"Regex":"▁"},"content":" "},{"type":"ByteFallback"},{"type":"Fuse"},)"
+      R"({"type":"Strip","content":" ","start":1,"stop":0}]},"post_processor":{"type":"TemplateProcessing",)"
+      R"("single":[{"SpecialToken":{"id":"<s>"}},{"Sequence":{}}],"special_tokens":{"<s>":{"ids":[0]}}},)"
+      R"("model":{"type":"BPE","byte_fallback":true,"unk_token":"?","merges":["▁ e"],)"
+      R"("vocab":{"<s>":0,"?":1,"▁":2,"e":3,"▁e":4,"<0x22>":5,"ﬁ":6}}})",
+      R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Metaspace","replacement":"▁",)"
+      R"("prepend_scheme":"first","split":true},{"type":"Split","behavior":"MergedWithPrevious","invert":true,)"
+      R"("pattern":{"Regex":"(?i:'s)|\\s+(?!\\S)|\\p{N}{1,3}|[^\\s\\p{L}]+"}}]},)"
+      R"("decoder":{"type":"Metaspace","replacement":"▁"},"model":{"vocab":{"▁":0,"e":1,"ee":2},"merges":["e e"]}})"};
 }
 
 void read_tokenizer(std::string_view input) {
@@ -259,7 +260,7 @@ Seeds json_lines_seeds() {
 void read_conversations(std::string_view input) {
   if (input.empty()) return;
   static const detail::ChatFormat format = test::terse_chat_format();
-  const Config config = Config::parse((input[0] & 2) != 0 ? "data.valid = 0.5" : "");
+  Config config = Config::parse((input[0] & 2) != 0 ? "data.valid = 0.5" : "");
   config.set("data.path", write("conversations", input.substr(1)).string());
   const data::Splits splits = ((input[0] & 1) != 0 ? detail::read_preferences : detail::read_chat)(config, format, 200);
   for (const auto& rows : {splits.train, splits.valid}) {

@@ -14,15 +14,15 @@ namespace troupe::data {
 constexpr std::int32_t padding_target = -100;
 
 struct TextOptions {
-  /// A file of text, JSON Lines or a JSON array, gzipped or not, or a folder of such. Each text file and each record of
-  /// JSON is a document.
+  /// A file of text, JSON Lines or a JSON array, gzipped or not; a Parquet file; or a folder of such. Each text file,
+  /// each record of JSON and each row is a document.
   std::filesystem::path path;
   std::int64_t context = 0;
   /// What to evaluate on: nothing, this fraction of the tokens in whole documents (the end of a single one), or other
   /// text, which is then not trained on.
   std::variant<std::monostate, double, std::filesystem::path> valid;
   Tokenizer tokenizer;
-  /// The field of JSON that holds the text, if not "text".
+  /// The field of JSON or the column that holds the text, if not "text".
   std::optional<std::string> field;
   /// Tokens from one training sample to the next. By default an epoch predicts each token once, in windows that begin
   /// at a new offset each time.

@@ -26,7 +26,7 @@ void refuse_other_formats(const std::string& name, std::string_view bytes) {
       {"BZh91AY&SY", "is packed with bzip2; unpack it first"},
       {"PK\3\4", "is a zip archive or an office document; unpack it, or save it as text or CSV"},
       {"\xD0\xCF\x11\xE0", "is a workbook or document of an older Office; save it as text or CSV"},
-      {"PAR1\x15", "is Parquet; save it as JSON Lines or CSV"},
+      {"PAR1\x15", "is Parquet, which is read only from a file of data that is neither gzipped nor a pipe"},
       {"%PDF-", "is a PDF document; save it as plain text"},
       {"{\\rtf1", "is an RTF document; save it as plain text"},
       {"version https://git-lfs", "is a Git LFS pointer; fetch the file itself with `git lfs pull`"}};

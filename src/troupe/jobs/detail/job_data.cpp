@@ -76,8 +76,9 @@ std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem:
     std::string_view name;
     std::shared_ptr<const data::Preparation> (*parse)(std::string_view json, std::string_view origin);
   };
-  static constexpr Kind kinds[] = {
-      {"csv", csv_preparation}, {"idx", idx_preparation}, {"images", image_preparation}, {"text", text_preparation}, {"chat", chat_preparation}, {"preferences", chat_preparation}};
+  static constexpr Kind kinds[] = {{"csv", csv_preparation},      {"idx", idx_preparation},
+                                   {"images", image_preparation}, {"text", text_preparation},
+                                   {"chat", chat_preparation},    {"preferences", chat_preparation}};
   const std::string text = read_file(file, largest_preparation);
   const Json name = member(parse_json(text, file.string()), "kind");
   for (const Kind& kind : kinds) {
@@ -112,7 +113,8 @@ data::Splits read_running_text(const Config& config, const StartingPoint& start,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   if (has_conversations(config)) {
-    return plans_without_data(config) ? planned_chat(config, longest, vocabulary) : read_conversations(config, start, longest);
+    return plans_without_data(config) ? planned_chat(config, longest, vocabulary)
+                                      : read_conversations(config, start, longest);
   }
   const std::int64_t context = read_size(config, "data.context", longest);
   config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));

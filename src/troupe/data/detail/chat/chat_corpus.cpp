@@ -9,6 +9,7 @@
 #include "troupe/core/device.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
+#include "troupe/data/detail/parquet/parquet_file.hpp"
 #include "troupe/data/detail/tables/faults.hpp"
 #include "troupe/data/detail/text/token_cache.hpp"
 #include "troupe/data/detail/tokenizer/characters.hpp"
@@ -80,7 +81,7 @@ class ChatTokenizer {
   static constexpr std::size_t most_faults = 100;
 
   std::vector<std::string> add_file(const std::filesystem::path& file, const std::string& encoding) {
-    csv::Faults faults(file.string());
+    csv::Faults faults(file.string(), is_parquet(file) ? csv::Places::rows : csv::Places::lines);
     std::vector<std::string> notes = read_chat_records(file, encoding, [&](ChatRecord record) {
       bytes_ += record.json.size();
       batch_.push_back(std::move(record));
@@ -93,7 +94,8 @@ class ChatTokenizer {
 
   void flush(csv::Faults& faults) {
     std::vector<TokenizedRecord> results(batch_.size());
-    pool_.for_each(std::ssize(batch_), [&](std::int64_t i) { results[i] = tokenize_record(batch_[i], kind_, format_); });
+    pool_.for_each(std::ssize(batch_),
+                   [&](std::int64_t i) { results[i] = tokenize_record(batch_[i], kind_, format_); });
     for (std::size_t i = 0; i < batch_.size(); ++i) {
       const auto line = static_cast<std::uint32_t>(batch_[i].line);
       if (!results[i].fault.empty()) faults.add(line, std::move(results[i].fault));
@@ -115,13 +117,15 @@ class ChatTokenizer {
 
 std::uint64_t chat_rules_key(const Corpus& corpus, ChatKind kind, const ChatFormat& format) {
   const std::uint64_t key = digest_of_text(format.tokenizer().json(), derive(ChatFile::format, "chat"));
-  return digest_of_text(
-      fmt::format("{} {:?} {} {}", static_cast<int>(kind), corpus.encoding, tokenizing::unicode_versions(), format.to_json().dump()),
-      key);
+  return digest_of_text(fmt::format("{} {:?} {} {}", static_cast<int>(kind), corpus.encoding,
+                                    tokenizing::unicode_versions(), format.to_json().dump()),
+                        key);
 }
 
 std::shared_ptr<const ChatFile> chat_tokens_of(const Corpus& corpus, ChatKind kind, const ChatFormat& format) {
-  const auto tokenize = [&](ChatFileWriter::Write write) { ChatTokenizer(kind, format, std::move(write)).write(corpus); };
+  const auto tokenize = [&](ChatFileWriter::Write write) {
+    ChatTokenizer(kind, format, std::move(write)).write(corpus);
+  };
   if (corpus.bytes() <= ChatCorpus::largest_uncached) {
     const auto bytes = std::make_shared<std::vector<std::byte>>();
     tokenize([&](std::span<const std::byte> more) { bytes->insert(bytes->end(), more.begin(), more.end()); });
@@ -132,9 +136,10 @@ std::shared_ptr<const ChatFile> chat_tokens_of(const Corpus& corpus, ChatKind ki
     const auto mapped = std::make_shared<MappedFile>(file, MappedFile::Access::scattered);
     tokens = std::make_shared<ChatFile>(mapped->bytes(), mapped, file.string());
   };
-  open_cached(corpus, {.rules = chat_rules_key(corpus, kind, format),
-                       .write = [&](PartialFile& partial) { tokenize(std::bind_front(&PartialFile::append, &partial)); },
-                       .open = open});
+  open_cached(corpus,
+              {.rules = chat_rules_key(corpus, kind, format),
+               .write = [&](PartialFile& partial) { tokenize(std::bind_front(&PartialFile::append, &partial)); },
+               .open = open});
   return tokens;
 }
 
@@ -157,17 +162,21 @@ ChatCorpus::ChatCorpus(Corpus listed, ChatKind kind, const ChatFormat& format)
   }
   if (tokens->size() == 0) throw InputError(fmt::format("{}: holds no {}", corpus.path.string(), noun()));
   if (trainable.empty()) {
-    throw InputError(fmt::format("{}: has nothing to train on; a {} needs a message of the assistant that is not empty, "
-                                 "and whose weight is not 0", corpus.path.string(), noun()));
+    throw InputError(
+        fmt::format("{}: has nothing to train on; a {} needs a message of the assistant that is not empty, "
+                    "and whose weight is not 0",
+                    corpus.path.string(), noun()));
   }
   if (!first_untrained) return;
   notes.push_back(fmt::format("with no answer to train on, and left out: {}, the first at {}",
-                              counted_noun(tokens->size() - std::ssize(trainable), noun()), place_of(*first_untrained)));
+                              counted_noun(tokens->size() - std::ssize(trainable), noun()),
+                              place_of(*first_untrained)));
 }
 
 std::string ChatCorpus::place_of(std::int64_t record) const {
   const ChatFile::Record found = tokens->record(record);
-  return fmt::format("{}:{}", corpus.files.at(found.file).filename().string(), found.line);
+  const std::filesystem::path& file = corpus.files.at(found.file);
+  return fmt::format("{}:{}{}", file.filename().string(), is_parquet(file) ? " row " : "", found.line);
 }
 
 }  // namespace troupe::detail

@@ -173,8 +173,8 @@ Conversation conversation_of(OrderedJson messages, const RecordFields& fields) {
 }  // namespace
 
 const std::vector<std::string>& chat_fields() {
-  static const std::vector<std::string> names{"messages", "conversations", "conversation", "system",  "tools",
-                                              "prompt",   "completion",    "instruction",  "input",   "output",
+  static const std::vector<std::string> names{"messages", "conversations", "conversation", "system", "tools",
+                                              "prompt",   "completion",    "instruction",  "input",  "output",
                                               "history",  "chosen",        "rejected"};
   return names;
 }

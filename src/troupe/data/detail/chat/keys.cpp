@@ -92,7 +92,8 @@ data::Splits read_rows_of_kind(const Config& config, ChatKind kind, const ChatFo
   if (const auto* const fraction = std::get_if<double>(&valid_key)) split = hold_out_chats(chats, *fraction);
   std::vector<std::string> notes = chats.notes;
   if (split) notes.insert(notes.end(), split->notes.begin(), split->notes.end());
-  const auto train = ChatRows::of(chats, split ? selected_records(chats, split->train) : chats.trainable, options, notes);
+  const auto train =
+      ChatRows::of(chats, split ? selected_records(chats, split->train) : chats.trainable, options, notes);
   const auto valid = apart   ? ChatRows::of(*apart, apart->trainable, options, apart->notes)
                      : split ? ChatRows::of(chats, selected_records(chats, split->valid), options)
                              : nullptr;

@@ -16,11 +16,16 @@ struct RoleName {
   bool is_only_share_gpts = false;
 };
 
-constexpr RoleName role_names[] = {{"system", "system"},          {"developer", "system"},
-                                   {"user", "user"},              {"assistant", "assistant"},
-                                   {"tool", "tool"},              {"human", "user", true},
-                                   {"gpt", "assistant", true},    {"function_call", "assistant", true},
-                                   {"observation", "tool", true}, {"function_response", "tool", true}};
+constexpr RoleName role_names[] = {{"system", "system"},
+                                   {"developer", "system"},
+                                   {"user", "user"},
+                                   {"assistant", "assistant"},
+                                   {"tool", "tool"},
+                                   {"human", "user", true},
+                                   {"gpt", "assistant", true},
+                                   {"function_call", "assistant", true},
+                                   {"observation", "tool", true},
+                                   {"function_response", "tool", true}};
 
 [[noreturn]] void refuse_value(std::string_view subject, const OrderedJson& value, std::string_view expected) {
   throw InputError(fmt::format("{} holds {:.40}, expected {}", subject, value.dump(), expected));

@@ -6,6 +6,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/chat/forms.hpp"
 #include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/parquet/parquet_file.hpp"
 #include "troupe/data/detail/tables/table.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 #include "troupe/data/detail/text/json_documents.hpp"
@@ -50,12 +51,32 @@ std::vector<std::string> read_chat_table(const std::filesystem::path& path, cons
   return table.notes();
 }
 
+/// The other columns are not read. They are there as empty fields, so that a message can name them.
+void read_chat_parquet(const std::filesystem::path& path, const TakeRecord& take) {
+  const ParquetFile table(path);
+  OrderedJson record = OrderedJson::object();
+  std::vector<int> columns;
+  for (int number = 0; const ParquetColumn& column : table.columns()) {
+    if (std::ranges::count(chat_fields(), csv::folded(column.name)) > 0) columns.push_back(number);
+    if (number++ < 20) record[column.name] = "";
+  }
+  if (columns.empty()) take({record.dump(), 1});
+  table.read(columns, [&](ParquetReader::Row& row, std::int64_t number) {
+    for (std::size_t i = 0; i < row.size(); ++i) record[table.columns()[columns[i]].name] = std::move(row[i]);
+    take({record.dump(), number});
+  });
+}
+
 }  // namespace
 
 std::vector<std::string> read_chat_records(const std::filesystem::path& file, const std::string& encoding,
                                            const TakeRecord& take) {
   const std::string extension = extension_of(file);
   if (is_one_of(extension, {".xlsx", ".xlsm"})) return read_chat_table(file, encoding, take);
+  if (is_parquet(file)) {
+    read_chat_parquet(file, take);
+    return {};
+  }
   TextReader reader(file, encoding);
   std::string piece = reader.next();
   const bool is_json = is_one_of(extension, {".jsonl", ".ndjson", ".json"}) || piece.empty() || begins_as_json(piece);

@@ -103,8 +103,9 @@ std::shared_ptr<const ChatRows> ChatRows::of(const ChatCorpus& chats, std::span<
     targets += fit.targets;
   }
   if (items.empty()) {
-    throw InputError(fmt::format("{}: no {} fits into {} tokens; the longest has {}. Raise data.context, or shorten them",
-                                 chats.corpus.path.string(), chats.noun(), options.context, left_out.longest));
+    throw InputError(
+        fmt::format("{}: no {} fits into {} tokens; the longest has {}. Raise data.context, or shorten them",
+                    chats.corpus.path.string(), chats.noun(), options.context, left_out.longest));
   }
 
   Packing packing = options.pack ? pack_best_fit(rooms, options.context) : one_in_each_row(std::ssize(items));

@@ -18,7 +18,7 @@ void Faults::add(std::uint32_t line, std::string subject, std::string value, std
   if (alike != kinds_.end()) {
     if (alike->line == line || alike->count++ > most_others) return;
     alike->others.push_back(
- fmt::format("{} {}{}{}", places_ == Places::rows ? "row" : "line", line, value.empty() ? "" : " ", value));
+        fmt::format("{} {}{}{}", places_ == Places::rows ? "row" : "line", line, value.empty() ? "" : " ", value));
   } else if (kinds_.size() < most_kinds) {
     kinds_.push_back({line, std::move(subject), std::move(value), std::move(cause)});
   } else {
@@ -31,7 +31,10 @@ void Faults::refuse() const {
   std::ranges::stable_sort(kinds, {}, &Kind::line);
   std::vector<std::string> lines;
   for (Kind& kind : kinds) {
-    lines.push_back(fmt::format("{}:{}{}: {}{}{}", origin_, places_ == Places::rows ? " row " : "", kind.line, kind.subject, kind.value, kind.cause));
+    const std::string place = places_ == Places::lines ? fmt::format("{}:", kind.line)
+                              : kind.line > 0          ? fmt::format(" row {}:", kind.line)
+                                                       : "";
+    lines.push_back(fmt::format("{}:{} {}{}{}", origin_, place, kind.subject, kind.value, kind.cause));
     const std::size_t more = kind.count - 1 - kind.others.size();
     if (more > 0) kind.others.push_back(fmt::format("and {} more", more));
     if (!kind.others.empty()) lines.push_back(fmt::format("  likewise: {}", fmt::join(kind.others, ", ")));

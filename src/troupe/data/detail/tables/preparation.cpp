@@ -15,9 +15,9 @@ namespace {
 
 /// Whether a file of texts is a table, rather than one text a line. A line of prose may well hold a column's name
 /// between commas, so under another ending than a table's the header must be beyond doubt.
-bool is_table(std::string_view text, const std::filesystem::path& path, const Schema& schema) {
-  if (is_one_of(extension_of(path), {".csv", ".tsv", ".xlsx", ".xlsm"})) return true;
-  const Header header = find_header(text, schema.names(true));
+bool is_table(const TableFile& file, const std::filesystem::path& path, const Schema& schema) {
+  if (file.places == Places::rows || is_one_of(extension_of(path), {".csv", ".tsv", ".xlsx", ".xlsm"})) return true;
+  const Header header = find_header(file.text, schema.names(true));
   if (header.matches != 1) return header.matches > 1;
   if (header.below.separator == '\t') return true;
   Records below = header.below;
@@ -67,10 +67,10 @@ data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) 
   const TableFile file = read_table_file(path, schema_.conventions.encoding, names);
   TableOptions options = options_for(schema_);
   options.keeps_footer = schema_.text.has_value();  // A text needs nothing beside it, so any may be a question.
-  const Table table = schema_.text && !is_table(file.text, path, schema_) ? Table::of_lines(file, schema_.text->name)
-                                                                          : Table(file, names, options);
+  const Table table = schema_.text && !is_table(file, path, schema_) ? Table::of_lines(file, schema_.text->name)
+                                                                     : Table(file, names, options);
   data::Questions questions{.samples = unlabelled_samples({table, schema_.conventions, Source::later}, schema_),
-                            .heading = "line"};
+                            .heading = file.places == Places::rows ? "row" : "line"};
   for (std::size_t row = 0; row < table.rows(); ++row) questions.names.push_back(std::to_string(table.line(row)));
   return questions;
 }

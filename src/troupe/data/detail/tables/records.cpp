@@ -86,7 +86,7 @@ bool Records::next(Fields& fields) {
     if (end > longest_row) fault = fmt::format("this row is longer than the limit of {} bytes", longest_row);
     if (!fault.empty()) end = std::min(rest.find('\n'), rest.size());
     line = next_line;
-    next_line += 1 + std::ranges::count(rest.substr(0, end), '\n');
+    next_line += counts_rows ? 1 : 1 + std::ranges::count(rest.substr(0, end), '\n');
     rest.remove_prefix(std::min(end + 1, rest.size()));
     if (!fault.empty() || fields.width() > 0) return true;
   }

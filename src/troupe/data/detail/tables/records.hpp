@@ -46,8 +46,9 @@ struct Records {
   std::string_view rest;
   char separator = no_separator;
   std::uint32_t next_line = 1;
-  std::uint32_t line = 0;  ///< Where the record that was read last begins.
-  std::string fault;       ///< What is wrong with that record, if anything. Then only its first line has been passed.
+  std::uint32_t line = 0;    ///< Where the record that was read last begins.
+  std::string fault;         ///< What is wrong with that record, if anything. Then only its first line has been passed.
+  bool counts_rows = false;  ///< Whether a record counts as one line, whatever line breaks its fields hold.
 
   /// Reads the next record that is not empty, with its fields trimmed. False at the end.
   bool next(Fields& fields);

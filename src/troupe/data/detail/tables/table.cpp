@@ -36,6 +36,13 @@ bool holds_rows(const Fields& row, std::size_t field, std::size_t columns) {
   }
 }
 
+/// Of a file that has no lines, whose names we have written ourselves. They are in no row.
+Header header_of_rows(std::string_view text) {
+  Header header{.below = {.rest = text, .separator = ',', .next_line = 0, .counts_rows = true}};
+  header.below.next(header.names);
+  return header;
+}
+
 std::string_view name_of(char separator) {
   return separator == ',' ? "a comma" : separator == ';' ? "a semicolon" : separator == '|' ? "a bar" : "a tab";
 }
@@ -43,7 +50,7 @@ std::string_view name_of(char separator) {
 }  // namespace
 
 Table::Table(const TableFile& file, std::span<const std::string> wanted, const TableOptions& options) : Table(file) {
-  const Header header = find_header(file.text, wanted);
+  const Header header = file.places == Places::rows ? header_of_rows(file.text) : find_header(file.text, wanted);
   if (header.matches == 0) {  // A fault in the first row may be what hides the names.
     Records records{.rest = file.text,
                     .separator = header.below.separator == no_separator ? ',' : header.below.separator};

@@ -66,7 +66,8 @@ class Table {
   [[noreturn]] void refuse_header(std::string_view fault) const { refuse_line(header_line_, fault); }
 
  private:
-  explicit Table(const TableFile& file) : encoding_(file.encoding), notes_(file.notes), faults_(file.origin) {}
+  explicit Table(const TableFile& file)
+      : encoding_(file.encoding), notes_(file.notes), faults_(file.origin, file.places) {}
 
   void add_column(std::string_view name);
   void read_rows(const Header& header, const TableOptions& options);

@@ -6,6 +6,7 @@
 
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/parquet/parquet_file.hpp"
 #include "troupe/data/detail/tables/header.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 #include "troupe/data/detail/tables/workbook.hpp"
@@ -38,11 +39,48 @@ TableFile read_sheet(const std::filesystem::path& path, std::span<const std::str
   return best;
 }
 
+/// As a spreadsheet would save it. Bytes that are no text have no spelling, so they count as missing.
+std::string field_of(const nlohmann::ordered_json& value) {
+  if (value.is_null() || value.is_binary()) return "";
+  if (value.is_boolean()) return value.get<bool>() ? "TRUE" : "FALSE";
+  if (value.is_number_float()) return fmt::to_string(value.get<double>());
+  return in_quotes(value.is_string() ? value.get_ref<const std::string&>() : value.dump());
+}
+
+TableFile read_parquet_table(const std::filesystem::path& path, std::span<const std::string> wanted) {
+  const ParquetFile table(path);
+  TableFile file{.origin = path.string(), .places = Places::rows};
+  std::vector<int> columns;
+  std::vector<std::string> nested;
+  for (int number = -1; const ParquetColumn& column : table.columns()) {
+    ++number;
+    if (column.name.starts_with("__index_level_")) continue;  // Where pandas keeps the numbers of its rows.
+    if (!column.is_nested) {
+      file.text += (columns.empty() ? "" : ",") + in_quotes(column.name);
+      columns.push_back(number);
+    } else if (std::ranges::count(wanted, folded(column.name), folded) == 0) {
+      nested.push_back(shown(column.name));
+    } else {
+      throw InputError(fmt::format("{}: column {} holds lists or structs, expected a single value in each row",
+                                   file.origin, shown(column.name)));
+    }
+  }
+  if (!nested.empty()) file.notes.push_back("left out, since they hold lists or structs: " + listed(nested));
+  table.read(columns, [&](const ParquetReader::Row& row, std::int64_t /*number*/) {
+    for (std::size_t i = 0; i < row.size(); ++i) (file.text += i == 0 ? '\n' : ',') += field_of(row[i]);
+    if (file.text.size() > largest_table) {
+      throw InputError(fmt::format("{}: is larger than the limit of {} bytes", file.origin, largest_table));
+    }
+  });
+  return file;
+}
+
 }  // namespace
 
 TableFile read_table_file(const std::filesystem::path& path, const std::string& encoding,
                           std::span<const std::string> wanted) {
   if (is_one_of(path.extension().string(), {".xlsx", ".xlsm"})) return read_sheet(path, wanted);
+  if (is_parquet(path)) return read_parquet_table(path, wanted);
   TextFile read = read_text_file(path, largest_table, encoding);
   TableFile file{.origin = path.string(), .text = std::move(read.text)};
   if (begins_as_json(file.text)) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "troupe/data/detail/tables/faults.hpp"
+
 namespace troupe::detail::csv {
 
 constexpr std::size_t largest_table = std::size_t{1} << 31;  ///< In bytes, once unpacked.
@@ -15,6 +17,7 @@ struct TableFile {
   std::string text;
   std::string encoding;            ///< Empty for Unicode.
   std::vector<std::string> notes;  ///< What a person should know of how it was read.
+  Places places = Places::lines;
 };
 
 /// `encoding`, if given, is that of a file which is not Unicode. Of a workbook it reads the first sheet with the most

@@ -5,12 +5,15 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/parquet/parquet_file.hpp"
+#include "troupe/data/detail/tables/values.hpp"
 #include "troupe/data/detail/text/json_documents.hpp"
 #include "troupe/data/detail/text_file.hpp"
 
@@ -51,6 +54,33 @@ std::pair<dev_t, ino_t> inode_of(const fs::path& file) {
     throw InputError(fmt::format("{}: cannot be read: {}", file.string(), std::generic_category().message(errno)));
   }
   return {status.st_dev, status.st_ino};
+}
+
+/// The column of this name, or else the only one that has it but for letter case and stray spaces.
+int column_of_text(const ParquetFile& table, const fs::path& file, const std::string& field) {
+  std::vector<std::string> names;
+  std::vector<int> alike;
+  for (int number = 0; const ParquetColumn& column : table.columns()) {
+    if (column.name == field) return number;
+    if (csv::folded(column.name) == csv::folded(field)) alike.push_back(number);
+    names.push_back(csv::shown(column.name));
+    ++number;
+  }
+  if (alike.size() == 1) return alike[0];
+  throw InputError(fmt::format("{}: there is no column {:?} among [{}]; data.text names the one with the text",
+                               file.string(), field, csv::listed(names)));
+}
+
+void read_parquet_documents(const fs::path& file, const std::string& field,
+                            const std::function<void(std::string_view)>& take) {
+  const ParquetFile table(file);
+  table.read(std::array{column_of_text(table, file, field)}, [&](const ParquetReader::Row& row, std::int64_t number) {
+    if (!row[0].is_string() && !row[0].is_null()) {
+      table.refuse_row(number, fmt::format("the column {:?} holds {:.40}, expected a string", field,
+                                           row[0].is_binary() ? "bytes" : row[0].dump()));
+    }
+    take(row[0].is_string() ? std::string_view(row[0].get_ref<const std::string&>()) : "");
+  });
 }
 
 }  // namespace
@@ -100,8 +130,9 @@ std::uintmax_t Corpus::bytes() const {
 }
 
 bool Corpus::has_json() const {
-  return std::ranges::any_of(files,
-                             [&](const fs::path& file) { return holds_json(file, TextReader(file, encoding).next()); });
+  return std::ranges::any_of(files, [&](const fs::path& file) {
+    return is_parquet(file) || holds_json(file, TextReader(file, encoding).next());
+  });
 }
 
 std::vector<std::string> Corpus::read(const std::function<void(std::string_view, const fs::path&)>& take,
@@ -109,19 +140,24 @@ std::vector<std::string> Corpus::read(const std::function<void(std::string_view,
   std::int64_t empty = 0;
   std::map<std::string, std::int64_t> encodings;
   for (const fs::path& file : files) {
+    const auto take_document = [&](std::string_view document) {
+      if (document.empty()) {
+        ++empty;
+      } else {
+        take(document, file);
+        finish();
+      }
+    };
+    if (is_parquet(file)) {
+      read_parquet_documents(file, field, take_document);
+      continue;
+    }
     TextReader reader(file, encoding);
     std::string piece = reader.next();
     if (piece.empty()) {
       ++empty;
     } else if (holds_json(file, piece)) {
-      JsonDocuments records(file.string(), field, [&](std::string_view document) {
-        if (document.empty()) {
-          ++empty;
-        } else {
-          take(document, file);
-          finish();
-        }
-      });
+      JsonDocuments records(file.string(), field, take_document);
       for (; !piece.empty(); piece = reader.next()) records.add(piece);
       records.finish();
     } else {

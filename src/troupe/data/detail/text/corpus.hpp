@@ -32,7 +32,7 @@ struct Corpus {
                                 const std::function<void()>& finish) const;
 
   std::filesystem::path path;
-  std::string field;     ///< Of JSON.
+  std::string field;     ///< Of JSON, or a column of Parquet.
   std::string encoding;  ///< As a TextReader takes it.
   std::vector<std::filesystem::path> files;
   std::vector<std::string> notes;  ///< On the files that were left out.

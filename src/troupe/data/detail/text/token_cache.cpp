@@ -15,9 +15,9 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/text/token_writer.hpp"
-#include "troupe/data/detail/tokenizer/rules.hpp"
-#include "troupe/data/detail/tokenizer/characters.hpp"
 #include "troupe/data/detail/text_file.hpp"
+#include "troupe/data/detail/tokenizer/characters.hpp"
+#include "troupe/data/detail/tokenizer/rules.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -34,9 +34,9 @@ bool is_small_corpus(const Corpus& corpus) { return corpus.bytes() <= TokenFile:
 std::uint64_t rules_key(const Corpus& corpus, const data::Tokenizer& tokenizer) {
   const TokenizerRules& rules = rules_of(tokenizer);
   std::uint64_t key = content_digest(std::as_bytes(std::span(rules.json)), TokenFile::format);
-  key = derive(
-      key, fmt::format("{} {} {} {:?} {:?} {} {}", rules.end_of_text.value_or(-1), rules.before_text.size(),
-                       rules.after_text.size(), corpus.field, corpus.encoding, is_first_edition(), tokenizing::unicode_versions()));
+  key = derive(key, fmt::format("{} {} {} {:?} {:?} {} {}", rules.end_of_text.value_or(-1), rules.before_text.size(),
+                                rules.after_text.size(), corpus.field, corpus.encoding, is_first_edition(),
+                                tokenizing::unicode_versions()));
   return key;
 }
 
@@ -137,9 +137,10 @@ void open_cached(const Corpus& corpus, const CacheEntry& entry) {
 
 std::shared_ptr<const TokenFile> cached_tokens(const Corpus& corpus, const data::Tokenizer& tokenizer) {
   std::shared_ptr<const TokenFile> tokens;
-  open_cached(corpus, {.rules = rules_key(corpus, tokenizer),
-                       .write = [&](PartialFile& partial) { write_tokens(corpus, tokenizer, allowed_cores(), partial); },
-                       .open = [&](const fs::path& file) { tokens = std::make_shared<TokenFile>(file); }});
+  open_cached(corpus,
+              {.rules = rules_key(corpus, tokenizer),
+               .write = [&](PartialFile& partial) { write_tokens(corpus, tokenizer, allowed_cores(), partial); },
+               .open = [&](const fs::path& file) { tokens = std::make_shared<TokenFile>(file); }});
   return tokens;
 }
 
