@@ -1,6 +1,7 @@
 #include "troupe/store/detail/floats.hpp"
 
 #include <bit>
+#include <cmath>
 #include <cstring>
 
 namespace troupe::detail {
@@ -47,6 +48,21 @@ HostTensor widen(const StoredTensor& stored) {
   if (stored.dtype == "F16") return widened<from_f16>(stored);
   if (stored.dtype == "BF16") return widened<from_bf16>(stored);
   return {{DType::f32, stored.shape}, stored.bytes};
+}
+
+std::uint16_t f16_bits(float value) {
+  const std::uint32_t sign = (std::bit_cast<std::uint32_t>(value) >> 16) & 0x8000;
+  const float magnitude = std::abs(value);
+  if (!(magnitude < 65520)) return sign | (std::isnan(value) ? 0x7e00 : 0x7c00);
+  // The last bit of a float near a half is worth 2^-24, as is that of a subnormal f16, so the sum does the rounding.
+  if (magnitude < 0x1p-14F) return sign | (std::bit_cast<std::uint32_t>(magnitude + 0.5F) & 0x7ff);
+  const std::uint32_t bits = std::bit_cast<std::uint32_t>(magnitude) - (112 << 23);
+  return sign | ((bits + 0xfff + ((bits >> 13) & 1)) >> 13);
+}
+
+std::uint16_t bf16_bits(float value) {
+  const auto bits = std::bit_cast<std::uint32_t>(value);
+  return std::isnan(value) ? (bits >> 16) | 0x40 : (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }
 
 bool is_all_finite(std::string_view dtype, std::span<const std::byte> bytes) {
