@@ -39,7 +39,8 @@ std::string streamed(const Tokenizer& tokenizer, const Tokens& tokens, const Tok
 /// The text of each token's range.
 std::vector<std::string> sources(const Tokenizer& tokenizer, const std::string& text) {
   std::vector<std::string> all;
-  for (const auto [begin, end] : tokenizer.encode_with_ranges(text).ranges) all.push_back(text.substr(begin, end - begin));
+  for (const auto [begin, end] : tokenizer.encode_with_ranges(text).ranges)
+    all.push_back(text.substr(begin, end - begin));
   return all;
 }
 
@@ -90,7 +91,8 @@ TEST(TokenizerForms, ASpecialTokensNameStaysTextWhereItIsPlain) {
 
 TEST(TokenizerForms, MergesDoNotMakeASpecialTokenOfAPlainName) {
   const Tokenizer tokenizer = Tokenizer::parse(R"({"added_tokens":[{"id":4,"content":"<s>","special":true}],"model":
-      {"vocab":{"<":0,"s":1,">":2,"<s":3,"<s>":4},"merges":["< s","<s >"]}})", "merging");
+      {"vocab":{"<":0,"s":1,">":2,"<s":3,"<s>":4},"merges":["< s","<s >"]}})",
+                                               "merging");
   const ByteRange first{0, 3};
   EXPECT_THAT(tokenizer.encode_with_ranges("<s><s>", std::span(&first, 1)).tokens, ElementsAre(0, 1, 2, 4));
   EXPECT_THAT(tokenizer.special_tokens(), ElementsAre(std::pair("<s>", 4)));
@@ -118,7 +120,8 @@ TEST(TokenizerForms, TextCutWhereTheEncoderAllowsGivesTheSameTokens) {
       const std::size_t cut = encoder.last_cut(text.substr(0, seen));
       if (cut == 0) continue;
       Tokens tokens = encoder.encode(text.substr(0, cut));
-      std::ranges::copy(encoder.encode(text.substr(cut), detail::tokenizing::Start::continued), std::back_inserter(tokens));
+      std::ranges::copy(encoder.encode(text.substr(cut), detail::tokenizing::Start::continued),
+                        std::back_inserter(tokens));
       ASSERT_TRUE(tokens == whole) << cut;
       ++cuts;
     }

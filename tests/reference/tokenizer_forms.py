@@ -16,7 +16,14 @@ Json = dict[str, Any]
 NAMES = ["<s>", "</s>", "<unk>", "<|begin_of_text|>", "<|eot_id|>", "<|im_end|>", "<tool_call>", "[INST]", "<|end|>"]
 NAMES += ["<start_of_turn>", "<eos>", "<b>", "<unused7>", "<|user|>", "<|normal|>"]
 MORE_PARTS = ["▁", "▁▁", "   ", "\n\n\n", "'T", "'\u017f", "HTTPServer", "/", "12345", "<0x41>", "\u212a", "\ufb01"]
-MORE_PARTS += ["\u1112\u1161\u11ab", "a\u0323\u0301", "a\u0301\u0323", "a\u0301\u1dfa", "\U00011935\U00011930", "\u01c5"]
+MORE_PARTS += [
+    "\u1112\u1161\u11ab",
+    "a\u0323\u0301",
+    "a\u0301\u0323",
+    "a\u0301\u1dfa",
+    "\U00011935\U00011930",
+    "\u01c5",
+]
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 SPACES = r"\s*[\r\n]+|\s+(?!\S)|\s+"
@@ -32,7 +39,7 @@ def texts(seed: int, count: int) -> list[str]:
 
 
 def trained_tables(corpus: list[str], merges: int) -> dict[str, Json]:
-    """A vocabulary of bytes and one of pieces. Both have merges across the edges of words, which show where text is cut."""
+    """A vocabulary of bytes and one of pieces. Their merges across the edges of words show where text is cut."""
 
     def train(samples: list[str], alphabet: list[str], step: Any) -> Json:
         tokenizer = Tokenizer(models.BPE())
@@ -129,7 +136,11 @@ def forms_of_pieces(tables: dict[str, Json]) -> dict[str, Json]:
         return form("pieces", tables, added, "<s>", eos, **{"model": model, "decoder": stripped} | stages)
 
     phi = [usual[0], token("</s>", False, rstrip=True), usual[2], token("<|end|>", rstrip=True)]
-    phi += [token("<|user|>", lstrip=True, rstrip=True), token("<|normal|>", False, normalized=True)]
+    phi += [
+        token("<|endoftext|>"),
+        token("<|user|>", lstrip=True, rstrip=True),
+        token("<|normal|>", False, normalized=True),
+    ]
     gemma = [*usual, token("<eos>"), token("<start_of_turn>"), *(token(name, False) for name in ("<b>", "<unused7>"))]
     gemma += [token(run, False) for run in ("\n", "\n\n", "\n\n\n", "▁▁")]
     spaces = split({"String": " "}, "MergedWithPrevious")
@@ -177,7 +188,10 @@ def main() -> None:
     corpus = ["".join(chance.choices(PARTS[:-7] + MORE_PARTS[:9], k=12)) for _ in range(400)]
     tables, samples, with_names = trained_tables(corpus, 120), texts(2, 32), "the " + " a".join(NAMES)
     head = {"texts": samples, "text with names": with_names, "tables": tables}
-    lines = (f"{compact(name)}:{compact(expected(made, tables, samples, with_names))}" for name, made in forms(tables).items())
+    lines = (
+        f"{compact(name)}:{compact(expected(made, tables, samples, with_names))}"
+        for name, made in forms(tables).items()
+    )
     Path(__file__).with_suffix(".json").write_text(compact(head)[:-1] + ',"forms":{\n' + ",\n".join(lines) + "\n}}\n")
 
 

@@ -31,10 +31,11 @@ Tokenizer Tokenizer::load(const fs::path& path) {
     throw InputError(file.string() + ": is a Git LFS pointer; fetch the file itself with `git lfs pull`");
   }
   detail::Json root = detail::parse_json(json, file.string());
+  const detail::SettingsFiles beside = detail::settings_in(file.parent_path());
   const bool is_later_edition = !detail::is_first_edition();
-  if (is_later_edition && detail::add_configured_tokens(root, file.parent_path())) json = root.dump();
-  return detail::tokenizer_with(detail::read_tokenizer(
-      root, std::move(json), file.string(), detail::configured_end_of_text(file.parent_path()), is_later_edition));
+  if (is_later_edition && detail::add_configured_tokens(root, beside)) json = root.dump();
+  return detail::tokenizer_with(detail::read_tokenizer(root, std::move(json), file.string(),
+                                                       detail::configured_end_of_text(beside), is_later_edition));
 }
 
 Tokenizer Tokenizer::parse(std::string json, std::string_view origin, const std::optional<std::string>& end_of_text) {
@@ -65,7 +66,9 @@ std::string Tokenizer::decode(std::span<const std::int32_t> tokens) const {
 
 std::optional<std::int32_t> Tokenizer::find(std::string_view token) const { return rules_->id_of(token); }
 
-std::vector<std::pair<std::string, std::int32_t>> Tokenizer::special_tokens() const { return rules_->added.special.list(); }
+std::vector<std::pair<std::string, std::int32_t>> Tokenizer::special_tokens() const {
+  return rules_->added.special.list();
+}
 
 std::int64_t Tokenizer::size() const { return rules_->size; }
 

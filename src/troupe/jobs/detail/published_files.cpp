@@ -25,11 +25,6 @@ void take_files(PublishedFiles& files, const fs::path& folder, std::span<const s
   }
 }
 
-/// Null if there is no such file.
-Json json_among(const PublishedFiles& files, const std::string& name) {
-  return files.contains(name) ? parse_json(files.at(name), name) : Json();
-}
-
 Json vocabulary_among(const PublishedFiles& files) {
   return member(member(json_among(files, "tokenizer.json"), "model"), "vocab");
 }
@@ -93,6 +88,10 @@ PublishedFiles published_files(const Config& config, const ModelSource& source) 
   const bool has_tokenizer = config.find<std::string>("data.kind") == "text" || has_conversations(config);
   if (has_tokenizer && config.find<std::string>("data.tokenizer")) take_own_tokenizer(files, config);
   return files;
+}
+
+Json json_among(const PublishedFiles& files, const std::string& name) {
+  return files.contains(name) ? parse_json(files.at(name), name) : Json();
 }
 
 std::string keep_published(const Config& config, const ModelSource& source) {

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "troupe/core/config.hpp"
+#include "troupe/core/detail/json.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/data/tokenizer.hpp"
 #include "troupe/jobs/detail/model_source.hpp"
@@ -15,6 +16,9 @@ namespace troupe::detail {
 
 /// Texts by the names of their files.
 using PublishedFiles = std::map<std::string, std::string>;
+
+/// Null if there is no such file.
+Json json_among(const PublishedFiles& files, const std::string& name);
 
 /// Those of a job that starts from `source`. The job may name a tokenizer of its own.
 PublishedFiles published_files(const Config& config, const ModelSource& source);

@@ -12,8 +12,8 @@
 
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
-#include "troupe/data/detail/tokenizer/encoder.hpp"
 #include "troupe/data/detail/text/token_file.hpp"
+#include "troupe/data/detail/tokenizer/encoder.hpp"
 
 namespace troupe::detail {
 namespace {

@@ -43,7 +43,7 @@ struct AddedTokens {
   TokenFinder as_written;
   TokenFinder normalized;  ///< Looked for in what the others leave, once that is normalized.
   Vocabulary vocabulary;
-  Vocabulary special;  ///< Some of those.
+  Vocabulary special;                                       ///< Some of those.
   std::unordered_map<std::int32_t, std::string> spellings;  ///< What each is found by, and decoded from.
 };
 

@@ -1,4 +1,5 @@
-// Byte-pair encoding. A word begins as its characters, or as its bytes, and neighbours are merged in the order of a list.
+// Byte-pair encoding. A word begins as its characters, or as its bytes, and neighbours are merged in the order of a
+// list.
 
 #include <array>
 #include <queue>
@@ -68,6 +69,7 @@ class Bpe final : public Model {
 
   void read_vocabulary(const Json& listed) {
     if (!listed.is_object() || listed.empty()) throw InputError("its model has no \"vocab\"");
+    vocabulary_.reserve(listed.size());
     for (const auto& [name, number] : listed.get_ref<const Json::object_t&>()) {
       const std::int32_t id = read_id(number, name);
       if (!vocabulary_.add(name, id)) {

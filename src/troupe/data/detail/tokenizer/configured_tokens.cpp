@@ -9,13 +9,10 @@
 namespace troupe::detail {
 namespace {
 
-namespace fs = std::filesystem;
-
 /// An empty object if there is no such file.
-Json read_settings(const fs::path& file) {
-  std::error_code absent;
-  const Json settings = fs::exists(file, absent) ? read_json(file, 16 << 20) : Json();
-  return settings.is_object() ? settings : Json::object();
+Json read_settings(const SettingsFiles& files, const std::string& name) {
+  Json settings = files(name);
+  return settings.is_object() ? std::move(settings) : Json::object();
 }
 
 /// A token is a string, or an object with its content and flags.
@@ -82,17 +79,24 @@ class AddedTokenList {
 
 }  // namespace
 
-std::optional<std::string> configured_end_of_text(const fs::path& folder) {
+SettingsFiles settings_in(const std::filesystem::path& folder) {
+  return [folder](const std::string& name) {
+    std::error_code absent;
+    return std::filesystem::exists(folder / name, absent) ? read_json(folder / name, 16 << 20) : Json();
+  };
+}
+
+std::optional<std::string> configured_end_of_text(const SettingsFiles& files) {
   for (const char* const name : {"tokenizer_config.json", "special_tokens_map.json"}) {
-    if (std::string text = content_of_token(member(read_settings(folder / name), "eos_token")); !text.empty()) {
+    if (std::string text = content_of_token(member(read_settings(files, name), "eos_token")); !text.empty()) {
       return text;
     }
   }
   return {};
 }
 
-bool add_configured_tokens(Json& root, const fs::path& folder) {
-  Json settings = read_settings(folder / "tokenizer_config.json");
+bool add_configured_tokens(Json& root, const SettingsFiles& files) {
+  Json settings = read_settings(files, "tokenizer_config.json");
   const bool has_decoder = member(settings, "added_tokens_decoder").is_object();
   std::multimap<std::int64_t, Json> numbered;
   if (has_decoder) {
@@ -100,8 +104,8 @@ bool add_configured_tokens(Json& root, const fs::path& folder) {
       numbered.emplace(std::strtoll(id.c_str(), nullptr, 10), token);
     }
   } else {  // Older versions kept the same in two files.
-    settings.update(read_settings(folder / "special_tokens_map.json"));
-    const Json added = read_settings(folder / "added_tokens.json");
+    settings.update(read_settings(files, "special_tokens_map.json"));
+    const Json added = read_settings(files, "added_tokens.json");
     for (const auto& [content, id] : added.get_ref<const Json::object_t&>()) {
       if (id.is_number_integer()) numbered.emplace(id.get<std::int64_t>(), content);
     }

@@ -3,6 +3,7 @@
 // What the files beside a tokenizer.json add to it, as transformers reads them.
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -10,9 +11,14 @@
 
 namespace troupe::detail {
 
-std::optional<std::string> configured_end_of_text(const std::filesystem::path& folder);
+/// Gives a file of JSON by its name, or null.
+using SettingsFiles = std::function<Json(const std::string& name)>;
 
-/// Gives a tokenizer.json the tokens that only the files in its folder name. Returns whether that has changed it.
-bool add_configured_tokens(Json& root, const std::filesystem::path& folder);
+SettingsFiles settings_in(const std::filesystem::path& folder);
+
+std::optional<std::string> configured_end_of_text(const SettingsFiles& files);
+
+/// Gives a tokenizer.json the tokens that only the other files name. Returns whether that has changed it.
+bool add_configured_tokens(Json& root, const SettingsFiles& files);
 
 }  // namespace troupe::detail

@@ -55,7 +55,8 @@ std::vector<DecoderStep> read_decoder(const Json& stage, bool is_byte_level) {
     // In `tokenizers`, most steps join tokens, and a later one would see more than a token at a time.
     const auto expect_after = [&](std::initializer_list<std::string_view> allowed) {
       if (std::ranges::count(allowed, previous) > 0) return;
-      unsupported(fmt::format("the decoder {:?} {}", type, previous.empty() ? "as the first step" : "after " + std::string(previous)));
+      unsupported(fmt::format("the decoder {:?} {}", type,
+                              previous.empty() ? "as the first step" : "after " + std::string(previous)));
     };
     if (type == "Replace" || type == "Metaspace") {
       expect_after({""});

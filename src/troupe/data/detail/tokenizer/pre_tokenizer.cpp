@@ -6,7 +6,8 @@
 namespace troupe::detail::tokenizing {
 namespace {
 
-constexpr std::string_view words_of_gpt2 = R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
+constexpr std::string_view words_of_gpt2 =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 data::ByteRange next_digit(std::string_view text, std::size_t from) {
   Character next = first_of(text.substr(from));

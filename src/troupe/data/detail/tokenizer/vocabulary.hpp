@@ -22,6 +22,11 @@ class Vocabulary {
   Vocabulary(Vocabulary&&) = default;  // A copy's views would point into the original.
   Vocabulary& operator=(Vocabulary&&) = default;
 
+  void reserve(std::size_t count) {
+    names_.reserve(count);
+    ids_.reserve(count);
+  }
+
   /// Returns false, and adds nothing, if the id is taken.
   bool add(std::string_view name, std::int32_t id) {
     const auto [entry, is_new] = names_.try_emplace(id, name);
