@@ -18,7 +18,7 @@ TEST_F(ConversationForms, EachFormGivesTheSameTokens) {
   for (const std::string line :
        {R"({"messages": [{"role": "system", "content": "s"}, {"role": "user", "content": "q\n\nx"},)"
         R"( {"role": "assistant", "content": "42", "tool_calls": null}], "id": 7})",
-        R"({"messages": [{"role": "developer", "content": "s"}, {"role": "User", "content": [{"type": "text",)"
+        R"({"messages": [{"role": "developer", "content": "s"}, {"role": " User", "content": [{"type": "text",)"
         R"( "text": "q\n"}, {"type": "text", "text": "\nx"}]}, {"role": "assistant", "content": "42"}]})",
         R"({"system": "s", "conversations": [{"from": "human", "value": "q\n\nx"}, {"from": "gpt", "value": "42"}]})",
         R"({"system": "s", "Instruction": "q", "input ": "x", "output": 42, "text": "ignored"})",
@@ -106,6 +106,7 @@ TEST_F(ConversationForms, OneMessageTellsAllFaultsWithTheirLines) {
 }
 
 TEST_F(ConversationForms, WhatIsNoConversationIsRefusedWithItsCause) {
+  EXPECT_THAT(fault(R"({"instruction": "q", "output": null})"), HasSubstr(R"(expected also "output")"));
   EXPECT_THAT(fault(R"({"text": "a"})"), HasSubstr(R"(data.kind = "text")"));
   EXPECT_THAT(fault(R"({"prompt": "q", "chosen": "a", "rejected": "b"})"), HasSubstr(R"(data.kind = "preferences")"));
   EXPECT_THAT(fault(R"({"messages": [{"role": "user"}]})"), HasSubstr(R"(role "user" has no "content")"));

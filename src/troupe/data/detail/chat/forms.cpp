@@ -115,6 +115,10 @@ OrderedJson chat_messages(const RecordFields& fields) {
     }
     return joined_messages(std::move(prompt), fields.messages("completion", "assistant"));
   }
+  for (const auto& [one, other] : {std::pair("instruction", "output"), {"prompt", "completion"}}) {
+    if (fields.has(one) == fields.has(other) || fields.has("chosen")) continue;
+    fields.refuse(fmt::format(R"(also "{}", with a value that is not null)", fields.has(one) ? other : one));
+  }
   fields.refuse(fields.has("chosen") ? R"(a conversation; pairs need data.kind = "preferences")"
                 : fields.has("text") ? R"(a conversation; running text needs data.kind = "text")"
                                      : R"("messages", "conversations", "instruction" and "output", )"

@@ -6,6 +6,7 @@
 
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/tables/values.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -35,7 +36,7 @@ const RoleName& role_name_of(const OrderedJson& message) {
   const bool is_share_gpts = member(message, "role").is_null();
   const OrderedJson& given = member(message, is_share_gpts ? "from" : "role");
   if (given.is_null()) refuse_value("a message", message, R"(an object with "role" and "content")");
-  const std::string name = given.is_string() ? lower_case(given.get_ref<const std::string&>()) : "";
+  const std::string name = given.is_string() ? csv::folded(given.get_ref<const std::string&>()) : "";
   const RoleName* const found = std::ranges::find(role_names, name, &RoleName::name);
   if (found != std::end(role_names) && (is_share_gpts || !found->is_only_share_gpts)) return *found;
   throw InputError(fmt::format("a message has the role {:.40}, expected {}", given.dump(),
