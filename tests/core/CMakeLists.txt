@@ -3,5 +3,6 @@ troupe_test(base
           ../train/timeline_test.cpp
   LINKS troupe_base troupe_data)
 # For these files only, so that a checkout in another folder finds the others in the compiler cache.
-set_source_files_properties(../data/tokenizer_test.cpp ../data/tokenizer_forms_test.cpp PROPERTIES
+set_source_files_properties(../data/tokenizer_test.cpp ../data/tokenizer_forms_test.cpp
+  ../data/chat_format_test.cpp ../data/jinja_test.cpp PROPERTIES
   COMPILE_DEFINITIONS TROUPE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

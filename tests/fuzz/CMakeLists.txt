@@ -1,4 +1,4 @@
-troupe_test(fuzz SOURCES cluster.cpp files.cpp mutation_test.cpp
+troupe_test(fuzz SOURCES cluster.cpp files.cpp mutation_test.cpp templates.cpp
   LINKS troupe_base troupe_data troupe_collective troupe_run troupe_monitoring troupe_actors troupe_simulated)
 
 # For ./dev fuzz, which builds it with Clang. Of the actors and collectives it compiles only the readers.
@@ -12,7 +12,7 @@ if(TROUPE_SANITIZE MATCHES fuzzer)
   set(CAPNPC_OUTPUT_DIR ${CMAKE_CURRENT_BINARY_DIR})
   capnp_generate_cpp(schemas headers ${PROJECT_SOURCE_DIR}/actors/messages.capnp
                      ${PROJECT_SOURCE_DIR}/collective/tcp/frames.capnp)
-  target_sources(troupe_fuzz PRIVATE cluster.cpp files.cpp ${actors} ${PROJECT_SOURCE_DIR}/collective/tcp/frames.cpp ${schemas})
+  target_sources(troupe_fuzz PRIVATE cluster.cpp files.cpp templates.cpp ${actors} ${PROJECT_SOURCE_DIR}/collective/tcp/frames.cpp ${schemas})
   target_include_directories(troupe_fuzz SYSTEM PRIVATE ${PFR_INCLUDE_DIR} ${CAPNPC_OUTPUT_DIR} ${CAPNPC_OUTPUT_DIR}/collective/tcp)
   target_link_libraries(troupe_fuzz PRIVATE troupe_base troupe_data troupe_run CapnProto::capnp GTest::gmock)
   target_link_options(troupe_fuzz PRIVATE -fsanitize=fuzzer)

@@ -34,10 +34,12 @@ struct Target {
 
 /// What users bring, and what Troupe's processes leave and send to each other.
 std::span<const Target> file_targets();
+std::span<const Target> template_targets();
 std::span<const Target> cluster_targets();
 
 inline std::vector<Target> targets() {
   std::vector<Target> all(file_targets().begin(), file_targets().end());
+  all.insert(all.end(), template_targets().begin(), template_targets().end());
   all.insert(all.end(), cluster_targets().begin(), cluster_targets().end());
   return all;
 }

@@ -44,13 +44,10 @@ std::string spelling_of_start(const data::Tokenizer& tokenizer) {
 }
 
 /// The shortest conversation that shows how a template ends an answer.
-Conversation trial_conversation(bool has_system, bool in_parts) {
+Conversation trial_conversation(bool has_system) {
   Conversation trial;
   for (const std::string role : {"system", "user", "assistant"}) {
-    const OrderedJson parts = OrderedJson::array({{{"type", "text"}, {"text", "Hello"}}});
-    if (has_system || role != "system") {
-      trial.messages.push_back({{"role", role}, {"content", in_parts ? parts : OrderedJson("Hello")}});
-    }
+    if (has_system || role != "system") trial.messages.push_back({{"role", role}, {"content", "Hello"}});
   }
   return trial;
 }
@@ -90,8 +87,8 @@ struct ChatFormat::State {
     }
   }
 
-  RenderMessages renderer(const Conversation& conversation, bool keeps_parts) const {
-    return [this, input = template_input(conversation, keeps_parts)](std::size_t count, bool add_generation_prompt) {
+  RenderMessages renderer(const Conversation& conversation) const {
+    return [this, input = template_input(conversation)](std::size_t count, bool add_generation_prompt) {
       jinja::Dict all = variables;
       all.set(jinja::Text("messages"), jinja::List{{input.messages.begin(), input.messages.begin() + count}});
       all.set(jinja::Text("tools"), input.tools);
@@ -103,16 +100,9 @@ struct ChatFormat::State {
   /// Learns the template's habits from a trial.
   void study(bool with_system) {
     const std::size_t count = with_system ? 3 : 2;
-    const RenderMessages render = renderer(trial_conversation(with_system, false), false);
+    const RenderMessages render = renderer(trial_conversation(with_system));
     header = assistant_header(render, count - 1);
     end_of_turn = find_end_of_turn(RenderedConversation(tokenizer, render, count), count - 1);
-    try {
-      const RenderMessages render_parts = renderer(trial_conversation(true, true), true);
-      const RenderMessages render_whole = renderer(trial_conversation(true, false), false);
-      takes_parts = render_parts(3, false).text.view() == render_whole(3, false).text.view();
-    } catch (const InputError&) {
-      takes_parts = false;
-    }
   }
 
   /// The token within the answer's turn at which the model stops, or else the first special one after the answer.
@@ -149,7 +139,6 @@ struct ChatFormat::State {
   std::optional<std::int32_t> end_of_text;
   std::optional<std::int32_t> end_of_turn;
   std::string header;
-  bool takes_parts = false;
 };
 
 ChatFormat ChatFormat::from_files(data::Tokenizer tokenizer, const Files& files, std::string_view origin) {
@@ -207,7 +196,7 @@ ChatFormat ChatFormat::with_template(std::string jinja, std::string_view origin)
 }
 
 std::string ChatFormat::text(const Conversation& conversation, bool add_generation_prompt) const {
-  const RenderMessages render = state_->renderer(conversation, state_->takes_parts);
+  const RenderMessages render = state_->renderer(conversation);
   return std::string(render(conversation.messages.size(), add_generation_prompt).text.view());
 }
 
@@ -218,7 +207,7 @@ ChatTokens ChatFormat::training_tokens(const Conversation& conversation, Trained
                                  state_->settings.origin));
   }
   const OrderedJson& messages = conversation.messages;
-  const RenderMessages render = state_->renderer(conversation, state_->takes_parts);
+  const RenderMessages render = state_->renderer(conversation);
   const RenderedConversation rendered(state_->tokenizer, render, messages.size());
   const std::string header = state_->header_for(messages, render);
   ChatTokens result{rendered.encoding().tokens, std::vector<bool>(rendered.encoding().tokens.size())};
@@ -234,7 +223,7 @@ ChatTokens ChatFormat::training_tokens(const Conversation& conversation, Trained
 }
 
 std::vector<std::int32_t> ChatFormat::prompt_tokens(const Conversation& conversation) const {
-  const RenderMessages render = state_->renderer(conversation, state_->takes_parts);
+  const RenderMessages render = state_->renderer(conversation);
   return RenderedConversation(state_->tokenizer, render, conversation.messages.size(), true).encoding().tokens;
 }
 

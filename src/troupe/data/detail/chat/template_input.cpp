@@ -14,7 +14,7 @@ bool is_list_of_parts(const OrderedJson& content, bool is_result) {
   return content.is_array() && (!is_result || (!content.empty() && std::ranges::all_of(content, is_text)));
 }
 
-jinja::Value content_for_template(const OrderedJson& message, std::size_t source, bool takes_parts) {
+jinja::Value content_for_template(const OrderedJson& message, std::size_t source) {
   const OrderedJson& content = member(message, "content");
   if (content.is_null()) return jinja::Text();
   if (!is_list_of_parts(content, member(message, "role") == "tool")) return jinja::value_from(content, source);
@@ -24,7 +24,7 @@ jinja::Value content_for_template(const OrderedJson& message, std::size_t source
     if (!text.is_string()) throw jinja::Fault("a part of its content is not text");
     joined += jinja::Text(text.get_ref<const std::string&>(), source);
   }
-  return takes_parts && !content.empty() ? jinja::value_from(content, source) : joined;
+  return joined;
 }
 
 /// OpenAI's API has the arguments as a string of JSON, which a template would quote once more.
@@ -40,7 +40,7 @@ OrderedJson calls_for_template(OrderedJson calls) {
   return calls;
 }
 
-jinja::Value message_for_template(const OrderedJson& message, std::size_t index, bool takes_parts) {
+jinja::Value message_for_template(const OrderedJson& message, std::size_t index) {
   if (!member(message, "role").is_string()) throw jinja::Fault("it has no role");
   const std::size_t source = QuoteSource::message(index);
   jinja::Dict dict{.mark = index};
@@ -49,7 +49,7 @@ jinja::Value message_for_template(const OrderedJson& message, std::size_t index,
     if (key == "role") {
       add(jinja::value_from(value));  // A template may build a special token from it, as in '<|' + role + '|>'.
     } else if (key == "content") {
-      add(content_for_template(message, source, takes_parts));
+      add(content_for_template(message, source));
     } else if (key == "tool_calls") {
       if (!value.empty()) add(jinja::value_from(calls_for_template(value), QuoteSource::calls(index)));
     } else if (key != "weight" && !value.is_null()) {
@@ -62,7 +62,7 @@ jinja::Value message_for_template(const OrderedJson& message, std::size_t index,
 
 }  // namespace
 
-TemplateInput template_input(const Conversation& conversation, bool takes_parts) {
+TemplateInput template_input(const Conversation& conversation) {
   if (!conversation.messages.is_array() || conversation.messages.empty()) {
     throw InputError("the conversation has no messages");
   }
@@ -74,7 +74,7 @@ TemplateInput template_input(const Conversation& conversation, bool takes_parts)
   }
   try {
     for (const OrderedJson& message : conversation.messages) {
-      input.messages.push_back(message_for_template(message, input.messages.size(), takes_parts));
+      input.messages.push_back(message_for_template(message, input.messages.size()));
     }
   } catch (const std::runtime_error& fault) {
     throw InputError(fmt::format("message {}: {}", input.messages.size() + 1, fault.what()));

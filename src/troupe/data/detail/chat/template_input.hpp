@@ -23,7 +23,7 @@ struct TemplateInput {
 };
 
 /// Gives the forms that mean the same one spelling, which templates expect: a call's arguments are an object, a missing
-/// content is "", and no other key is null. A content in parts is joined unless the template `takes_parts`.
-TemplateInput template_input(const Conversation& conversation, bool takes_parts);
+/// content is "", and no other key is null. A content in parts is joined.
+TemplateInput template_input(const Conversation& conversation);
 
 }  // namespace troupe::detail

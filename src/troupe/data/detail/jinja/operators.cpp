@@ -53,11 +53,12 @@ Value calculate_numbers(std::string_view sign, const Value& left, const Value& r
 }
 
 Value repeat(const Value& sequence, std::int64_t times) {
+  spend(std::max<std::int64_t>(times, 0));
   Text text;
   List list;
   for (; times > 0; --times) {
     if (const auto* part = sequence.get<List>()) {
-      spend(1 + part->items.size());
+      spend(part->items.size());
       list.items.insert(list.items.end(), part->items.begin(), part->items.end());
     } else {
       text += sequence.text();
