@@ -59,7 +59,8 @@ class ChatFormats : public testing::Test {
   static Conversation dialogue(const std::vector<std::string>& contents) {
     Conversation conversation;
     for (bool asks = true; const std::string& content : contents) {
-      conversation.messages.push_back({{"role", std::exchange(asks, !asks) ? "user" : "assistant"}, {"content", content}});
+      conversation.messages.push_back(
+          {{"role", std::exchange(asks, !asks) ? "user" : "assistant"}, {"content", content}});
     }
     return conversation;
   }
@@ -79,7 +80,8 @@ class ChatFormats : public testing::Test {
   static void expect_as_transformers(const ChatFormat& format, const OrderedJson& expected) {
     const Conversation conversation = named(expected["conversation"]);
     if (expected.contains("refusal")) {
-      EXPECT_THAT(refusal([&] { format.training_tokens(conversation); }), HasSubstr(expected["refusal"].get<std::string>()));
+      EXPECT_THAT(refusal([&] { format.training_tokens(conversation); }),
+                  HasSubstr(expected["refusal"].get<std::string>()));
       return;
     }
     const auto [tokens, is_trained] = format.training_tokens(conversation);
@@ -98,7 +100,8 @@ TEST_F(ChatFormats, GiveTheTextsTokensAndMasksOfTransformersWithAndWithoutMarks)
     const std::string name = expected["template"];
     SCOPED_TRACE(name + ": " + expected["conversation"].get<std::string>());
     if (!formats.contains(name)) {
-      formats[name] = {format_with(marked(name), expected["tokenizer"]), format_with(unmarked(name), expected["tokenizer"])};
+      formats[name] = {format_with(marked(name), expected["tokenizer"]),
+                       format_with(unmarked(name), expected["tokenizer"])};
     }
     for (const ChatFormat& format : formats[name]) expect_as_transformers(format, expected);
   }
@@ -113,26 +116,31 @@ TEST_F(ChatFormats, FindTheTokenThatEndsATurn) {
 
   Files files = files_with("{% for m in messages %}{{ m.content }}<|close|><|wait|>{% endfor %}");
   files["generation_config.json"] = Json{{"eos_token_id", {0, *tokenizer().find("<|wait|>")}}}.dump();
-  EXPECT_THAT(trained(ChatFormat::from_files(tokenizer(), files, "model"), dialogue({"a", "b"})), ElementsAre("b<|close|><|wait|>"));
+  EXPECT_THAT(trained(ChatFormat::from_files(tokenizer(), files, "model"), dialogue({"a", "b"})),
+              ElementsAre("b<|close|><|wait|>"));
 }
 
 TEST_F(ChatFormats, TrainOnAnEndOfTurnThatFollowsTheLoopOrLiesOutsideTheMarks) {
-  const auto closing_late = format_with("{% for m in messages %}{{ '</s>' if not loop.first }}<|open|>{{ m.content }}{% endfor %}"
-                                        "</s>{{ '<|open|>' if add_generation_prompt }}");
+  const auto closing_late = format_with(
+      "{% for m in messages %}{{ '</s>' if not loop.first }}<|open|>{{ m.content }}{% endfor %}"
+      "</s>{{ '<|open|>' if add_generation_prompt }}");
   EXPECT_THAT(trained(closing_late, dialogue({"a", "b", "c", "d"})), ElementsAre("b</s>", "d</s>"));
-  const auto in_part = format_with("{% for m in messages %}<|open|>{% generation %}{{ m.content }}{% endgeneration %}"
-                                   "<|call|></s>{% endfor %}");
+  const auto in_part = format_with(
+      "{% for m in messages %}<|open|>{% generation %}{{ m.content }}{% endgeneration %}"
+      "<|call|></s>{% endfor %}");
   EXPECT_THAT(trained(in_part, dialogue({"a", "b"})), ElementsAre("b", "</s>"));
 }
 
 TEST_F(ChatFormats, LeaveOutAsMuchOfAHeaderAsTheTurnHas) {
-  const auto format = format_with("{% for m in messages %}<|open|>{{ m.role }}\n{{ '<tool>' if m.content == 'b' }}{{ m.content }}"
-                                  "<|end|>{% endfor %}{{ '<|open|>assistant\n<think>' if add_generation_prompt }}");
+  const auto format = format_with(
+      "{% for m in messages %}<|open|>{{ m.role }}\n{{ '<tool>' if m.content == 'b' }}{{ m.content }}"
+      "<|end|>{% endfor %}{{ '<|open|>assistant\n<think>' if add_generation_prompt }}");
   EXPECT_THAT(trained(format, dialogue({"a", "b", "c", "<think>"})), ElementsAre("<tool>b<|end|>", "<think><|end|>"));
 }
 
 TEST_F(ChatFormats, NeverTrainOnAnotherMessageWithinATurn) {
-  const auto format = format_with("{% for m in messages %}{{ m.content }}<|open|>{{ messages[0].content }}</s>{% endfor %}");
+  const auto format =
+      format_with("{% for m in messages %}{{ m.content }}<|open|>{{ messages[0].content }}</s>{% endfor %}");
   EXPECT_THAT(trained(format, dialogue({"a", "b"})), ElementsAre("b<|open|>", "</s>"));
 }
 
@@ -171,7 +179,8 @@ TEST_F(ChatFormats, KeepASpecialTokensNameInTheDataAsText) {
 TEST_F(ChatFormats, TakeEachSpellingOfAMessageAlike) {
   const ChatFormat format = format_with(unmarked("headers"));
   Conversation other = named("call");
-  other.messages[0]["content"] = OrderedJson::parse(R"([{"type":"text","text":"Is it "},{"type":"text","text":"cold?"}])");
+  other.messages[0]["content"] =
+      OrderedJson::parse(R"([{"type":"text","text":"Is it "},{"type":"text","text":"cold?"}])");
   other.messages[1]["content"] = nullptr;
   other.messages[1]["tool_calls"][0]["function"]["arguments"] = R"({"town":"K\u00f6ln","days":2})";
   other.messages[3]["tool_calls"] = nullptr;
@@ -187,7 +196,8 @@ TEST_F(ChatFormats, RefuseWhatWouldTeachTheWrongThing) {
   const auto refusal_of = [](const std::string& source, const Conversation& conversation) {
     return refusal([&] { format_with(source).training_tokens(conversation); });
   };
-  EXPECT_THAT(refusal_of(unmarked("numbered"), named("call")), HasSubstr("message 2: the chat template leaves out its tool calls"));
+  EXPECT_THAT(refusal_of(unmarked("numbered"), named("call")),
+              HasSubstr("message 2: the chat template leaves out its tool calls"));
   EXPECT_THAT(refusal_of("{% for m in messages %}{{ m.content }}<|other|>{% endfor %}", named("one turn")),
               HasSubstr("would not learn to stop"));
   EXPECT_THAT(refusal_of("{{ messages | length }}{{ messages | join('</s>', 'content') }}</s>", named("one turn")),
@@ -195,17 +205,20 @@ TEST_F(ChatFormats, RefuseWhatWouldTeachTheWrongThing) {
 
   Conversation broken = named("call");
   broken.messages[1]["tool_calls"][0]["function"]["arguments"] = "{town: 1}";
-  EXPECT_THAT(refusal_of(unmarked("headers"), broken), HasSubstr("message 2: a tool call's arguments:1: this is not JSON"));
+  EXPECT_THAT(refusal_of(unmarked("headers"), broken),
+              HasSubstr("message 2: a tool call's arguments:1: this is not JSON"));
   broken.messages[0]["content"] = OrderedJson::parse(R"([{"type":"image"}])");
   EXPECT_EQ(refusal_of(unmarked("headers"), broken), "message 1: a part of its content is not text");
   EXPECT_EQ(refusal_of(unmarked("headers"), {}), "the conversation has no messages");
-  EXPECT_EQ(refusal_of("\n{% call m() %}", {}), "model/tokenizer_config.json: chat_template:2: the tag `call` is not supported");
+  EXPECT_EQ(refusal_of("\n{% call m() %}", {}),
+            "model/tokenizer_config.json: chat_template:2: the tag `call` is not supported");
 }
 
 TEST_F(ChatFormats, RenderALongConversationWithinTheStepsOfOneRendering) {
   const Conversation conversation = dialogue(std::vector<std::string>(4000, "a"));
   EXPECT_EQ(trained(format_with(unmarked("thinking")), conversation).size(), 2000U);
-  EXPECT_THAT(refusal([&] { trained(format_with(unmarked("numbered")), conversation); }), HasSubstr("at most 500 messages"));
+  EXPECT_THAT(refusal([&] { trained(format_with(unmarked("numbered")), conversation); }),
+              HasSubstr("at most 500 messages"));
 }
 
 TEST_F(ChatFormats, GiveABaseModelATemplateThatEndsWithItsEndOfText) {
@@ -231,8 +244,12 @@ TEST_F(ChatFormats, EndATurnOfBytesWithAControlCharacter) {
 }
 
 TEST_F(ChatFormats, ReadTheTemplateThatTransformersWould) {
-  const auto saying = [](const std::string& word) { return word + "{% for m in messages %}{{ m.content }}</s>{% endfor %}"; };
-  const auto first_letter = [](const ChatFormat& format, const char* title) { return format.text(named(title), false)[0]; };
+  const auto saying = [](const std::string& word) {
+    return word + "{% for m in messages %}{{ m.content }}</s>{% endfor %}";
+  };
+  const auto first_letter = [](const ChatFormat& format, const char* title) {
+    return format.text(named(title), false)[0];
+  };
   const ScratchFolder folder;
   folder.write("chat_template.json", Json{{"chat_template", saying("J")}}.dump());
   EXPECT_EQ(first_letter(ChatFormat::from_folder(tokenizer(), folder.path()), "call"), 'J');
@@ -269,7 +286,8 @@ TEST_F(ChatFormats, PublishTheirTemplateAndEndOfTurnAndChangeNothingElse) {
   const ChatFormat other = own.with_template(unmarked("headers"), "own.jinja");
   published = other.publish(files);
   EXPECT_EQ(published["chat_template.jinja"], unmarked("headers"));
-  EXPECT_EQ(Json::parse(published["tokenizer_config.json"]), Json::parse(files_with(unmarked("headers")).begin()->second));
+  EXPECT_EQ(Json::parse(published["tokenizer_config.json"]),
+            Json::parse(files_with(unmarked("headers")).begin()->second));
   EXPECT_EQ(published["config.json"], files["config.json"]);
   EXPECT_EQ(other.publish(published), published);
 }

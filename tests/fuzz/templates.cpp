@@ -18,18 +18,23 @@ void run_jinja(std::string_view input) {
   static const detail::jinja::Value variables = detail::jinja::value_from(template_variables(), 0);
   const detail::jinja::Text text = detail::jinja::Template(input, "input").render(variables.dict()).text;
   for (std::size_t done = 0; const detail::jinja::Quote& quote : text.quotes()) {
-    ensure(done <= quote.begin && quote.begin < quote.end && quote.end <= text.size(), "quotes lie in order in their text");
+    ensure(done <= quote.begin && quote.begin < quote.end && quote.end <= text.size(),
+           "quotes lie in order in their text");
     done = quote.end;
   }
 }
 
 Seeds jinja_seeds() {
   return {
-      "{% set s = messages[0].content %}{{ s[::-1] ~ s[1:-2].strip(' ') | upper, s.split('<', 1), s.rsplit('|'), s.split(),"
-      " s.splitlines(), s.replace('e', s), s.title(), s.find('d'), s.startswith(('a', ' ')), '{0}{a}'.format(s, a=1) }}",
+      "{% set s = messages[0].content %}{{ s[::-1] ~ s[1:-2].strip(' ') | upper, s.split('<', 1), s.rsplit('|'), "
+      "s.split(),"
+      " s.splitlines(), s.replace('e', s), s.title(), s.find('d'), s.startswith(('a', ' ')), '{0}{a}'.format(s, a=1) "
+      "}}",
       "{{ tools | tojson(indent=2, sort_keys=true, ensure_ascii=true) | indent(1) }}{{ tools.0.of | dictsort | first }}"
-      "{{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | sort | unique | join(',') | title }}",
-      "  {#- a #}\n{% macro m(n, d={'a': (1,)}) -%}\n{{ m(n - 1) if n is odd and n > 0 else d.items() | list }}{% endmacro %}"
+      "{{ messages | selectattr('role', 'eq', 'user') | map(attribute='content') | sort | unique | join(',') | title "
+      "}}",
+      "  {#- a #}\n{% macro m(n, d={'a': (1,)}) -%}\n{{ m(n - 1) if n is odd and n > 0 else d.items() | list }}{% "
+      "endmacro %}"
       "{{ m(3) }}{% raw %}{{{% endraw %}{% set t | trim %} \\{{ '\\u00e9\\x41\\7' * 2 }}{% endset %}{{ t | length }}",
       "{% set n = namespace(x=1) %}{% for a, b in [[7, 2], [-3, 1.5e1]] if a not in range(1, 5, 2) %}"
       "{% set n.x = n.x + a // b % 3 ** 2 / '4' | int %}{% if loop.last %}{% break %}{% endif %}{% else %}{% endfor %}"
@@ -53,9 +58,10 @@ void run_chat_template(std::string_view input) {
 }
 
 Seeds chat_template_seeds() {
-  return {"{% for m in messages %}<{{ m.role }}>\n{% generation %}{{ m.content.split('</think>')[-1] | trim }}"
-          "{{ m.tool_calls }}{% endgeneration %}<|end|> {% endfor %}{{ '<assistant>\n' if add_generation_prompt }}",
-          "{{ tools }}{% for i in range(messages | length) %}{{ messages[i] | tojson }}{{ eos_token }}{% endfor %}"};
+  return {
+      "{% for m in messages %}<{{ m.role }}>\n{% generation %}{{ m.content.split('</think>')[-1] | trim }}"
+      "{{ m.tool_calls }}{% endgeneration %}<|end|> {% endfor %}{{ '<assistant>\n' if add_generation_prompt }}",
+      "{{ tools }}{% for i in range(messages | length) %}{{ messages[i] | tojson }}{{ eos_token }}{% endfor %}"};
 }
 
 }  // namespace

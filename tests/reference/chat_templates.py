@@ -50,11 +50,17 @@ CONVERSATIONS = {
     "system": ([say("system", "Be brief."), ASK, say("assistant", "No."), THANK, WELCOME], None),
     "quick": ([say("system", "/quick"), ASK, say("assistant", "No."), THANK, WELCOME], None),
     "unanswered": ([ASK, say("assistant", "No."), THANK], None),
-    "echo": ([say("user", "assistant\n"), say("assistant", "assistant\n"), say("user", ""), say("assistant", "")], None),
+    "echo": (
+        [say("user", "assistant\n"), say("assistant", "assistant\n"), say("user", ""), say("assistant", "")],
+        None,
+    ),
     "spaces": ([say("user", " Köln?\n"), say("assistant", "Köln: 世界 𝄞 \n\n")], None),
     "thoughts": ([ASK, say("assistant", THOUGHT + "No."), THANK, say("assistant", THOUGHT + "Good.")], None),
     "thoughts apart": ([ASK, say("assistant", "No.", reasoning_content="It is May.")], None),
-    "call": ([ASK, calling("", {"town": "Köln", "days": 2}), result(0, "3"), say("assistant", "Yes."), THANK, WELCOME], TOOLS),
+    "call": (
+        [ASK, calling("", {"town": "Köln", "days": 2}), result(0, "3"), say("assistant", "Yes."), THANK, WELCOME],
+        TOOLS,
+    ),
     "two calls": ([ASK, calling("Wait.", {"town": "A"}, {}), result(0, "3"), result(1, '"4"'), WELCOME], TOOLS),
 }
 
@@ -109,7 +115,9 @@ def main():
     def compact(value):
         return json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
-    conversations = {title: {"messages": messages, "tools": tools} for title, (messages, tools) in CONVERSATIONS.items()}
+    conversations = {
+        title: {"messages": messages, "tools": tools} for title, (messages, tools) in CONVERSATIONS.items()
+    }
     Path(__file__).with_suffix(".json").write_text(
         f'{{"tokenizers":{compact({kind: json.loads(each.to_str()) for kind, each in tokenizers.items()})},\n'
         f'"conversations":{compact(conversations)},\n"cases":[\n' + ",\n".join(map(compact, cases)) + "\n]}\n"

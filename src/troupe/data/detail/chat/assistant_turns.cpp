@@ -77,18 +77,20 @@ std::optional<jinja::Stretch> RenderedConversation::own_quotes(std::size_t messa
 
 jinja::Stretch RenderedConversation::stretch_by_comparing(std::size_t message) const {
   if (passes_.size() > most_messages_to_compare) {
-    throw InputError(fmt::format("with a chat template that does not write each message in a pass of a `for` over them, "
-                                 "a conversation may have at most {} messages",
-                                 most_messages_to_compare));
+    throw InputError(
+        fmt::format("with a chat template that does not write each message in a pass of a `for` over them, "
+                    "a conversation may have at most {} messages",
+                    most_messages_to_compare));
   }
   const std::string_view whole = rendering_.text.view();
   const jinja::Text prompt = message > 0 ? render_(message, true).text : jinja::Text();
   const jinja::Stretch written{prompt.size(), shared_beginning(whole, render_(message + 1, false).text.view())};
   if (!whole.starts_with(prompt.view()) || written.end < written.begin ||
       own_quotes(message, {written.end, whole.size()})) {
-    throw InputError(fmt::format("message {}: cannot tell where the chat template puts it; have the template write each "
-                                 "message in a pass of `{{% for message in messages %}}`",
-                                 message + 1));
+    throw InputError(
+        fmt::format("message {}: cannot tell where the chat template puts it; have the template write each "
+                    "message in a pass of `{{% for message in messages %}}`",
+                    message + 1));
   }
   return written;
 }
@@ -100,7 +102,8 @@ AssistantTurn RenderedConversation::turn_of(std::size_t message, std::string_vie
   const jinja::Stretch written = has_pass ? passes_[message] : stretch_by_comparing(message);
   const auto quotes = own_quotes(message, written);
   const std::size_t lead_size = (quotes ? quotes->begin : written.end) - written.begin;
-  const std::size_t begin = written.begin + size_of_header(rendering_.text.view().substr(written.begin, lead_size), header);
+  const std::size_t begin =
+      written.begin + size_of_header(rendering_.text.view().substr(written.begin, lead_size), header);
   return {begin, quotes ? quotes->end : begin, written.end};
 }
 
@@ -117,7 +120,8 @@ jinja::Stretch RenderedConversation::core_of(std::size_t token) const {
 }
 
 std::size_t RenderedConversation::token_after(std::size_t byte) const {
-  std::size_t token = std::ranges::lower_bound(encoding_.ranges, byte, {}, &data::ByteRange::end) - encoding_.ranges.begin();
+  std::size_t token =
+      std::ranges::lower_bound(encoding_.ranges, byte, {}, &data::ByteRange::end) - encoding_.ranges.begin();
   while (token < encoding_.ranges.size() && core_of(token).end <= byte) ++token;
   return token;
 }
@@ -132,7 +136,8 @@ void RenderedConversation::mark_turn(std::size_t message, std::string_view heade
   // The end of turn may also come just after the pass. A turn that ends otherwise ends before its last white space.
   const std::size_t after_quotes = token_after(turn.quotes_end);
   std::size_t last = after_quotes;
-  while (last < tokens.size() && tokens[last] != end_of_turn && (core_of(last).begin < turn.end || is_blank(last))) ++last;
+  while (last < tokens.size() && tokens[last] != end_of_turn && (core_of(last).begin < turn.end || is_blank(last)))
+    ++last;
   const bool is_ended = last < tokens.size() && tokens[last] == end_of_turn;
   while (!is_ended && last > after_quotes && is_blank(last - 1)) --last;
 
@@ -140,8 +145,9 @@ void RenderedConversation::mark_turn(std::size_t message, std::string_view heade
   const auto is_foreign = [&](const jinja::Quote& quote) { return !QuoteSource::is_within(quote.source, message); };
   for (std::size_t token = token_after(turn.begin); token < last; ++token) {
     const jinja::Stretch core = core_of(token);
-    trained[token] = (!is_marked || reaches_into(rendering_.generations, core)) &&
-                     std::ranges::none_of(rendering_.text.quotes(std::max(core.begin, turn.begin), core.end), is_foreign);
+    trained[token] =
+        (!is_marked || reaches_into(rendering_.generations, core)) &&
+        std::ranges::none_of(rendering_.text.quotes(std::max(core.begin, turn.begin), core.end), is_foreign);
   }
   if (is_ended) trained[last] = true;
 }

@@ -202,9 +202,10 @@ std::string ChatFormat::text(const Conversation& conversation, bool add_generati
 
 ChatTokens ChatFormat::training_tokens(const Conversation& conversation, TrainedTurns turns) const {
   if (!state_->end_of_turn) {
-    throw InputError(fmt::format("{}: puts no special token of this tokenizer after the assistant's message, so the "
-                                 "model would not learn to stop; end that message with {{{{ eos_token }}}}",
-                                 state_->settings.origin));
+    throw InputError(
+        fmt::format("{}: puts no special token of this tokenizer after the assistant's message, so the "
+                    "model would not learn to stop; end that message with {{{{ eos_token }}}}",
+                    state_->settings.origin));
   }
   const OrderedJson& messages = conversation.messages;
   const RenderMessages render = state_->renderer(conversation);
@@ -213,9 +214,10 @@ ChatTokens ChatFormat::training_tokens(const Conversation& conversation, Trained
   ChatTokens result{rendered.encoding().tokens, std::vector<bool>(rendered.encoding().tokens.size())};
   for (const std::size_t index : messages_to_train(messages, turns)) {
     if (!member(messages[index], "tool_calls").empty() && !rendered.has_quoted(QuoteSource::calls(index))) {
-      throw InputError(fmt::format("message {}: the chat template leaves out its tool calls; name one that writes them "
-                                   "in data.template",
-                                   index + 1));
+      throw InputError(
+          fmt::format("message {}: the chat template leaves out its tool calls; set data.template to one "
+                      "that writes them",
+                      index + 1));
     }
     rendered.mark_turn(index, header, *state_->end_of_turn, result.trained);
   }

@@ -35,9 +35,9 @@ Value raise_exception(const Value& /*self*/, const Arguments& arguments) {
 /// 2024, the date that Llama 3's templates give where they have no clock.
 Value strftime_now(const Value& /*self*/, const Arguments& arguments) {
   static const std::map<std::string_view, std::string_view> fields{
-      {"%Y", "2024"}, {"%y", "24"},  {"%m", "07"},       {"%-m", "7"},       {"%B", "July"},     {"%b", "Jul"},
-      {"%d", "26"},   {"%-d", "26"}, {"%e", "26"},       {"%A", "Friday"},   {"%a", "Fri"},      {"%j", "208"},
-      {"%H", "00"},   {"%I", "12"},  {"%M", "00"},       {"%S", "00"},       {"%p", "AM"},       {"%z", ""},
+      {"%Y", "2024"}, {"%y", "24"},  {"%m", "07"},       {"%-m", "7"},       {"%B", "July"},      {"%b", "Jul"},
+      {"%d", "26"},   {"%-d", "26"}, {"%e", "26"},       {"%A", "Friday"},   {"%a", "Fri"},       {"%j", "208"},
+      {"%H", "00"},   {"%I", "12"},  {"%M", "00"},       {"%S", "00"},       {"%p", "AM"},        {"%z", ""},
       {"%Z", ""},     {"%%", "%"},   {"%T", "00:00:00"}, {"%D", "07/26/24"}, {"%F", "2024-07-26"}};
   const auto [given] = arguments.bind("format");
   const std::string_view format = given.text().view();

@@ -168,7 +168,8 @@ class Interpreter {
   /// The scope holds the macro, so the macro must not hold the scope.
   void define(const Node& macro) {
     const auto call = [this, &macro, home = std::weak_ptr(scope_)](const Value& /*self*/, const Arguments& arguments) {
-      if (home.expired()) throw Fault("calling `{:.60}` outside the block that defines it is not supported", macro.name);
+      if (home.expired())
+        throw Fault("calling `{:.60}` outside the block that defines it is not supported", macro.name);
       const InnerScope scope(scope_, home.lock());
       bind_parameters(std::span(macro.children).first(macro.children.size() - 1), arguments);
       return capture(macro.children.back());

@@ -142,7 +142,8 @@ class Lexer {
   void read_token() {
     if (peek() == '"' || peek() == '\'') return read_string();
     if (is_digit(peek())) return read_number();
-    if (is_in_name(peek())) return add(Token::Kind::name, take(std::ranges::find_if_not(rest_, is_in_name) - rest_.begin()));
+    if (is_in_name(peek()))
+      return add(Token::Kind::name, take(std::ranges::find_if_not(rest_, is_in_name) - rest_.begin()));
     for (const std::string_view sign : {"==", "!=", "<=", ">=", "//", "**"}) {
       if (rest_.starts_with(sign)) return add(Token::Kind::sign, take(2));
     }
@@ -198,7 +199,8 @@ class Lexer {
       const std::size_t most = is_octal ? 3 : letter == 'x' ? 2 : letter == 'u' ? 4 : 8;
       const std::string_view digits = rest_.substr(0, most);
       std::uint32_t code = 0;
-      const std::size_t size = std::from_chars(digits.begin(), digits.end(), code, is_octal ? 8 : 16).ptr - digits.begin();
+      const std::size_t size =
+          std::from_chars(digits.begin(), digits.end(), code, is_octal ? 8 : 16).ptr - digits.begin();
       if ((!is_octal && size != most) || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) {
         throw Fault("an escape in a string names no character");
       }

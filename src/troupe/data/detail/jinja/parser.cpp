@@ -116,7 +116,8 @@ class StatementParser : ExpressionParser {
     Node value = make(Kind::capture, {}, closed_body(end));
     for (Node& filter : filters) {
       Node applied = make(Kind::filter, filter.name, std::move(value));
-      for (std::size_t place = 1; place < filter.children.size(); ++place) applied.add(std::move(filter.children[place]));
+      for (std::size_t place = 1; place < filter.children.size(); ++place)
+        applied.add(std::move(filter.children[place]));
       value = std::move(applied);
     }
     return value;

@@ -52,7 +52,8 @@ bool apply_test(std::string_view name, const Value& value, const Arguments& argu
     return found->second(value);
   }
   const auto [other] = arguments.bind("other");
-  if (const auto found = comparisons.find(name); found != comparisons.end()) return compare(found->second, value, other);
+  if (const auto found = comparisons.find(name); found != comparisons.end())
+    return compare(found->second, value, other);
   if (name == "divisibleby") return is_multiple(value, other);
   if (name == "sameas") return is_same(value, other);
   throw Fault("the test `{:.60}` is not supported", name);

@@ -137,7 +137,8 @@ std::string_view stripped(std::string_view text, Ends ends, std::string_view cha
 std::size_t find_text(std::string_view text, std::string_view part, std::size_t from) {
   if (from > text.size() || part.size() > text.size() - from) return std::string_view::npos;
   if (part.empty()) return from;
-  const auto* found = static_cast<const char*>(memmem(text.data() + from, text.size() - from, part.data(), part.size()));
+  const auto* found =
+      static_cast<const char*>(memmem(text.data() + from, text.size() - from, part.data(), part.size()));
   const std::size_t place = found != nullptr ? found - text.data() : std::string_view::npos;
   spend_on_bytes(std::min(place, text.size()) - from + part.size());
   return place;

@@ -118,8 +118,9 @@ std::shared_ptr<const List> Value::elements() const {
 }
 
 std::string Value::description() const {
-  static constexpr std::array names{"an undefined value", "none",   "a boolean",  "an integer", "a float",    "a string",
-                                    "a list",             "a dict", "a function", "a loop",     "a namespace"};
+  static constexpr std::array names{"an undefined value", "none",   "a boolean", "an integer", "a float",
+                                    "a string",           "a list", "a dict",    "a function", "a loop",
+                                    "a namespace"};
   const auto* undefined = get<Undefined>();
   if (undefined != nullptr && !undefined->name.empty()) return fmt::format("the undefined `{:.60}`", undefined->name);
   return names[held_.index()];
