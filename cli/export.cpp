@@ -2,28 +2,64 @@
 
 #include "cli/trained_run.hpp"
 #include "run/model_files.hpp"
+#include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/chat/chat_format.hpp"
+#include "troupe/data/detail/chat/keys.hpp"
+#include "troupe/jobs/detail/peft.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
 #include "troupe/nn/detail/variable.hpp"
+#include "troupe/store/detail/floats.hpp"
 
 namespace troupe::cli {
 namespace {
 
-/// The model's tensors in f32, with any adapters merged in. Each is worked out when it is written, and not kept.
-run::TensorSources merged_tensors(const nn::Module& model) {
-  std::map<std::string, std::function<Tensor(const Tensor&)>> adapters;
-  for (const auto& [name, variable] : detail::ModuleAccess::variables(model)) adapters[name] = variable->adapted;
+using detail::ModuleAccess;
+using detail::SavedTensors;
+using detail::Variable;
+
+HostTensor values_of(const Variable& variable) {
+  return variable.stored ? variable.stored() : variable.initial(0, Device::cpu()).read();
+}
+
+/// The model's tensors with any adapters merged in, each worked out when it is read. Only one that was not trained has
+/// `bytes`.
+SavedTensors merged_tensors(const nn::Module& model, const Config& config) {
+  const std::vector<std::string> frozen = detail::read_words(config, "model.freeze");
+  std::map<std::string, std::optional<detail::Adapter>> adapters;
+  for (const auto& [name, variable] : ModuleAccess::variables(model)) adapters[name] = variable->adapter;
   detail::drop_adapters(model);
-  run::TensorSources tensors;
-  for (const auto& entry : detail::ModuleAccess::variables(model)) {
-    const auto copy = [variable = entry.second, adapted = adapters.at(entry.first)](const run::ByteSink& sink) {
-      if (variable->stored && !adapted) return sink(variable->stored().bytes());
-      const Tensor values = variable->initial(0, variable->settings->device);
-      sink((adapted ? adapted(values) : values).read().bytes());
+  SavedTensors tensors;
+  for (const auto& [name, variable] : ModuleAccess::variables(model)) {
+    if (!variable->copy_of.empty()) continue;
+    const auto read = [own = variable, adapter = adapters.at(name)] {
+      if (!adapter) return values_of(*own);
+      return adapter->added_to(Tensor(values_of(*own)), Tensor(values_of(*adapter->a)), Tensor(values_of(*adapter->b)))
+          .read();
     };
-    tensors[entry.first] = {"F32", entry.second->shape, copy};
+    tensors[name] = {name, {variable->stored_bytes ? variable->stored_dtype : "F32", variable->shape}, read};
+    if (!adapters.at(name) && (variable->frozen || detail::matches(frozen, name)))
+      tensors[name].bytes = variable->stored_bytes;
   }
   return tensors;
+}
+
+run::TensorSource in_dtype(const detail::SavedTensor& tensor, const std::string& dtype) {
+  const auto copy = [tensor, dtype](const run::ByteSink& sink) {
+    if (tensor.bytes && tensor.entry.dtype == dtype) return sink(tensor.bytes());
+    const HostTensor values = tensor.read();
+    if (dtype == "F32") return sink(values.bytes());
+    std::vector<std::uint16_t> narrow(values.type().size());
+    std::ranges::transform(values.values<float>(), narrow.begin(),
+                           dtype == "F16" ? detail::f16_bits : detail::bf16_bits);
+    const auto bytes = std::as_bytes(std::span(narrow));
+    if (!detail::is_all_finite(dtype, bytes) && detail::is_all_finite("F32", values.bytes())) {
+      throw InputError(
+          fmt::format("\"{}\" has a value that is too large for {}; give another --dtype", tensor.name, dtype));
+    }
+    sink(bytes);
+  };
+  return {dtype, tensor.entry.shape, copy};
 }
 
 /// PyTorch's BatchNorm counts its batches, and a strict load wants that count.
@@ -40,25 +76,87 @@ void add_batch_counts(run::TensorSources& tensors, Step step) {
   tensors.merge(counters);
 }
 
+/// What is exported, in any format.
+struct Export {
+  const TrainedRun& run;
+  const ExportOptions& options;
+  nn::Module model;
+  detail::PublishedFiles files;
+
+  /// As safetensors spells the one that was asked for; empty if none was.
+  std::string dtype() const {
+    if (options.dtype == "q8_0") throw InputError("--dtype q8_0 needs --format gguf");
+    std::string spelt = options.dtype;
+    std::ranges::transform(spelt, spelt.begin(), [](char letter) { return static_cast<char>(std::toupper(letter)); });
+    return spelt;
+  }
+
+  /// After the weights, so that a fault in those leaves the folder empty.
+  void write_files() const {
+    for (const auto& [name, text] : files) run::real_disk().replace(options.to / name, run::bytes_of(text));
+  }
+};
+
+void write_transformers(Export& what) {
+  const std::string asked = what.dtype();
+  const std::string usual = asked.empty() ? detail::published_dtype(what.files) : asked;
+  run::TensorSources tensors;
+  for (const auto& [name, tensor] : merged_tensors(what.model, what.run.config())) {
+    tensors[name] = in_dtype(tensor, usual.empty() || (asked.empty() && tensor.bytes) ? tensor.entry.dtype : usual);
+  }
+  add_batch_counts(tensors, what.run.step());
+  if (!asked.empty()) detail::declare_dtype(what.files, asked);
+  if (!what.run.preparation().empty() && !what.files.contains("tokenizer.json"))
+    what.files["preparation.json"] = what.run.preparation();
+
+  make_empty_folder(what.options.to);
+  run::write_model_files(run::real_disk(), what.options.to, tensors);
+  what.write_files();
+}
+
+void write_peft(Export& what) {
+  if (what.run.is_quantized())
+    throw InputError("--format peft: a quantized model's adapters are merged; export its run");
+  const detail::PeftAdapter adapter = detail::peft_adapter_of(what.run.config(), what.model);
+  const auto variables = ModuleAccess::variables(what.model);
+  run::TensorSources tensors;
+  for (const std::string& name : adapter.tensors) {
+    const auto& variable = variables.at(name);
+    tensors[std::string(detail::peft_prefix) + name] =
+        in_dtype({name, {"F32", variable->shape}, [variable] { return values_of(*variable); }},
+                 what.dtype().empty() ? "F32" : what.dtype());
+  }
+  what.files.erase("config.json");  // With it, transformers would take the folder for a whole model.
+  what.files[std::string(detail::peft_config_name)] = adapter.config;
+
+  make_empty_folder(what.options.to);
+  run::write_tensor_file(run::real_disk(), what.options.to / detail::peft_weights_name, tensors);
+  what.write_files();
+}
+
+detail::PublishedFiles files_of(const TrainedRun& run, const RunChoice& choice, const data::Preparation* preparation) {
+  const std::string origin = run::RunFolder{choice.folder}.published().string();
+  const detail::PublishedFiles files =
+      detail::files_to_publish(run.config(), preparation != nullptr ? preparation->signature() : data::Signature(),
+                               run.tokenizer(), detail::parse_published(run.published(), origin));
+  const detail::ChatFormat* const chat = preparation != nullptr ? detail::chat_format_of(*preparation) : nullptr;
+  return chat != nullptr ? chat->publish(files) : files;
+}
+
 }  // namespace
 
 void export_model(const ExportOptions& options, const TaskFactory& make_task) {
   const TrainedRun run(options.run, make_task);
   const detail::TracedTask task = run.parts();
   run.attach_to(task.model);
-  run::TensorSources tensors = merged_tensors(task.model);
-  add_batch_counts(tensors, run.step());
-  const data::Signature signature = task.data.preparation ? task.data.preparation->signature() : data::Signature();
-  const std::string origin = run::RunFolder{options.run.folder}.published().string();
-  auto files = detail::files_to_publish(run.config(), signature, run.tokenizer(),
-                                        detail::parse_published(run.published(), origin));
-  if (!run.preparation().empty() && !files.contains("tokenizer.json")) files["preparation.json"] = run.preparation();
-
-  make_empty_folder(options.to);
-  run::write_model_files(run::real_disk(), options.to, tensors);  // First, so that a fault leaves the folder empty.
-  for (const auto& [name, text] : files) run::real_disk().replace(options.to / name, run::bytes_of(text));
-  fmt::println(stderr, "wrote the model of step {} to {}{}", run.step().number, options.to.string(),
-               run.is_quantized() ? ", dequantized to f32" : "");
+  Export what{run, options, task.model, files_of(run, options.run, task.data.preparation.get())};
+  if (options.format == "peft") {
+    write_peft(what);
+  } else {
+    write_transformers(what);
+  }
+  fmt::println(stderr, "wrote the {} of step {} to {}{}", options.format == "peft" ? "adapter" : "model",
+               run.step().number, options.to.string(), run.is_quantized() ? ", dequantized" : "");
 }
 
 }  // namespace troupe::cli

@@ -7,6 +7,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/tokenizer/rules.hpp"
 #include "troupe/jobs/builtin.hpp"
+#include "troupe/models/generator.hpp"
 
 namespace troupe::cli {
 
@@ -16,12 +17,12 @@ void generate(const GenerateOptions& options, const TaskFactory& make_task) {
   if (!std::isfinite(sampling.temperature) || sampling.temperature < 0) {
     throw InputError(fmt::format("--temperature is {}, expected 0 or more", sampling.temperature));
   }
-  sampling.device = describe(Device::parse(options.device)).device;
+  const Device device = describe(Device::parse(options.device)).device;
   const TrainedRun run(options.run, make_task);
   const auto model = jobs::builtin_language_model(run.config());
-  run.load_into(*model);
+  run.attach_to(model);
   const data::Tokenizer tokenizer = run.tokenizer();
-  sampling.end = tokenizer.end_of_text();
+  if (const auto end = tokenizer.end_of_text()) sampling.stop = {*end};
 
   // What a post-processor puts behind a text would tell the model that the prompt is over.
   std::vector<std::int32_t> prompt = tokenizer.encode(options.prompt);
@@ -33,9 +34,11 @@ void generate(const GenerateOptions& options, const TaskFactory& make_task) {
     std::fflush(stdout);
   };
   print(options.prompt);
-  models::generate(*model, prompt, sampling, [&](std::int32_t token) {
-    print(token < tokenizer.size() ? tokenizer.decode(std::span(&token, 1)) : "\uFFFD");
-  });
+  const std::int64_t context = std::min(model.options().transformer.context, std::ssize(prompt) + sampling.tokens);
+  models::Generator(model, device, {.context = context})
+      .generate({&prompt, 1}, sampling, [&](std::size_t /*row*/, std::int32_t token) {
+        print(token < tokenizer.size() ? tokenizer.decode(std::span(&token, 1)) : "\uFFFD");
+      });
   print("\n");
 }
 

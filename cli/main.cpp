@@ -189,6 +189,22 @@ void add_quantize(CLI::App& app, Invocation& call) {
   command.callback([&] { cli::quantize_model(call.quantization, call.make_task); });
 }
 
+void add_export(CLI::App& app, Invocation& call) {
+  cli::ExportOptions& options = call.exportation;
+  CLI::App& command = *app.add_subcommand("export", "Write a run's model for PyTorch, PEFT or llama.cpp");
+  add_run(command, options.run);
+  add_path(command, "--to", options.to, "A new or empty folder")->required()->type_name("FOLDER");
+  command.add_option("--format", options.format, "transformers, peft or gguf (default: transformers)")
+      ->check(CLI::IsMember({"transformers", "peft", "gguf"}).description(""))
+      ->type_name("FORMAT");
+  command
+      .add_option("--dtype", options.dtype,
+                  "f32, bf16, f16, or for gguf q8_0 (default: that of model.from; f32 for peft, f16 for gguf)")
+      ->check(CLI::IsMember({"f32", "bf16", "f16", "q8_0"}).description(""))
+      ->type_name("DTYPE");
+  command.callback([&] { cli::export_model(options, call.make_task); });
+}
+
 void add_using_commands(CLI::App& app, Invocation& call) {
   CLI::App& eval = *app.add_subcommand("eval", "Score a run's model, or the one that a job starts from");
   add_run(eval, call.evaluation.run, "The run folder, or a job file");
@@ -210,11 +226,7 @@ void add_using_commands(CLI::App& app, Invocation& call) {
 
   add_generate(app, call);
   add_quantize(app, call);
-
-  CLI::App& exportation = *app.add_subcommand("export", "Write a run's model as a folder that PyTorch loads");
-  add_run(exportation, call.exportation.run);
-  add_path(exportation, "--to", call.exportation.to, "A new or empty folder")->required()->type_name("FOLDER");
-  exportation.callback([&] { cli::export_model(call.exportation, call.make_task); });
+  add_export(app, call);
 }
 
 void add_show(CLI::App& app, Invocation& call) {

@@ -8,7 +8,6 @@
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/text/keys.hpp"
 #include "troupe/jobs/builtin.hpp"
 #include "troupe/jobs/detail/frozen_weights.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
@@ -252,8 +251,9 @@ std::string TrainedRun::published() const {
 }
 
 data::Tokenizer TrainedRun::tokenizer() const {
-  const bool has_one = !preparation_.empty() && config_.find<std::string>("data.kind") == "text";
-  return has_one ? detail::tokenizer_of(preparation_, folder_.preparation().string()) : data::Tokenizer();
+  const bool has_text = config_.find<std::string>("data.kind") == "text" || detail::has_conversations(config_);
+  if (preparation_.empty() || !has_text) return {};
+  return *detail::load_preparation(folder_.preparation())->tokenizer();
 }
 
 void make_empty_folder(const std::filesystem::path& folder) {

@@ -44,7 +44,7 @@ class TrainedRun {
   /// The text of published.json; empty if the run has none.
   std::string published() const;
 
-  /// That of a run on running text, or else bytes.
+  /// That of a run on text or conversations, or else bytes.
   data::Tokenizer tokenizer() const;
 
   /// Fills an empty folder with this run's job and preparation, and these weights in place of its own.

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "cluster/launch/local_workers.hpp"
-#include "troupe/models/language_model.hpp"
+#include "troupe/models/sampling.hpp"
 #include "troupe/train/main.hpp"
 
 namespace troupe::cli {
@@ -57,6 +57,8 @@ void generate(const GenerateOptions& options, const TaskFactory& make_task);
 struct ExportOptions {
   RunChoice run;
   std::filesystem::path to;
+  std::string format = "transformers";
+  std::string dtype;  ///< Empty for the format's default.
 };
 
 void export_model(const ExportOptions& options, const TaskFactory& make_task);

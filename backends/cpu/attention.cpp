@@ -40,17 +40,17 @@ struct Head {
 
 struct Sizes {
   Index batch, queries, heads, width, keys, groups;
-  Index block;  ///< Of queries. A small one wastes less under a causal mask, and a large one passes over the keys less
+  Index block;  ///< Of queries. A small one wastes less under a mask, and a large one passes over the keys less
                 ///< often.
 
-  explicit Sizes(const Operands& operands)
+  Sizes(const AttentionSettings& settings, const Operands& operands)
       : batch(operands.inputs[0].shape[0]),
         queries(operands.inputs[0].shape[1]),
         heads(operands.inputs[0].shape[2]),
         width(operands.inputs[0].shape[3]),
         keys(operands.inputs[1].shape[1]),
         groups(operands.inputs[1].shape[2]),
-        block(keys <= 256 ? 32 : 96) {}
+        block(keys <= 256 || settings.limits == AttentionSettings::Limits::spans ? 32 : 96) {}
 
   /// The room for a row of scores. An odd number of vectors spreads a column over all sets of the cache.
   Index row() const { return (divide_up(keys, lanes) | 1) * lanes; }
@@ -63,7 +63,7 @@ template <class T>
 class Group : Sizes {
  public:
   Group(const AttentionSettings& settings, const Operands& operands, const Addresses& at, Index task)
-      : Sizes(operands),
+      : Sizes(settings, operands),
         settings_(settings),
         operands_(operands),
         at_(at),
@@ -78,60 +78,51 @@ class Group : Sizes {
     for (Matrix* matrix : {&q_, &y_, &dy_}) *matrix = take(block, room());
     for (Matrix* matrix : {&weights_, &d_weights_}) *matrix = take(block, row());
     kept_ = next;
-    length_ = settings.padded ? at.input<std::int32_t>(at.inputs.size() - 2)[sample_] : keys;
-    input(1, group_).read(0, keys, k_);
-    input(2, group_).read(0, keys, v_);
-    for (const Matrix matrix : {k_, v_}) std::fill(matrix[keys], matrix[row()], 0.F);
-    transpose(k_, keys, width, k_transposed_);
+    used_ = seen_by(0, queries).end;  // A cache has many keys that nobody sees yet.
+    input(1, group_).read(0, used_, k_);
+    input(2, group_).read(0, used_, v_);
+    for (const Matrix matrix : {k_, v_}) std::fill(matrix[used_], matrix[divide_up(used_, lanes) * lanes], 0.F);
+    transpose(k_, used_, width, k_transposed_);
   }
 
   void forward() {
-    for_each_block([&](Index head, Index begin, Index rows, Index seen) HWY_ATTR {
+    for_each_block([&](Index head, Index begin, Index rows, Range seen) HWY_ATTR {
       for (Index r = 0; r < rows; ++r) {
         float* const scores = weights_[r];
-        const Index limit = visible(begin + r);
+        const Range own = visible(begin + r);
         Floats largest = -infinity;
-        for (Index i = 0; i < limit; i += lanes)
-          largest = larger(largest, select(first(limit - i), load(scores + i), -infinity));
-        const float shift = limit > 0 ? largest_of(largest) : 0;
-        const float total = exponentiate(scores, limit, seen, shift);
+        for (Index i = own.begin; i < own.end; i += lanes)
+          largest = larger(largest, select(first(own.end - i), load(scores + i, own.end - i), -infinity));
+        const float shift = own.size() > 0 ? largest_of(largest) : 0;
+        const float total = exponentiate(scores, own, seen, shift);
         at_.output<float>(1)[place(head, begin + r)] = shift + std::log(total);
-        const Floats share = limit > 0 ? 1 / total : 0;
-        const float* const kept = draw_kept(head, begin, r, seen);
-        for (Index i = 0; i < seen; i += lanes)
+        const Floats share = own.size() > 0 ? 1 / total : 0;
+        const float* const kept = draw_kept(head, begin + r, seen);
+        for (Index i = seen.begin; i < seen.end; i += lanes)
           store(load(scores + i) * (kept != nullptr ? share * load(kept + i) : share), scores + i);
       }
-      SmallProduct{.a = weights_, .b = v_, .c = y_}(rows, width, seen);
+      SmallProduct{.a = columns(weights_, seen), .b = rows_of(v_, seen), .c = y_}(rows, width, seen.size());
       output(0, head).write(begin, rows, y_);
     });
   }
 
   void backward() {
     for (const Matrix matrix : {dk_, dv_}) std::fill(matrix[0], matrix[keys], 0.F);
-    transpose(v_, keys, width, v_transposed_);
-    for_each_block([&](Index head, Index begin, Index rows, Index seen) HWY_ATTR {
+    transpose(v_, used_, width, v_transposed_);
+    for_each_block([&](Index head, Index begin, Index rows, Range seen) HWY_ATTR {
+      const Matrix weights = columns(weights_, seen);
+      const Matrix d_weights = columns(d_weights_, seen);
+      const Index count = seen.size();
       input(3, head).read(begin, rows, y_);
       input(5, head).read(begin, rows, dy_);
-      SmallProduct{.a = dy_, .b = v_transposed_, .c = d_weights_}(rows, seen, width);
-      for (Index r = 0; r < rows; ++r) {
-        float* const weights = weights_[r];
-        float* const gradients = d_weights_[r];
-        exponentiate(weights, visible(begin + r), seen, at_.input<float>(4)[place(head, begin + r)]);
-        Floats products = 0;
-        for (Index i = 0; i < width; i += lanes) products = multiply_add(load(y_[r] + i), load(dy_[r] + i), products);
-        const float expected = sum_of(products);
-        const float* const kept = draw_kept(head, begin, r, seen);
-        for (Index i = 0; i < seen; i += lanes) {
-          const Floats factor = kept != nullptr ? load(kept + i) : 1;
-          store(load(weights + i) * ((load(gradients + i) * factor) - expected), gradients + i);
-          store(load(weights + i) * factor, weights + i);
-        }
-      }
+      SmallProduct{.a = dy_, .b = columns(v_transposed_, seen), .c = d_weights}(rows, count, width);
+      for (Index r = 0; r < rows; ++r) differentiate_row(head, begin, r, seen);
       const float scale = settings_.scale;
-      SmallProduct{.a = weights_, .transposed = true, .b = dy_, .c = dv_, .add = true}(seen, width, rows);
-      SmallProduct{.a = d_weights_, .transposed = true, .b = q_, .c = dk_, .scale = scale, .add = true}(seen, width,
-                                                                                                        rows);
-      SmallProduct{.a = d_weights_, .b = k_, .c = y_, .scale = scale}(rows, width, seen);
+      SmallProduct{.a = weights, .transposed = true, .b = dy_, .c = rows_of(dv_, seen), .add = true}(count, width,
+                                                                                                     rows);
+      SmallProduct{.a = d_weights, .transposed = true, .b = q_, .c = rows_of(dk_, seen), .scale = scale, .add = true}(
+          count, width, rows);
+      SmallProduct{.a = d_weights, .b = rows_of(k_, seen), .c = y_, .scale = scale}(rows, width, count);
       output(0, head).write(begin, rows, y_);
     });
     output(1, group_).write(0, keys, dk_);
@@ -141,42 +132,90 @@ class Group : Sizes {
  private:
   Head<T> input(int i, Index head) const { return {at_.inputs[i], operands_.inputs[i], sample_, head}; }
   Head<T> output(int i, Index head) const { return {at_.outputs[i], operands_.outputs[i], sample_, head}; }
-  Index visible(Index query) const { return settings_.visible(query, queries, keys, length_); }
   Index place(Index head, Index query) const { return (((sample_ * heads) + head) * queries) + query; }
+
+  static Matrix rows_of(Matrix matrix, Range keys) { return {matrix[keys.begin], matrix.stride}; }
+  static Matrix columns(Matrix matrix, Range keys) { return {matrix.first + keys.begin, matrix.stride}; }
+
+  Range visible(Index query) const {
+    return settings_.visible(sample_, query, queries, keys, at_.input<std::int32_t>(at_.inputs.size() - 2));
+  }
+
+  /// At least one key, and all that any of these queries sees, from a multiple of `lanes` on.
+  Range seen_by(Index begin, Index rows) const {
+    Range seen{keys - 1, 1};
+    for (Index query = begin; query < begin + rows; ++query) {
+      const Range own = visible(query);
+      seen = {std::min(seen.begin, own.begin), std::max(seen.end, own.end)};
+    }
+    return {seen.begin / lanes * lanes, seen.end};
+  }
 
   /// Calls `body(head, first query, queries, keys seen)` with the block's queries and scores in place.
   template <class Body>
   void for_each_block(const Body& body) {
+    const float cap = settings_.cap;
     for (Index head = group_ * heads / groups; head < (group_ + 1) * heads / groups; ++head) {
       for (Index begin = 0; begin < queries; begin += block) {
         const Index rows = std::min(block, queries - begin);
-        const Index seen = std::max<Index>(visible(begin + rows - 1), 1);
+        const Range seen = seen_by(begin, rows);
         input(0, head).read(begin, rows, q_);
-        SmallProduct{.a = q_, .b = k_transposed_, .c = weights_, .scale = settings_.scale}(rows, seen, width);
+        SmallProduct{
+            .a = q_, .b = columns(k_transposed_, seen), .c = columns(weights_, seen), .scale = settings_.scale}(
+            rows, seen.size(), width);
+        for (Index r = 0; cap > 0 && r < rows; ++r) {
+          for (Index i = seen.begin; i < seen.end; i += lanes)
+            store(cap * tanh(load(weights_[r] + i) / cap), weights_[r] + i);
+        }
         body(head, begin, rows, seen);
       }
     }
   }
 
-  /// Replaces the first `limit` scores with exp(score - shift) and the rest with 0, and returns their sum.
-  static float exponentiate(float* scores, Index limit, Index seen, float shift) {
+  /// exp(score - shift) for a vector of keys from `key` on, and 0 for those that are not a query's `own`.
+  static Floats weight_of(Floats scores, Index key, Range own, float shift) {
+    if (key >= own.end || key + lanes <= own.begin) return 0;
+    const Mask<float> inside{hn::AndNot(first(own.begin - key).raw, first(own.end - key).raw)};
+    return select(inside, exp(select(inside, scores - shift, 0)), 0);
+  }
+
+  /// Replaces a row of scores with their `weight_of`, and returns their sum.
+  static float exponentiate(float* scores, Range own, Range seen, float shift) {
     Floats sum = 0;
-    for (Index i = 0; i < seen; i += lanes) {
-      const Floats value =
-          i < limit ? select(first(limit - i), exp(select(first(limit - i), load(scores + i) - shift, 0)), 0) : 0;
-      store(value, scores + i);
-      sum = sum + value;
+    for (Index i = seen.begin; i < seen.end; i += lanes) {
+      const Floats weight = weight_of(load(scores + i), i, own, shift);
+      store(weight, scores + i);
+      sum = sum + weight;
     }
     return sum_of(sum);
   }
 
-  /// What dropout multiplies a row's weights by; null without dropout.
-  const float* draw_kept(Index head, Index begin, Index r, Index seen) const {
+  /// From a row of scores and of the weights' gradients, makes the weights after dropout and the scores' gradients.
+  void differentiate_row(Index head, Index begin, Index r, Range seen) const {
+    Floats products = 0;
+    for (Index i = 0; i < width; i += lanes) products = multiply_add(load(y_[r] + i), load(dy_[r] + i), products);
+    const float expected = sum_of(products);
+    const float logarithm = at_.input<float>(4)[place(head, begin + r)];
+    const float* const kept = draw_kept(head, begin + r, seen);
+    const Range own = visible(begin + r);
+    const float cap = settings_.cap;
+    for (Index i = seen.begin; i < seen.end; i += lanes) {
+      const Floats scores = load(weights_[r] + i);
+      const Floats weight = weight_of(scores, i, own, logarithm);
+      const Floats factor = kept != nullptr ? load(kept + i) : 1;
+      const Floats gradient = weight * ((load(d_weights_[r] + i) * factor) - expected);
+      store(cap > 0 ? gradient * (1 - (scores * scores / (cap * cap))) : gradient, d_weights_[r] + i);
+      store(weight * factor, weights_[r] + i);
+    }
+  }
+
+  /// What dropout multiplies a query's weights by; null without dropout.
+  const float* draw_kept(Index head, Index query, Range seen) const {
     if (settings_.dropout == 0) return nullptr;
     const RandomWords words(*at_.input<RandomCounters>(at_.inputs.size() - 1), settings_.random);
-    const Index base = place(head, begin + r) * keys;
+    const Index base = place(head, query) * keys;
     const float factor = 1 / (1 - settings_.dropout);
-    for (Index i = 0; i < seen; ++i)
+    for (Index i = seen.begin; i < seen.end; ++i)
       kept_[i] = factor * static_cast<float>(unit_interval(words[base + i]) >= settings_.dropout);
     return kept_;
   }
@@ -186,14 +225,14 @@ class Group : Sizes {
   const Addresses& at_;
   Index sample_;
   Index group_;
-  Index length_;
+  Index used_;  ///< No query sees a key from here on.
   Matrix k_, v_, dk_, dv_, k_transposed_, v_transposed_, q_, y_, dy_, weights_, d_weights_;
   float* kept_;
 };
 
 template <class T>
 Kernel make(const AttentionOp& op, const Operands& operands, Context& context) {
-  const Sizes sizes(operands);
+  const Sizes sizes(op.settings, operands);
   const auto run = [=, &context, settings = op.settings](const Addresses& at) HWY_ATTR {
     context.parallel(sizes.batch * sizes.groups, sizes.queries * sizes.keys * sizes.width,
                      [&](Index begin, Index end) HWY_ATTR {

@@ -1,3 +1,5 @@
+#include <cstring>
+
 #include "backends/cpu/kernels.hpp"
 #include "troupe/ops/detail/bodies/all.hpp"
 
@@ -26,9 +28,11 @@ void call_each(Body body, Pointers at, Grid grid, Index begin, Index end) {
 
 }  // namespace
 
-Kernel indexed(const Indexed& op, const Operands& /*operands*/, Context& context) {
+Kernel indexed(const Indexed& op, const Operands& operands, Context& context) {
+  const std::size_t kept = op.updates ? operands.outputs[0].type().bytes() : 0;
   return AllBodies::visit(op, [&](const auto& body) {
-    return Kernel{[&context, body, grid = op.grid](const Addresses& at) {
+    return Kernel{[&context, body, kept, grid = op.grid](const Addresses& at) {
+      if (kept > 0 && at.inputs[0] != at.outputs[0]) std::memcpy(at.outputs[0], at.inputs[0], kept);
       context.parallel(grid.size(), grid.cost,
                        [&](Index begin, Index end) { call_each(body, Pointers(at), grid, begin, end); });
     }};

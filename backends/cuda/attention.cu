@@ -1,4 +1,4 @@
-// Attention for what cuDNN's does not take: f32, odd widths, and the single queries of generation. A warp takes one
+// Attention for what cuDNN's does not take: f32, odd widths, capped scores, and generation. A warp takes one
 // query (or one key, for the gradients of keys and values) and streams past the others, so no score is ever stored and
 // every sum has a fixed order. It is simple rather than fast.
 
@@ -75,7 +75,7 @@ template <class T>
 struct Problem {
   AttentionSettings settings;
   int batch, queries, heads, keys, groups;
-  const int* lengths;
+  const int* limits;
   const RandomCounters* counters;
   Heads<T> q, k, v, y, dy, dq, dk, dv;
   float* logarithms;
@@ -94,8 +94,13 @@ struct Problem {
   __device__ HeadPlace key(HeadPlace query, int position) const {
     return {query.sample, position, query.head / (heads / groups)};
   }
-  __device__ Index visible(HeadPlace query) const {
-    return settings.visible(query.position, queries, keys, settings.padded ? lengths[query.sample] : 0);
+  __device__ Range visible(HeadPlace query) const {
+    return settings.visible(query.sample, query.position, queries, keys, limits);
+  }
+
+  __device__ float score(const Vector& query, const Vector& key) const {
+    const float scaled = query.dot(key) * settings.scale;
+    return settings.cap > 0 ? settings.cap * tanhf(scaled / settings.cap) : scaled;
   }
 
   /// What dropout multiplies a weight by.
@@ -114,8 +119,9 @@ __global__ void attend(Problem<T> p) {
   Vector sum;
   float largest = -FLT_MAX;
   float total = 0;
-  for (int j = 0; j < p.visible(at); ++j) {
-    const float score = q.dot(p.k.read(p.key(at, j))) * p.settings.scale;
+  const Range seen = p.visible(at);
+  for (auto j = static_cast<int>(seen.begin); j < seen.end; ++j) {
+    const float score = p.score(q, p.k.read(p.key(at, j)));
     const float shift = fmaxf(largest, score);
     const float keep = expf(largest - shift);
     const float weight = expf(score - shift);
@@ -123,7 +129,7 @@ __global__ void attend(Problem<T> p) {
     total = (total * keep) + weight;
     largest = shift;
   }
-  p.y.write(at, sum, p.visible(at) > 0 ? 1 / total : 0);
+  p.y.write(at, sum, seen.begin < seen.end ? 1 / total : 0);
   if (threadIdx.x % warp == 0) p.logarithms[p.number(at)] = largest + logf(total);
 }
 
@@ -139,9 +145,11 @@ struct Query {
 
   /// A key's weight after dropout, and the gradient of its score.
   __device__ float2 meet(const Problem<T>& p, int position, const Vector& k, const Vector& v) const {
-    const float weight = expf((q.dot(k) * p.settings.scale) - p.logarithms[p.number(at)]);
+    const float score = p.score(q, k);
+    const float weight = expf(score - p.logarithms[p.number(at)]);
     const float kept = p.kept(at, position);
-    return {weight * kept, weight * ((dy.dot(v) * kept) - expected)};
+    const float slope = p.settings.cap > 0 ? 1 - (score * score / (p.settings.cap * p.settings.cap)) : 1;
+    return {weight * kept, weight * ((dy.dot(v) * kept) - expected) * slope};
   }
 };
 
@@ -151,7 +159,8 @@ __global__ void query_gradients(Problem<T> p) {
   if (!p.find(p.heads, p.queries, at)) return;
   const Query<T> query(p, at);
   Vector dq;
-  for (int j = 0; j < p.visible(at); ++j) {
+  const Range seen = p.visible(at);
+  for (auto j = static_cast<int>(seen.begin); j < seen.end; ++j) {
     const Vector k = p.k.read(p.key(at, j));
     dq.add(query.meet(p, j, k, p.v.read(p.key(at, j))).y, k);
   }
@@ -168,7 +177,7 @@ __global__ void key_gradients(Problem<T> p) {
   Vector dv;
   for (int i = 0, served = p.heads / p.groups; i < served * p.queries; ++i) {
     const HeadPlace from{at.sample, i % p.queries, (at.head * served) + (i / p.queries)};
-    if (at.position >= p.visible(from)) continue;
+    if (const Range seen = p.visible(from); at.position < seen.begin || at.position >= seen.end) continue;
     const Query<T> query(p, from);
     const auto [weight, d_score] = query.meet(p, at.position, k, v);
     dv.add(weight, query.dy);
@@ -221,8 +230,10 @@ Kernel make_attention(const AttentionOp& op, const Operands& operands, Context& 
   const View& q = operands.inputs[0];
   if (q.dtype == DType::f32) return plain_attention<float>(op, operands, context);
   const Index keys = operands.inputs[1].shape[1];
-  const bool fused = q.shape[3] % 8 == 0 && q.shape[3] <= 128 && q.shape[1] > 1 && keys > 1 &&
-                     (!op.settings.causal || q.shape[1] == keys) && cudnn_is_exact_enough(op.settings, context);
+  const bool fused =
+      q.shape[3] % 8 == 0 && q.shape[3] <= 128 && q.shape[1] > 1 && keys > 1 && op.settings.cap == 0 &&
+      (op.settings.limits != AttentionSettings::Limits::spans || (op.settings.causal && keys % 8 == 0)) &&
+      (!op.settings.causal || q.shape[1] == keys) && cudnn_is_exact_enough(op.settings, context);
   return fused ? fused_attention(op, operands, context) : plain_attention<BFloat16>(op, operands, context);
 }
 
@@ -233,7 +244,14 @@ __global__ void fill_extras(AttentionSettings settings, const int* lengths, cons
   if (sample >= batch) return;
   auto* const counts = reinterpret_cast<int*>(extras + 1);
   counts[sample] = queries;
-  counts[FusedExtras::spacing(batch) + sample] = settings.padded ? max(1, min(lengths[sample], keys)) : keys;
+  counts[FusedExtras::spacing(batch) + sample] = settings.padded() ? max(1, min(lengths[sample], keys)) : keys;
+}
+
+/// A block for each query of each sample.
+__global__ void fill_mask(AttentionSettings settings, const int* spans, int queries, int keys, BFloat16* mask) {
+  const Range seen = settings.visible(blockIdx.x / queries, blockIdx.x % queries, queries, keys, spans);
+  for (Index key = threadIdx.x; key < keys; key += attention_threads)
+    mask[(Index{blockIdx.x} * keys) + key] = static_cast<BFloat16>(key >= seen.begin && key < seen.end ? 0 : -INFINITY);
 }
 
 /// A block for each sample.
@@ -252,6 +270,13 @@ void prepare_extras(const Context& context, const AttentionSettings& settings, c
   launch(context, fill_extras, divide_up(q[0], attention_threads), attention_threads, settings,
          at.input<int>(at.inputs.size() - 2), at.input<RandomCounters>(at.inputs.size() - 1), static_cast<int>(q[0]),
          static_cast<int>(q[1]), static_cast<int>(operands.inputs[1].shape[1]), static_cast<FusedExtras*>(at.scratch));
+}
+
+void prepare_mask(const Context& context, const AttentionSettings& settings, const Operands& operands,
+                  const Addresses& at, void* mask) {
+  const Shape& q = operands.inputs[0].shape;
+  launch(context, fill_mask, q[0] * q[1], attention_threads, settings, at.input<int>(at.inputs.size() - 2),
+         static_cast<int>(q[1]), static_cast<int>(operands.inputs[1].shape[1]), static_cast<BFloat16*>(mask));
 }
 
 void clear_empty_samples(const Context& context, const Operands& operands, const Addresses& at) {

@@ -10,7 +10,7 @@ Kernel fused_attention(const AttentionOp& op, const Operands& operands, Context&
 /// Whether cuDNN is given each sample's number of keys. Up to 9.15.0 its backward pass needs that unless they are a
 /// multiple of 128, and cudnn-frontend would copy it from a temporary, which a recorded graph outlives.
 inline bool counts_keys(const AttentionSettings& settings, const Operands& operands) {
-  return settings.padded || (operands.outputs.size() == 3 && operands.inputs[1].shape[1] % 128 != 0);
+  return settings.padded() || (operands.outputs.size() == 3 && operands.inputs[1].shape[1] % 128 != 0);
 }
 
 /// What cuDNN wants in the device's memory besides the operands. Two arrays follow it: the number of queries of each
@@ -26,6 +26,10 @@ struct alignas(256) FusedExtras {
 /// Queues the kernel that fills them in, at the start of the scratch memory.
 void prepare_extras(const Context& context, const AttentionSettings& settings, const Operands& operands,
                     const Addresses& at);
+
+/// Queues the kernel that makes of spans what cuDNN adds to the scores: bf16 [batch, queries, keys] of 0 and -infinity.
+void prepare_mask(const Context& context, const AttentionSettings& settings, const Operands& operands,
+                  const Addresses& at, void* mask);
 
 /// Queues the zeroing of the results of samples that have no keys at all.
 void clear_empty_samples(const Context& context, const Operands& operands, const Addresses& at);

@@ -15,10 +15,16 @@ using Attributes = std::shared_ptr<fe::graph::Tensor_attributes>;
 
 /// The numbers of our tensors, well clear of those that the library gives its own. Operands count on from the last,
 /// inputs first.
-enum Id : std::int64_t { seed = 10000, offset, query_counts, key_counts, first_operand };
+enum Id : std::int64_t { seed = 10000, offset, query_counts, key_counts, mask, first_operand };
 
 void check_frontend(fe::error_t status) {
   if (status.is_bad()) throw Error("cuDNN's attention failed: " + status.get_message());
+}
+
+/// Empty unless the op has spans.
+Shape mask_shape(const AttentionSettings& settings, const Operands& operands) {
+  if (settings.limits != AttentionSettings::Limits::spans) return {0};
+  return {operands.inputs[0].shape[0], 1, operands.inputs[0].shape[1], operands.inputs[1].shape[1]};
 }
 
 class Builder {
@@ -82,6 +88,10 @@ class Builder {
           .set_seq_len_kv(tensor(counts, key_counts))
           .set_seq_len_q(tensor(counts, query_counts));
     }
+    if (const View view = View::dense({DType::bf16, mask_shape(settings_, operands_)}); view.size() > 0) {
+      options.set_bias(
+          graph_->tensor(fe::graph::Tensor_attributes().set_uid(mask).set_dim(view.shape).set_stride(view.strides)));
+    }
     if (settings_.dropout > 0) {
       const auto word = [&](Id id) {
         Attributes made = tensor(View::dense({DType::i32, {1}}), id);
@@ -103,8 +113,8 @@ class Builder {
 Kernel fused_attention(const AttentionOp& op, const Operands& operands, Context& context) {
   const AttentionSettings settings = op.settings;
   const Owned<cudnnHandle_t> handle = cudnn_handle(context);
-  const auto details = fmt::format("causal {} padded {} scale {} dropout {}", settings.causal, settings.padded,
-                                   settings.scale, settings.dropout);
+  const auto details = fmt::format("causal {} limits {} scale {} dropout {}", settings.causal,
+                                   fmt::underlying(settings.limits), settings.scale, settings.dropout);
   const auto graph = context.remembered<fe::graph::Graph>(describe_problem(op, operands, details), [&] {
     Builder builder(settings, operands);
     auto built = operands.outputs.size() == 2 ? std::move(builder).forward()
@@ -114,18 +124,23 @@ Kernel fused_attention(const AttentionOp& op, const Operands& operands, Context&
   });
 
   const std::int64_t spacing = FusedExtras::spacing(operands.inputs[0].shape[0]);
-  const std::size_t extra_bytes = sizeof(FusedExtras) + (2 * spacing * sizeof(int));
+  const std::size_t mask_at = sizeof(FusedExtras) + (2 * spacing * sizeof(int));
+  const std::size_t mask_bytes = divide_up(element_count(mask_shape(settings, operands)), 128) * 256;
+  const std::size_t extra_bytes = mask_at + mask_bytes;
   const auto run = [=, &context](const Addresses& at) {
     if (counts_keys(settings, operands) || settings.dropout > 0) prepare_extras(context, settings, operands, at);
     auto* const extras = static_cast<FusedExtras*>(at.scratch);
     auto* const counts = reinterpret_cast<int*>(extras + 1);
     std::unordered_map<std::int64_t, void*> addresses{
         {seed, &extras->seed}, {offset, &extras->offset}, {query_counts, counts}, {key_counts, counts + spacing}};
+    if (mask_bytes > 0) {
+      prepare_mask(context, settings, operands, at, addresses[mask] = static_cast<std::byte*>(at.scratch) + mask_at);
+    }
     for (std::int64_t id = first_operand; const auto& list : {at.inputs, at.outputs}) {
       for (void* const address : list) addresses[id++] = address;
     }
     check_frontend(graph->execute(handle.get(), addresses, static_cast<std::byte*>(at.scratch) + extra_bytes));
-    if (settings.padded) clear_empty_samples(context, operands, at);
+    if (settings.padded()) clear_empty_samples(context, operands, at);
   };
   return {run, extra_bytes + static_cast<std::size_t>(graph->get_workspace_size())};
 }

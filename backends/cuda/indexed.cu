@@ -15,8 +15,10 @@ __global__ void __launch_bounds__(indexed_threads) call_each(Body body, Pointers
 }
 
 template <class Body>
-Kernel make_indexed(const Body& body, Grid grid, const Context& context) {
+Kernel make_indexed(const Body& body, Grid grid, std::size_t kept, const Context& context) {
   return {[=, &context](const Addresses& at) {
+    if (kept > 0 && at.inputs[0] != at.outputs[0])
+      check(cudaMemcpyAsync(at.outputs[0], at.inputs[0], kept, cudaMemcpyDeviceToDevice, context.stream()));
     launch(context, call_each<Body>, divide_up(grid.size(), indexed_threads), indexed_threads, body, Pointers(at),
            grid);
   }};
@@ -24,8 +26,9 @@ Kernel make_indexed(const Body& body, Grid grid, const Context& context) {
 
 }  // namespace
 
-Kernel indexed(const Indexed& op, const Operands& /*operands*/, Context& context) {
-  return AllBodies::visit(op, [&](const auto& body) { return make_indexed(body, op.grid, context); });
+Kernel indexed(const Indexed& op, const Operands& operands, Context& context) {
+  const std::size_t kept = op.updates ? operands.outputs[0].type().bytes() : 0;
+  return AllBodies::visit(op, [&](const auto& body) { return make_indexed(body, op.grid, kept, context); });
 }
 
 }  // namespace troupe::cuda

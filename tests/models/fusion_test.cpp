@@ -15,12 +15,12 @@ const std::string job = "train.batch = 4\ntrain.micro_batch = 4\ntrain.precision
 detail::Program training_step(const std::string& settings) {
   const Config config = Config::parse(job + settings);
   const auto model = jobs::builtin_language_model(config);
-  const TensorType tokens{DType::i32, {model->options().context}};
+  const TensorType tokens{DType::i32, {model.options().transformer.context}};
   std::map<std::string, detail::Rule> rules;
-  for (const auto& [name, parameter] : model->parameters()) rules[name] = {optim::sgd()};
+  for (const auto& [name, parameter] : model.parameters()) rules[name] = {optim::sgd()};
   const detail::Recipe recipe{
-      .variables = detail::ModuleAccess::variables(*model),
-      .forward = [=](const Batch& batch) { return classification((*model)(batch.inputs), batch.targets); },
+      .variables = detail::ModuleAccess::variables(model),
+      .forward = [=](const Batch& batch) { return classification(model(batch.inputs), batch.targets); },
       .input = tokens,
       .target = tokens,
       .rules = rules};

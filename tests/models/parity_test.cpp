@@ -3,35 +3,20 @@
 #include <cmath>
 #include <numeric>
 
-#include "tests/library/fixtures.hpp"
+#include "tests/models/gradients.hpp"
 #include "tests/models/pattern.hpp"
 
 namespace troupe::testing {
 namespace {
 
-std::shared_ptr<const models::LanguageModel> language_model(const std::string& kind, bool checkpoint_blocks = false) {
+models::Decoder language_model(const std::string& kind, bool checkpoint_blocks = false) {
   const std::string sizes =
       kind == "gpt2" ? "heads = 2, width = 16" : "heads = 4, width = 32, kv_heads = 2, hidden = 40";
-  auto model = jobs::builtin_language_model(
+  const models::Decoder model = jobs::builtin_language_model(
       Config::parse("model = {kind = '" + kind + "', vocab = 37, context = 16, layers = 2, " + sizes +
                     "}\ntrain.gradient_checkpointing = " + (checkpoint_blocks ? "true" : "false")));
-  model->load_state(with_prefix(reference("models"), kind + ".state."));
+  model.load_state(with_prefix(reference("models"), kind + ".state."));
   return model;
-}
-
-/// A step of SGD with momentum leaves the gradient in the optimizer's state.
-std::pair<double, NamedTensors> loss_and_gradients(const Task& task, std::int64_t batch, const std::string& precision,
-                                                   Device device) {
-  Trainer trainer([&](const Config&) { return task; },
-                  "optimizer = {kind = 'sgd', momentum = 0.9}\ntrain = {precision = '" + precision +
-                      "', batch = " + std::to_string(batch) + "}",
-                  device);
-  const double loss = trainer.train(Step{1}).loss;
-  NamedTensors gradients;
-  for (const auto& [name, values] : trainer.replica().snapshot().optimizer) {
-    if (name != "step") gradients[name.substr(0, name.rfind('.'))] = values;
-  }
-  return {loss, gradients};
 }
 
 class Models : public OnDevice {
@@ -41,9 +26,9 @@ class Models : public OnDevice {
       const NamedTensors expected = with_prefix(reference("models"), kind + ".");
       const auto model = language_model(kind, checkpoint_blocks);
       const Task task{
-          static_cast<const nn::Module&>(*model),
+          model,
           {rows_of(expected.at("inputs"), expected.at("targets"), {0, 1, 2})},
-          [=](const nn::Module&, const Batch& batch) { return classification((*model)(batch.inputs), batch.targets); }};
+          [](const auto& net, const Batch& batch) { return classification(net(batch.inputs), batch.targets); }};
       const auto [loss, gradients] = loss_and_gradients(task, 3, precision, device());
       EXPECT_NEAR(loss, expected.at("loss").values<float>()[0], precision == "f32" ? 1e-4 : 0x1p-7) << kind;
       for (const auto& [name, gradient] : with_prefix(expected, "gradient.")) {
@@ -108,44 +93,12 @@ TEST_P(Models, ResNetsMatchTorchvision) {
   check_resnet(50, false);
 }
 
-TEST_P(Models, ACacheGivesTheLogitsOfAWholePass) {
-  for (const std::string kind : {"gpt2", "llama"}) {
-    const auto model = language_model(kind);
-    model->to(device());
-    const Tensor tokens(reference("models").at(kind + ".inputs"), device());
-    models::KeyValueCache cache(2);
-    std::vector<Tensor> logits;
-    for (const Tensor& part : split(tokens, {5, 1, 6}, 1)) logits.push_back(cache.settle((*model)(part, &cache)));
-    EXPECT_TRUE(close_to(concat(logits, 1).read(), (*model)(tokens).read(), 1e-5)) << kind;
-  }
-}
-
 TROUPE_ON_EVERY_DEVICE(Models);
-
-TEST(Generation, RefusesACacheOfAnotherModel) {
-  models::KeyValueCache cache(1);
-  EXPECT_THAT([&] { (*language_model("gpt2"))(Tensor(std::vector{1}, {1, 1}), &cache); }, refuses("its 2 layers"));
-}
 
 TEST(RandomTokens, AFractionIsHeldOutAsOfOtherData) {
   const Config config = Config::parse("model.kind = 'gpt2'\ndata = {kind = 'random', valid = 0.25}");
   const Outline outline = jobs::builtin_task(config).workload(config)->outline();
   EXPECT_EQ(outline.train_samples, 3 * outline.valid_samples);
-}
-
-TEST(Generation, FollowsTheSeedAndGoesOnBeyondTheContext) {
-  const auto model = language_model("gpt2");
-  const auto generate = [&](const models::SamplingOptions& options) {
-    std::vector<std::int32_t> tokens;
-    models::generate(*model, {1, 2, 3}, options, [&](std::int32_t token) { tokens.push_back(token); });
-    return tokens;
-  };
-  const auto greedy = generate({.tokens = 20, .temperature = 0});
-  ASSERT_EQ(greedy.size(), 20);
-  EXPECT_EQ(greedy[0], argmax((*model)(Tensor(std::vector{1, 2, 3}, {1, 3})), -1).to_vector<int>().back());
-  EXPECT_EQ(generate({.tokens = 20, .top_k = 1}), greedy);
-  EXPECT_EQ(generate({.tokens = 20, .seed = 1}), generate({.tokens = 20, .seed = 1}));
-  EXPECT_NE(generate({.tokens = 20, .seed = 1}), generate({.tokens = 20, .seed = 2}));
 }
 
 }  // namespace

@@ -43,9 +43,9 @@ class Pretrained : public OnDevice {
     EXPECT_THAT(data::Tokenizer::load(*folder).encode("The café on the corner sold 1,024 cups of tea"),
                 ::testing::ElementsAreArray(tokens.values<std::int32_t>()));
     const auto model = jobs::builtin_language_model(Config::parse("model.from = '" + name + "'"));
-    model->to(device());
-    model->train(false);
-    expect_logits((*model)(Tensor(tokens, device())), name, 199);
+    model.to(device());
+    model.train(false);
+    expect_logits(model(Tensor(tokens, device())), name, 199);
   }
 };
 

@@ -21,7 +21,7 @@ class StartingFrom : public ::testing::Test {
 
   Config job(const std::string& keys) const { return Config::parse(keys, folder_.path() / "job.toml"); }
 
-  NamedTensors state(const std::string& keys) const { return jobs::builtin_language_model(job(keys))->state(); }
+  NamedTensors state(const std::string& keys) const { return jobs::builtin_language_model(job(keys)).state(); }
 
   void save(const std::string& folder, const NamedTensors& tensors) const {
     std::filesystem::create_directories(folder_.path() / folder);
@@ -76,17 +76,17 @@ TEST_F(StartingFrom, ARunWithAdaptersIsItsModelWithThemMerged) {
   for (const std::string kind : {"gpt2", "llama"}) {
     const std::string keys = sizes_ + "lora = {rank = 2, alpha = 6}\nmodel.kind = '" + kind + "'";
     const auto tuned = jobs::builtin_language_model(job(keys));
-    for (const auto& [name, parameter] : tuned->parameters()) {
+    for (const auto& [name, parameter] : tuned.parameters()) {
       if (name.ends_with("lora_B.weight")) parameter.set(randn(parameter.shape()));
     }
     write_run(keys);
-    save("run", tuned->state());
-    save("bare", tuned->state());
-    nn::merge_lora(*tuned);
+    save("run", tuned.state());
+    save("bare", tuned.state());
+    nn::merge_lora(tuned);
 
     const NamedTensors loaded = state("model.from = 'run'");
-    EXPECT_EQ(loaded.size(), tuned->state().size());
-    for (const auto& [name, values] : tuned->state()) EXPECT_TRUE(close_to(loaded.at(name), values, 1e-5)) << name;
+    EXPECT_EQ(loaded.size(), tuned.state().size());
+    for (const auto& [name, values] : tuned.state()) EXPECT_TRUE(close_to(loaded.at(name), values, 1e-5)) << name;
     EXPECT_THAT([&] { state(keys + "\nmodel.from = 'bare'"); }, refuses("holds LoRA adapters"));
   }
 }
@@ -97,12 +97,12 @@ TEST_F(StartingFrom, AnUnfinishedRunIsItsNewestCheckpointIfThatIsIntact) {
   EXPECT_THAT([&] { state("model.from = 'run'"); }, refuses("no checkpoint yet"));
   const auto model = jobs::builtin_language_model(job(keys));
   for (const std::string folder : {"run", "run/checkpoints/step-9", "run/checkpoints/step-10"}) {
-    model->reset(folder.size());
-    save(folder, model->state());
+    model.reset(folder.size());
+    save(folder, model.state());
     if (folder != "run") folder_.write(folder + "/manifest.json", "{}");
   }
   std::filesystem::create_directories(folder_.path() / "run/checkpoints/step-99");
-  EXPECT_EQ(state("model.from = 'run'"), model->state());
+  EXPECT_EQ(state("model.from = 'run'"), model.state());
   EXPECT_THAT([&] { state("model.from = 'run'\nmodel.heads = 4"); }, refuses("model.heads is 4, expected 2"));
 
   const std::string manifest = R"({"files": {"model.safetensors": {"sha256": "00"}}})";
@@ -130,12 +130,9 @@ TEST_F(StartingFrom, ModelsThatDifferInOneWeightHaveOtherFingerprintsButNotInThe
 
 TEST_F(StartingFrom, AChatModelIsExportedWithAllThatWasNotTrained) {
   write_chat_model();
-  detail::PublishedFiles files = exported("model.from = 'chat'\nmodel.context = 16");
-  Json expected = Json::parse(chat_.extract("config.json").mapped());
-  expected["torch_dtype"] = "float32";
-  EXPECT_EQ(Json::parse(files.extract("config.json").mapped()), expected);
-  EXPECT_EQ(files, chat_);
+  EXPECT_EQ(exported("model.from = 'chat'\nmodel.context = 16"), chat_);
 
+  Json expected = Json::parse(chat_.at("config.json"));
   expected["rope_theta"] = 900;
   EXPECT_EQ(Json::parse(exported("model.from = 'chat/model.safetensors'\nmodel.rope_theta = 900").at("config.json")),
             expected);
@@ -176,10 +173,8 @@ TEST_F(StartingFrom, AModelOnTheHubIsRefusedBeforeItsWeightsAreAskedFor) {
   };
   chat_["tokenizer.json"] = R"({"model": {"type": "Unigram"}})";
   EXPECT_THAT(starting("tokenizer"), refuses("Unigram"));
-  chat_["config.json"].insert(1, R"("head_dim": 64, )");
-  EXPECT_THAT(starting("heads"), refuses("head_dim is 64, expected 4"));
-  chat_["config.json"].insert(1, R"("rope_scaling": {"rope_type": "llama3"}, )");
-  EXPECT_THAT(starting("positions"), refuses("rope_scaling"));
+  chat_["config.json"].insert(1, R"("mlp_bias": true, )");
+  EXPECT_THAT(starting("biases"), refuses("mlp_bias is true, expected false"));
   EXPECT_EQ(hub.count("safetensors"), 0);
 }
 

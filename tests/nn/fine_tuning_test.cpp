@@ -32,7 +32,7 @@ class Published : public ::testing::Test {
   std::string job(const std::string& more = "") const { return "model.from = '" + folder_.string() + "'\n" + more; }
 
   NamedTensors loaded(const std::string& more = "") const {
-    return jobs::builtin_language_model(Config::parse(job(more)))->state();
+    return jobs::builtin_language_model(Config::parse(job(more))).state();
   }
 
   auto loading(const std::string& more = "") const {
@@ -143,12 +143,12 @@ TEST_P(Lora, MergesIntoAPlainModelThatScoresTheSame) {
   ASSERT_LT(after, before - 0.01);
 
   const auto model = jobs::builtin_language_model(Config::parse(job(keys)));
-  model->load_state(adapted.replica().snapshot().model);
-  nn::merge_lora(*model);
-  for (const auto& [name, values] : model->state()) {
+  model.load_state(adapted.replica().snapshot().model);
+  nn::merge_lora(model);
+  for (const auto& [name, values] : model.state()) {
     EXPECT_EQ(values != state_.at(name), name.ends_with("c_attn.weight") || name.starts_with("transformer.ln_f"));
   }
-  save(model->state());
+  save(model.state());
   EXPECT_NEAR(trainer("").evaluate().at("loss"), after, 1e-5);
 }
 

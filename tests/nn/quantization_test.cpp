@@ -49,7 +49,7 @@ TEST_P(QuantizedModels, AUsersModelIsQuantizedSavedAndLoadedWithItsCodeAsItIs) {
 TEST_P(QuantizedModels, EachProductOfALanguageModelIsInInt8) {
   const models::TransformerOptions sizes{.vocabulary = 11, .context = 4, .layers = 1, .heads = 2, .width = 8};
   const Tensor tokens(std::vector{1, 10, 0}, {1, 3}, device());
-  const auto check = [&](const models::LanguageModel& model, int products) {
+  const auto check = [&](const models::Decoder& model, int products) {
     model.to(device());
     const HostTensor before = model(tokens).read();
     nn::quantize(model);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
-scripts = ["ops", "functions", "layers", "quantization", "training", "models", "pretrained", "metrics"]
+scripts = ["ops", "functions", "layers", "quantization", "training", "models", "decoders", "pretrained", "metrics"]
 for script in sys.argv[1:] or scripts:
     tensors = {
         name: (value.float() if value.is_floating_point() else value.int()).detach().contiguous().clone()

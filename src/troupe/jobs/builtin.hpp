@@ -1,6 +1,6 @@
 #pragma once
 
-#include "troupe/models/language_model.hpp"
+#include "troupe/models/decoder.hpp"
 #include "troupe/train/task.hpp"
 
 namespace troupe::jobs {
@@ -9,6 +9,6 @@ namespace troupe::jobs {
 Task builtin_task(const Config& config);
 
 /// The model of a job whose `model.kind` is a language model, without its data.
-std::shared_ptr<const models::LanguageModel> builtin_language_model(const Config& config);
+models::Decoder builtin_language_model(const Config& config);
 
 }  // namespace troupe::jobs

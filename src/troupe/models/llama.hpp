@@ -1,6 +1,6 @@
 #pragma once
 
-#include "troupe/models/language_model.hpp"
+#include "troupe/models/decoder.hpp"
 
 namespace troupe::models {
 
@@ -13,28 +13,10 @@ struct LlamaOptions {
   bool tie_embeddings = true;
 };
 
-/// Llama (Touvron et al., 2023), with the names and layouts of Hugging Face's LlamaForCausalLM.
-class Llama final : public LanguageModel {
+/// Llama (Touvron et al., 2023).
+class Llama final : public Decoder {
  public:
   explicit Llama(const LlamaOptions& options);
-
- private:
-  struct Block {
-    nn::RmsNorm attention_norm;
-    nn::Linear query, key, value, attention_out;
-    nn::RmsNorm mlp_norm;
-    nn::Linear gate, up, down;
-  };
-
-  Tensor embed(const Tensor& tokens, const Pass& pass) const override;
-  Tensor block(const Tensor& x, const Pass& pass) const override;
-  Tensor predict(const Tensor& x) const override;
-
-  double rope_theta_;
-  nn::Embedding tokens_;
-  std::vector<Block> blocks_;
-  nn::RmsNorm final_norm_;
-  nn::Parameter head_;
 };
 
 }  // namespace troupe::models

@@ -9,9 +9,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/nn/detail/saved_tensors.hpp"
 #include "troupe/nn/detail/variable.hpp"
-#include "troupe/ops/elementwise.hpp"
-#include "troupe/ops/matmul.hpp"
-#include "troupe/ops/shaping.hpp"
+#include "troupe/ops/detail/packed_weight.hpp"
 
 namespace troupe::nn {
 namespace {
@@ -46,6 +44,9 @@ void add_lora(const Module& module, const LoraOptions& options) {
   std::erase_if(matrices, [&](const std::string& name) { return parameters.at(name).shape().size() != 2; });
   if (matrices.empty()) throw InputError("LoRA adapts matrices, and none of the chosen parameters is one");
   if (options.rank < 1) throw InputError(fmt::format("LoRA's rank is {}, expected at least 1", options.rank));
+  if (!(options.dropout >= 0 && options.dropout < 1)) {
+    throw InputError(fmt::format("LoRA's dropout is {}, expected from 0 up to, not including, 1", options.dropout));
+  }
 
   for (const auto& [name, parameter] : parameters) parameter.freeze();
   for (const auto& [name, variable] : variables) {  // A layer may have statistics and no parameter for them to follow.
@@ -54,20 +55,27 @@ void add_lora(const Module& module, const LoraOptions& options) {
   for (const std::string& name : matrices) {
     const std::int64_t out = parameters.at(name).shape()[options.transposed ? 1 : 0];
     const std::int64_t in = parameters.at(name).shape()[options.transposed ? 0 : 1];
-    const Parameter a(module, adapter_name(name, 'A'), {options.rank, in}, Init::uniform(1 / std::sqrt(in)));
-    const Parameter b(module, adapter_name(name, 'B'), {out, options.rank}, Init::constant(0));
-    variables.at(name)->adapted = [a, b, scale = options.alpha / static_cast<double>(options.rank),
-                                   transposed = options.transposed](const Tensor& matrix) {
-      const Tensor scaled = b * scale;
-      return matrix + (transposed ? matmul(transpose(a, 0, 1), transpose(scaled, 0, 1)) : matmul(scaled, a));
-    };
+    variables.at(name)->adapter = detail::Adapter{
+        .a = ModuleAccess::add_variable(module, adapter_name(name, 'A'), {options.rank, in},
+                                        Init::uniform(1 / std::sqrt(in))),
+        .b = ModuleAccess::add_variable(module, adapter_name(name, 'B'), {out, options.rank}, Init::constant(0)),
+        .scale = options.alpha / static_cast<double>(options.rank),
+        .dropout = options.dropout,
+        .transposed = options.transposed};
+  }
+}
+
+void pack_frozen(const Module& module, const std::vector<std::string>& match, Packing packing) {
+  const auto variables = ModuleAccess::variables(module);
+  for (const std::string& name : detail::select_names(match, detail::names_in(variables), "pack_frozen")) {
+    if (detail::can_pack(variables.at(name)->shape)) variables.at(name)->packing = packing;
   }
 }
 
 void merge_lora(const Module& module) {
   const auto variables = ModuleAccess::variables(module);
   for (const auto& [name, parameter] : module.parameters()) {
-    if (variables.at(name)->adapted) parameter.set(parameter.value());
+    if (variables.at(name)->adapter) parameter.set(parameter.value());
   }
   detail::drop_adapters(module);
 }
@@ -83,8 +91,8 @@ std::string troupe::detail::adapter_name(const std::string& matrix, char letter)
 void troupe::detail::drop_adapters(const nn::Module& module) {
   const auto variables = ModuleAccess::variables(module);
   for (const auto& [name, variable] : variables) {
-    if (!variable->adapted) continue;
-    variable->adapted = {};
+    if (!variable->adapter) continue;
+    variable->adapter.reset();
     for (const char letter : {'A', 'B'}) ModuleAccess::remove(module, variables.at(adapter_name(name, letter)));
   }
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "troupe/nn/module.hpp"
+#include "troupe/ops/packing.hpp"
 #include "troupe/store/weights.hpp"
 
 namespace troupe::nn {
@@ -28,12 +29,17 @@ struct LoraOptions {
   std::int64_t rank = 8;
   double alpha = 8;
   bool transposed = false;  ///< The matrices are [in, out], as GPT-2's are.
+  double dropout = 0;       ///< Of what enters an adapter, in training.
 };
 
 /// LoRA (Hu et al., 2021). Freezes the module, and has its layers see each chosen "x.weight" plus alpha / rank times
 /// the product of the new parameters "x.lora_B.weight" [out, rank], which starts at zero, and "x.lora_A.weight" [rank,
-/// in].
+/// in]. `linear` and `matmul` never form that sum: they take the adapter as a thin path beside the matrix.
 void add_lora(const Module& module, const LoraOptions& options);
+
+/// Has a job keep the chosen matrices packed, as far as they are frozen and their size is a multiple of 64. With LoRA
+/// that is QLoRA (Dettmers et al., 2023). Files still hold the values as they were.
+void pack_frozen(const Module& module, const std::vector<std::string>& match, Packing packing);
 
 /// Adds each adapter to its matrix and removes it, which leaves a plain model that computes the same. What was frozen
 /// stays so.

@@ -6,12 +6,15 @@
 #include "troupe/core/error.hpp"
 #include "troupe/graph/autodiff.hpp"
 #include "troupe/graph/detail/trace.hpp"
+#include "troupe/nn/detail/reference.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/quantized_weight.hpp"
 #include "troupe/ops/detail/random.hpp"
+#include "troupe/ops/detail/weight_products.hpp"
 #include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/shaping.hpp"
 
 namespace troupe {
 namespace detail {
@@ -21,7 +24,7 @@ Tensor Variable::initial(std::uint64_t seed, Device device) const {
   if (quantized) return dequantize(quantized->to(device));
   if (stored) return Tensor(stored(), device);
   if (init.kind == nn::Init::Kind::constant) return full(shape, init.scale, {device, DType::f32});
-  const std::uint64_t key = derive(derive(seed, "parameters"), path);
+  const std::uint64_t key = derive(derive(seed, "parameters"), copy_of.empty() ? path : copy_of);
   if (init.kind == nn::Init::Kind::normal) return keyed_random(Random::Kind::normal, shape, key, device) * init.scale;
   return (keyed_random(Random::Kind::uniform, shape, key, device) - 0.5) * (2 * init.scale);
 }
@@ -40,7 +43,22 @@ bool Variable::is_frozen_statistic() const {
   return has_parameter;
 }
 
+Tensor Adapter::added_to(const Tensor& matrix, const Tensor& of_a, const Tensor& of_b, bool training) const {
+  AdaptedWeight settings;
+  settings.scale = scale;
+  settings.dropout = training ? dropout : 0;
+  return transposed ? with_adapter(matrix, transpose(of_a, 0, 1), transpose(of_b, 0, 1), settings)
+                    : with_adapter(matrix, of_b, of_a, settings);
+}
+
+Tensor Variable::adapted_value() {
+  if (!adapter || (AsReference::is_active() && !adapter->is_loaded)) return value();
+  const bool training = Trace::current() != nullptr ? Trace::current()->training : settings->training;
+  return adapter->added_to(value(), adapter->a->value(), adapter->b->value(), training);
+}
+
 Tensor Variable::value() {
+  if (reference && AsReference::is_active()) return reference->value();
   if (Trace* const trace = Trace::current()) {
     const auto found = trace->bound.find(this);
     if (found != trace->bound.end()) return cast(found->second, DType::f32);  // A frozen one may be kept in bf16.
@@ -76,10 +94,7 @@ Parameter::Parameter(const Module& owner, const std::string& name, Shape shape, 
 
 const Shape& Parameter::shape() const { return detail::variable_of(variable_).shape; }
 
-Tensor Parameter::value() const {
-  if (!variable_) return {};
-  return variable_->adapted ? variable_->adapted(variable_->value()) : variable_->value();
-}
+Tensor Parameter::value() const { return variable_ ? variable_->adapted_value() : Tensor(); }
 
 void Parameter::set(const Tensor& values) const { detail::set_values(detail::variable_of(variable_), values); }
 

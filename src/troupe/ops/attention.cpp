@@ -45,10 +45,13 @@ std::vector<Tensor> rotation_table(std::int64_t first, std::int64_t positions, s
 
 /// Turns each pair of x[..., positions, heads, width].
 Tensor turn(const Tensor& x, const Tensor& cos, const Tensor& sin) {
-  const auto halves = split(x, {cos.size(-1), cos.size(-1)}, -1);
-  return concat(
-      {cast((halves[0] * cos) - (halves[1] * sin), x.dtype()), cast((halves[1] * cos) + (halves[0] * sin), x.dtype())},
-      -1);
+  Shape widths(2, cos.size(-1));
+  if (const std::int64_t rest = x.size(-1) - (2 * cos.size(-1)); rest > 0) widths.push_back(rest);
+  std::vector<Tensor> parts = split(x, widths, -1);
+  const Tensor first = cast((parts[0] * cos) - (parts[1] * sin), x.dtype());
+  parts[1] = cast((parts[1] * cos) + (parts[0] * sin), x.dtype());
+  parts[0] = first;
+  return concat(parts, -1);
 }
 
 }  // namespace
@@ -67,12 +70,23 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   const Tensor& lengths = options.lengths;
   expect(!lengths.defined() || (!is_floating(lengths.dtype()) && lengths.shape() == Shape{q.size(0)}), "attention",
          "q[batch, ...] and integer lengths[batch]", {q, lengths});
+  const Tensor& spans = options.spans;
+  expect(!spans.defined() ||
+             (!lengths.defined() && !is_floating(spans.dtype()) && spans.shape() == Shape{q.size(0), q.size(2), 2}),
+         "attention", "q[batch, heads, queries, width] and integer spans[batch, queries, 2], without lengths",
+         {q, spans});
+  expect(options.cap >= 0, "attention", "a cap that is not negative");
   expect(options.dropout >= 0 && options.dropout < 1, "attention", "a dropout from 0 up to, not including, 1");
   if (q.size() == 0 || k.size() == 0) return detail::over_nothing(fill(q, 0), {q, k, v});
 
+  using Limits = detail::AttentionSettings::Limits;
+  const Tensor& limits = spans.defined() ? spans : lengths;
   detail::AttentionSettings settings{.causal = options.causal,
-                                     .padded = lengths.defined(),
+                                     .limits = spans.defined()     ? Limits::spans
+                                               : lengths.defined() ? Limits::lengths
+                                                                   : Limits::none,
                                      .scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(q.size(3)))),
+                                     .cap = static_cast<float>(options.cap),
                                      .dropout = static_cast<float>(options.dropout)};
   const Tensor queries = transpose(q, 1, 2);
   Tensor counters = queries;
@@ -82,7 +96,7 @@ Tensor attention(const Tensor& q, const Tensor& k, const Tensor& v, const Attent
   }
   const auto outputs = detail::apply(std::make_shared<detail::Attention>(settings),
                                      {queries, transpose(k, 1, 2), transpose(v, 1, 2),
-                                      lengths.defined() ? cast(lengths, DType::i32) : queries, counters},
+                                      limits.defined() ? cast(limits, DType::i32) : queries, counters},
                                      {queries.type(), {DType::f32, {q.size(0), q.size(1), q.size(2)}}});
   return transpose(outputs[0], 1, 2);
 }
@@ -95,6 +109,16 @@ Tensor rotary(const Tensor& x, std::int64_t first, double theta) {
   const auto table = detail::rotation_table(first, shape[0], shape[2], theta, x.device());
   // With the heads inside the positions, as projections make them and attention takes them.
   return transpose(detail::turn(transpose(x, -3, -2), reshape(table[0], shape), reshape(table[1], shape)), -3, -2);
+}
+
+Tensor rotary(const Tensor& x, const Tensor& cos, const Tensor& sin) {
+  expect(is_floating(x.dtype()) && x.rank() == 4 && cos.dtype() == DType::f32 && cos.type() == sin.type() &&
+             cos.rank() == 3 && (cos.size(0) == 1 || cos.size(0) == x.size(0)) && cos.size(1) == x.size(2) &&
+             2 * cos.size(2) <= x.size(3),
+         "rotary",
+         "floating-point x[batch, heads, positions, width] and f32 cos, sin[batch or 1, positions, at most width / 2]",
+         {x, cos, sin});
+  return transpose(detail::turn(transpose(x, 1, 2), unsqueeze(cos, 2), unsqueeze(sin, 2)), 1, 2);
 }
 
 }  // namespace troupe

@@ -9,6 +9,7 @@
 #include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/quantized_weight.hpp"
 #include "troupe/ops/detail/shaping.hpp"
+#include "troupe/ops/detail/weight_products.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -19,8 +20,24 @@ namespace {
 
 Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
 
-/// Of two matrices, or two batches of one size.
-Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
+/// The product of a and b as the gradient of `operand`. If that is itself a transpose, so is this, and the two cancel.
+Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b) {
+  return made_by<Permute>(operand) != nullptr ? transposed(matrix_product(transposed(b), transposed(a)))
+                                              : matrix_product(a, b);
+}
+
+/// x[..., k] times one matrix.
+Tensor rows_times(const Tensor& x, const Tensor& matrix, const Tensor& bias = {}) {
+  Shape shape = x.shape();
+  shape.back() = matrix.size(1);
+  if (const Tensor y = product_with_weights(x, matrix, bias); y.defined()) return reshape(y, shape);
+  const std::int64_t rows = element_count(std::span(shape).first(shape.size() - 1));
+  return reshape(in_integers_if_quantized(matrix_product(reshape(x, {rows, x.size(-1)}), matrix, bias)), shape);
+}
+
+}  // namespace
+
+Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias) {
   TensorType type = a.type();
   type.shape.back() = b.size(-1);
   if (a.size(-1) == 0) {
@@ -31,21 +48,6 @@ Tensor product(const Tensor& a, const Tensor& b, const Tensor& bias = {}) {
   op.bias = bias.defined();
   return apply(op, op.bias ? std::vector{a, b, bias} : std::vector{a, b}, type);
 }
-
-/// The product of a and b as the gradient of `operand`. If that is itself a transpose, so is this, and the two cancel.
-Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b) {
-  return made_by<Permute>(operand) != nullptr ? transposed(product(transposed(b), transposed(a))) : product(a, b);
-}
-
-/// x[..., k] times one matrix.
-Tensor rows_times(const Tensor& x, const Tensor& matrix, const Tensor& bias = {}) {
-  Shape shape = x.shape();
-  shape.back() = matrix.size(1);
-  const std::int64_t rows = element_count(std::span(shape).first(shape.size() - 1));
-  return reshape(in_integers_if_quantized(product(reshape(x, {rows, x.size(-1)}), matrix, bias)), shape);
-}
-
-}  // namespace
 
 std::optional<MatrixLayout> MatrixLayout::of(const View& view) {
   const int last = view.rank() - 1;
@@ -73,7 +75,7 @@ bool Matmul::writes(const View& view) const {
 
 std::vector<Tensor> Matmul::gradient(const Backward& backward) const {
   const Tensor& a = backward.inputs[0];
-  const Tensor& b = backward.inputs[1];
+  const Tensor b = cast(backward.inputs[1], a.dtype());
   const Tensor& g = backward.gradients[0];
   // Parameters first: their buckets can leave sooner, and what follows the last product can be fused into it.
   const Tensor for_bias = bias ? sum(g, {0}) : Tensor();
@@ -103,7 +105,7 @@ Tensor matmul(const Tensor& a, const Tensor& b, const Tensor& bias) {
     return shape;
   };
   const auto as_batch = [&](const Tensor& x) { return flatten(expand(x, batch_of(x.size(-2), x.size(-1))), 0, -3); };
-  return reshape(detail::product(as_batch(a), as_batch(b)), batch_of(a.size(-2), b.size(-1)));
+  return reshape(detail::matrix_product(as_batch(a), as_batch(b)), batch_of(a.size(-2), b.size(-1)));
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {

@@ -54,10 +54,15 @@ std::vector<std::string> read_words(const Config& config, std::string_view key) 
                                         : config.find<Words>(key).value_or(Words());
 }
 
-std::vector<std::string> read_patterns(const Config& config, std::string_view key, std::span<const std::string> names) {
-  std::vector<std::string> patterns = read_words(config, key);
+void require_matching(const Config& config, std::string_view key, std::span<const std::string> patterns,
+                      std::span<const std::string> names) {
   const auto expected = objection(patterns, names);
   config.require(!expected, key, expected.value_or(""));
+}
+
+std::vector<std::string> read_patterns(const Config& config, std::string_view key, std::span<const std::string> names) {
+  std::vector<std::string> patterns = read_words(config, key);
+  require_matching(config, key, patterns, names);
   return patterns;
 }
 

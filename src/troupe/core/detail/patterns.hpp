@@ -22,6 +22,10 @@ std::vector<std::string> read_words(const Config& config, std::string_view key);
 /// The patterns of such a key. Each of them must cover one of `names`.
 std::vector<std::string> read_patterns(const Config& config, std::string_view key, std::span<const std::string> names);
 
+/// The same check, for patterns that were made of a key's value.
+void require_matching(const Config& config, std::string_view key, std::span<const std::string> patterns,
+                      std::span<const std::string> names);
+
 /// The names that match the patterns of a key; none if it is left out.
 inline std::vector<std::string> read_matches(const Config& config, std::string_view key,
                                              std::span<const std::string> names) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <unordered_map>
+#include <utility>
 
 #include "troupe/graph/tensor.hpp"
 
@@ -35,6 +36,18 @@ class Trace {
 
  private:
   Trace* outer_;
+};
+
+/// While one lives, the current trace goes on as in evaluation.
+class WithoutDropout {
+ public:
+  WithoutDropout() : was_training_(std::exchange(Trace::current()->training, false)) {}
+  WithoutDropout(const WithoutDropout&) = delete;
+  WithoutDropout& operator=(const WithoutDropout&) = delete;
+  ~WithoutDropout() { Trace::current()->training = was_training_; }
+
+ private:
+  bool was_training_;
 };
 
 /// Whether a model is to put each of its blocks in a `checkpoint`, given what its own options say.

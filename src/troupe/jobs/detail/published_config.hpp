@@ -1,6 +1,6 @@
 #pragma once
 
-// The config.json of a published model and a job's keys, both ways. It has transformers' form for GPT-2 and Llama,
+// The config.json of a published model and a job's keys, both ways. It has transformers' form for a decoder,
 // timm's for a ResNet, and for any other model the job's own keys.
 
 #include "troupe/core/config.hpp"

@@ -17,6 +17,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
+/// In safetensors, and in PyTorch.
+using DtypeNames = std::pair<std::string_view, std::string_view>;
+constexpr DtypeNames dtype_names[] = {{"F32", "float32"}, {"BF16", "bfloat16"}, {"F16", "float16"}};
+
 std::string read_published(const fs::path& file) { return decode_text(read_file(file, 64 << 20), file.string()); }
 
 void take_files(PublishedFiles& files, const fs::path& folder, std::span<const std::string_view> names) {
@@ -126,8 +130,26 @@ PublishedFiles files_to_publish(const Config& config, const data::Signature& sig
     kept.try_emplace("tokenizer.json", tokenizer.json());
     kept.try_emplace("tokenizer_config.json", indented(about));
   }
-  kept["config.json"] = indented(json);
+  const bool is_new = !kept.contains("config.json");
+  if (json != json_among(kept, "config.json")) kept["config.json"] = indented(json);
+  if (is_new) declare_dtype(kept, "F32");
   return kept;
+}
+
+std::string published_dtype(const PublishedFiles& files) {
+  const Json json = json_among(files, "config.json");
+  const Json& name = member(json, json.contains("dtype") ? "dtype" : "torch_dtype");
+  const auto* const found = std::ranges::find_if(dtype_names, [&](const auto& names) { return name == names.second; });
+  return found == std::end(dtype_names) ? "" : std::string(found->first);
+}
+
+void declare_dtype(PublishedFiles& files, std::string_view dtype) {
+  Json json = json_among(files, "config.json");
+  if (!json.contains("model_type") || published_dtype(files) == dtype) return;
+  const std::string_view name = std::ranges::find(dtype_names, dtype, &DtypeNames::first)->second;
+  if (json.contains("torch_dtype")) json["torch_dtype"] = name;  // transformers has renamed the key.
+  if (json.contains("dtype") || !json.contains("torch_dtype")) json["dtype"] = name;
+  files["config.json"] = indented(json);
 }
 
 }  // namespace troupe::detail

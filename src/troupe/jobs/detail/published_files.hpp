@@ -33,4 +33,10 @@ PublishedFiles parse_published(std::string_view text, std::string_view origin);
 PublishedFiles files_to_publish(const Config& config, const data::Signature& signature,
                                 const data::Tokenizer& tokenizer, PublishedFiles kept);
 
+/// The dtype that their config.json gives the weights, as safetensors spells it; empty if it gives none.
+std::string published_dtype(const PublishedFiles& files);
+
+/// Has any config.json for transformers give F32, BF16 or F16, to which that rounds the weights as it loads them.
+void declare_dtype(PublishedFiles& files, std::string_view dtype);
+
 }  // namespace troupe::detail

@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <set>
 
-#include "troupe/core/detail/keys.hpp"
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/hub/detail/hub.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
+#include "troupe/jobs/detail/lora_keys.hpp"
+#include "troupe/jobs/detail/peft.hpp"
 #include "troupe/jobs/detail/published_config.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
+#include "troupe/nn/detail/reference.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/store/detail/header.hpp"
 
@@ -104,6 +106,14 @@ StartingPoint::StartingPoint(const Config& config) : config_(config) {
 
 void StartingPoint::locate(const std::string& name) {
   const fs::path path = config_.path("model.from");
+  if (is_there(path / peft_config_name) && !is_there(path / "config.json")) {  // It stands for its base and itself.
+    config_.require(!config_.holds<std::string>("lora.from"), "model.from",
+                    "a whole model, since lora.from names an adapter");
+    const std::string base = peft_base(path);
+    config_.set("lora.from", path.string());
+    config_.set("model.from", base);
+    return locate(base);
+  }
   if (is_there(path)) {
     // A file stands for its folder if the job leaves it to the config.json there to say what the model is.
     const bool means_folder = is_model_name(path.filename()) && !config_.holds<std::string>("model.kind") &&
@@ -174,7 +184,11 @@ Words StartingPoint::load(const nn::Module& model, const Anatomy& anatomy) const
   SavedTensors tensors = read_renaming(config_, tensors_);
   const Words ignored = read_patterns(config_, "model.ignore", names_in(tensors));
   std::erase_if(tensors, [&](const auto& tensor) { return matches(ignored, tensor.first); });
-  merge_saved_adapters(tensors, source_.adapter_scale(), anatomy.lora.transposed);
+  if (source_.job) {
+    std::erase_if(tensors,
+                  [](const auto& tensor) { return tensor.first.starts_with(std::string(reference_name) + "."); });
+  }
+  merge_saved_adapters(tensors, source_.adapter_scale(), anatomy.transposed);
   normalize_names(tensors, anatomy, names_in(variables));
 
   if (const auto head = tensors.find(anatomy.head + ".weight");
@@ -195,17 +209,7 @@ void StartingPoint::apply(const nn::Module& model, const Anatomy& anatomy) const
     assume_stored(model, source_.find("config.json"));
   if (!is_trained(config_) && !is_planned(config_))
     ModuleAccess::tree(model).published = keep_published(config_, source_);
-  if (!config_.find<std::int64_t>("lora.rank")) return;
-
-  const auto parameters = model.parameters();
-  nn::LoraOptions lora = anatomy.lora;
-  lora.rank = read_size(config_, "lora.rank", lora.rank);
-  lora.alpha = read_non_negative(config_, "lora.alpha", static_cast<double>(lora.rank));
-  if (Words match = read_patterns(config_, "lora.match", names_in(parameters)); !match.empty()) lora.match = match;
-  config_.require(!lora.match.empty(), "lora.match", R"(the matrices to adapt, as in ["hidden.*"])");
-  const Words trained = read_patterns(config_, "lora.train", names_in(parameters));
-  nn::add_lora(model, lora);
-  for (const auto& [name, parameter] : parameters) parameter.freeze(!matches(fresh, name) && !matches(trained, name));
+  adapt(config_, model, {anatomy.blocks, anatomy.transposed, fresh, !is_trained(config_) && !is_planned(config_)});
 }
 
 }  // namespace troupe::detail

@@ -4,7 +4,6 @@
 #include "troupe/data/preparation.hpp"
 #include "troupe/data/tokenizer.hpp"
 #include "troupe/jobs/detail/model_source.hpp"
-#include "troupe/nn/fine_tuning.hpp"
 
 namespace troupe::detail {
 
@@ -18,7 +17,8 @@ class StartingPoint {
     std::string body;                  ///< What begins all names, in a file that was saved with the head.
     std::string tied_embedding;        ///< What "lm_head.weight" is another name for.
     std::vector<std::string> ignore;
-    nn::LoraOptions lora;
+    std::string blocks;       ///< The name above the matrices that LoRA adapts, unless the job says otherwise.
+    bool transposed = false;  ///< Its matrices are [in, out].
   };
 
   /// Finds or fetches `model.from`, and makes what its config.json or its run says the job's defaults. So it comes

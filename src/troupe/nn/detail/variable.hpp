@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "troupe/nn/module.hpp"
+#include "troupe/ops/packing.hpp"
 #include "troupe/ops/quantized_tensor.hpp"
 
 namespace troupe::detail {
@@ -17,6 +18,20 @@ struct TreeSettings {
 };
 
 struct Tree;
+struct Variable;
+
+/// A matrix's LoRA adapter.
+struct Adapter {
+  std::shared_ptr<Variable> a;  ///< [rank, in]
+  std::shared_ptr<Variable> b;  ///< [out, rank]
+  double scale = 1;
+  double dropout = 0;
+  bool transposed = false;  ///< The matrix is [in, out].
+  bool is_loaded = false;   ///< It does not begin at zero.
+
+  /// The matrix plus the scaled product of these values of a and b.
+  Tensor added_to(const Tensor& matrix, const Tensor& of_a, const Tensor& of_b, bool training = false) const;
+};
 
 /// The state behind a parameter or a running statistic.
 struct Variable {
@@ -32,9 +47,12 @@ struct Variable {
   std::function<std::vector<std::byte>()> stored_bytes;  ///< Then these are their bytes.
   std::function<std::uint64_t()>
       stored_digest;  ///< Tells these stored values from others, mostly without reading them.
-  std::function<Tensor(const Tensor&)> adapted;  ///< What layers see in place of the values, if it has an adapter.
-  Tensor drawn;                                  ///< Values from `init`, once they have been asked for outside a job.
-  std::optional<QuantizedTensor> quantized;      ///< In place of all other values. A replica keeps no copy of these.
+  std::optional<Adapter> adapter;
+  std::optional<Packing> packing;            ///< How a replica keeps it, if it is frozen.
+  std::shared_ptr<Variable> reference;       ///< Its frozen copy from `keep_reference`.
+  std::string copy_of;                       ///< In such a copy, the path of the original.
+  Tensor drawn;                              ///< Values from `init`, once they have been asked for outside a job.
+  std::optional<QuantizedTensor> quantized;  ///< In place of all other values. A replica keeps no copy of these.
   int output_dim = 0;
   bool is_embedding = false;
   std::weak_ptr<const Tree> tree;
@@ -50,6 +68,9 @@ struct Variable {
 
   /// What stands for it in the current trace, or else its values.
   Tensor value();
+
+  /// That with any adapter, as layers see it.
+  Tensor adapted_value();
 
   /// Replaces its values, from wherever they came.
   void give(Tensor values) { given = std::move(values), drawn = {}, forget_stored(), quantized.reset(); }

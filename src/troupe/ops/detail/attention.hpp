@@ -2,30 +2,42 @@
 
 #include <algorithm>
 
+#include "troupe/core/range.hpp"
 #include "troupe/ops/detail/random.hpp"
 
 namespace troupe::detail {
 
 struct AttentionSettings {
+  /// What the op's input of limits holds: nothing, lengths[batch], or spans[batch, queries, 2].
+  enum class Limits : std::uint8_t { none, lengths, spans };
+
   bool causal = false;
-  bool padded = false;
+  Limits limits = Limits::none;
   float scale = 1;
+  float cap = 0;
   float dropout = 0;
   RandomStream random;
 
-  /// How many of the first keys a query sees, given its sample's length.
-  constexpr std::int64_t visible(std::int64_t query, std::int64_t queries, std::int64_t keys,
-                                 std::int64_t length) const {
-    const std::int64_t limit = causal ? query + 1 + keys - queries : keys;
-    return std::max<std::int64_t>(0, padded ? std::min(limit, length) : limit);
+  constexpr bool padded() const { return limits == Limits::lengths; }
+
+  /// The keys that a query sees, of which there may be none.
+  constexpr Range visible(std::int64_t sample, std::int64_t query, std::int64_t queries, std::int64_t keys,
+                          const std::int32_t* given) const {
+    Range seen{0, causal ? query + 1 + keys - queries : keys};
+    if (limits == Limits::lengths) seen.end = std::min<std::int64_t>(seen.end, given[sample]);
+    if (limits == Limits::spans) {
+      const std::int32_t* const span = given + (2 * ((sample * queries) + query));
+      seen = {std::max<std::int64_t>(0, span[0]), std::min<std::int64_t>(seen.end, span[1])};
+    }
+    return seen.begin < seen.end ? seen : Range{0, 0};
   }
 };
 
 /// Both directions take q, k and v as [batch, positions, heads, width], with any aligned strides but for the last. So
 /// they read a packed projection where it lies, and write its gradient likewise.
 ///
-/// Their last two inputs are the i32 lengths[batch] and the RandomCounters. Where the settings have no use for one, q
-/// stands in for it.
+/// Their last two inputs are the i32 limits and the RandomCounters. Where the settings have no use for one, q stands in
+/// for it.
 struct AttentionOp : Op {
   AttentionSettings settings;
 

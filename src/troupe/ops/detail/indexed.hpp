@@ -65,9 +65,11 @@ struct Indexed final : Op {
   std::string label;
   std::any body;
   Grid grid;
+  bool updates = false;  ///< The first output begins as the first input, in its memory if nothing else needs that.
 
   Indexed(std::string label, std::any body, Grid grid) : label(std::move(label)), body(std::move(body)), grid(grid) {}
   std::string name() const override { return label; }
+  bool may_overwrite(int input, int output) const override { return updates && input == 0 && output == 0; }
 };
 
 /// The tensors that a body writes when it is called for each index.

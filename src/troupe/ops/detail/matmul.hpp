@@ -6,6 +6,9 @@ namespace troupe::detail {
 
 /// a[m, k] times b[k, n], or a batch of those. Then come bias[n], and an addend of the result's type, if there are any.
 struct Matmul final : Op {
+  /// Up to so many rows of f32, a CPU also takes a b in bf16 whose columns are contiguous.
+  static constexpr std::int64_t most_mixed_rows = 16;
+
   bool bias = false;
   bool addend = false;
 
@@ -17,6 +20,9 @@ struct Matmul final : Op {
   bool may_widen() const override { return !bias && !addend; }
   std::shared_ptr<const Op> with_addend() const override { return adding(*this); }
 };
+
+/// Of two matrices, or two batches of one size, whatever lies behind them.
+Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias = {});
 
 /// The exact i32 products [m, n] of the rows of a[m, k] with those of b[n, k]. Both are u8 that stand for signed bytes.
 struct Int8Matmul final : Op {

@@ -8,6 +8,7 @@
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/packed_weight.hpp"
 #include "troupe/ops/detail/random.hpp"
 #include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
@@ -25,6 +26,33 @@ Layout unsorted_layout(const Recipe& recipe) {
     entries.push_back({name, variable, variable->momentum || recipe.quantized ? Rule() : recipe.rules.at(name)});
   }
   return {{}, {}, std::move(entries), {}};
+}
+
+Tensor laid_out(const Layout::Entry& entry, int slot, std::int64_t offset, Device device) {
+  Shape shape = entry.variable->shape;
+  if (entry.packing) {
+    return as_weight({placeholder(slot, offset, packed_codes(*entry.packing, shape), device),
+                      placeholder(slot, entry.scales_offset(), packed_scales(shape), device)},
+                     *entry.packing, shape);
+  }
+  if (entry.channels_last()) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  const Tensor values = placeholder(slot, offset, {entry.dtype, shape}, device);
+  return entry.channels_last() ? channels_first(values) : values;
+}
+
+/// With the form in which a frozen parameter takes the least memory and loses no more than it was asked to.
+Layout::Entry as_frozen(Layout::Entry entry, bool is_only_read_in_bf16, DType precision) {
+  const Variable& variable = *entry.variable;
+  const bool is_bf16 = variable.stored_dtype == "BF16";
+  if (variable.packing) {
+    entry.packing = variable.packing;
+    entry.dtype = DType::u8;
+  } else if (is_bf16 && variable.shape.size() == 2) {
+    entry.dtype = DType::bf16;  // Products and embeddings widen it as they go.
+  } else if (is_bf16 || is_only_read_in_bf16) {
+    entry.dtype = precision;
+  }
+  return entry;
 }
 
 bool is_cast(const Node& node) {
@@ -97,15 +125,22 @@ Tensor placeholder(int slot, std::int64_t offset, TensorType type, Device device
   return apply(Placeholder(slot, offset), {}, std::move(type), device);
 }
 
+void bind_variables(Trace& trace, const Layout& layout, Device device) {
+  trace.counters = placeholder(slot::batch, 0, RandomCounters::type(), device);
+  const auto bind = [&](const Layout::Entry& entry, int slot, std::int64_t offset) {
+    trace.bound[entry.variable.get()] = laid_out(entry, slot, offset, device);
+  };
+  for (const auto& entry : layout.trained) bind(entry, slot::state, entry.offset);
+  for (const auto& entry : layout.common()) bind(entry, slot::common, entry.offset - layout.trained_size);
+  for (const auto& entry : layout.frozen) bind(entry, slot::frozen, entry.offset);
+}
+
 ForwardPass::ForwardPass(const Recipe& recipe, const Layout& layout, const Options& options) {
   const Device device = options.device;
   trace_.training = options.training;
   trace_.recompute = options.recompute;
   trace_.samples = options.samples;
-  trace_.counters = placeholder(slot::batch, 0, RandomCounters::type(), device);
-  for (const auto& entry : layout.trained) bind(entry, slot::state, entry.offset, device);
-  for (const auto& entry : layout.common()) bind(entry, slot::common, entry.offset - layout.trained_size, device);
-  for (const auto& entry : layout.frozen) bind(entry, slot::frozen, entry.offset, device);
+  bind_variables(trace_, layout, device);
 
   const auto stacked = [&](std::size_t byte_offset, TensorType type) {
     type.shape.insert(type.shape.begin(), options.samples);
@@ -118,13 +153,6 @@ ForwardPass::ForwardPass(const Recipe& recipe, const Layout& layout, const Optio
              is_floating(output_.loss.dtype()),
          "the task's output", "a floating-point sum of losses and their count, both scalars",
          {output_.loss, output_.count});
-}
-
-void ForwardPass::bind(const Layout::Entry& entry, int slot, std::int64_t offset, Device device) {
-  Shape shape = entry.variable->shape;
-  if (entry.channels_last()) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
-  const Tensor values = placeholder(slot, offset, {entry.dtype, shape}, device);
-  trace_.bound[entry.variable.get()] = entry.channels_last() ? channels_first(values) : values;
 }
 
 std::vector<Tensor> ForwardPass::gradients_of(std::span<const Layout::Entry> entries) const {
@@ -156,14 +184,13 @@ Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device
   ByPlaceholder frozen;
   std::vector<Layout::Entry> statistics;
   std::vector<Layout::Entry> unused;
-  for (std::size_t i = 0; Layout::Entry entry : unsorted.unused) {
+  for (std::size_t i = 0; const Layout::Entry& entry : unsorted.unused) {
     const Variable& variable = *entry.variable;
     const Node* const node = behind_views(pass.value(entry));
     const Tensor& gradient = gradients[i++];
     if (variable.is_frozen_parameter()) {
-      const bool loses_nothing = variable.stored_dtype == "BF16" || (gradient.defined() && !needs_f32.contains(node));
-      if (loses_nothing) entry.dtype = device.default_float;
-      frozen[node] = {.rank = i, .entry = entry};
+      const bool in_bf16 = gradient.defined() && !needs_f32.contains(node);
+      frozen[node] = {.rank = i, .entry = as_frozen(entry, in_bf16, device.default_float)};
     } else if (pass.observed(entry).defined()) {
       statistics.push_back(entry);
     } else if (gradient.defined() && !variable.momentum) {
@@ -175,6 +202,28 @@ Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device
   expect(!trained.empty(), "the task's output", "a loss that depends on a parameter that is not frozen");
   return {in_order(nodes, std::move(trained)), std::move(statistics), std::move(unused),
           in_order(nodes, std::move(frozen))};
+}
+
+Layout frozen_layout(const nn::Module& model, const std::function<Tensor()>& function, Device device) {
+  std::vector<Layout::Entry> entries;
+  for (const auto& [name, variable] : ModuleAccess::variables(model)) {
+    if (!variable->quantized) entries.push_back({name, variable});
+  }
+  const Layout unsorted(std::move(entries));
+  Trace trace;
+  bind_variables(trace, unsorted, device);
+  const Nodes nodes = ancestors(std::array{function()}, false);
+  const std::unordered_set<const Node*> needs_f32 = read_in_f32(nodes);
+  std::unordered_set<const Node*> read;
+  for (const auto& node : nodes) read.insert(node.get());
+
+  ByPlaceholder used;
+  for (std::uint64_t i = 0; const Layout::Entry& entry : unsorted.frozen) {
+    const Node* const node = behind_views(trace.bound.at(entry.variable.get()));
+    if (!read.contains(node)) continue;
+    used[node] = {.rank = ++i, .entry = as_frozen(entry, !needs_f32.contains(node), device.default_float)};
+  }
+  return Layout(in_order(nodes, std::move(used)));
 }
 
 }  // namespace troupe::detail

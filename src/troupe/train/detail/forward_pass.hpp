@@ -7,6 +7,9 @@ namespace troupe::detail {
 
 Tensor placeholder(int slot, std::int64_t offset, TensorType type, Device device);
 
+/// Has each variable of a layout, and the random counters, stand for their places in the slots.
+void bind_variables(Trace& trace, const Layout& layout, Device device);
+
 /// One run of the model's code over placeholders.
 class ForwardPass {
  public:
@@ -27,8 +30,6 @@ class ForwardPass {
   Tensor observed(const Layout::Entry& entry) const;
 
  private:
-  void bind(const Layout::Entry& entry, int slot, std::int64_t offset, Device device);
-
   Trace trace_;
   Output output_;
 };
@@ -39,5 +40,8 @@ Output trace_example(const Recipe& recipe, std::int64_t samples, bool training);
 
 /// Traces a step, and lays the variables out by how it uses them.
 Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device);
+
+/// Traces a function of a model, and lays out all variables that it reads as frozen ones.
+Layout frozen_layout(const nn::Module& model, const std::function<Tensor()>& function, Device device);
 
 }  // namespace troupe::detail

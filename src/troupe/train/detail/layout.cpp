@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "troupe/graph/detail/plan.hpp"
+#include "troupe/ops/detail/packed_weight.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -40,6 +41,16 @@ BatchLayout::BatchLayout(const Recipe& recipe, std::int64_t samples)
     : inputs(round_up<std::size_t>(targets + (samples * recipe.target.bytes()), 256)),
       bytes(inputs + (samples * recipe.input.bytes())) {}
 
+std::int64_t Layout::Entry::scales_offset() const {
+  return round_up<std::int64_t>(offset + packed_codes(packing.value(), variable->shape).size(), 256) /
+         size_of(DType::f32);
+}
+
+std::int64_t Layout::Entry::frozen_end() const {
+  return packing ? (scales_offset() + packed_scales(variable->shape).size()) * size_of(DType::f32)
+                 : range().end * size_of(dtype);
+}
+
 Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::vector<Entry> unused,
                std::vector<Entry> frozen)
     : trained(std::move(trained)),
@@ -70,7 +81,8 @@ Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::v
   common_size = end - trained_size;
   for (Entry& entry : this->frozen) {
     const auto width = static_cast<std::int64_t>(size_of(entry.dtype));
-    frozen_bytes = width * append(entry, round_up<std::int64_t>(frozen_bytes / width, 128));
+    entry.offset = round_up<std::int64_t>(frozen_bytes / width, 128);
+    frozen_bytes = round_up<std::int64_t>(entry.frozen_end(), 256);
   }
   shards = cut_into_shards(*this);
 }

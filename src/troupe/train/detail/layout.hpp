@@ -6,7 +6,7 @@
 //   common                        | running statistics | unused parameters |
 //   gradient | their gradients    | weighted sums      | loss, count, weight |
 //   moments  | the first row, once for each tensor that the optimizer keeps |
-//   frozen   | frozen parameters, each in f32 or in bf16 |
+//   frozen   | frozen parameters, each in f32, in bf16, or packed: its codes and then its scales |
 //
 // Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
 // tensor that is never cut begins a block. Padding in the state and the gradient is zero, and stays so.
@@ -33,6 +33,7 @@ enum : int {
   batch,
   scalars,
   results,
+  cache,  ///< The keys and values of a model that generates.
   count
 };
 }
@@ -64,8 +65,13 @@ struct Layout {
     DType dtype = DType::f32;  ///< Only a frozen parameter may have another.
     bool follows = false;      ///< It is multiplied as one with the entry before it, so the two lie side by side.
     std::int64_t offset = 0;
+    std::optional<Packing> packing;  ///< Only a frozen parameter may have one. Its dtype is then u8.
 
     Range range() const { return {offset, offset + element_count(variable->shape)}; }
+
+    /// Where the scales of a packed one begin, in floats; and where any frozen one ends, in bytes.
+    std::int64_t scales_offset() const;
+    std::int64_t frozen_end() const;
 
     /// Convolutions want their weights with the channels last, and get them without a copy.
     bool channels_last() const { return variable->shape.size() == 4; }
@@ -91,6 +97,9 @@ struct Layout {
   /// Gives each entry its offset.
   Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::vector<Entry> unused,
          std::vector<Entry> frozen);
+
+  /// For a model that is not trained.
+  explicit Layout(std::vector<Entry> frozen) : Layout({}, {}, {}, std::move(frozen)) {}
 
   /// The statistics and the unused parameters.
   std::vector<Entry> common() const;

@@ -10,12 +10,15 @@ namespace troupe::detail {
 namespace {
 
 /// The scratch memory that grows with the micro-batch: attention adds up its three gradients in f32, for each head of
-/// the queries. That of all other kernels is small or bounded, and comes out of a worker's reserve.
+/// the queries, and a GPU makes a mask of any spans. That of all other kernels is small or bounded, and comes out of a
+/// worker's reserve.
 std::size_t expected_scratch(const Instruction& instruction) {
-  if (as<AttentionGradient>(instruction.op) == nullptr) return 0;
+  const auto* const op = as<AttentionGradient>(instruction.op);
+  if (op == nullptr) return 0;
   const Shape& q = instruction.inputs[0].view.shape;
   const std::int64_t keys = instruction.inputs[1].view.shape[1];
-  return q[0] * (q[1] + (2 * keys)) * q[2] * q[3] * sizeof(float);
+  const std::int64_t mask = op->settings.limits == AttentionSettings::Limits::spans ? q[0] * q[1] * keys : 0;
+  return (q[0] * (q[1] + (2 * keys)) * q[2] * q[3] * sizeof(float)) + (mask * size_of(DType::bf16));
 }
 
 std::size_t arena_bytes_of(const Program& program) {
@@ -24,14 +27,14 @@ std::size_t arena_bytes_of(const Program& program) {
   return lay_out(program, scratch, plan_options().reuse_memory).bytes;
 }
 
-/// What the arena must hold apart from passes: a tensor that is drawn, and the update of the largest shard.
+/// What the arena must hold apart from passes: a tensor that is drawn or packed, and the update of the largest shard.
 std::size_t arena_beside_passes(const Tracer& tracer) {
   const Layout& layout = tracer.layout();
   const Range shard = std::ranges::max(layout.shards, {}, &Range::size);
   std::size_t bytes = arena_bytes_of(tracer.update(shard, shard));
   for (const auto* const entries : {&layout.trained, &layout.frozen}) {
     for (const Layout::Entry& entry : *entries) {
-      if (!entry.variable->stored) bytes = std::max(bytes, 2 * entry.range().size() * sizeof(float));
+      if (!entry.variable->stored || entry.packing) bytes = std::max(bytes, 2 * entry.range().size() * sizeof(float));
     }
   }
   return bytes;

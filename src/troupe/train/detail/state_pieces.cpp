@@ -1,10 +1,6 @@
 #include "troupe/train/detail/state_pieces.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cstring>
-
-#include "troupe/ops/elementwise.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -13,35 +9,6 @@ constexpr std::int64_t float_bytes = sizeof(float);
 
 /// More copy no faster than a host's memory.
 constexpr int most_copiers = 8;
-
-/// Moves the channels of some filters of a weight[out, channels, height, width] to the end, or back.
-void rearrange(std::span<std::byte> filters, const Shape& shape, bool to_channels_last) {
-  const std::int64_t pixels = shape[2] * shape[3];
-  const std::int64_t rows = to_channels_last ? shape[1] : pixels;
-  const std::int64_t columns = to_channels_last ? pixels : shape[1];
-  std::vector<float> filter(rows * columns);
-  for (std::size_t at = 0; at < filters.size(); at += filter.size() * float_bytes) {
-    std::memcpy(filter.data(), &filters[at], filter.size() * float_bytes);
-    for (std::int64_t i = 0; i < std::ssize(filter); ++i) {
-      std::memcpy(&filters[at + (((i % columns * rows) + (i / columns)) * float_bytes)], &filter[i], float_bytes);
-    }
-  }
-}
-
-HostTensor as_laid_out(const Layout::Entry& entry, HostTensor values) {
-  if (entry.channels_last()) rearrange(values.bytes(), entry.variable->shape, true);
-  return values;
-}
-
-/// To the nearest, and a tie to the even one, as a cast does.
-std::vector<std::uint16_t> rounded_to_bf16(std::span<const float> values) {
-  std::vector<std::uint16_t> rounded(values.size());
-  std::ranges::transform(values, rounded.begin(), [](float value) {
-    const auto bits = std::bit_cast<std::uint32_t>(value);
-    return static_cast<std::uint16_t>((bits + 0x7fff + ((bits >> 16) & 1)) >> 16);
-  });
-  return rounded;
-}
 
 }  // namespace
 
@@ -155,32 +122,6 @@ void StatePieces::initialize(const Layout::Entry& entry, std::span<const int> sh
   backend.synchronize();
 }
 
-void StatePieces::load_frozen() {
-  executor_.add_slot(slot::frozen, layout().frozen_bytes);
-  for (const Layout::Entry& entry : layout().frozen) {
-    const Variable& variable = *entry.variable;
-    if (!variable.stored) {
-      const auto plan = executor_.plan(tracer_.initialize(entry));
-      plan->run(executor_.slots({{slot::results, frozen_address(entry)}}), plan->whole());
-      executor_.backend().synchronize();
-    } else if (variable.stored_dtype == "BF16" && entry.dtype == DType::bf16 && !entry.channels_last()) {
-      executor_.backend().upload(frozen_address(entry), variable.stored_bytes());
-    } else {
-      write_frozen(entry, as_laid_out(entry, variable.stored()));
-    }
-  }
-}
-
-std::byte* StatePieces::frozen_address(const Layout::Entry& entry) const {
-  return executor_.at(slot::frozen) + (entry.offset * size_of(entry.dtype));
-}
-
-void StatePieces::write_frozen(const Layout::Entry& entry, const HostTensor& values) {
-  if (entry.dtype == DType::f32) return executor_.backend().upload(frozen_address(entry), values.bytes());
-  const std::vector<std::uint16_t> rounded = rounded_to_bf16(values.values<float>());
-  executor_.backend().upload(frozen_address(entry), std::as_bytes(std::span(rounded)));
-}
-
 // The whole state
 
 std::vector<HostPiece> StatePieces::all_pieces_of(ReplicaState& state) const {
@@ -201,12 +142,7 @@ ReplicaState StatePieces::snapshot() {
     (of_optimizer ? state.optimizer : state.model).emplace(name, type);
   }
   read(all_pieces_of(state));
-  for (const Layout::Entry& entry : layout().frozen) {
-    HostTensor kept({entry.dtype, entry.variable->shape});
-    executor_.backend().read(kept.bytes(), frozen_address(entry));
-    HostTensor& values = state.model[entry.name] = cast(Tensor(kept), DType::f32).read();
-    if (entry.channels_last()) rearrange(values.bytes(), entry.variable->shape, false);
-  }
+  for (const Layout::Entry& entry : layout().frozen) state.model[entry.name] = frozen().read(entry);
   return state;
 }
 
@@ -220,8 +156,7 @@ void StatePieces::restore(const ReplicaState& state) {
 
   write(all_pieces_of(const_cast<ReplicaState&>(state)));  // It only reads them.
   for (int shard = 0; shard <= shards_.common(); ++shard) shards_.refresh(shard);
-  for (const Layout::Entry& entry : layout().frozen)
-    write_frozen(entry, as_laid_out(entry, state.model.at(entry.name)));
+  for (const Layout::Entry& entry : layout().frozen) frozen().write(entry, state.model.at(entry.name));
 }
 
 }  // namespace troupe::detail

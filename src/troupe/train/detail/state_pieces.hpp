@@ -1,6 +1,7 @@
 #pragma once
 
 #include "troupe/core/detail/thread_pool.hpp"
+#include "troupe/train/detail/frozen_memory.hpp"
 #include "troupe/train/detail/shard_memory.hpp"
 #include "troupe/train/ownership.hpp"
 
@@ -20,7 +21,7 @@ class StatePieces {
   void initialize(std::span<const int> shards, const std::function<void()>& progress);
 
   /// Gives the frozen parameters their values, a tensor at a time.
-  void load_frozen();
+  void load_frozen() { frozen().load(layout()); }
 
   /// Of a replica that holds all shards. These have the frozen parameters too.
   ReplicaState snapshot();
@@ -36,9 +37,8 @@ class StatePieces {
   const Layout& layout() const { return tracer_.layout(); }
   void add(StateTensor tensor, Source source);
   std::byte* address(const Piece& piece) const;
-  std::byte* frozen_address(const Layout::Entry& entry) const;
+  FrozenMemory frozen() const { return {executor_, tracer_.device(), tracer_.seed()}; }
   void initialize(const Layout::Entry& entry, std::span<const int> shards);
-  void write_frozen(const Layout::Entry& entry, const HostTensor& values);
   std::vector<HostPiece> all_pieces_of(ReplicaState& state) const;
   void in_parallel(std::span<const HostPiece> pieces, const std::function<void(const HostPiece&)>& copy);
 

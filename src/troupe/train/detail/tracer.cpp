@@ -6,20 +6,15 @@
 #include "troupe/graph/detail/plan.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/reduction.hpp"
-#include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
+#include "troupe/train/detail/frozen_memory.hpp"
 
 namespace troupe::detail {
 namespace {
 
 using Entry = Layout::Entry;
-
-/// A tensor of the entry's shape, as it is laid out in the flat buffers.
-Tensor stored(const Entry& entry, const Tensor& tensor) {
-  return entry.channels_last() ? channels_last(tensor) : tensor;
-}
 
 Device with_precision(Device device, DType precision) {
   device.default_float = precision;
@@ -35,7 +30,7 @@ Tracer::Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device devi
       layout_(discover_layout(*recipe_, *job.train.micro_batch, device_)) {}
 
 Program Tracer::initialize(const Entry& entry) const {
-  const Tensor values = cast(stored(entry, entry.variable->initial(job_.seed, device_)), entry.dtype);
+  const Tensor values = as_laid_out(entry, entry.variable->initial(job_.seed, device_));
   return optimize(std::array{Assignment{placeholder(slot::results, 0, values.type(), device_), values}});
 }
 
@@ -60,13 +55,13 @@ Program Tracer::accumulate(std::int64_t samples, bool add) const {
   contribute(layout_.totals + 2, full({}, weight, {device_, DType::f32}));
   for (const Entry& entry : layout_.statistics) {
     const Tensor observed = pass.observed(entry).defined() ? pass.observed(entry) : pass.value(entry);
-    contribute(entry.offset, stored(entry, weight == 1 ? observed : observed * weight));
+    contribute(entry.offset, as_laid_out(entry, weight == 1 ? observed : observed * weight));
   }
   const std::vector<Tensor> gradients = pass.gradients_of(layout_.trained);
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     const Entry& entry = layout_.trained[i];
     const Tensor gradient = gradients[i].defined() ? gradients[i] : zeros(entry.variable->shape, {device_, DType::f32});
-    contribute(entry.offset, stored(entry, gradient));
+    contribute(entry.offset, as_laid_out(entry, gradient));
   }
   return finish(assignments);
 }

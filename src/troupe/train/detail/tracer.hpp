@@ -11,6 +11,8 @@ class Tracer {
   Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device device);
 
   const Layout& layout() const { return layout_; }
+  Device device() const { return device_; }
+  std::uint64_t seed() const { return job_.seed; }
   bool has_compute_copy() const { return device_.default_float == DType::bf16; }
 
   /// Writes the values that an entry starts from to `results`.
@@ -42,8 +44,10 @@ class Tracer {
   };
   Evaluation evaluate(std::int64_t samples) const;
 
- private:
+  /// The program of assignments that read the weights.
   Program finish(std::span<const Assignment> assignments) const;
+
+ private:
   Tensor squares_of_blocks(std::int64_t count) const;
   Program measure_with(const Tensor& squares) const;
   void add_compute_copy(std::vector<Assignment>& assignments, int slot, std::int64_t offset,

@@ -4,6 +4,7 @@
 #include "troupe/ops/detail/bodies/ctc.hpp"
 #include "troupe/ops/detail/bodies/digits.hpp"
 #include "troupe/ops/detail/bodies/indexing.hpp"
+#include "troupe/ops/detail/bodies/packing.hpp"
 #include "troupe/ops/detail/bodies/polygamma.hpp"
 #include "troupe/ops/detail/bodies/sorting.hpp"
 
@@ -28,6 +29,7 @@ using AllBodies =
     BodyList<Gather<std::uint8_t>, Gather<std::uint16_t>, Gather<std::uint32_t>, Scatter<float>, Scatter<std::uint32_t>,
              Scan<float, double>, Scan<std::uint32_t, std::uint32_t>, Resample, SortRuns, MergeRuns, Polygamma,
              CtcPaths, CtcSlopes, Encode, DecodeIntegers<8>, DecodeIntegers<4>, DecodeIntegers<2>, DecodeFloats,
-             ToDigits, FromDigits<false>, FromDigits<true>>;
+             ToDigits, FromDigits<false>, FromDigits<true>, PutRows<std::uint16_t>, PutRows<std::uint32_t>, Pack,
+             Unpack<4, float>, Unpack<4, std::uint16_t>, Unpack<8, float>, Unpack<8, std::uint16_t>>;
 
 }  // namespace troupe::detail

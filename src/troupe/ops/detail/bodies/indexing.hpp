@@ -46,6 +46,20 @@ struct Scatter {
   }
 };
 
+/// For each element of rows[outer, middle, inner]: a table, the rows and i32 places[outer, middle] give the table with
+/// each row at its place. The places of one table differ, and one that is out of range drops its row.
+template <class Bits>
+struct PutRows {
+  Grid table;
+  Grid rows;
+
+  TROUPE_PORTABLE void operator()(const Pointers& at, Index i, Index j, Index k) const {
+    const Index place = at.input<std::int32_t>(2)[(i * rows.middle) + j];
+    if (place < 0 || place >= table.middle) return;
+    at.output<Bits>()[table.offset(i, place, k)] = at.input<Bits>(1)[rows.offset(i, j, k)];
+  }
+};
+
 struct ScanSettings {
   bool product = false;
   bool reverse = false;

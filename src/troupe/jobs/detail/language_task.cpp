@@ -1,0 +1,57 @@
+#include "troupe/jobs/detail/language_task.hpp"
+
+#include <fmt/format.h>
+
+#include "troupe/core/detail/keys.hpp"
+#include "troupe/jobs/detail/decoder_keys.hpp"
+#include "troupe/jobs/detail/dpo.hpp"
+#include "troupe/jobs/detail/job_data.hpp"
+#include "troupe/jobs/detail/packed_rows.hpp"
+#include "troupe/nn/detail/reference.hpp"
+
+namespace troupe::detail {
+namespace {
+
+bool has_preferences(const Config& config) { return config.find<std::string>("data.kind") == "preferences"; }
+
+}  // namespace
+
+models::Decoder language_model(const Config& config, const StartingPoint& start) {
+  const models::Decoder model(read_decoder(config));
+  const models::DecoderOptions& options = model.options();
+  const models::DecoderNames& names = options.family.names;
+  const std::string body(names.body);
+  start.apply(model, {.body = body,
+                      .tied_embedding = options.tie_embeddings ? fmt::format("{}{}.weight", body, names.tokens) : "",
+                      // Causal masks and tables, which older programs saved.
+                      .ignore = {"*.attn.bias", "*.attn.masked_bias", "*.rotary_emb.inv_freq"},
+                      .blocks = body + std::string(names.blocks),
+                      .transposed = options.family.like_gpt2});
+  if (has_preferences(config)) keep_reference(model);
+  return model;
+}
+
+Task language_task(const Config& config, const StartingPoint& start) {
+  const std::int64_t longest = read_size(config, "model.context", 128);
+  const std::int64_t vocabulary = config.find<std::int64_t>("model.vocab") ? read_size(config, "model.vocab", 0) : 256;
+  const data::Splits data = read_running_text(config, start, longest, vocabulary);
+  const data::Signature signature =
+      data.preparation ? data.preparation->signature() : data::Signature{.vocabulary = vocabulary};
+  config.require(read_size(config, "model.vocab", signature.vocabulary) >= signature.vocabulary, "model.vocab",
+                 fmt::format("at least {}, which is how many tokens the tokenizer has", signature.vocabulary));
+
+  const models::Decoder model = language_model(config, start);
+  if (has_preferences(config)) return dpo_task(config, model, data, signature.most_targets);
+  SequenceOptions options;
+  if (const data::Tokenizer* const tokenizer = data.preparation ? data.preparation->tokenizer() : nullptr) {
+    options.spelling.decode = std::bind_front(&data::Tokenizer::decode, *tokenizer);
+  }
+  return {model, data,
+          [options, most_targets = signature.most_targets](const models::Decoder& net, const Batch& batch) {
+            if (batch.inputs.rank() == 2) return sequence(net(batch.inputs), batch.targets, options);
+            const PackedRows rows(batch, most_targets);
+            return sequence(rows.logits(net), rows.targets(), options);
+          }};
+}
+
+}  // namespace troupe::detail
