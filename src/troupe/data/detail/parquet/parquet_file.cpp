@@ -17,8 +17,8 @@ namespace {
 namespace fs = std::filesystem;
 
 /// More than for gzip, since a value that every row repeats is stored once.
-constexpr std::uint64_t most_unpacked_per_byte = 1000;
-constexpr std::uint64_t always_unpacked = 64 << 20;
+constexpr std::uint64_t most_parquet_per_byte = 1000;
+constexpr std::uint64_t always_read_of_parquet = 64 << 20;
 
 /// Of a regular file, since a pipe would lose them.
 std::string first_bytes(const fs::path& file) {
@@ -66,7 +66,7 @@ ParquetFile::ParquetFile(const fs::path& file) : origin_(file.string()) {
   }
   static const auto open = load_parquet_module(origin_);
   blame_file(origin_, [&] {
-    limit_ = always_unpacked + (most_unpacked_per_byte * fs::file_size(file));
+    limit_ = always_read_of_parquet + (most_parquet_per_byte * fs::file_size(file));
     open(file.c_str(), reader_);
     if (!std::ranges::all_of(columns(), is_utf8, &ParquetColumn::name)) throw std::runtime_error("a name is not UTF-8");
   });
@@ -79,7 +79,7 @@ void ParquetFile::read(std::span<const int> columns,
     throw InputError(
         fmt::format("{}: unpacks to more than the limit of {} times its size; if that is right, save it as "
                     "JSON Lines or CSV",
-                    origin_, most_unpacked_per_byte));
+                    origin_, most_parquet_per_byte));
   };
   std::uint64_t values = 0;
   for (const int column : columns) values += this->columns()[column].values;
