@@ -72,6 +72,25 @@ TEST_F(Showing, DocumentsAreShownOneByOneInTheirOrder) {
   EXPECT_EQ(documents[1]["tokens"][0], 'c');
 }
 
+TEST_F(Showing, ConversationsAndPairsAreShownWithWhatIsTrained) {
+  write_file(folder_ / "talk.csv", "prompt,completion,chosen,rejected\nwhy,so,yes,no\nhow,thus,yes,no\n");
+  write_file(folder_ / "plain.jinja", "{% for m in messages %}{{ m.content + eos_token }}{% endfor %}");
+  job_ = {{"model.kind", "'llama'"},
+          {"data.kind", "'chat'"},
+          {"data.path", "'talk.csv'"},
+          {"data.template", "'plain.jinja'"},
+          {"train.batch", "1"}};
+  constexpr int end = 4;  // What ends a turn where tokens are bytes.
+  const auto conversations = shown("9");
+  ASSERT_EQ(conversations.size(), 2);
+  EXPECT_EQ(conversations[0]["tokens"], std::vector<int>({'w', 'h', 'y', end, 's', 'o', end}));
+  EXPECT_EQ(conversations[0]["trained"], std::vector({false, false, false, false, true, true, true}));
+  expect_exit(troupe({"show", job_file()}), exit_finished, {R"(given    "how)", R"(trained  "thus)"});
+
+  job_["data.kind"] = "'preferences'";
+  EXPECT_EQ(shown("1").at(0)["rejected"]["tokens"], std::vector<int>({'w', 'h', 'y', end, 'n', 'o', end}));
+}
+
 TEST_F(Showing, ALabelCannotCommandATerminalAndReachesAFileUnchanged) {
   use_table();
   job_["train.steps"] = "100";
