@@ -100,7 +100,7 @@ OrderedJson parse_chat_json(std::string_view text, std::string_view subject) try
 }
 
 OrderedJson list_in(const OrderedJson& value, std::string_view subject) {
-  if (value == "") return {};
+  if (value.is_string() && value.get_ref<const std::string&>().empty()) return {};
   OrderedJson list = value.is_string() ? parse_chat_json(value.get_ref<const std::string&>(), subject) : value;
   if (!list.is_array() && !list.is_null()) refuse_value(subject, value, "a list");
   return list;
