@@ -6,6 +6,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/chat/chat_format.hpp"
 #include "troupe/data/detail/chat/keys.hpp"
+#include "troupe/jobs/detail/gguf/gguf.hpp"
 #include "troupe/jobs/detail/peft.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
 #include "troupe/nn/detail/variable.hpp"
@@ -134,6 +135,14 @@ void write_peft(Export& what) {
   what.write_files();
 }
 
+void write_gguf(const Export& what) {
+  if (!what.files.contains("tokenizer.json")) throw InputError("--format gguf is only for language models");
+  const SavedTensors tensors = merged_tensors(what.model, what.run.config());
+  make_empty_folder(what.options.to);
+  detail::write_gguf(what.options.to / "model.gguf", what.files, tensors,
+                     what.options.dtype.empty() ? "f16" : what.options.dtype);
+}
+
 detail::PublishedFiles files_of(const TrainedRun& run, const RunChoice& choice, const data::Preparation* preparation) {
   const std::string origin = run::RunFolder{choice.folder}.published().string();
   const detail::PublishedFiles files =
@@ -152,6 +161,8 @@ void export_model(const ExportOptions& options, const TaskFactory& make_task) {
   Export what{run, options, task.model, files_of(run, options.run, task.data.preparation.get())};
   if (options.format == "peft") {
     write_peft(what);
+  } else if (options.format == "gguf") {
+    write_gguf(what);
   } else {
     write_transformers(what);
   }

@@ -119,6 +119,18 @@ const PublishedFamily* family_of_kind(std::string_view kind) {
   return found == published_families().end() ? nullptr : &*found;
 }
 
+const PublishedFamily* family_of_config(const Json& json, const std::filesystem::path& file) {
+  const auto& families = published_families();
+  const Json& type = member(json, "model_type");
+  const auto family = std::ranges::find_if(families, [&](const PublishedFamily& each) { return type == each.type; });
+  if (family == families.end()) {
+    std::vector<std::string_view> types;
+    std::ranges::transform(families, std::back_inserter(types), &PublishedFamily::type);
+    refuse_setting(file, "/model_type", type, fmt::format("one of {}, or a ResNet of timm's", fmt::join(types, ", ")));
+  }
+  return &*family;
+}
+
 // One form for the settings that transformers has spelt in several ways
 
 constexpr std::array rope_settings{"rope_theta", "rope_scaling", "rope_local_base_freq", "partial_rotary_factor"};
@@ -257,14 +269,7 @@ bool kind_has_key(std::string_view kind, std::string_view key) {
 }
 
 void adopt_decoder_config(const Config& config, const Json& json, const std::filesystem::path& file) {
-  const auto& families = published_families();
-  const Json& type = member(json, "model_type");
-  const auto family = std::ranges::find_if(families, [&](const PublishedFamily& each) { return type == each.type; });
-  if (family == families.end()) {
-    std::vector<std::string_view> types;
-    std::ranges::transform(families, std::back_inserter(types), &PublishedFamily::type);
-    refuse_setting(file, "/model_type", type, fmt::format("one of {}, or a ResNet of timm's", fmt::join(types, ", ")));
-  }
+  const PublishedFamily* const family = family_of_config(json, file);
   Json flat = flattened(json, *family, file);
   expect_constants(flat, *family, file);
   adopt_kind(config, std::string(family->kind));
@@ -281,6 +286,13 @@ void adopt_decoder_config(const Config& config, const Json& json, const std::fil
         config.get<double>("model.context") <= size("max_position_embeddings"), "model.context",
         fmt::format("at most {}, beyond which this model's positions turn otherwise", size("max_position_embeddings")));
   }
+}
+
+Json complete_decoder_config(const Json& json) {
+  const PublishedFamily& family = *family_of_config(json, "config.json");
+  Json flat = flattened(json, family, "config.json");
+  expect_constants(flat, family, "config.json");
+  return flat;
 }
 
 Json decoder_config(const Config& config, const Json& original) {

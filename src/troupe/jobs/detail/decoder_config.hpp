@@ -15,6 +15,9 @@ bool kind_has_key(std::string_view kind, std::string_view key);
 /// Makes what the file says the defaults of the job's keys. A model that we would not compute alike is refused.
 void adopt_decoder_config(const Config& config, const Json& json, const std::filesystem::path& file);
 
+/// A config.json with its family's defaults, and with one spelling for each setting. It is refused like a job's.
+Json complete_decoder_config(const Json& json);
+
 /// The `original`, which may be null, with what the job has changed.
 Json decoder_config(const Config& config, const Json& original);
 
