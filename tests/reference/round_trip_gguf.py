@@ -106,6 +106,7 @@ def check_small_model(name, source):
     theirs = model(torch.tensor([tokenizer(PROMPT).input_ids])).logits[0, -1].numpy()
     errors = {dtype: error_of_logits(file, theirs) for dtype, file in files.items()}
     turns = f"Well{tokenizer.eos_token}\n".join([TEXT[:2000], PROMPT])
+    # Without a chat template, Mistral's form is exported for plain text; see docs/gguf.md.
     ids_agree = same_ids(files["f16"], tokenizer, TEXT if name.endswith("Mistral") else turns)
     figures = ", ".join(f"{error:.4f} in {dtype}" for dtype, error in errors.items())
     print(f"GGUF of {name}: {'the same' if ids_agree else 'OTHER'} ids; logits are off by {figures}", flush=True)

@@ -185,6 +185,8 @@ TEST_F(Using, AnExportedModelIsAStartingPointThatScoresTheSameAndIsNeverOverwrit
     fs::remove_all(folder_ / "plain");
     answer({"export", run.path, "--to", folder_ / name});
     expect_exit(troupe({"export", run.path, "--to", folder_ / name}), exit_bad_input, {"not empty"});
+    answer({"export", run.path, "--to", folder_ / "gguf" / name, "--format", "gguf"});
+    EXPECT_TRUE(read_file(folder_ / "gguf" / name / "model.gguf").starts_with("GGUF"));
     job_ = data;
     job_["model.from"] = "'" + name + "'";
     EXPECT_NEAR(evaluated(job_file())["loss"], run.events("eval").back().loss, 1e-5);

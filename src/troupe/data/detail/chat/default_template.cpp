@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "troupe/core/detail/json.hpp"
+#include <iomanip>
+#include <sstream>
 
 namespace troupe::detail {
 namespace {
@@ -48,7 +49,8 @@ constexpr std::string_view default_template_body = R"({{- start }}
 }  // namespace
 
 std::string default_chat_template(std::string_view start, std::string_view end) {
-  const auto literal = [](std::string_view text) { return Json(text).dump(); };  // Jinja reads JSON's escapes.
+  // Control characters stay as they are, since llama.cpp's Jinja has no escapes for them.
+  const auto literal = [](std::string_view text) { return (std::ostringstream() << std::quoted(text)).str(); };
   return fmt::format("{{%- set start = {} %}}\n{{%- set end = {} %}}\n{}", literal(start), literal(end),
                      default_template_body);
 }
