@@ -38,6 +38,7 @@ struct Invocation {
   cli::EvalOptions evaluation;
   cli::PredictOptions prediction;
   cli::GenerateOptions generation;
+  cli::ChatOptions chat;
   cli::ExportOptions exportation;
   cli::QuantizeOptions quantization;
   Outcome outcome;
@@ -147,8 +148,9 @@ void add_training_commands(CLI::App& app, Invocation& call) {
   app.add_subcommand("worker")->group("")->callback([&] { cluster::serve_as_worker(call.make_task); });
 }
 
-void add_run(CLI::App& command, cli::RunChoice& run, const std::string& help = "The run folder") {
-  add_path(command, "DIR", run.folder, help)->required();
+void add_run(CLI::App& command, cli::RunChoice& run, const std::string& help = "The run folder",
+             const std::string& name = "DIR") {
+  add_path(command, name, run.folder, help)->required();
   command.add_flag("--best", run.best, "Use the checkpoint that checkpoint.best has kept");
 }
 
@@ -156,21 +158,55 @@ void add_device(CLI::App& command, std::string& device) {
   command.add_option("--device", device, "cpu, cuda or cuda:N (default: cpu)")->type_name("DEVICE");
 }
 
+void add_speaking(CLI::App& command, cli::SpeakingOptions& options) {
+  const auto from = [](int least) { return CLI::Range(least, std::numeric_limits<int>::max()).description(""); };
+  add_run(command, options.model, "A run, a checkpoint, a model's folder, or a name on the hub", "MODEL");
+  command.add_option("--tokens", options.tokens, fmt::format("The most to add (default: {})", options.tokens))
+      ->check(from(0))
+      ->type_name("N");
+  command
+      .add_option("--context", options.context,
+                  "The most tokens that the model sees (default: its own; in a chat at most 4096)")
+      ->check(from(1))
+      ->type_name("N");
+  const auto add_setting = [&](const std::string& flag, auto& value, const char* name, const std::string& help) {
+    return command.add_option(flag, value, help)
+        ->type_name(name)
+        ->group("Sampling (default: as the model's files say)");
+  };
+  add_setting("--temperature", options.temperature, "T", "0 always takes the likeliest");
+  add_setting("--top-k", options.top_k, "K", "Draw among the K likeliest; 0 for all")->check(from(0));
+  add_setting("--top-p", options.top_p, "P", "Draw among the likeliest that have this probability together");
+  add_setting("--min-p", options.min_p, "P", "Draw among those at least P times as likely as the likeliest");
+  add_setting("--repetition-penalty", options.repetition_penalty, "R", "Above 1, makes tokens of the text less likely");
+  command.add_option("--seed", options.seed, "Of the draws (default: 0)")->type_name("S");
+  command.add_flag("--ignore-stop", options.ignore_stop, "Go on past the model's stop tokens");
+  add_device(command, options.device);
+  command.add_option("--precision", options.precision, "f32 or bf16 (default: on a GPU the model's, else f32)")
+      ->check(CLI::IsMember({"f32", "bf16"}).description(""))
+      ->type_name("DTYPE");
+  command.add_flag("--json", options.json, "Each answer as a line of JSON, with its tokens and times");
+}
+
 void add_generate(CLI::App& app, Invocation& call) {
-  models::SamplingOptions& sampling = call.generation.sampling;
-  const auto count = CLI::Range(0, std::numeric_limits<int>::max()).description("");
-  CLI::App& command = *app.add_subcommand("generate", "Continue a text with a run's language model");
-  add_run(command, call.generation.run);
-  command.add_option("--prompt", call.generation.prompt, "The text to continue")->required();
-  command.add_option("--tokens", sampling.tokens, "The most to add (default: 256)")->check(count)->type_name("N");
-  command.add_option("--temperature", sampling.temperature, "0 always takes the likeliest (default: 1)")
-      ->type_name("T");
-  command.add_option("--top-k", sampling.top_k, "Draw among the K likeliest (default: all)")
-      ->check(count)
-      ->type_name("K");
-  command.add_option("--seed", sampling.seed, "Of the draws (default: 0)")->type_name("S");
-  add_device(command, call.generation.device);
-  command.callback([&] { cli::generate(call.generation, call.make_task); });
+  cli::GenerateOptions& options = call.generation;
+  CLI::App& command = *app.add_subcommand("generate", "Continue texts with a language model");
+  command.add_option("--prompt", options.prompts, "A text to continue; it may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("TEXT");
+  add_path(command, "--prompts", options.prompts_file, "A file with a prompt a line, or records with a field `prompt`")
+      ->type_name("FILE");
+  command.add_flag("--chat", options.chat, "Send each prompt through the chat template, as a user's message");
+  add_count(command, "--batch", options.batch, "How many prompts at once (default: 8)");
+  add_speaking(command, options.speaking);
+  command.callback([&] { cli::generate(options, call.make_task); });
+}
+
+void add_chat(CLI::App& app, Invocation& call) {
+  CLI::App& command = *app.add_subcommand("chat", "Talk with a language model; each line of input is a turn");
+  command.add_option("--system", call.chat.system, "A system message to begin with")->type_name("TEXT");
+  add_speaking(command, call.chat.speaking);
+  command.callback([&] { cli::chat(call.chat, call.make_task); });
 }
 
 void add_quantize(CLI::App& app, Invocation& call) {
@@ -225,6 +261,7 @@ void add_using_commands(CLI::App& app, Invocation& call) {
   predict.callback([&] { cli::predict(call.prediction, call.make_task); });
 
   add_generate(app, call);
+  add_chat(app, call);
   add_quantize(app, call);
   add_export(app, call);
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
+
 #include "cluster/open_run.hpp"
 #include "run/final_model.hpp"
 #include "troupe/core/detail/edition.hpp"
@@ -32,6 +34,21 @@ std::filesystem::path quantized_record(const RunFolder& folder) { return folder.
 
 bool is_run(const RunFolder& folder) { return real_disk().size(folder.record()).has_value(); }
 
+/// A path's run, and the step if it is that of a checkpoint there. It may be a link such as "latest".
+std::pair<RunFolder, Step> run_and_step(const std::filesystem::path& path) {
+  constexpr std::string_view prefix = "step-";
+  std::error_code absent;
+  const std::filesystem::path real = std::filesystem::canonical(path, absent);
+  const RunFolder above{real.parent_path().parent_path()};
+  const std::string name = real.filename();
+  Step step;
+  if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), step.number);
+  if (step > Step() && is_run(above) && Checkpoints(real_disk(), above, {}).folder_of(step) == real) {
+    return {above, step};
+  }
+  return {{path}, {}};
+}
+
 /// It also has this process follow the job's edition. The first did not name itself.
 Config saved_job(const RunFolder& folder) {
   const Config config = Config::load(folder.job());
@@ -41,9 +58,7 @@ Config saved_job(const RunFolder& folder) {
 
 /// The saved job has all that `model.from` has said of the model, and the weights are the run's own.
 Config job_of_trained(const RunFolder& folder) {
-  if (!is_run(folder) && !real_disk().size(quantized_record(folder))) {
-    throw InputError(fmt::format("{} is not a run folder", folder.root.string()));
-  }
+  if (!TrainedRun::is_at(folder.root)) throw InputError(fmt::format("{} is not a run folder", folder.root.string()));
   Config config = saved_job(folder);
   const bool is_prepared = real_disk().size(folder.preparation()).has_value();
   config.set(detail::trained_key, is_prepared ? absolute(folder.preparation()).string() : "");
@@ -60,8 +75,13 @@ void expect_own_model(const Config& config, const RunFolder& folder, const TaskF
 
 }  // namespace
 
+bool TrainedRun::is_at(const std::filesystem::path& path) {
+  const RunFolder folder = run_and_step(path).first;
+  return is_run(folder) || real_disk().size(quantized_record(folder));
+}
+
 TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
-    : folder_{choice.folder}, make_task_(make_task), config_(job_of_trained(folder_)) {
+    : folder_(run_and_step(choice.folder).first), make_task_(make_task), config_(job_of_trained(folder_)) {
   expect_own_model(config_, folder_, make_task);
   if (real_disk().size(folder_.preparation())) {
     preparation_ = detail::read_file(folder_.preparation(), detail::largest_preparation);
@@ -78,7 +98,10 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
   const Step newest = Checkpoints(real_disk(), folder_, {}).inventory().newest;
   const Status status = Status::read(real_disk(), folder_).value_or(Status());
   const bool has_model = !run::model_files(real_disk(), folder_.root).empty();
-  if (choice.best || (Job::read(config_).eval.stopping && best_step() > Step())) {
+  if (const Step named = run_and_step(choice.folder).second; named > Step()) {
+    if (choice.best) throw InputError("--best chooses among a run's checkpoints; give it the run folder");
+    load_checkpoint(named);
+  } else if (choice.best || (Job::read(config_).eval.stopping && best_step() > Step())) {
     load_checkpoint(best_step());
   } else if (has_model && (status.state == Status::State::finished || newest == Step())) {
     load_final_model(status.step, newest);

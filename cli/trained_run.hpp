@@ -9,11 +9,14 @@
 
 namespace troupe::cli {
 
-/// A run folder, or one that `troupe quantize` has made of it, for the commands that use its model.
+/// A run folder, a checkpoint in it, or a folder that `troupe quantize` has made, for the commands that use its model.
 class TrainedRun {
  public:
   TrainedRun(const RunChoice& choice, const TaskFactory& make_task);
 
+  static bool is_at(const std::filesystem::path& path);
+
+  const run::RunFolder& folder() const { return folder_; }
   const Config& config() const { return config_; }
   Step step() const { return step_; }
   bool is_quantized() const { return !quantized_.quantized.empty(); }

@@ -6,14 +6,13 @@
 #include <optional>
 
 #include "cluster/launch/local_workers.hpp"
-#include "troupe/models/sampling.hpp"
 #include "troupe/train/main.hpp"
 
 namespace troupe::cli {
 
 struct RunChoice {
-  std::filesystem::path folder;
-  bool best = false;  ///< The checkpoint that `checkpoint.best` has kept, instead of the latest weights.
+  std::filesystem::path folder;  ///< A run's, or that of one of its checkpoints.
+  bool best = false;             ///< The checkpoint that `checkpoint.best` has kept, instead of the latest weights.
 };
 
 struct EvalOptions {
@@ -45,14 +44,38 @@ struct PredictOptions {
 
 void predict(const PredictOptions& options, const TaskFactory& make_task);
 
-struct GenerateOptions {
-  RunChoice run;
-  std::string prompt;
+/// What `generate` and `chat` share. A setting that is left out is the model's own.
+struct SpeakingOptions {
+  RunChoice model;  ///< Or a model's folder, or its name on the hub.
+  std::int64_t tokens = 0;
+  std::optional<std::int64_t> context, top_k;
+  std::optional<double> temperature, top_p, min_p, repetition_penalty;
+  std::uint64_t seed = 0;
+  bool ignore_stop = false;
   std::string device = "cpu";
-  models::SamplingOptions sampling{.tokens = 256};
+  std::string precision;
+  bool json = false;
+};
+
+constexpr std::size_t longest_prompt = 16 << 20;  ///< In bytes.
+
+struct GenerateOptions {
+  SpeakingOptions speaking{.tokens = 256};
+  std::vector<std::string> prompts;
+  std::filesystem::path prompts_file;
+  bool chat = false;  ///< Each prompt is a user's message.
+  int batch = 8;
 };
 
 void generate(const GenerateOptions& options, const TaskFactory& make_task);
+
+struct ChatOptions {
+  SpeakingOptions speaking{.tokens = 1024};
+  std::optional<std::string> system;
+};
+
+/// Answers each line of standard input, as a turn of one conversation.
+void chat(const ChatOptions& options, const TaskFactory& make_task);
 
 struct ExportOptions {
   RunChoice run;
