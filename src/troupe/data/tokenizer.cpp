@@ -87,7 +87,7 @@ std::string TextStream::add(std::int32_t token) {
   for (std::size_t at = 0; at < bytes.size();) {
     const std::size_t begin = at;
     UChar32 code = 0;
-    U8_NEXT(bytes, at, bytes.size(), code);
+    U8_NEXT(bytes, at, bytes.size(), code);  // NOLINT(bugprone-inc-dec-in-conditions): within ICU's macro.
     if (code >= 0) {
       text.append(bytes, begin, at - begin);
     } else if (at == bytes.size() && U8_IS_LEAD(bytes[begin])) {
