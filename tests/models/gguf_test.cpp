@@ -16,10 +16,10 @@ namespace {
 namespace gguf = detail::gguf;
 using namespace std::string_literals;
 using detail::Json;
-using testing::ElementsAre;
-using testing::HasSubstr;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
-class Gguf : public testing::Test {
+class Gguf : public ::testing::Test {
  protected:
   /// Its values count from 0.
   void add(const std::string& name, const Shape& shape) {
