@@ -128,6 +128,7 @@ struct Tally {
   samples @0 :Int64;
   sums @1 :List(Sums);
   damaged @2 :List(SampleFault);
+  answers @3 :List(Text);
 }
 
 # Joining

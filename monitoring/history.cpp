@@ -49,6 +49,8 @@ void History::add(const LogEntry& entry) {
                            [&](const Scores& scores) { add_evaluation({entry.step, scores}); },
                            [&](const LogEntry::Members& members) { add_members(entry, members); }},
              entry.event);
+  if (!entry.replies.empty()) replies_[entry.step] = entry.replies;
+  if (replies_.size() > max_replies) replies_.erase(replies_.begin());
 }
 
 void History::add_step(const LogEntry& entry, const LogEntry::Stepped& stepped) {

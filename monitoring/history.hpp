@@ -26,6 +26,7 @@ class History {
  public:
   static constexpr std::size_t max_points = 1024;
   static constexpr std::size_t max_evaluations = 512;
+  static constexpr std::size_t max_replies = 5;
 
   /// A stretch of steps. Its loss and norm are of those that were not skipped, and NaN if all were.
   struct Point {
@@ -55,6 +56,9 @@ class History {
   const std::vector<Evaluation>& evaluations() const { return evaluations_; }
   const std::deque<Mark>& marks() const { return marks_; }
 
+  /// Those of the latest evaluations that had any.
+  const std::map<Step, std::vector<run::Reply>>& replies() const { return replies_; }
+
   /// The starts that any worker has joined.
   const std::deque<Mark>& starts() const { return starts_; }
 
@@ -71,6 +75,7 @@ class History {
   std::vector<Evaluation> evaluations_;
   std::int64_t evaluated_ = 0;
   std::int64_t evaluation_stride_ = 1;
+  std::map<Step, std::vector<run::Reply>> replies_;
   std::deque<Mark> marks_;
   std::deque<Mark> starts_;
   std::set<int> taken_slots_;  ///< In the latest start.

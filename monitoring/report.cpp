@@ -47,6 +47,14 @@ Json metrics_of(const History& history, const Outline& outline) {
   return metrics;
 }
 
+Json answers_of(const History& history) {
+  Json rows = Json::array();
+  for (const auto& [step, replies] : history.replies()) {
+    for (const auto& [prompt, answer] : replies) rows.push_back({step.number, prompt, answer});
+  }
+  return rows;
+}
+
 Json marks_of(const std::deque<Mark>& marks) {
   Json rows = Json::array();
   for (const Mark& mark : marks) {
@@ -101,6 +109,7 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
                   {"starts", board.starts},
                   {"points", points_of(*board.history)},
                   {"metrics", metrics_of(*board.history, run.workload->outline())},
+                  {"answers", answers_of(*board.history)},
                   {"logged_marks", marks_of(board.history->marks())},
                   {"own_marks", marks_of(own_marks)},
                   {"slots", slots_of(board)},

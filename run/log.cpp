@@ -71,7 +71,11 @@ std::optional<LogEntry> LogEntry::parse(std::string_view line) try {
   if (json.at("event") != "eval") return std::nullopt;
   Scores scores = numbers_of(json);
   for (const char* const key : {"step", "time", "samples"}) scores.erase(key);
-  return LogEntry{step, json.at("time"), std::move(scores)};
+  LogEntry entry{step, json.at("time"), std::move(scores)};
+  if (const auto answers = json.find("answers"); answers != json.end() && answers->is_array()) {
+    for (const Json& reply : *answers) entry.replies.push_back({reply.at("prompt"), reply.at("answer")});
+  }
+  return entry;
 } catch (const Json::exception&) {
   return std::nullopt;
 }
@@ -124,11 +128,12 @@ void Log::add_step(const StepRecord& record, const Timeline& timeline) {
 }
 
 void Log::add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,
-                         const std::map<std::string, CountTable>& tables) {
+                         const std::map<std::string, CountTable>& tables, const std::vector<Reply>& replies) {
   Json event{{"event", "eval"}, {"step", evaluation.step.number}, {"time", time}, {"samples", samples}};
   if (const auto loss = evaluation.scores.find("loss"); loss != evaluation.scores.end()) event["loss"] = loss->second;
   for (const auto& [metric, score] : evaluation.scores) event.emplace(metric, score);
   for (const auto& [metric, rows] : tables) event.emplace(metric, rows);
+  for (const auto& [prompt, answer] : replies) event["answers"].push_back({{"prompt", prompt}, {"answer", answer}});
   unwritten_ += to_text(event);
 }
 

@@ -15,6 +15,12 @@ struct Evaluation {
   Scores scores;
 };
 
+/// What the model has said to one of the job's prompts.
+struct Reply {
+  std::string prompt;
+  std::string answer;
+};
+
 /// A line of the log, read back.
 struct LogEntry {
   struct Stepped {
@@ -34,6 +40,7 @@ struct LogEntry {
   Step step;
   double time = 0;
   std::variant<Stepped, Scores, Members> event;
+  std::vector<Reply> replies;  ///< Of an evaluation.
 
   /// Nothing if the line is no event that we know.
   static std::optional<LogEntry> parse(std::string_view line);
@@ -67,7 +74,7 @@ class Log {
 
   void add_step(const StepRecord& record, const Timeline& timeline);
   void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,
-                      const std::map<std::string, CountTable>& tables = {});
+                      const std::map<std::string, CountTable>& tables = {}, const std::vector<Reply>& replies = {});
   void add_members(Step step, double time, int workers, std::string_view reason, std::string_view change,
                    std::optional<double> started = {}, std::optional<int> slot = {});
 

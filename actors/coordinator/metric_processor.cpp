@@ -131,7 +131,12 @@ void MetricProcessor::on(const Tallies& tallies) {
   for (const Tally& portion : tallies.portions) all += portion;
   note_damage(valid_damage_, all.samples + std::ssize(all.damaged), all.damaged);
   const Evaluation evaluation{tallies.step, run_.workload->report(all)};
-  log_.add_evaluation(evaluation, all.samples, environment().unix_time(), run_.workload->tables(all));
+  const std::vector<std::string>& prompts = run_.workload->outline().prompts;
+  std::vector<run::Reply> replies;
+  for (std::size_t i = 0; i < std::min(prompts.size(), all.answers.size()); ++i) {
+    replies.push_back({prompts[i], all.answers[i]});
+  }
+  log_.add_evaluation(evaluation, all.samples, environment().unix_time(), run_.workload->tables(all), replies);
   flush_log();
   options_.learner.send(evaluation);
   board()->evaluated(evaluation.scores, run_.workload->outline());
@@ -141,6 +146,11 @@ void MetricProcessor::on(const Tallies& tallies) {
     line += fmt::format(", {} {:.4f}", metric.name, evaluation.scores.at(metric.name));
   }
   console().say(line);
+  // In quotes and on one line, so that no answer can pass for a message of ours.
+  for (const auto& [prompt, answer] : replies) console().say(fmt::format("  {:?} -> {:?}", prompt, answer));
+  if (replies.size() < prompts.size() && !std::exchange(has_missed_prompts_, true)) {
+    console().warn("eval.prompts are left out, since under fully_sharded no worker holds the whole model");
+  }
 }
 
 void MetricProcessor::on(const Roster& roster) {

@@ -55,6 +55,7 @@ class MetricProcessor : public Actor {
   DamageCount train_damage_;
   DamageCount valid_damage_;
   bool begun_ = false;
+  bool has_missed_prompts_ = false;
   std::string assignment_;
   std::size_t spans_ = 0;
   bool status_due_ = false;

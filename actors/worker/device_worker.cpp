@@ -131,6 +131,7 @@ void DeviceWorker::on(const Assign& assign) {
 void DeviceWorker::on(const Evaluate& evaluate) {
   if (!in(evaluate.generation)) return;
   orders_->portions = evaluate.portions;
+  if (evaluate.portions.begin == 0 && !loaded_.workload->outline().prompts.empty()) orders_->prompts = Prompts::owed;
   if (loaded_.job.train.sharding.strategy == Job::Strategy::fully_sharded) {
     orders_->idle_rounds = evaluate.rounds - schedule_->micro_batches_in(evaluate.portions);
   }
@@ -163,6 +164,8 @@ bool DeviceWorker::advance() {
     reassign();
   } else if (orders_->snapshot && orders_->snapshot->after <= done() && (free || stage == Stage::halted)) {
     take_snapshot();
+  } else if (free && orders_->prompts != Prompts::answered) {
+    answer_prompts();
   } else if (free && orders_->portions.size() > 0) {
     evaluate();
   } else if (stage == Stage::computing || (free && done() < orders_->last)) {
@@ -194,6 +197,17 @@ void DeviceWorker::take_snapshot() {
       snapped.digests = state_->digests(state_->holding().shards);
   });
   options_.learner.send(std::move(snapped));
+}
+
+/// The answers go with the first portion, so they are made again whenever the evaluation is.
+void DeviceWorker::answer_prompts() {
+  work({Activity::evaluate, done()}, [&] {
+    const bool afresh = std::exchange(orders_->prompts, Prompts::begun) == Prompts::owed;
+    if (auto answers = replica().answer_prompts(afresh)) {
+      orders_->tally.answers = std::move(*answers);
+      orders_->prompts = Prompts::answered;
+    }
+  });
 }
 
 /// The idle rounds come first, so that each worker's last answer comes after its last collective, as a vote must.

@@ -61,6 +61,7 @@ class DeviceWorker : public Actor {
 
  private:
   enum class Stage : std::uint8_t { halted, installing, between_steps, computing, voting };
+  enum class Prompts : std::uint8_t { owed, begun, answered };
   using Activity = Span::Activity;
   using AfterPass = std::function<void(const Ownership::PassResult&, Duration busy)>;
 
@@ -78,6 +79,7 @@ class DeviceWorker : public Actor {
     std::int64_t idle_rounds = 0;  ///< Of the evaluation, in which this worker only serves.
     Tally tally;                   ///< Of the first portion, so far,
     std::size_t tallied = 0;       ///< and of how many micro-batches.
+    Prompts prompts = Prompts::answered;
     std::optional<Snapshot> snapshot;
     bool has_given_last_account = false;
     Reduced vote;
@@ -101,6 +103,7 @@ class DeviceWorker : public Actor {
   bool advance();
   void reassign();
   void take_snapshot();
+  void answer_prompts();
   void evaluate();
   void report_portion();
 

@@ -153,6 +153,15 @@ function drawTimeLine(run) {
   $("events").replaceChildren(...marks.map(row).reverse());
 }
 
+/** Each prompt of the latest evaluation, with its answers from the newest to the oldest. */
+function drawAnswers({ answers }) {
+  const latest = answers.filter(([step]) => step === answers.at(-1)[0]);
+  const row = ([step, , answer]) => html("p", {}, html("small", {}, `step ${whole(step)}`), html("bdi", {}, answer));
+  const block = (prompt) => [html("h3", {}, prompt), ...answers.filter((each) => each[1] === prompt).map(row).reverse()];
+  $("answers").hidden = answers.length === 0;
+  $("answers").replaceChildren(html("h2", {}, "Answers"), ...[...new Set(latest.map((each) => each[1]))].flatMap(block));
+}
+
 function phaseBar(seconds) {
   const total = sum(seconds);
   const part = ([name, tone], i) => {
@@ -198,7 +207,7 @@ function drawWorkers(run) {
 let shown = unpack(JSON.parse($("data").textContent));
 
 function draw() {
-  for (const part of [drawHeader, drawFigures, drawWorkers, drawCurves, drawTimeLine]) part(shown);
+  for (const part of [drawHeader, drawFigures, drawWorkers, drawCurves, drawAnswers, drawTimeLine]) part(shown);
 }
 
 async function follow() {

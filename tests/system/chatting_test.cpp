@@ -147,5 +147,95 @@ TEST_F(Chatting, TakesTheModelsOwnSettingsUnlessFlagsOverrideThem) {
   expect_exit(chat(model, "a\n"), exit_bad_input, {"generation_config.json: top_p"});
 }
 
+class Prompting : public Chatting {
+ protected:
+  Prompting() { job_["eval.prompts"] = "['a', 'b']"; }
+
+  /// Those of each evaluation; null where it has none.
+  static Json answers_in(const RunFolder& run) {
+    Json all = Json::array();
+    for (const Json& event : records_in(read_file(run.path / "log.jsonl"))) {
+      if (event.at("event") == "eval") all.push_back(event.value("answers", Json()));
+    }
+    return all;
+  }
+
+  const Json learnt_{{{"prompt", "a"}, {"answer", "xyz"}}, {{"prompt", "b"}, {"answer", markup}}};
+};
+
+TEST_F(Prompting, ShowsAnswersAsTextAndChangesNoByteOfTraining) {
+  expect_exit(train(run_, 1), exit_finished, {R"("a" -> "xyz")", R"("b" -> "<b>\x1b")"});
+  EXPECT_EQ(answers_in(run_).size(), 2);
+  EXPECT_EQ(answers_in(run_).back(), learnt_);
+  EXPECT_THAT(read_file(run_.path / "report.html"), testing::HasSubstr(R"([200,"b","\u003cb>\u001b"])"));
+
+  job_.erase("eval.prompts");
+  expect_undisturbed();
+  EXPECT_THAT(read_file(trained(1).path / "job.toml"), testing::Not(testing::HasSubstr("prompt")));
+
+  job_["train.steps"] = "201";
+  job_["eval.prompts"] = "'a'";
+  job_["eval.prompt_tokens"] = "2";
+  expect_exit(train(run_, 1), exit_finished, {R"("a" -> "xy")"});
+}
+
+TEST_F(Prompting, ContinuesRunningTextAsGenerateDoes) {
+  std::string text;
+  for (int i = 0; i < 2000; ++i) text += "abcdefg"[i * i % 7];
+  write_file(folder_ / "text", text);
+  for (const char* const key : {"data.pack", "data.template"}) job_.erase(key);
+  const Words prompts{text.substr(0, 150), "ab"};  // The first is read in several pieces.
+  for (const auto& [key, value] : std::map<std::string, std::string>{{"data.kind", "'text'"},
+                                                                     {"data.path", "'text'"},
+                                                                     {"data.valid", "0.2"},
+                                                                     {"model.context", "160"},
+                                                                     {"train.steps", "40"},
+                                                                     {"eval.prompt_tokens", "10"}}) {
+    job_[key] = value;
+  }
+  job_["eval.prompts"] = Json(prompts).dump();
+  const RunFolder run = trained(1);
+  const Json answers = answers_in(run).back();
+  for (std::size_t i = 0; i < prompts.size(); ++i) {
+    const Words generate{"generate", run.path, "--prompt", prompts[i], "--tokens", "10", "--temperature", "0"};
+    EXPECT_EQ(output_of(troupe(generate)), prompts[i] + answers.at(i).at("answer").get<std::string>() + "\n");
+  }
+}
+
+TEST_F(Prompting, AnswersWhereAWorkerHasAllWeightsAndElseSaysSoOnce) {
+  job_["train.strategy"] = "'sharded'";
+  EXPECT_EQ(answers_in(trained(2)).back(), learnt_);
+
+  job_["train.strategy"] = "'fully_sharded'";
+  job_["train.steps"] = "2";
+  job_["eval.every"] = "1";
+  const std::string output = output_of(train(run_, 2));
+  EXPECT_THAT(output, testing::HasSubstr("eval.prompts are left out"));
+  EXPECT_EQ(output.find("eval.prompts are left out"), output.rfind("eval.prompts are left out"));
+  EXPECT_EQ(answers_in(run_), Json({nullptr, nullptr}));
+}
+
+TEST_F(Prompting, LosesNoAnswerWithTheWorkerThatMakesThem) {
+  job_["train.steps"] = "1000000";
+  job_["eval.every"] = "1";  // So most of the time goes into answers.
+  Process& job = train(run_, 2);
+  for (const int worker : {0, 1}) kill(await_training(job, 2).at(worker), SIGKILL);
+  await_training(job, 2);
+  finish_and_expect_undisturbed(job);
+  EXPECT_EQ(answers_in(run_), answers_in(trained(1)));
+  EXPECT_THAT(answers_in(run_).get<std::vector<Json>>(), testing::Each(testing::SizeIs(2)));
+}
+
+TEST_F(Prompting, RefusesPromptsThatItCannotAnswer) {
+  const auto expect_refusal = [&](const std::string& setting, const std::string& words) {
+    expect_exit(train(run_, 1, {"--set", setting}), exit_bad_input, {"eval.prompt", words});
+  };
+  expect_refusal("eval.prompts=" + Json(Words(17, "a")).dump(), "at most 16");
+  expect_refusal("eval.prompts=" + Json(Words{"a", std::string(37, 'a')}).dump(), "number 2 takes 40 tokens");
+  expect_refusal("eval.prompt_tokens=0", "from 1 to 1024");
+  job_.erase("data.valid");
+  expect_refusal("seed=0", "data.valid");
+}
+
 }  // namespace
 }  // namespace troupe::test

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -98,6 +99,10 @@ class Replica {
 
   /// Evaluates these samples of the validation set: at most a micro-batch of them.
   virtual Tally evaluate(Range samples) = 0;
+
+  /// Goes a little further in answering the outline's prompts, or begins `afresh`, and returns the answers in the end.
+  /// There are none if it does not hold all weights.
+  virtual std::optional<std::vector<std::string>> answer_prompts(bool /*afresh*/) { return std::vector<std::string>(); }
 
   /// A copy of the whole state, between steps.
   virtual ReplicaState snapshot() = 0;

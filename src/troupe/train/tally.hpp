@@ -18,6 +18,7 @@ struct Tally {
   std::int64_t samples = 0;
   std::map<std::string, std::vector<double>> sums;  ///< By metric.
   std::vector<SampleFault> damaged;                 ///< They are not among the samples.
+  std::vector<std::string> answers;                 ///< To the job's prompts. One tally of an evaluation has them.
 
   Tally& operator+=(const Tally& other);
 };

@@ -155,11 +155,19 @@ Outline outline_of(const Recipe& recipe) {
   }
   if (data.preparation) outline.preparation = data.preparation->to_json();
   outline.notes = notes_on(data);
+  outline.prompts = recipe.prompts.texts;
   return outline;
 }
 
+Task TracedTask::with_prompts(Task task, EvalPrompts prompts) {
+  const auto traced = std::make_shared<TracedTask>(*task.traced_);
+  traced->prompts = std::move(prompts);
+  task.traced_ = traced;
+  return task;
+}
+
 std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
-  Recipe recipe{.variables = ModuleAccess::variables(model), .forward = forward, .data = data};
+  Recipe recipe{.variables = ModuleAccess::variables(model), .forward = forward, .data = data, .prompts = prompts};
   recipe.quantized =
       std::erase_if(recipe.variables, [](const auto& entry) { return entry.second->quantized.has_value(); }) > 0;
   if (!recipe.quantized) read_training(config, model, recipe);

@@ -33,6 +33,8 @@ struct Outline {
 
   /// Whether the size of a micro-batch changes more than rounding, as it does under BatchNorm.
   bool micro_batch_matters = false;
+
+  std::vector<std::string> prompts;  ///< That the model answers at each evaluation.
 };
 
 struct ReplicaOptions {

@@ -7,12 +7,26 @@
 #include "troupe/jobs/detail/dpo.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/packed_rows.hpp"
+#include "troupe/jobs/detail/prompt_keys.hpp"
 #include "troupe/nn/detail/reference.hpp"
+#include "troupe/train/detail/traced_task.hpp"
 
 namespace troupe::detail {
 namespace {
 
 bool has_preferences(const Config& config) { return config.find<std::string>("data.kind") == "preferences"; }
+
+Task next_token_task(const models::Decoder& model, const data::Splits& data, std::int64_t most_targets) {
+  SequenceOptions options;
+  if (const data::Tokenizer* const tokenizer = data.preparation ? data.preparation->tokenizer() : nullptr) {
+    options.spelling.decode = std::bind_front(&data::Tokenizer::decode, *tokenizer);
+  }
+  return {model, data, [options, most_targets](const models::Decoder& net, const Batch& batch) {
+            if (batch.inputs.rank() == 2) return sequence(net(batch.inputs), batch.targets, options);
+            const PackedRows rows(batch, most_targets);
+            return sequence(rows.logits(net), rows.targets(), options);
+          }};
+}
 
 }  // namespace
 
@@ -41,17 +55,9 @@ Task language_task(const Config& config, const StartingPoint& start) {
                  fmt::format("at least {}, which is how many tokens the tokenizer has", signature.vocabulary));
 
   const models::Decoder model = language_model(config, start);
-  if (has_preferences(config)) return dpo_task(config, model, data, signature.most_targets);
-  SequenceOptions options;
-  if (const data::Tokenizer* const tokenizer = data.preparation ? data.preparation->tokenizer() : nullptr) {
-    options.spelling.decode = std::bind_front(&data::Tokenizer::decode, *tokenizer);
-  }
-  return {model, data,
-          [options, most_targets = signature.most_targets](const models::Decoder& net, const Batch& batch) {
-            if (batch.inputs.rank() == 2) return sequence(net(batch.inputs), batch.targets, options);
-            const PackedRows rows(batch, most_targets);
-            return sequence(rows.logits(net), rows.targets(), options);
-          }};
+  const Task task = has_preferences(config) ? dpo_task(config, model, data, signature.most_targets)
+                                            : next_token_task(model, data, signature.most_targets);
+  return TracedTask::with_prompts(task, read_eval_prompts(config, start, model, data));
 }
 
 }  // namespace troupe::detail

@@ -7,6 +7,7 @@
 
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/train/detail/feeder.hpp"
+#include "troupe/train/detail/inference.hpp"
 #include "troupe/train/detail/sharded_passes.hpp"
 #include "troupe/train/detail/state_pieces.hpp"
 #include "troupe/train/detail/updates.hpp"
@@ -105,6 +106,18 @@ class GraphReplica final : public Replica, private Ownership {
                               evaluation.plan->whole());
     });
     return with_sums(std::move(tally));
+  }
+
+  std::optional<std::vector<std::string>> answer_prompts(bool afresh) override {
+    if (!recipe_->prompts.begin || strategy_ == Job::Strategy::fully_sharded) return std::vector<std::string>();
+    if (afresh) {
+      answering_ = {};  // Any that was broken off gives up its cache first.
+      const auto optimize = [this](std::span<const Assignment> all) { return relocated(tracer_.finish(all)); };
+      answering_ = recipe_->prompts.begin({executor_, layout(), tracer_.device(), optimize});
+    }
+    auto answers = answering_();
+    if (answers) answering_ = {};
+    return answers;
   }
 
   ReplicaState snapshot() override { return pieces_.snapshot(); }
@@ -287,6 +300,7 @@ class GraphReplica final : public Replica, private Ownership {
   std::map<std::pair<std::int64_t, bool>, Training> training_;
   std::map<std::int64_t, Evaluation> evaluations_;
   std::unique_ptr<Plan> add_;
+  EvalPrompts::Answering answering_;
 };
 
 }  // namespace

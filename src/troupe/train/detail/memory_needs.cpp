@@ -101,6 +101,8 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
     return needs;
   }
   base.gradients += buffers * layout.gradient_size * sizeof(float);
+  base.data += recipe->prompts.cache_values * size_of(tracer.device().default_float);
+  base.activations = std::max(base.activations, recipe->prompts.arena_bytes);
   if (sharding.has_owners()) {
     base.parameters += groups.bytes();
   } else {

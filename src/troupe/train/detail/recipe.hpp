@@ -3,6 +3,7 @@
 #include "troupe/metrics/detail/metric.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/optim/detail/from_config.hpp"
+#include "troupe/train/detail/eval_prompts.hpp"
 #include "troupe/train/task.hpp"
 
 namespace troupe::detail {
@@ -20,6 +21,7 @@ struct Recipe {
   std::map<std::string, Rule> rules;  ///< For each parameter.
   Schedule schedule;
   std::vector<Metric> metrics;
+  EvalPrompts prompts;
 };
 
 /// Sets `input` and `target` from the data, or throws an InputError.

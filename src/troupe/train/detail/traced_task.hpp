@@ -1,5 +1,6 @@
 #pragma once
 
+#include "troupe/train/detail/eval_prompts.hpp"
 #include "troupe/train/task.hpp"
 
 namespace troupe::detail {
@@ -12,9 +13,13 @@ struct TracedTask {
   data::Splits data;
   std::function<Output(const Batch&)> forward;
   std::vector<Metric> metrics;  ///< Its own.
+  EvalPrompts prompts;
 
   /// Null for a task with a Replica of its own making.
   static const TracedTask* of(const Task& task) { return task.traced_.get(); }
+
+  /// The same task, which must be a traced one, with prompts to answer.
+  static Task with_prompts(Task task, EvalPrompts prompts);
 
   std::shared_ptr<const Recipe> recipe(const Config& config) const;
   std::unique_ptr<Workload> workload(const Config& config) const;
