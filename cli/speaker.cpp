@@ -17,7 +17,8 @@ namespace {
 /// Thrown through the generator, to end its answers early.
 struct AnswersCutOff : std::exception {};
 
-const SpeakingOptions& with_checked_flags(const SpeakingOptions& options) {
+/// Also checks the other flags that need no model, before one is downloaded.
+Device checked_device(const SpeakingOptions& options) {
   const auto expect = [](std::string_view flag, std::optional<double> value, auto holds, std::string_view expected) {
     if (!value || (std::isfinite(*value) && holds(*value))) return;
     throw InputError(fmt::format("{} is {}, expected {}", flag, *value, expected));
@@ -26,7 +27,7 @@ const SpeakingOptions& with_checked_flags(const SpeakingOptions& options) {
   expect("--top-p", options.top_p, [](double x) { return x > 0 && x <= 1; }, "more than 0 and at most 1");
   expect("--min-p", options.min_p, [](double x) { return x >= 0 && x <= 1; }, "0 to 1");
   expect("--repetition-penalty", options.repetition_penalty, [](double x) { return x > 0; }, "more than 0");
-  return options;
+  return describe(Device::parse(options.device)).device;
 }
 
 models::SamplingOptions sampling_of(const SpeakingOptions& options, const detail::PublishedFiles& files) {
@@ -63,7 +64,7 @@ std::string Answer::to_json(std::string_view prompt) const {
 }
 
 Speaker::Speaker(const SpeakingOptions& options, bool is_chat, const TaskFactory& make_task)
-    : device_(describe(Device::parse(with_checked_flags(options).device)).device),
+    : device_(checked_device(options)),
       model_(LanguageModel::open(options.model, make_task)),
       sampling_(sampling_of(options, model_.files)),
       is_timed_(options.json || isatty(STDERR_FILENO) != 0) {
