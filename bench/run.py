@@ -11,6 +11,7 @@ from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import chat
 import collectives
 import curves
 import findings
@@ -18,6 +19,7 @@ import fsdp
 import growth
 import images
 import kernels
+import large_lora
 import large_state
 import machine
 import quantization
@@ -120,6 +122,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "second-copy": judged(lambda args, scratch: state.second_copy(args.troupe, args.rounds, scratch)),
     "fsdp": judged(run_fsdp),
     "large-state": judged(lambda args, scratch: large_state.measure(args.troupe, args.peer != ["none"], scratch)),
+    "chat": judged(lambda args, scratch: chat.measure(args.troupe, args.rounds, scratch)),
+    "large-lora": judged(lambda args, scratch: large_lora.measure(args.troupe, scratch)),
     "scaling": tabled(run_scaling),
     "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),
     "overheads": tabled(
@@ -163,8 +167,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--troupe: {args.troupe} is not a file")
     if args.device == "cuda" and not machine.ask_gpu("name"):
         parser.error("--device cuda: nvidia-smi finds no GPU")
-    if "large-state" in args.benchmarks and args.device != "cuda":
-        parser.error("large-state needs a GPU, and --device cuda")
+    if {"large-state", "large-lora"} & set(args.benchmarks) and args.device != "cuda":
+        parser.error("large-state and large-lora need a GPU, and --device cuda")
     if not set(args.workload) <= set(suitable):
         parser.error(f"--workload: on {args.device}, choose from {', '.join(suitable)}")
     args.troupe = args.troupe.resolve()
