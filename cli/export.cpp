@@ -106,7 +106,8 @@ void write_transformers(Export& what) {
     tensors[name] = in_dtype(tensor, usual.empty() || (asked.empty() && tensor.bytes) ? tensor.entry.dtype : usual);
   }
   add_batch_counts(tensors, what.run.step());
-  if (!asked.empty()) detail::declare_dtype(what.files, asked);
+  const auto size = [](const auto& tensor) { return element_count(tensor.second.shape); };
+  detail::declare_dtype(what.files, usual.empty() ? std::ranges::max_element(tensors, {}, size)->second.dtype : usual);
   if (!what.run.preparation().empty() && !what.files.contains("tokenizer.json"))
     what.files["preparation.json"] = what.run.preparation();
 

@@ -218,7 +218,7 @@ TEST_P(Adapting, DpoComparesWithTheModelAsItBegan) {
     const double before = preference(net);
     Trainer trainer([&](const Config& config) { return detail::dpo_task(config, net, {pairs, pairs}, 3); },
                     "dpo.beta = 0.5\ntrain.batch = 1\noptimizer.lr = 0.003", device());
-    EXPECT_EQ(trainer.evaluate().at("accuracy"), 0) << keys;
+    EXPECT_NEAR(trainer.evaluate().at("margin"), 0, 1e-6) << keys;
     EXPECT_NEAR(trainer.train(Step{1}).loss, std::log(2), 1e-6) << keys;
     for (const int step : {2, 3}) trainer.train(Step{step});
     const auto scores = trainer.evaluate();

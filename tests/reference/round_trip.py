@@ -29,7 +29,7 @@ def fine_tuned(folder, settings):
     settings |= {"train.steps": 3, "train.batch": 4, "optimizer.lr": 1e-4}
     job.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
     troupe("train", job, "--out", run)
-    troupe("export", run, "--to", model)
+    troupe("export", run, "--to", model, "--dtype", "f32")
     return [json.loads(troupe("eval", what, "--json"))["loss"] for what in (job, run)], model
 
 

@@ -3,14 +3,16 @@
 import json
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import peft
+import tokenizers
 import torch
 import torch.nn.functional as F
 import transformers
 from decoders import CONFIGS, random_model
-from round_trip import troupe
+from round_trip_tuning import troupe
 from safetensors.torch import load_file
 
 CONTEXT = 16
@@ -22,7 +24,7 @@ def trained(folder, settings):
     place = Path(tempfile.mkdtemp(dir=folder))
     (place / "valid.txt").write_text(TEXT)
     (place / "train.txt").write_text(TEXT.replace("Line", "Day"))
-    data = {"kind": "text", "path": "train.txt", "valid": "valid.txt", "context": CONTEXT, "tokenizer": "bytes"}
+    data = {"kind": "text", "path": "train.txt", "valid": "valid.txt", "context": CONTEXT}
     settings = settings | {f"data.{key}": value for key, value in data.items()}
     settings |= {"train.steps": 3, "train.batch": 4, "optimizer.lr": 0.02}
     (place / "job.toml").write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
@@ -43,8 +45,16 @@ def load(folder):
     return model
 
 
+def byte_tokenizer():
+    vocabulary = {letter: i for i, letter in enumerate(sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()))}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    return tokenizer
+
+
 def loss_of(model):
-    tokens = torch.tensor(list(TEXT.encode()))
+    tokens = torch.tensor(byte_tokenizer().encode(TEXT).ids)
     logits = torch.cat([model(inputs[None]).logits[0] for inputs in tokens[:-1].split(CONTEXT)])
     return F.cross_entropy(logits, tokens[1:]).item()
 
@@ -52,12 +62,13 @@ def loss_of(model):
 def differences(folder, name):
     base = folder / name
     random_model(CONFIGS[name] | {"vocab_size": 256}).bfloat16().save_pretrained(base)
+    byte_tokenizer().save(str(base / "tokenizer.json"))
     run, ours = trained(folder, {"model.from": str(base)})
     yield "tuned", loss_of(load(exported(run, "--dtype", "f32"))) - ours
 
-    sizes = [line for line in (run / "job.toml").read_text().split("[model]\n")[1].split("\n[")[0].splitlines() if line]
-    keys = {f"model.{key}": json.loads(value) for key, value in (line.split(" = ") for line in sizes)}
-    run, ours = trained(folder, {key: value for key, value in keys.items() if key not in ("model.from", "model.fingerprint")})
+    sizes = tomllib.loads((run / "job.toml").read_text())["model"]
+    keys = {f"model.{key}": value for key, value in sizes.items() if key not in ("from", "fingerprint")}
+    run, ours = trained(folder, keys | {"data.tokenizer": str(base / "tokenizer.json")})
     yield "from its keys alone", loss_of(load(exported(run))) - ours
 
     final_norm = "transformer.ln_f" if name == "gpt2" else "model.norm"

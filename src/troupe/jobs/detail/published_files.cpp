@@ -76,7 +76,7 @@ Json special_id(const PublishedFiles& files, std::string_view role, const data::
 /// For a model that came without a config.json. In its data, each text has followed the end of another.
 Json special_ids(const PublishedFiles& files, const data::Tokenizer& tokenizer) {
   const Json end = tokenizer.end_of_text() ? Json(*tokenizer.end_of_text()) : Json();
-  Json ids{{"bos_token_id", end}, {"eos_token_id", end}};
+  Json ids{{"bos_token_id", end}, {"eos_token_id", end}, {"pad_token_id", nullptr}};
   for (const std::string role : {"bos_token", "pad_token"}) {
     if (Json id = special_id(files, role, tokenizer); !id.is_null()) ids[role + "_id"] = std::move(id);
   }
@@ -130,9 +130,7 @@ PublishedFiles files_to_publish(const Config& config, const data::Signature& sig
     kept.try_emplace("tokenizer.json", tokenizer.json());
     kept.try_emplace("tokenizer_config.json", indented(about));
   }
-  const bool is_new = !kept.contains("config.json");
   if (json != json_among(kept, "config.json")) kept["config.json"] = indented(json);
-  if (is_new) declare_dtype(kept, "F32");
   return kept;
 }
 
