@@ -20,6 +20,7 @@ dependencies:
   - libcurl
   - libhwy
   - libjpeg-turbo
+  - libparquet=25
   - libpng
   - libsndfile # For examples/speech only.
   - libtiff

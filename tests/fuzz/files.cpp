@@ -1,9 +1,11 @@
 #include <zlib.h>
 
 #include <cmath>
+#include <numeric>
 
 #include "tests/core/fixtures.hpp"
 #include "tests/data/conversation_fixture.hpp"
+#include "tests/data/parquet_files.hpp"
 #include "tests/data/picture_formats.hpp"
 #include "tests/data/workbooks.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -12,6 +14,7 @@
 #include "troupe/core/detail/json.hpp"
 #include "troupe/data/detail/images/keys.hpp"
 #include "troupe/data/detail/images/transform.hpp"
+#include "troupe/data/detail/parquet/parquet_file.hpp"
 #include "troupe/data/detail/tables/keys.hpp"
 #include "troupe/data/detail/text/corpus.hpp"
 #include "troupe/data/idx.hpp"
@@ -283,6 +286,25 @@ Seeds conversation_seeds() {
           "2prompt,completion\nq,\"a,\nb\"\n\"[{\"\"role\"\":\"\"user\"\",\"\"content\"\":\"\"r\"\"}]\",c\n"};
 }
 
+void read_parquet(std::string_view input) {
+  const detail::ParquetFile file(write("input.parquet", input));
+  std::vector<int> columns(file.columns().size());
+  std::iota(columns.begin(), columns.end(), 0);
+  file.read(columns, [](const detail::ParquetReader::Row& row, std::int64_t /*number*/) {
+    for (const auto& value : row) {
+      ensure(!value.is_string() || detail::is_utf8(value.get<std::string>()), "a string is UTF-8");
+    }
+  });
+}
+
+Seeds parquet_seeds() {
+  Seeds seeds;
+  for (const char* const name : {"chat", "chat-json", "table", "text"}) {
+    seeds.push_back(detail::read_file(test::parquet_file(name), 1 << 20));
+  }
+  return seeds;
+}
+
 void read_job(std::string_view input) {
   const Config config = Config::parse(input);
   config.get("seed", 0);
@@ -352,6 +374,7 @@ std::span<const Target> file_targets() {
                                      {"text", tokenize, text_seeds},
                                      {"json_lines", read_json_lines, json_lines_seeds},
                                      {"conversations", read_conversations, conversation_seeds},
+                                     {"parquet", read_parquet, parquet_seeds},
                                      {"job", read_job, job_seeds},
                                      {"exif", read_exif, exif_seeds},
                                      {"image", read_image, image_seeds}};

@@ -79,6 +79,12 @@ class Archive(Training):
         self.assertIn("libc", others)
         self.assertLessEqual(others, {"libc", "libdl", "libm", "libmvec", "libpthread", "libresolv", "librt"})
 
+    def test_loads_the_parquet_module(self):
+        shutil.copy(ROOT / "tests/reference/parquet/table.parquet", SCRATCH)
+        job = "model.kind = 'mlp'\ndata = {kind = 'csv', path = 'table.parquet', label = 'y'}\ntrain.batch = 1\n"
+        (SCRATCH / "parquet.toml").write_text(job)
+        self.assertIn("4 samples", elsewhere("troupe/bin/troupe", "show", "parquet.toml"))
+
     def test_loads_the_cuda_module(self):
         if "libcudnn.so.9" not in run("/sbin/ldconfig", "-p") or not (PACKAGE / "lib/libtroupe_cuda.so").exists():
             self.skipTest("the archive has no CUDA module, or the host no cuDNN")
