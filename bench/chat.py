@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import statistics
 import sys
@@ -51,9 +52,9 @@ def speeds(troupe: Path, rounds: int, scratch: Path) -> list[Finding]:
         run.steps_since(0, 1)
         run.stop()
     conversations = output_of([troupe, "show", run.file, "--json", "--samples", ENDLESS], scratch / "tokens.jsonl")
-    rows = json.loads((run.run / "run.json").read_text())["train_samples"]
+    rows = int(re.findall(r"(\d+) samples to train on", run.output.read_text())[0])
     tokens_a_step = job["train"]["batch"] * sum(len(each["tokens"]) for each in conversations) / rows
-    adapter = (run.run / "checkpoints/latest/model.safetensors").stat().st_size
+    adapter = next(run.run.glob("checkpoints/step-*/model.safetensors")).stat().st_size
     findings = [Finding("the adapter, MiB", adapter / MIB)]
     findings.append(Finding("a checkpoint, MiB", run.checkpoint_bytes() / MIB, at_most=3.1 * adapter / MIB))
 

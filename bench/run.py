@@ -18,7 +18,7 @@ import findings
 import fsdp
 import growth
 import images
-import kernels
+import kernel_times
 import large_lora
 import large_state
 import machine
@@ -60,7 +60,7 @@ def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
 
 
 def run_profile(args: argparse.Namespace, scratch: Path) -> Outcome:
-    profiles = {name: kernels.profile(args.troupe, name, args.device, scratch) for name in args.workload}
+    profiles = {name: kernel_times.profile(args.troupe, name, args.device, scratch) for name in args.workload}
     rows = [[name, line] for name, lines in profiles.items() for line in lines]
     return rows, [{"workload": name, "kernels": lines} for name, lines in profiles.items()]
 
