@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/doctor.hpp"
 #include "cli/plan.hpp"
+#include "cli/spinning.hpp"
 #include "cli/using.hpp"
 #include "cluster/launch/token.hpp"
 #include "cluster/launch/train.hpp"
@@ -344,6 +345,7 @@ int report(const Outcome& outcome) {
 }  // namespace
 
 int main(int argc, char** argv, const TaskFactory& make_task) {
+  cli::limit_spinning();
   CLI::App app("Trains a model on one device or many, and goes on when any process dies.");
   app.set_version_flag("--version", "troupe " TROUPE_VERSION);
   app.require_subcommand(0, 1);

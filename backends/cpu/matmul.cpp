@@ -187,7 +187,7 @@ Kernel product_by_sign(const View& a, const View& b, const Context& context) {
 }  // namespace
 
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
-  if (operands.inputs[0].dtype != operands.inputs[1].dtype) return mixed_product(op, operands, context);
+  if (op.mixed) return mixed_product(op, operands, context);
   std::optional<Kernel> in_parts = product_in_parts(op, operands, context);
   Kernel kernel = in_parts ? *std::move(in_parts) : whole_product(op, operands, context);
   if (!op.addend) return kernel;

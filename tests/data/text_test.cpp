@@ -143,7 +143,7 @@ TEST_F(Text, ThePreparationStandsAloneAndReadsOtherTextAlike) {
   EXPECT_EQ(again->signature().input, (TensorType{DType::i32, {2}}));
   EXPECT_EQ(again->signature().vocabulary, bpe.size() + 1);
   const auto end = static_cast<std::int32_t>(bpe.size());
-  EXPECT_THAT(detail::tokenizer_of(json, "saved").encode("<end>"), ElementsAre(end));
+  EXPECT_THAT(again->tokenizer()->encode("<end>"), ElementsAre(end));
   EXPECT_EQ(tokens_in(*again->labelled(folder.write("b.jsonl", "{\"body\":\"x\"}\n{\"body\":\"y\"}"))),
             (Tokens{bpe.encode("x")[0], end, bpe.encode("y")[0]}));
   EXPECT_THAT(refusal([&] { again->unlabelled(file); }), HasSubstr("troupe generate"));

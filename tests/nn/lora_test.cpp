@@ -5,6 +5,7 @@
 #include "troupe/jobs/detail/dpo.hpp"
 #include "troupe/jobs/detail/peft.hpp"
 #include "troupe/nn/detail/variable.hpp"
+#include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/packed_weight.hpp"
 
 namespace troupe::testing {
@@ -232,6 +233,25 @@ TEST_P(Adapting, DpoComparesWithTheModelAsItBegan) {
 }
 
 TROUPE_ON_EVERY_DEVICE(Adapting);
+
+TEST(MixedProducts, MultiplyAMatrixInBf16AsItsValuesWhateverTheSizes) {
+  const PlannedWith options({.poison = true});
+  manual_seed(7);
+  for (const auto& [rows, in, out] :
+       {std::array{1, 48, 16}, {7, 16, 80}, {9, 32, 16}, {13, 528, 336}, {101, 272, 720}}) {
+    const Tensor x = detach(randn({rows, in}));
+    const Tensor weight = detach(cast(randn({out, in}), DType::bf16));
+    const Tensor bias = detach(randn({out}));
+    const Tensor other = detach(randn({rows, out}));
+    const auto results = [&](const Tensor& matrix) {
+      const Tensor y = other + detail::matrix_product(x, transpose(matrix, 0, 1), bias);
+      return std::vector{y.read(), gradients(sum(y * other), {x})[0].read()};
+    };
+    const auto expected = results(cast(weight, DType::f32));
+    const auto actual = results(weight);
+    for (const int i : {0, 1}) EXPECT_TRUE(close_to(actual[i], expected[i], 1e-5)) << rows << " " << i;
+  }
+}
 
 }  // namespace
 }  // namespace troupe::testing

@@ -197,8 +197,4 @@ std::shared_ptr<const data::Preparation> detail::text_preparation(std::string_vi
   return std::make_shared<TextPreparation>(read_preparation(json, origin));
 }
 
-Tokenizer detail::tokenizer_of(std::string_view json, std::string_view origin) {
-  return *read_preparation(json, origin).tokenizer();
-}
-
 }  // namespace troupe

@@ -22,8 +22,9 @@ Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
 
 /// The product of a and b as the gradient of `operand`. If that is itself a transpose, so is this, and the two cancel.
 Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b) {
-  return made_by<Permute>(operand) != nullptr ? transposed(matrix_product(transposed(b), transposed(a)))
-                                              : matrix_product(a, b);
+  return made_by<Permute>(operand) != nullptr && a.dtype() == b.dtype()
+             ? transposed(matrix_product(transposed(b), transposed(a)))
+             : matrix_product(a, b);
 }
 
 /// x[..., k] times one matrix.
@@ -46,6 +47,7 @@ Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias) {
   }
   Matmul op;
   op.bias = bias.defined();
+  op.mixed = a.dtype() != b.dtype();
   return apply(op, op.bias ? std::vector{a, b, bias} : std::vector{a, b}, type);
 }
 
@@ -65,6 +67,7 @@ std::string Matmul::name() const { return std::string("matmul") + (bias ? "+bias
 
 bool Matmul::reads(const View& view) const {
   if (view.contiguous()) return true;
+  if (mixed && view.dtype == DType::f32) return writes(view);
   return !addend && view.rank() >= 2 && MatrixLayout::of(view).has_value();
 }
 
@@ -75,7 +78,7 @@ bool Matmul::writes(const View& view) const {
 
 std::vector<Tensor> Matmul::gradient(const Backward& backward) const {
   const Tensor& a = backward.inputs[0];
-  const Tensor b = cast(backward.inputs[1], a.dtype());
+  const Tensor& b = backward.inputs[1];
   const Tensor& g = backward.gradients[0];
   // Parameters first: their buckets can leave sooner, and what follows the last product can be fused into it.
   const Tensor for_bias = bias ? sum(g, {0}) : Tensor();

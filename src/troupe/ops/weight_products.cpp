@@ -1,6 +1,7 @@
 #include "troupe/ops/detail/weight_products.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "troupe/graph/autodiff.hpp"
 #include "troupe/graph/detail/node.hpp"
@@ -76,7 +77,7 @@ Tensor base_product(const Tensor& rows, std::span<const WeightPart> parts, const
   return checkpoint([&] {
     const Tensor weight = joined_bases(parts, rows.dtype());
     const bool reads_bf16 = weight.dtype() == DType::bf16 && rows.device().kind == Device::Kind::cpu &&
-                            rows.size(0) <= Matmul::most_mixed_rows && parts.front().outputs == 0;
+                            std::gcd(weight.size(0), weight.size(1)) % Matmul::mixed_multiple == 0;
     return matrix_product(rows, transpose(reads_bf16 ? weight : cast(weight, rows.dtype()), 0, 1), bias);
   });
 }

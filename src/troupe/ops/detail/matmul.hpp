@@ -6,10 +6,11 @@ namespace troupe::detail {
 
 /// a[m, k] times b[k, n], or a batch of those. Then come bias[n], and an addend of the result's type, if there are any.
 struct Matmul final : Op {
-  /// Up to so many rows of f32, a CPU also takes a b in bf16 whose columns are contiguous.
-  static constexpr std::int64_t most_mixed_rows = 16;
+  static constexpr std::int64_t mixed_multiple = 16;
 
   bool bias = false;
+  bool mixed =
+      false;  ///< Only on a CPU: a is f32 with contiguous rows, and b bf16 with sizes that `mixed_multiple` divides.
   bool addend = false;
 
   std::string name() const override;

@@ -21,7 +21,4 @@ data::Splits read_text(const Config& config, std::int64_t context, const std::op
 /// From what its `to_json` has written. Throws an InputError that begins with `origin`.
 std::shared_ptr<const data::Preparation> text_preparation(std::string_view json, std::string_view origin);
 
-/// The tokenizer in such JSON.
-data::Tokenizer tokenizer_of(std::string_view json, std::string_view origin);
-
 }  // namespace troupe::detail
