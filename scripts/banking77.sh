@@ -10,14 +10,11 @@ get_banking77() {
     d12d6e3bc4c3103966ae786dc435913c0c563dfa328f5a3646d0e62cfeeb474d
 }
 
-# The same as conversations: a system message, the question as the prompt, and its intent as the completion.
+# The same as conversations: each question is a prompt, and its intent the completion.
 get_banking77_chat() {
   get_banking77
   local part
   for part in train test; do
-    # A line goes on with the question of the one before it if that has left a quote open.
-    awk 'NR == 1 { print "system,prompt,completion"; next }
-      { print (quotes % 2 ? "" : "Name the intent.,") $0; quotes += gsub(/"/, "") }' \
-      "$cache/data/banking77/$part.csv" >"$cache/data/banking77/chat-$part.csv"
+    sed '1c prompt,completion' "$cache/data/banking77/$part.csv" >"$cache/data/banking77/chat-$part.csv"
   done
 }

@@ -1,0 +1,129 @@
+// Whole jobs that tune a model in bf16 on conversations and preferences, and hand it back.
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "tests/system/harness/fixture.hpp"
+
+namespace troupe::test {
+namespace {
+
+class Tuning : public DeviceTest {
+ protected:
+  /// Leaves a LoRA job on a small Qwen3 in the folder "base".
+  void begin_with_base() {
+    std::string chats;
+    std::string pairs;
+    for (int i = 0; i < 40; ++i) {
+      chats += fmt::format(R"({{"prompt": "{}", "completion": "{}"}})", i, i * i) + "\n";
+      pairs += fmt::format(R"({{"prompt": "{}", "chosen": "yes", "rejected": "{}"}})", i, i) + "\n";
+    }
+    write_file(folder_ / "chats.jsonl", chats);
+    write_file(folder_ / "pairs.jsonl", pairs);
+    const std::map<std::string, std::string> common{{"data.kind", "'chat'"},
+                                                    {"data.path", "'chats.jsonl'"},
+                                                    {"data.valid", "0.2"},
+                                                    {"data.context", "128"},
+                                                    {"train.batch", "4"},
+                                                    {"train.micro_batch", "1"},
+                                                    {"train.steps", "4"},
+                                                    {"train.exact", "true"},
+                                                    {"optimizer.lr", "0.01"},
+                                                    {"eval.every", "100000"},
+                                                    {"cluster.dead_after", "'5min'"}};
+    job_ = {{"model.kind", "'qwen3'"}, {"model.layers", "2"}, {"model.width", "32"}, {"model.heads", "2"}};
+    job_.insert(common.begin(), common.end());
+    exported(trained(1), "base", {"--dtype", "bf16"});
+    job_ = {{"model.from", "'base'"}, {"lora.rank", "2"}};
+    job_.insert(common.begin(), common.end());
+    if (device_ == "cuda") job_["train.precision"] = "'bf16'";
+  }
+
+  /// The dtype and the bytes of each tensor.
+  using Tensors = std::map<std::string, std::pair<std::string, std::string>>;
+
+  Tensors tensors_of(const std::string& model) const {
+    const std::filesystem::path adapter = folder_ / model / "adapter_model.safetensors";
+    const std::string file = read_file(exists(adapter) ? adapter : folder_ / model / "model.safetensors");
+    std::uint64_t header = 0;
+    std::memcpy(&header, file.data(), sizeof header);
+    const auto entries = nlohmann::json::parse(file.substr(sizeof header, header));
+    Tensors tensors;
+    for (const auto& [name, entry] : entries.items()) {
+      if (name == "__metadata__") continue;
+      const std::array<std::size_t, 2> range = entry.at("data_offsets");
+      tensors[name] = {entry.at("dtype"), file.substr(sizeof header + header + range[0], range[1] - range[0])};
+    }
+    return tensors;
+  }
+
+  Tensors exported(const RunFolder& run, const std::string& name, const Words& flags = {}) {
+    expect_exit(troupe(Words{"export", run.path, "--to", folder_ / name} + flags), exit_finished);
+    return tensors_of(name);
+  }
+
+  double loss_of(const std::string& what) {
+    Process& process = troupe({"eval", what, "--json", "--device", device_});
+    EXPECT_EQ(process.wait(), exit_finished);
+    const std::string output = process.output();
+    return nlohmann::json::parse(output.substr(output.rfind("\n{") + 1)).at("loss");
+  }
+};
+TROUPE_ON_EACH_DEVICE(Tuning);
+
+TEST_P(Tuning, AKillChangesNoByteOfQloraWithDropout) {
+  begin_with_base();
+  job_.insert({{"model.quantize", "'nf4'"}, {"lora.dropout", "0.1"}});
+  job_["train.steps"] = "1000000000";
+  Process& job = train(run_, 2);
+  kill(await_training(job, 2).back(), SIGKILL);
+  finish_and_expect_undisturbed(job);
+}
+
+TEST_P(Tuning, AnExportHasTheBasesDtypeAndAllThatWasNotTrained) {
+  begin_with_base();
+  job_["lora.match"] = "['q_proj']";
+  const RunFolder run = trained(1);
+  const Tensors base = tensors_of("base");
+  const Tensors tuned = exported(run, "tuned");
+  ASSERT_EQ(tuned.size(), base.size());
+  for (const auto& [name, tensor] : tuned) {
+    EXPECT_EQ(tensor.first, "BF16") << name;
+    EXPECT_EQ(tensor != base.at(name), name.ends_with("q_proj.weight")) << name;
+  }
+  for (const auto& file : std::filesystem::directory_iterator(folder_ / "base")) {
+    if (file.path().extension() == ".safetensors") continue;
+    EXPECT_EQ(read_file(folder_ / "tuned" / file.path().filename()), read_file(file.path())) << file.path();
+  }
+
+  EXPECT_EQ(exported(run, "adapter", {"--format", "peft"}).size(), 4);
+  for (const char* const key : {"lora.rank", "lora.match"}) job_.erase(key);
+  job_["model.from"] = "'adapter'";
+  EXPECT_NEAR(loss_of(job_file()), loss_of(run.path), 1e-6);
+  expect_exit(troupe({"export", run.path, "--to", folder_ / "x", "--dtype", "q8_0"}), exit_bad_input,
+              {"--format gguf"});
+}
+
+TEST_P(Tuning, DpoOfAWholeModelKeepsItsReferenceToItselfUnderAnyStrategy) {
+  begin_with_base();
+  job_.erase("lora.rank");
+  job_["data.kind"] = "'preferences'";
+  job_["data.path"] = "'pairs.jsonl'";
+  job_["optimizer.lr"] = "0.001";
+  const RunFolder run = trained(1);
+  EXPECT_LT(run.events("eval").back().loss, 0.65);
+  EXPECT_NEAR(loss_of(run.path), run.events("eval").back().loss, 1e-6);
+  EXPECT_EQ(exported(run, "tuned").size(), tensors_of("base").size());
+  expect_exit(troupe({"export", run.path, "--to", folder_ / "x", "--format", "peft"}), exit_bad_input, {"no adapters"});
+
+  job_["train.strategy"] = "'fully_sharded'";
+  EXPECT_TRUE(read_file(trained(3).path / "model.safetensors") == read_file(run.path / "model.safetensors"));
+  job_["model.from"] = "'" + run.path.string() + "'";
+  EXPECT_NEAR(loss_of(job_file()), std::log(2), device_ == "cuda" ? 0.01 : 1e-6) << "the new job is its own reference";
+}
+
+}  // namespace
+}  // namespace troupe::test
