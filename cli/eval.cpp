@@ -10,6 +10,7 @@
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/preparation.hpp"
+#include "troupe/jobs/detail/job_data.hpp"
 
 namespace troupe::cli {
 namespace {
@@ -59,6 +60,8 @@ void set_own_workload(const TrainedRun& run, Subject& subject) {
 Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
   const TrainedRun run(options.run, make_task);
   if (!options.overrides.empty()) throw InputError("--set is for a job file; a run's model is evaluated as it is");
+  if (run.is_quantized() && run.config().find<std::string>("data.kind") == "preferences")
+    throw InputError("a quantized model has no reference for DPO to compare with; score its run");
   Subject subject{.job = Job::read(run.config()), .step = run.step()};
   if (!options.data.empty()) {
     const detail::TracedTask task = run.parts();
@@ -76,7 +79,8 @@ Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
 
 Subject untrained(const EvalOptions& options, const TaskFactory& make_task) {
   if (options.run.best) throw InputError("--best needs a run folder, and this is a job file");
-  const Config config = Config::load(options.run.folder, options.overrides);
+  Config config = Config::load(options.run.folder, options.overrides);
+  if (!options.data.empty()) config.set(detail::other_data_key, true);
   Subject subject{Job::read(config)};
   detail::use_edition(subject.job.edition);
   const Task task = make_task(config);

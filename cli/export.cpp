@@ -9,6 +9,7 @@
 #include "troupe/jobs/detail/gguf/gguf.hpp"
 #include "troupe/jobs/detail/peft.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
+#include "troupe/nn/detail/reference.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/store/detail/floats.hpp"
 
@@ -26,13 +27,13 @@ HostTensor values_of(const Variable& variable) {
 /// The model's tensors with any adapters merged in, each worked out when it is read. Only one that was not trained has
 /// `bytes`.
 SavedTensors merged_tensors(const nn::Module& model, const Config& config) {
+  detail::drop_reference(model);
   const std::vector<std::string> frozen = detail::read_words(config, "model.freeze");
   std::map<std::string, std::optional<detail::Adapter>> adapters;
   for (const auto& [name, variable] : ModuleAccess::variables(model)) adapters[name] = variable->adapter;
   detail::drop_adapters(model);
   SavedTensors tensors;
   for (const auto& [name, variable] : ModuleAccess::variables(model)) {
-    if (!variable->copy_of.empty()) continue;
     const auto read = [own = variable, adapter = adapters.at(name)] {
       if (!adapter) return values_of(*own);
       return adapter->added_to(Tensor(values_of(*own)), Tensor(values_of(*adapter->a)), Tensor(values_of(*adapter->b)))
@@ -107,7 +108,8 @@ void write_transformers(Export& what) {
   }
   add_batch_counts(tensors, what.run.step());
   const auto size = [](const auto& tensor) { return element_count(tensor.second.shape); };
-  detail::declare_dtype(what.files, usual.empty() ? std::ranges::max_element(tensors, {}, size)->second.dtype : usual);
+  const std::string& largest = std::ranges::max_element(tensors, {}, size)->second.dtype;
+  if (!usual.empty() || largest != "F32") detail::declare_dtype(what.files, usual.empty() ? largest : usual);
   if (!what.run.preparation().empty() && !what.files.contains("tokenizer.json"))
     what.files["preparation.json"] = what.run.preparation();
 

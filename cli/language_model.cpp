@@ -9,6 +9,7 @@
 #include "troupe/data/detail/chat/keys.hpp"
 #include "troupe/hub/detail/hub.hpp"
 #include "troupe/jobs/builtin.hpp"
+#include "troupe/jobs/detail/brought_tokenizer.hpp"
 #include "troupe/jobs/detail/decoder_config.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/language_task.hpp"
@@ -63,18 +64,6 @@ void expect_model_at(const std::filesystem::path& path) {
   throw InputError(fmt::format("{} is not a run folder, a checkpoint or a model's folder with a config.json", name));
 }
 
-/// An adapter may have been trained with a tokenizer, template or settings other than its base's.
-void take_adapters_files(LanguageModel& model, const Config& config, const std::filesystem::path& folder) {
-  detail::PublishedFiles own = detail::published_files(config, {.folder = folder});
-  if (own.contains("tokenizer.json")) {
-    for (const std::string_view file : detail::tokenizer_files) model.files.erase(std::string(file));
-    model.tokenizer = data::Tokenizer::load(folder);
-    model.trained_format.reset();
-  }
-  own.merge(model.files);
-  model.files = std::move(own);
-}
-
 /// As a job would that has it for its `model.from`.
 LanguageModel published_model(const RunChoice& choice) {
   const std::string name = choice.folder.string();
@@ -88,13 +77,9 @@ LanguageModel published_model(const RunChoice& choice) {
   const detail::ModelSource& source = start.source();
   LanguageModel model{
       .name = name, .decoder = detail::language_model(config, start), .files = detail::published_files(config, source)};
-  const bool is_adapter = config.holds<std::string>("lora.from");
-  if (source.job) {
-    if (start.preparation()) take_preparation(model, *start.preparation());
-  } else if (!is_adapter || !is_there(choice.folder / "tokenizer.json")) {
-    model.tokenizer = data::Tokenizer::load(source.folder);
-  }
-  if (is_adapter) take_adapters_files(model, config, choice.folder);
+  const bool is_of_run = source.job && detail::adapter_with_tokenizer(config).empty();
+  if (!is_of_run) model.tokenizer = detail::brought_tokenizer(config, source, nullptr);
+  if (is_of_run && start.preparation()) take_preparation(model, *start.preparation());
   model.suits_bf16 = has_bf16_weights(model.decoder);
   return model;
 }

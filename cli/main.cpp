@@ -345,7 +345,7 @@ int report(const Outcome& outcome) {
 }  // namespace
 
 int main(int argc, char** argv, const TaskFactory& make_task) {
-  cli::limit_spinning();
+  cli::limit_spinning("30000");  // With fewer, a small model trains more slowly on many cores.
   CLI::App app("Trains a model on one device or many, and goes on when any process dies.");
   app.set_version_flag("--version", "troupe " TROUPE_VERSION);
   app.require_subcommand(0, 1);

@@ -14,6 +14,7 @@
 #include "troupe/jobs/detail/frozen_weights.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/metrics/detail/metric.hpp"
+#include "troupe/nn/detail/reference.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/nn/fine_tuning.hpp"
 #include "troupe/nn/quantization.hpp"
@@ -252,6 +253,7 @@ NamedTensors TrainedRun::weights(const std::map<std::string, FrozenTensor>& with
 
 void TrainedRun::attach_to(const nn::Module& model) const {
   if (is_quantized()) {
+    detail::drop_reference(model);
     detail::drop_adapters(model);  // They were merged before it was quantized.
     nn::load_quantized(model, quantized_);
     return;
@@ -264,6 +266,7 @@ void TrainedRun::attach_to(const nn::Module& model) const {
 void TrainedRun::load_into(const nn::Module& model) const {
   attach_to(model);
   if (is_quantized()) return;
+  detail::drop_reference(model);
   for (const auto& [name, variable] : detail::ModuleAccess::variables(model)) variable->give(variable->value());
   nn::merge_lora(model);
 }

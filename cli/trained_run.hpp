@@ -38,7 +38,7 @@ class TrainedRun {
   /// any adapters stay apart.
   void attach_to(const nn::Module& model) const;
 
-  /// The same, but it reads them now, and merges any adapters into them.
+  /// The same, but it reads them now, merges any adapters into them, and drops DPO's reference.
   void load_into(const nn::Module& model) const;
 
   /// The text of preparation.json; empty if the run has none.

@@ -21,7 +21,7 @@ using Entries = std::map<std::string, std::string>;
 /// Whether a run may go on with another value. The data and the first weights may move, since their fingerprints are
 /// checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 16> prefixes{"train.gradient_checkpointing",
+  constexpr std::array<std::string_view, 17> prefixes{"train.gradient_checkpointing",
                                                       "train.exact",
                                                       "train.steps",
                                                       "train.epochs",
@@ -30,6 +30,7 @@ bool may_change(std::string_view key) {
                                                       "train.copies",
                                                       "train.reduce_precision",
                                                       "data.path",
+                                                      "lora.from",
                                                       "data.valid",
                                                       "data.tokenizer",
                                                       "data.template",

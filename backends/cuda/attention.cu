@@ -111,26 +111,70 @@ struct Problem {
   }
 };
 
-template <class T>
-__global__ void attend(Problem<T> p) {
-  HeadPlace at{};
-  if (!p.find(p.heads, p.queries, at)) return;
-  const Vector q = p.q.read(at);
-  Vector sum;
+/// The sums of a softmax over some keys, all divided by exp(largest).
+struct Softmax {
   float largest = -FLT_MAX;
   float total = 0;
-  const Range seen = p.visible(at);
-  for (auto j = static_cast<int>(seen.begin); j < seen.end; ++j) {
-    const float score = p.score(q, p.k.read(p.key(at, j)));
-    const float shift = fmaxf(largest, score);
+  Vector sum;
+
+  /// Takes in sums that are divided by exp(other). `kept` acts on the values alone.
+  __device__ void add(float other, float its_total, const Vector& its_sum, float kept = 1) {
+    const float shift = fmaxf(largest, other);
     const float keep = expf(largest - shift);
-    const float weight = expf(score - shift);
-    sum.add(weight * p.kept(at, j), p.v.read(p.key(at, j)), keep);
-    total = (total * keep) + weight;
+    const float weight = expf(other - shift);
+    sum.add(weight * kept, its_sum, keep);
+    total = (total * keep) + (weight * its_total);
     largest = shift;
   }
-  p.y.write(at, sum, seen.begin < seen.end ? 1 / total : 0);
-  if (threadIdx.x % warp == 0) p.logarithms[p.number(at)] = largest + logf(total);
+};
+
+template <class T>
+__device__ Softmax stream_keys(const Problem<T>& p, HeadPlace at, Range keys, int step) {
+  const Vector q = p.q.read(at);
+  Softmax softmax;
+#pragma unroll 4
+  for (auto j = static_cast<int>(keys.begin); j < keys.end; j += step) {
+    const Vector v = p.v.read(p.key(at, j));
+    softmax.add(p.score(q, p.k.read(p.key(at, j))), 1, v, p.kept(at, j));
+  }
+  return softmax;
+}
+
+template <class T>
+__device__ void finish(const Problem<T>& p, HeadPlace at, const Softmax& softmax) {
+  p.y.write(at, softmax.sum, softmax.total == 0 ? 0 : 1 / softmax.total);
+  if (threadIdx.x % warp == 0) p.logarithms[p.number(at)] = softmax.largest + logf(softmax.total);
+}
+
+template <class T>
+__global__ void attend(Problem<T> p) {
+  if (HeadPlace at{}; p.find(p.heads, p.queries, at)) finish(p, at, stream_keys(p, at, p.visible(at), 1));
+}
+
+constexpr int sharing_warps = 16;
+
+/// The same for the few queries of generation, which would leave a GPU idle. A block's warps share out a query's keys.
+template <class T>
+__global__ void __launch_bounds__(sharing_warps* warp) attend_together(Problem<T> p) {
+  __shared__ float largests[sharing_warps];
+  __shared__ float totals[sharing_warps];
+  __shared__ float sums[sharing_warps][most_per_lane][warp];
+  const HeadPlace at{static_cast<int>(blockIdx.x / p.heads), 0, static_cast<int>(blockIdx.x % p.heads)};
+  const auto share = static_cast<int>(threadIdx.x / warp);
+  const unsigned lane = threadIdx.x % warp;
+  const Range seen = p.visible(at);
+  const Softmax own = stream_keys(p, at, {seen.begin + share, seen.end}, sharing_warps);
+  if (lane == 0) largests[share] = own.largest, totals[share] = own.total;
+  for (int i = 0; i < most_per_lane; ++i) sums[share][i][lane] = own.sum.at[i];
+  __syncthreads();
+  if (share > 0) return;
+  Softmax all;
+  for (int other = 0; other < sharing_warps; ++other) {
+    Vector sum;
+    for (int i = 0; i < most_per_lane; ++i) sum.at[i] = sums[other][i][lane];
+    all.add(largests[other], totals[other], sum);
+  }
+  finish(p, at, all);
 }
 
 /// One query's part in the backward pass.
@@ -210,6 +254,7 @@ Kernel plain_attention(const AttentionOp& op, const Operands& operands, Context&
     if (at.outputs.size() == 2) {
       p.y = out(0);
       p.logarithms = at.output<float>(1);
+      if (p.queries == 1) return launch(context, attend_together<T>, Index{p.batch} * p.heads, sharing_warps * warp, p);
       return launch(context, attend<T>, blocks(p.heads, p.queries), attention_threads, p);
     }
     std::tie(p.y, p.dy, p.dq, p.dk, p.dv) = std::tuple(in(3), in(5), out(0), out(1), out(2));

@@ -195,14 +195,6 @@ TEST_F(ConversationRows, ASavedPreparationReadsNewDataAlike) {
               HasSubstr("saved: is damaged"));
 }
 
-TEST_F(ConversationRows, NewDataKeepsToTheMostTargetsOfTheSignature) {
-  const auto preparation = read(exchange(std::string(400, 'q'), std::string(99, 'a'))).preparation;
-  ASSERT_EQ(preparation->signature().most_targets, 100);
-  const auto rows = preparation->labelled(folder.write("new.jsonl", numbered(0, 50)));
-  EXPECT_EQ(spelt(*rows).size(), 50);
-  EXPECT_LE(most_targets_in(*rows), 100);
-}
-
 TEST_F(ConversationRows, ALargeFileIsTokenisedOnceAndAgainIfItsEntryIsDamaged) {
   const std::uint64_t uncached = read(numbered(0, 50)).train->fingerprint();
   EXPECT_TRUE(std::filesystem::is_empty(cache.path()));

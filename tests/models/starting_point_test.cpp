@@ -9,6 +9,7 @@
 #include "tests/library/fixtures.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
+#include "troupe/jobs/detail/starting_point.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -153,6 +154,18 @@ TEST_F(StartingFrom, TheTokenizerThatAJobNamesIsExportedWithItsOwnSpecialTokens)
   const auto swapped = exported("model.from = 'chat'\ndata.tokenizer = 'other.json'");
   EXPECT_EQ(swapped.at("tokenizer.json"), other.dump());
   EXPECT_FALSE(swapped.contains("generation_config.json") || swapped.contains("chat_template.jinja"));
+}
+
+TEST_F(StartingFrom, ATokenThatIsAddedBeyondTheModelsVocabularyIsText) {
+  write_chat_model();
+  Json tokenizer = Json::parse(tokenizer_with_specials());
+  const int rows = Json::parse(chat_.at("config.json")).at("vocab_size");
+  for (int id = 259; id <= rows; ++id)
+    tokenizer["added_tokens"].push_back({{"id", id}, {"content", fmt::format("<{}>", id)}});
+  folder_.write("chat/tokenizer.json", tokenizer.dump());
+  const detail::StartingPoint start(job("model.from = 'chat'\ndata.kind = 'text'"));
+  EXPECT_EQ(start.tokenizer().value().size(), rows);
+  EXPECT_EQ(start.tokenizer().value().encode(fmt::format("<{}></s>", rows)).size(), 6);
 }
 
 TEST_F(StartingFrom, AModelOnTheHubIsRefusedBeforeItsWeightsAreAskedFor) {

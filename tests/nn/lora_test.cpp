@@ -195,6 +195,14 @@ TEST_P(Adapting, AnAdapterInPeftsFormStartsAJobAsItWas) {
   again.train(false);
   EXPECT_EQ(again(Tensor(inputs())).read(), tuned(Tensor(inputs())).read());
 
+  tensors["base_model.model.model.layers.0.self_attn.q_proj.base_layer.weight"] =
+      weights("qwen2").at("model.layers.0.self_attn.q_proj.weight");
+  safetensors::save(tensors, folder_.path() / "adapter/adapter_model.safetensors");
+  EXPECT_TRUE(detail::ModuleAccess::variables(started()).at("model.layers.0.self_attn.q_proj.weight")->frozen);
+  tensors["base_model.model.model.embed_tokens.lora_embedding_A"] = tensors.begin()->second;
+  safetensors::save(tensors, folder_.path() / "adapter/adapter_model.safetensors");
+  EXPECT_THAT(started, refuses("no adapter of an embedding"));
+
   Json other = Json::parse(adapter.config);
   other["use_dora"] = true;
   folder_.write("adapter/adapter_config.json", other.dump());

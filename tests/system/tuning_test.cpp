@@ -68,8 +68,12 @@ class Tuning : public DeviceTest {
   double loss_of(const std::string& what) {
     Process& process = troupe({"eval", what, "--json", "--device", device_});
     EXPECT_EQ(process.wait(), exit_finished);
+    return last_record(process).at("loss");
+  }
+
+  static nlohmann::json last_record(Process& process) {
     const std::string output = process.output();
-    return nlohmann::json::parse(output.substr(output.rfind("\n{") + 1)).at("loss");
+    return nlohmann::json::parse(output.substr(output.rfind("\n{") + 1));
   }
 };
 TROUPE_ON_EACH_DEVICE(Tuning);
@@ -107,6 +111,50 @@ TEST_P(Tuning, AnExportHasTheBasesDtypeAndAllThatWasNotTrained) {
               {"--format gguf"});
 }
 
+TEST_P(Tuning, AJobGoesOnWithTheTemplateOfItsAdapterWhereverThatMoves) {
+  begin_with_base();
+  write_file(
+      folder_ / "own.jinja",
+      "{% for m in messages %}#{{ m.content }}{{ eos_token }}{% endfor %}{% if add_generation_prompt %}#{% endif %}");
+  job_["data.template"] = "'own.jinja'";
+  const RunFolder first = trained(1);
+  exported(first, "adapter", {"--format", "peft"});
+  job_.erase("data.template");
+  job_["lora.from"] = "'adapter'";
+  EXPECT_NEAR(loss_of(job_file()), loss_of(first.path), 1e-6);
+
+  const RunFolder second = trained(1);
+  std::filesystem::rename(folder_ / "adapter", folder_ / "moved");
+  job_["lora.from"] = "'moved'";
+  job_["train.steps"] = "5";
+  expect_exit(train(second, 1), exit_finished);
+  exported(second, "adapter", {"--format", "peft"});
+  job_["lora.from"] = "'adapter'";
+  expect_exit(train(second, 1), exit_bad_input, {"lora.fingerprint"});
+
+  job_.erase("lora.from");
+  job_["model.from"] = "'" + second.path.string() + "'";
+  expect_exit(troupe({"export", trained(1).path, "--to", folder_ / "x", "--format", "peft"}), exit_bad_input,
+              {"is a run"});
+}
+
+TEST_P(Tuning, AJobIsPlannedForItsOwnRowsAndScoredOnAnswersOfAnyLength) {
+  begin_with_base();
+  job_.erase("data.context");
+  job_["model.context"] = "4096";
+  const auto planned = [&](const Words& flags) {
+    Process& plan = troupe(Words{"plan", job_file(), "--json", "--memory", "80GiB"} + flags);
+    EXPECT_EQ(plan.wait(), exit_finished);
+    return last_record(plan).at("bytes").at("activations").get<double>();
+  };
+  EXPECT_LE(planned({}), planned({"--set", "data.context=512"}));
+
+  write_file(folder_ / "long.jsonl", fmt::format(R"({{"prompt": "a", "completion": "{:a<400}"}})", ""));
+  Process& evaluation = troupe({"eval", job_file(), "--json", "--device", device_, "--data", folder_ / "long.jsonl"});
+  ASSERT_EQ(evaluation.wait(), exit_finished);
+  EXPECT_EQ(last_record(evaluation).at("samples"), 1);
+}
+
 TEST_P(Tuning, DpoOfAWholeModelKeepsItsReferenceToItselfUnderAnyStrategy) {
   begin_with_base();
   job_.erase("lora.rank");
@@ -118,6 +166,11 @@ TEST_P(Tuning, DpoOfAWholeModelKeepsItsReferenceToItselfUnderAnyStrategy) {
   EXPECT_NEAR(loss_of(run.path), run.events("eval").back().loss, 1e-6);
   EXPECT_EQ(exported(run, "tuned").size(), tensors_of("base").size());
   expect_exit(troupe({"export", run.path, "--to", folder_ / "x", "--format", "peft"}), exit_bad_input, {"no adapters"});
+
+  expect_exit(troupe({"quantize", run.path, "--to", folder_ / "small"}), exit_finished);
+  EXPECT_THAT(tensors_of("small"), testing::Each(testing::Key(testing::Not(testing::StartsWith("reference")))));
+  expect_exit(troupe({"generate", folder_ / "small", "--prompt", "a", "--tokens", "2"}), exit_finished);
+  expect_exit(troupe({"eval", folder_ / "small"}), exit_bad_input, {"no reference"});
 
   job_["train.strategy"] = "'fully_sharded'";
   EXPECT_TRUE(read_file(trained(3).path / "model.safetensors") == read_file(run.path / "model.safetensors"));

@@ -30,7 +30,8 @@ struct Signature {
   std::vector<std::int64_t> embedded;
   static constexpr std::int64_t embedded_digits = 3;
 
-  /// If the targets are tokens of which some are not trained: the most trained ones in any sample. 0 if it is unknown.
+  /// If the targets are tokens of which some are not trained: the most trained ones in a sample of the
+  /// training or validation data. 0 if it is unknown.
   std::int64_t most_targets = 0;
 };
 

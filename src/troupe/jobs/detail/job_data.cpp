@@ -14,6 +14,7 @@
 #include "troupe/data/detail/text/keys.hpp"
 #include "troupe/data/hold_out.hpp"
 #include "troupe/data/idx.hpp"
+#include "troupe/jobs/detail/brought_tokenizer.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
 #include "troupe/jobs/detail/starting_point.hpp"
 
@@ -37,7 +38,8 @@ std::uint64_t read_seed(const Config& config) { return config.get<std::int64_t>(
 
 /// That with which a run has trained the model, or else that of the files which came with it.
 ChatFormat brought_chat_format(const Config& config, const StartingPoint& start) {
-  if (!start.run().empty() && start.preparation() && !config.find<std::string>("data.tokenizer")) {
+  if (!start.run().empty() && start.preparation() && !config.find<std::string>("data.tokenizer") &&
+      adapter_with_tokenizer(config).empty()) {
     if (const ChatFormat* const format = chat_format_of(*start.preparation())) return *format;
   }
   const data::Tokenizer tokenizer = read_tokenizer_key(config, start.tokenizer());
@@ -52,6 +54,14 @@ bool plans_without_data(const Config& config) {
     if (key.starts_with("data.")) config.holds<bool>(key);
   }
   return true;
+}
+
+/// Whether a plan needs the conversations for the length of a row, and has them and their tokenizer.
+bool can_measure_rows(const Config& config, const StartingPoint& start) {
+  const bool has_tokenizer =
+      start.tokenizer() || config.holds<std::string>("data.tokenizer") || !config.holds<std::string>("model.from");
+  return !config.holds<std::int64_t>("data.context") && has_tokenizer && config.holds<std::string>("data.path") &&
+         is_there(config.path("data.path"));
 }
 
 data::Splits read_conversations(const Config& config, const StartingPoint& start, std::int64_t longest) {
@@ -113,8 +123,8 @@ data::Splits read_running_text(const Config& config, const StartingPoint& start,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
   if (has_conversations(config)) {
-    return plans_without_data(config) ? planned_chat(config, longest, vocabulary)
-                                      : read_conversations(config, start, longest);
+    return !can_measure_rows(config, start) && plans_without_data(config) ? planned_chat(config, longest, vocabulary)
+                                                                          : read_conversations(config, start, longest);
   }
   const std::int64_t context = read_size(config, "data.context", longest);
   config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));

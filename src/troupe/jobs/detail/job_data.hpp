@@ -18,6 +18,10 @@ constexpr std::string_view trained_key = "run.trained";
 /// whose vocabulary is known reads no data.
 constexpr std::string_view planned_key = "run.planned";
 
+/// `troupe eval --data` sets this key for a job file. The task then assumes nothing of its data that other data may
+/// lack.
+constexpr std::string_view other_data_key = "run.other_data";
+
 bool is_planned(const Config& config);
 
 /// Whether `data.kind` is "chat" or "preferences".

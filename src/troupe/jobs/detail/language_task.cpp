@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "troupe/core/detail/keys.hpp"
+#include "troupe/core/detail/patterns.hpp"
 #include "troupe/jobs/detail/decoder_keys.hpp"
 #include "troupe/jobs/detail/dpo.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
@@ -41,7 +42,7 @@ models::Decoder language_model(const Config& config, const StartingPoint& start)
                       .ignore = {"*.attn.bias", "*.attn.masked_bias", "*.rotary_emb.inv_freq"},
                       .blocks = body + std::string(names.blocks),
                       .transposed = options.family.like_gpt2});
-  if (has_preferences(config)) keep_reference(model);
+  if (has_preferences(config)) keep_reference(model, read_words(config, "model.freeze"));
   return model;
 }
 
@@ -55,8 +56,9 @@ Task language_task(const Config& config, const StartingPoint& start) {
                  fmt::format("at least {}, which is how many tokens the tokenizer has", signature.vocabulary));
 
   const models::Decoder model = language_model(config, start);
-  const Task task = has_preferences(config) ? dpo_task(config, model, data, signature.most_targets)
-                                            : next_token_task(model, data, signature.most_targets);
+  const std::int64_t most_targets = config.entries().contains(std::string(other_data_key)) ? 0 : signature.most_targets;
+  const Task task = has_preferences(config) ? dpo_task(config, model, data, most_targets)
+                                            : next_token_task(model, data, most_targets);
   return TracedTask::with_prompts(task, read_eval_prompts(config, start, model, data));
 }
 

@@ -46,6 +46,7 @@ void read_lora(const Config& config, const nn::Module& model, const LoraContext&
   const SavedTensors saved = is_loaded && (context.reads_files || !config.find<std::int64_t>("lora.rank"))
                                  ? adopt_peft_adapter(config, model, config.path("lora.from"))
                                  : SavedTensors();
+  if (is_loaded) config.holds<std::string>("lora.fingerprint");  // Asked for, so that it is no unknown key.
   if (!config.find<std::int64_t>("lora.rank")) return;
   const auto parameters = model.parameters();
   const std::vector<std::string> names = names_in(parameters);

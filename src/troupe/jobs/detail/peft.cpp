@@ -92,13 +92,24 @@ SavedTensors adopt_peft_adapter(const Config& config, const nn::Module& model, c
   const auto variables = ModuleAccess::variables(model);
   for (auto& [theirs, tensor] : saved_tensors(safetensors::Weights(folder / peft_weights_name))) {
     std::string name = theirs.starts_with(peft_prefix) ? theirs.substr(peft_prefix.size()) : theirs;
-    if (const std::size_t at = name.find(".base_layer."); at != std::string::npos)
-      name.erase(at, std::strlen(".base_layer"));
+    const std::size_t at = name.find(".base_layer.");  // It is saved, but was not trained.
+    if (at != std::string::npos) name.erase(at, std::string_view(".base_layer").size());
+    if (name.find("lora_embedding_") != std::string::npos ||
+        (name.starts_with("lm_head.") && !variables.contains("lm_head.weight"))) {
+      throw InputError(
+          fmt::format("{}: holds {:?}, and Troupe takes no adapter of an embedding, and none that parts a head from "
+                      "the embedding that it is tied to; merge it with PEFT, and start from the result",
+                      tensor.entry.file.string(), theirs));
+    }
     if (name.ends_with(".lora_A.weight")) adapted.insert(layer_of(layer_of(name)));
-    if (variables.contains(name)) whole.push_back(name);
+    if (variables.contains(name) && at == std::string::npos) whole.push_back(name);
     tensors[name] = std::move(tensor);
   }
   config.require(!adapted.empty(), "lora.from", "an adapter with matrices such as x.lora_A.weight");
+  // As `model.fingerprint` does, it lets the folder move but not change.
+  const std::string fingerprint = fmt::format("{:016x}", tensors.begin()->second.digest());
+  config.require(config.get("lora.fingerprint", fingerprint) == fingerprint, "lora.fingerprint",
+                 fmt::format(R"("{}", which is that of the adapter in {})", fingerprint, folder.string()));
   if (!config.holds<std::string>("lora.match")) config.get("lora.match", as_targets(adapted, model));
   if (!whole.empty() && !config.holds<std::string>("lora.train")) config.get("lora.train", whole);
   return tensors;
@@ -106,10 +117,16 @@ SavedTensors adopt_peft_adapter(const Config& config, const nn::Module& model, c
 
 PeftAdapter peft_adapter_of(const Config& config, const nn::Module& model) {
   const auto refuse = [](std::string_view why) {
-    throw InputError(fmt::format("--format peft: {}; use --format transformers", why));
+    throw InputError(fmt::format("--format peft: {}; --format transformers writes the whole model", why));
   };
   if (!config.find<std::int64_t>("lora.rank")) refuse("this run has no adapters, since its job has no lora.rank");
   if (!config.find<std::string>("model.from")) refuse("an adapter needs its base, and this job has no model.from");
+  const auto base = config.get<std::string>("model.from");
+  if (base.starts_with('/') && is_there(base) && ModelSource::at(base).job) {
+    refuse(fmt::format(
+        "the base, {}, is a run, which PEFT cannot load; for an adapter, start the job from an export of that run",
+        base));
+  }
   const auto variables = ModuleAccess::variables(model);
   const bool is_tied =
       is_decoder_kind(config.find<std::string>("model.kind").value_or("")) && !variables.contains("lm_head.weight");
@@ -135,7 +152,6 @@ PeftAdapter peft_adapter_of(const Config& config, const nn::Module& model) {
     tensors.insert(name);
   }
 
-  const auto base = config.get<std::string>("model.from");
   const std::size_t at = base.starts_with('/') ? std::string::npos : base.find('@');
   Json json{{"peft_type", "LORA"},
             {"base_model_name_or_path", base.substr(0, at)},

@@ -48,7 +48,7 @@ models::SamplingOptions published_sampling(const PublishedFiles& files, bool ins
   const bool draws = member(settings, "do_sample") == true;
   const double usual_top_k = draws && !settings.contains("top_k") ? 50 : 0;  // A null turns it off.
   return {.temperature = draws || insists_on_drawing ? number("temperature", 1) : 0,
-          .top_k = static_cast<std::int64_t>(number("top_k", usual_top_k)),
+          .top_k = member(settings, "top_k") == -1 ? 0 : static_cast<std::int64_t>(number("top_k", usual_top_k)),
           .top_p = number("top_p", 1, 1),
           .min_p = number("min_p", 0, 1),
           .repetition_penalty = number("repetition_penalty", 1)};

@@ -9,6 +9,7 @@
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/hub/detail/hub.hpp"
+#include "troupe/jobs/detail/brought_tokenizer.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/published_config.hpp"
 
@@ -89,6 +90,11 @@ std::string indented(const Json& json) { return json.dump(2, ' ', false, Json::e
 
 PublishedFiles published_files(const Config& config, const ModelSource& source) {
   PublishedFiles files = files_of_model(source);
+  if (const fs::path adapter = adapter_with_tokenizer(config); !adapter.empty()) {
+    for (const std::string_view name : tokenizer_files) files.erase(std::string(name));
+    take_files(files, adapter, tokenizer_files);
+    take_files(files, adapter, std::array<std::string_view, 1>{"generation_config.json"});
+  }
   const bool has_tokenizer = config.find<std::string>("data.kind") == "text" || has_conversations(config);
   if (has_tokenizer && config.find<std::string>("data.tokenizer")) take_own_tokenizer(files, config);
   return files;

@@ -20,7 +20,7 @@ using PublishedFiles = std::map<std::string, std::string>;
 /// Null if there is no such file.
 Json json_among(const PublishedFiles& files, const std::string& name);
 
-/// Those of a job that starts from `source`. The job may name a tokenizer of its own.
+/// Those of a job that starts from `source`. The job, or its adapter, may have a tokenizer of its own.
 PublishedFiles published_files(const Config& config, const ModelSource& source);
 
 /// Their text for published.json; empty if there are none.

@@ -8,6 +8,7 @@
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/hub/detail/hub.hpp"
+#include "troupe/jobs/detail/brought_tokenizer.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/lora_keys.hpp"
 #include "troupe/jobs/detail/peft.hpp"
@@ -61,17 +62,6 @@ void normalize_names(SavedTensors& tensors, const StartingPoint::Anatomy& anatom
   if (anatomy.tied_embedding.empty() || head == tensors.end()) return;
   const auto [embedding, is_only_name] = tensors.emplace(anatomy.tied_embedding, head->second);
   if (is_only_name || embedding->second.read() == head->second.read()) tensors.erase(head);
-}
-
-data::Tokenizer brought_tokenizer(const ModelSource& source, const data::Preparation* preparation,
-                                  const Config& config) {
-  if (source.job && preparation != nullptr && preparation->tokenizer() != nullptr) return *preparation->tokenizer();
-  const fs::path file = source.find("tokenizer.json");
-  config.require(!file.empty(), "data.tokenizer",
-                 fmt::format(R"(the path of the model's tokenizer.json, or "bytes": {} has none, and vocab.json, )"
-                             "merges.txt and tokenizer.model are not read",
-                             source.weights.string()));
-  return data::Tokenizer::load(file);
 }
 
 /// For a plan, which reads no weights: loaded ones take other memory than drawn ones, and less if frozen in bf16.
@@ -169,9 +159,10 @@ void StartingPoint::describe(const fs::path& path) {
   if (const fs::path file = source_.find("preparation.json"); !file.empty()) preparation_ = load_preparation(file);
 
   if (config_.find<std::string>("data.kind") != "text" && !has_conversations(config_)) return;
-  const bool reads_text = !is_planned(config_) || !config_.find<std::int64_t>("model.vocab");
+  const bool reads_text = !is_planned(config_) || !config_.find<std::int64_t>("model.vocab") ||
+                          (has_conversations(config_) && !source_.find("tokenizer.json").empty());
   if (reads_text && !config_.find<std::string>("data.tokenizer"))
-    tokenizer_ = brought_tokenizer(source_, preparation_.get(), config_);
+    tokenizer_ = brought_tokenizer(config_, source_, preparation_.get());
   if (has_conversations(config_)) return;  // Their rows are as long as they need.
   if (const auto context = source_.job ? source_.job->find<std::int64_t>("data.context") : std::nullopt) {
     config_.get("data.context", std::min(*context, config_.find<std::int64_t>("model.context").value_or(*context)));

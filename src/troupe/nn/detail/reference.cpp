@@ -3,6 +3,7 @@
 #include <set>
 #include <utility>
 
+#include "troupe/core/detail/patterns.hpp"
 #include "troupe/nn/detail/variable.hpp"
 
 namespace troupe::detail {
@@ -12,7 +13,7 @@ thread_local bool sees_reference = false;
 
 }  // namespace
 
-void keep_reference(const nn::Module& model) {
+void keep_reference(const nn::Module& model, std::span<const std::string> frozen_later) {
   const auto variables = ModuleAccess::variables(model);
   std::set<const Variable*> idle;
   for (const auto& [name, variable] : variables) {
@@ -21,7 +22,8 @@ void keep_reference(const nn::Module& model) {
   }
   const nn::Module copies(model, std::string(reference_name));
   for (const auto& [name, variable] : variables) {
-    if (variable->frozen || variable->momentum || idle.contains(variable.get())) continue;
+    if (variable->frozen || variable->momentum || idle.contains(variable.get()) || matches(frozen_later, name))
+      continue;
     const auto copy = ModuleAccess::add_variable(copies, name, variable->shape, variable->init);
     const std::string path = copy->path;
     *copy = *variable;
@@ -30,6 +32,12 @@ void keep_reference(const nn::Module& model) {
     copy->frozen = true;
     copy->adapter.reset();
     variable->reference = copy;
+  }
+}
+
+void drop_reference(const nn::Module& model) {
+  for (const auto& [name, variable] : ModuleAccess::variables(model)) {
+    if (variable->reference) ModuleAccess::remove(model, std::exchange(variable->reference, nullptr));
   }
 }
 

@@ -49,25 +49,22 @@ struct Fit {
 
 /// A conversation is cut only where an answer ends. Half a pair says nothing, so a pair is never cut.
 Fit fit_into_row(const ChatFile& file, const ChatFile::Record& record, const RowOptions& options) {
-  const std::int64_t most_targets = options.most_targets > 0 ? options.most_targets : options.context;
-  if (record.length() <= options.context && record.targets <= most_targets) return {record.lengths[0], record.targets};
+  if (record.length() <= options.context) return {record.lengths[0], record.targets};
   if (record.lengths[1] > 0) return {};
   const std::vector<bool> trained = file.tokens(record, 0, std::min(record.length(), options.context + 1)).trained;
   Fit fit;
   for (std::int64_t end = 1, targets = 0; end <= std::min(record.length(), options.context); ++end) {
     if (!trained[end - 1]) continue;
-    if (++targets > most_targets) break;
+    ++targets;
     if (end == record.length() || !trained[end]) fit = {end, targets};
   }
   return fit;
 }
 
-/// The room that an item takes. It is more than its tokens where a row would else have too many targets or pairs.
+/// The room that an item takes. It is more than its tokens where a row would else have too many pairs.
 std::int64_t room_for(const ChatFile::Record& record, Fit fit, const RowOptions& options) {
-  std::int64_t room = fit.length + record.lengths[1];
-  if (record.lengths[1] > 0) room = std::max(room, (options.context / (most_pairs_in_a_row + 1)) + 1);
-  if (options.most_targets == 0) return room;
-  return std::max(room, ((fit.targets * options.context) + options.most_targets - 1) / options.most_targets);
+  const std::int64_t least = record.lengths[1] > 0 ? (options.context / (most_pairs_in_a_row + 1)) + 1 : 0;
+  return std::max(fit.length + record.lengths[1], least);
 }
 
 /// The records that are too long in one way.

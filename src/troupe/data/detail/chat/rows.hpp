@@ -9,7 +9,7 @@ namespace troupe::detail {
 struct RowOptions {
   std::int64_t context = 0;
   bool pack = true;
-  std::int64_t most_targets = 0;  ///< The most trained tokens in a row, if there is such a limit.
+  std::int64_t most_targets = 0;  ///< For the signature: the most trained tokens in a row of the job's own data.
 };
 
 /// Conversations or pairs, in the samples that `PackedRow` describes.

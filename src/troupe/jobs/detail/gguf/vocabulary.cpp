@@ -132,7 +132,8 @@ TokenType type_of_token(const std::string& name, std::int32_t id, const Json& ro
 }
 
 void list_tokens(const Json& root, const TokenizerRules& rules, std::int64_t rows, Metadata& keys) {
-  if (rules.size > rows) {
+  for (auto id = static_cast<std::int32_t>(rows); id < rules.size; ++id) {
+    if (rules.added.vocabulary.name_of(id) != nullptr) continue;  // As Gemma 3's for images, which is left out.
     throw InputError(fmt::format("tokenizer.json: has {} tokens, and the model only {}", rules.size, rows));
   }
   std::vector<std::string> names;
