@@ -100,16 +100,15 @@ struct Export {
 };
 
 void write_transformers(Export& what) {
-  const std::string asked = what.dtype();
-  const std::string usual = asked.empty() ? detail::published_dtype(what.files) : asked;
+  const std::string published = detail::published_dtype(what.files);
+  const bool is_as_published = what.dtype().empty() && !published.empty();
+  const std::string dtype = is_as_published ? published : what.dtype().empty() ? "F32" : what.dtype();
   run::TensorSources tensors;
   for (const auto& [name, tensor] : merged_tensors(what.model, what.run.config())) {
-    tensors[name] = in_dtype(tensor, usual.empty() || (asked.empty() && tensor.bytes) ? tensor.entry.dtype : usual);
+    tensors[name] = in_dtype(tensor, is_as_published && tensor.bytes ? tensor.entry.dtype : dtype);
   }
   add_batch_counts(tensors, what.run.step());
-  const auto size = [](const auto& tensor) { return element_count(tensor.second.shape); };
-  const std::string& largest = std::ranges::max_element(tensors, {}, size)->second.dtype;
-  if (!usual.empty() || largest != "F32") detail::declare_dtype(what.files, usual.empty() ? largest : usual);
+  if (!published.empty() || dtype != "F32") detail::declare_dtype(what.files, dtype);
   if (!what.run.preparation().empty() && !what.files.contains("tokenizer.json"))
     what.files["preparation.json"] = what.run.preparation();
 

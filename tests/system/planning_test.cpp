@@ -114,7 +114,8 @@ TEST_F(Planning, FrozenWeightsCountInTheDtypeThatTheyArePublishedIn) {
   };
   const double parameters = (2.0 * 128256 * 1024) + (2 * 7 * 1024 * 1024);
   EXPECT_NEAR(parameter_bytes("bfloat16") / parameters, 2, 0.01);
-  EXPECT_GT(parameter_bytes("float32") / parameters, 3);
+  // Only the embedding is read in f32.
+  EXPECT_NEAR(parameter_bytes("float32") / parameters, 2 + (2.0 * 128256 * 1024 / parameters), 0.01);
 }
 
 TEST_F(Planning, AMisspeltSizeIsNotPassedOver) {
