@@ -86,7 +86,7 @@ void Speaker::reserve(models::GeneratorSizes sizes) {
   const models::Decoder& decoder = model_.decoder;
   if (!weights_) {
     const Tensor token = detail::placeholder(detail::slot::batch, 0, {DType::i32, {1, 1}}, device_);
-    weights_.emplace(decoder, [&] { return decoder.logits(decoder.states(token, token)); }, device_);
+    weights_.emplace(decoder, [&] { return decoder.logits(decoder.states(token, {.positions = token})); }, device_);
   }
   generator_.emplace(decoder, weights_->inference(), sizes);
   // Two tokens have both its steps compiled, which is then not counted as the time of a prompt.

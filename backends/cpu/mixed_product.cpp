@@ -83,7 +83,7 @@ class Blocks {
   static constexpr Index panel = lanes < 16 ? 2 * lanes : 4 * lanes;
   static constexpr Index depth = 256;
   static constexpr Index breadth = 320;
-  static constexpr Index floats_per_thread = depth * (breadth + panel);
+  static constexpr Index floats_per_thread = depth * (breadth + std::max<Index>(panel, 6));
 
   Blocks(const Matmul& op, const Operands& operands, int threads)
       : op_(op), a_(operands.inputs[0]), b_(operands.inputs[1]), c_(operands.outputs[0]) {
@@ -112,7 +112,15 @@ class Blocks {
       const Range inner{sixteens.begin * Matmul::mixed_multiple, sixteens.end * Matmul::mixed_multiple};
       widen(at.input<BFloat16>(1), inner, columns, block);
       for (Index row = rows.begin; row < rows.end; row += 6) {
-        const Matrix a{static_cast<float*>(at.inputs[0]) + (row * a_.strides[0]) + inner.begin, a_.strides[0]};
+        // In place, rows that are a multiple of a page apart would push each other out of the cache.
+        const Matrix a{block + (depth * breadth), depth};
+        for (Index r = row; r < std::min(row + 6, rows.end); ++r) {
+          const float* const from = at.input<float>(0) + (r * a_.strides[0]) + inner.begin;
+          for (Index i = 0; i < inner.size(); i += lanes) {
+            store(load(from + i), a[r - row] + i);
+            if (i % 16 == 0) hwy::Prefetch(from + (6 * a_.strides[0]) + i);
+          }
+        }
         for (Index column = columns.begin; column < columns.end; column += panel) {
           SmallProduct{.a = a,
                        .b = {block + ((column - columns.begin) * depth), panel},

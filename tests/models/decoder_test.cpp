@@ -39,9 +39,19 @@ TEST_P(Families, DocumentsInOneRowDoNotSeeEachOther) {
   const Tensor positions = unsqueeze(concat({arange(9, integers), arange(12, integers)}, 0), 0);
   for (const auto& [name, forms] : configs().items()) {
     const models::Decoder net = model(name);
-    EXPECT_TRUE(close_to(net.logits(net.states(concat(documents, 1), positions)).read(),
+    EXPECT_TRUE(close_to(net.logits(net.states(concat(documents, 1), {.positions = positions})).read(),
                          concat({net(documents[0]), net(documents[1])}, 1).read(), 1e-5))
         << name;
+  }
+}
+
+TEST_P(Families, GiveTheStatesOfOnlySomePlacesAlike) {
+  const Tensor tokens(inputs(), device());
+  const Tensor places(std::vector{7, 0, 3, 11}, {2, 2}, device());
+  for (const std::string name : {"gpt2", "gemma3"}) {
+    const models::Decoder net = model(name);
+    const Tensor expected = gather(net.states(tokens), 1, expand(unsqueeze(places, 2), {2, 2, 8}));
+    EXPECT_TRUE(close_to(net.states(tokens, {.places = places}).read(), expected.read(), 1e-5)) << name;
   }
 }
 

@@ -117,8 +117,10 @@ Decoder::Norm Decoder::make_norm(const Module& place, std::string_view name, std
 
 // The forward pass
 
-Tensor Decoder::states(const Tensor& tokens, const Tensor& positions, KeyValueCache* cache) const {
+Tensor Decoder::states(const Tensor& tokens, const PassOptions& options) const {
   const TransformerOptions& sizes = options_.transformer;
+  const Tensor& positions = options.positions;
+  const KeyValueCache* const cache = options.cache;
   expect(tokens.rank() == 2 &&
              (positions.defined() ? positions.shape() == tokens.shape() : tokens.size(1) <= sizes.context),
          "a transformer",
@@ -127,7 +129,7 @@ Tensor Decoder::states(const Tensor& tokens, const Tensor& positions, KeyValueCa
   expect(cache == nullptr || (positions.defined() && std::ssize(cache->keys) == sizes.layers &&
                               std::ssize(cache->values) == sizes.layers),
          "a transformer", fmt::format("positions, and a cache for its {} layers", sizes.layers));
-  Pass pass{positions, cache};
+  Pass pass{options};
   pass.full = geometry(tokens, pass, options_.rope, 0);
   if (options_.window > 0)
     pass.windowed = geometry(tokens, pass, options_.window_rope.value_or(options_.rope), options_.window);
@@ -178,8 +180,14 @@ Decoder::Geometry Decoder::geometry(const Tensor& tokens, const Pass& pass, cons
 
 Tensor Decoder::block(const Tensor& x, std::int64_t layer, const Pass& pass) const {
   const Block& block = blocks_[layer];
-  const Tensor attended = attend(normalize(x, block.attention_norm), layer, pass);
-  const Tensor y = x + residual_dropout_(normalize(attended, block.attention_out_norm));
+  // After the last attention, no place needs another.
+  const bool narrows = pass.places.defined() && layer + 1 == options_.transformer.layers;
+  const auto wanted = [&](const Tensor& all) {
+    return narrows ? gather(all, 1, expand(unsqueeze(pass.places, 2), {-1, -1, all.size(2)})) : all;
+  };
+  const Tensor attended =
+      project(wanted(attend(normalize(x, block.attention_norm), layer, pass)), {&block.attention_out, 1});
+  const Tensor y = wanted(x) + residual_dropout_(normalize(attended, block.attention_out_norm));
   return y + residual_dropout_(normalize(feed_forward(normalize(y, block.mlp_norm), block), block.mlp_out_norm));
 }
 
@@ -209,7 +217,7 @@ Tensor Decoder::attend(const Tensor& x, std::int64_t layer, const Pass& pass) co
                                   .scale = options_.attention_scale,
                                   .cap = options_.attention_cap,
                                   .spans = geometry.spans});
-  return project(join_heads(mixed), {&block.attention_out, 1});
+  return join_heads(mixed);
 }
 
 Tensor Decoder::feed_forward(const Tensor& x, const Block& block) const {

@@ -44,6 +44,17 @@ struct KeyValueCache {
   std::vector<Tensor> values;
 };
 
+struct PassOptions {
+  /// Shaped like the tokens: the place of each in its own document. Documents that share a row do not see each other.
+  Tensor positions;
+
+  /// With one, a row is one document. Its tokens are written there at their positions, and see all before them.
+  KeyValueCache* cache = nullptr;
+
+  /// If given, integer [batch, n]: the only places in each row whose states are wanted.
+  Tensor places;
+};
+
 /// A transformer that predicts each next token, with the names and layouts of its family in Hugging Face's
 /// transformers.
 class Decoder : public nn::Module {
@@ -56,10 +67,7 @@ class Decoder : public nn::Module {
   Tensor operator()(const Tensor& tokens) const { return logits(states(tokens)); }
 
   /// What the head gets: [batch, length, width].
-  ///
-  /// `positions`, shaped like the tokens, has each token's place in its own document. Documents that share a row do
-  /// not see each other. With a cache a row is one document: its tokens are written there, and see all before them.
-  Tensor states(const Tensor& tokens, const Tensor& positions = {}, KeyValueCache* cache = nullptr) const;
+  Tensor states(const Tensor& tokens, const PassOptions& options = {}) const;
 
   /// Of any states[..., width].
   Tensor logits(const Tensor& states) const;
@@ -93,9 +101,7 @@ class Decoder : public nn::Module {
     Tensor spans;
   };
 
-  struct Pass {
-    Tensor positions;
-    KeyValueCache* cache = nullptr;
+  struct Pass : PassOptions {
     Geometry full, windowed;
   };
 

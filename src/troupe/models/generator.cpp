@@ -90,7 +90,7 @@ class Generator::Steps {
     }
     const auto inputs = unbind(detail::placeholder(slot::batch, 0, {DType::i32, {2, sizes.rows, length}}, device));
     KeyValueCache after = before;
-    const Tensor states = model.states(inputs[0], inputs[1], &after);
+    const Tensor states = model.states(inputs[0], {.positions = inputs[1], .cache = &after});
 
     std::vector<detail::Assignment> assignments;
     for (std::int64_t layer = 0; layer < layers(); ++layer) {
@@ -126,8 +126,8 @@ GeneratorSizes checked(GeneratorSizes sizes, const Decoder& model) {
 Generator::Generator(const Decoder& model, Device device, GeneratorSizes sizes) {
   checked(sizes, model);
   const Tensor token = detail::placeholder(slot::batch, 0, {DType::i32, {1, 1}}, device);
-  auto own =
-      std::make_unique<detail::LoadedModel>(model, [&] { return model.logits(model.states(token, token)); }, device);
+  auto own = std::make_unique<detail::LoadedModel>(
+      model, [&] { return model.logits(model.states(token, {.positions = token})); }, device);
   const detail::Inference weights = own->inference();
   steps_ = std::make_unique<Steps>(model, std::move(own), weights, sizes);
 }

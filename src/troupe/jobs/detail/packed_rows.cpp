@@ -15,14 +15,12 @@ PackedRows::PackedRows(const Batch& batch, std::int64_t most_targets) : fields_(
 }
 
 Tensor PackedRows::logits(const models::Decoder& model) const {
-  return model.logits(at_targets(model.states(fields_[PackedRow::tokens], fields_[PackedRow::positions])));
+  return model.logits(
+      model.states(fields_[PackedRow::tokens], {.positions = fields_[PackedRow::positions], .places = places_}));
 }
 
 Tensor PackedRows::sequences() const { return at_targets(fields_[PackedRow::sequences]); }
 
-Tensor PackedRows::at_targets(const Tensor& x) const {
-  if (!places_.defined()) return x;
-  return gather(x, 1, x.rank() == 2 ? places_ : expand(unsqueeze(places_, 2), {-1, -1, x.size(2)}));
-}
+Tensor PackedRows::at_targets(const Tensor& x) const { return places_.defined() ? gather(x, 1, places_) : x; }
 
 }  // namespace troupe::detail
