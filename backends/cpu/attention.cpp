@@ -42,6 +42,7 @@ struct Sizes {
   Index batch, queries, heads, width, keys, groups;
   Index block;  ///< Of queries. A small one wastes less under a mask, and a large one passes over the keys less
                 ///< often.
+  Index parts;  ///< Into which a row may fall, where documents share it.
 
   Sizes(const AttentionSettings& settings, const Operands& operands)
       : batch(operands.inputs[0].shape[0]),
@@ -50,7 +51,12 @@ struct Sizes {
         width(operands.inputs[0].shape[3]),
         keys(operands.inputs[1].shape[1]),
         groups(operands.inputs[1].shape[2]),
-        block(keys <= 256 || settings.limits == AttentionSettings::Limits::spans ? 32 : 96) {}
+        block(settings.limits == AttentionSettings::Limits::spans ? 24
+              : keys <= 256                                       ? 32
+                                                                  : 96),
+        parts(settings.limits == AttentionSettings::Limits::spans && settings.causal && queries == keys
+                  ? divide_up(keys, 128)
+                  : 1) {}
 
   /// The room for a row of scores. An odd number of vectors spreads a column over all sets of the cache.
   Index row() const { return (divide_up(keys, lanes) | 1) * lanes; }
@@ -58,7 +64,7 @@ struct Sizes {
   Index floats_per_thread() const { return (6 * row() * room()) + (3 * block * room()) + (2 * block * row()) + row(); }
 };
 
-/// One thread's work on one group of heads of one sample.
+/// One thread's work on one group of heads, in one part of a sample.
 template <class T>
 class Group : Sizes {
  public:
@@ -67,8 +73,10 @@ class Group : Sizes {
         settings_(settings),
         operands_(operands),
         at_(at),
-        sample_(task / groups),
-        group_(task % groups) {
+        sample_(task / parts / groups),
+        group_(task / parts % groups),
+        part_{cut(task % parts), cut((task % parts) + 1)},
+        own_keys_(parts > 1 ? part_ : Range{0, keys}) {
     float* next = static_cast<float*>(at.scratch) + (Context::share() * floats_per_thread());
     const auto take = [&](Index rows, Index stride) {
       return Matrix{std::exchange(next, next + (rows * stride)), stride};
@@ -78,11 +86,12 @@ class Group : Sizes {
     for (Matrix* matrix : {&q_, &y_, &dy_}) *matrix = take(block, room());
     for (Matrix* matrix : {&weights_, &d_weights_}) *matrix = take(block, row());
     kept_ = next;
-    used_ = seen_by(0, queries).end;  // A cache has many keys that nobody sees yet.
-    input(1, group_).read(0, used_, k_);
-    input(2, group_).read(0, used_, v_);
-    for (const Matrix matrix : {k_, v_}) std::fill(matrix[used_], matrix[divide_up(used_, lanes) * lanes], 0.F);
-    transpose(k_, used_, width, k_transposed_);
+    if (part_.size() == 0) return;
+    used_ = seen_by(part_.begin, part_.size());  // A cache has many keys that nobody sees yet.
+    input(1, group_).read(used_.begin, used_.size(), rows_of(k_, used_));
+    input(2, group_).read(used_.begin, used_.size(), rows_of(v_, used_));
+    for (const Matrix matrix : {k_, v_}) std::fill(matrix[used_.end], matrix[divide_up(used_.end, lanes) * lanes], 0.F);
+    transpose(rows_of(k_, used_), used_.size(), width, columns(k_transposed_, used_));
   }
 
   void forward() {
@@ -107,8 +116,9 @@ class Group : Sizes {
   }
 
   void backward() {
-    for (const Matrix matrix : {dk_, dv_}) std::fill(matrix[0], matrix[keys], 0.F);
-    transpose(v_, used_, width, v_transposed_);
+    for (const Matrix matrix : {dk_, dv_})
+      std::fill(matrix[own_keys_.begin / lanes * lanes], matrix[own_keys_.end], 0.F);
+    transpose(rows_of(v_, used_), used_.size(), width, columns(v_transposed_, used_));
     for_each_block([&](Index head, Index begin, Index rows, Range seen) HWY_ATTR {
       const Matrix weights = columns(weights_, seen);
       const Matrix d_weights = columns(d_weights_, seen);
@@ -125,8 +135,8 @@ class Group : Sizes {
       SmallProduct{.a = d_weights, .b = rows_of(k_, seen), .c = y_, .scale = scale}(rows, width, count);
       output(0, head).write(begin, rows, y_);
     });
-    output(1, group_).write(0, keys, dk_);
-    output(2, group_).write(0, keys, dv_);
+    output(1, group_).write(own_keys_.begin, own_keys_.size(), rows_of(dk_, own_keys_));
+    output(2, group_).write(own_keys_.begin, own_keys_.size(), rows_of(dv_, own_keys_));
   }
 
  private:
@@ -139,6 +149,17 @@ class Group : Sizes {
 
   Range visible(Index query) const {
     return settings_.visible(sample_, query, queries, keys, at_.input<std::int32_t>(at_.inputs.size() - 2));
+  }
+
+  /// Where a part begins: at the first query from its even share on that, with all later ones, sees nothing before it.
+  Index cut(Index part) const {
+    if (part == 0) return 0;
+    Index found = queries;
+    for (Index query = queries - 1, earliest = keys; query >= queries * part / parts; --query) {
+      earliest = std::min(earliest, visible(query).begin);
+      if (earliest >= query) found = query;
+    }
+    return found;
   }
 
   /// At least one key, and all that any of these queries sees, from a multiple of `lanes` on.
@@ -156,8 +177,8 @@ class Group : Sizes {
   void for_each_block(const Body& body) {
     const float cap = settings_.cap;
     for (Index head = group_ * heads / groups; head < (group_ + 1) * heads / groups; ++head) {
-      for (Index begin = 0; begin < queries; begin += block) {
-        const Index rows = std::min(block, queries - begin);
+      for (Index begin = part_.begin; begin < part_.end; begin += block) {
+        const Index rows = std::min(block, part_.end - begin);
         const Range seen = seen_by(begin, rows);
         input(0, head).read(begin, rows, q_);
         SmallProduct{
@@ -225,7 +246,9 @@ class Group : Sizes {
   const Addresses& at_;
   Index sample_;
   Index group_;
-  Index used_;  ///< No query sees a key from here on.
+  Range part_;      ///< Of the queries.
+  Range own_keys_;  ///< Those whose gradients it writes.
+  Range used_;      ///< Those that it reads.
   Matrix k_, v_, dk_, dv_, k_transposed_, v_transposed_, q_, y_, dy_, weights_, d_weights_;
   float* kept_;
 };
@@ -234,7 +257,7 @@ template <class T>
 Kernel make(const AttentionOp& op, const Operands& operands, Context& context) {
   const Sizes sizes(op.settings, operands);
   const auto run = [=, &context, settings = op.settings](const Addresses& at) HWY_ATTR {
-    context.parallel(sizes.batch * sizes.groups, sizes.queries * sizes.keys * sizes.width,
+    context.parallel(sizes.batch * sizes.groups * sizes.parts, sizes.queries * sizes.keys * sizes.width,
                      [&](Index begin, Index end) HWY_ATTR {
                        for (Index task = begin; task < end; ++task) {
                          Group<T> group(settings, operands, at, task);

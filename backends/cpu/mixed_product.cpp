@@ -81,8 +81,8 @@ Kernel with_few_rows(const Matmul& op, const Operands& operands, Context& contex
 class Blocks {
  public:
   static constexpr Index panel = lanes < 16 ? 2 * lanes : 4 * lanes;
-  static constexpr Index depth = 256;
-  static constexpr Index breadth = 320;
+  static constexpr Index depth = 288;
+  static constexpr Index breadth = 256;
   static constexpr Index floats_per_thread = depth * (breadth + std::max<Index>(panel, 6));
 
   Blocks(const Matmul& op, const Operands& operands, int threads)
@@ -122,6 +122,7 @@ class Blocks {
           }
         }
         for (Index column = columns.begin; column < columns.end; column += panel) {
+          for (Index r = row; r < row + 6; ++r) hwy::Prefetch(c[r] + column);
           SmallProduct{.a = a,
                        .b = {block + ((column - columns.begin) * depth), panel},
                        .c = {c[row] + column, c.stride},

@@ -145,7 +145,7 @@ def check_dpo(folder):
         logging_steps=1,
         bf16=False,
         use_cpu=True,
-        gradient_checkpointing=False,
+        activation_checkpointing=False,
         save_strategy="no",
         disable_tqdm=True,
     )
