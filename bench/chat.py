@@ -61,7 +61,9 @@ def speeds(troupe: Path, rounds: int, scratch: Path) -> list[Finding]:
     peer = [sys.executable, Path(__file__).with_name("torch_chat.py"), json.dumps(job), scratch / "tokens.jsonl"]
     environment = KEEP_MEMORY | {"OMP_NUM_THREADS": str(machine.cores())}
     training, generation = [], []
-    with Program([*peer, round(tokens_a_step), PROMPT, NEW_TOKENS, log.path], scratch / "peer.txt", environment) as other:
+    with Program(
+        [*peer, round(tokens_a_step), PROMPT, NEW_TOKENS, log.path], scratch / "peer.txt", environment
+    ) as other:
         for number in range(1, rounds + 1):
             other.tell("go")
             other.wait_for(partial(log.find, "round", number))
@@ -74,7 +76,9 @@ def speeds(troupe: Path, rounds: int, scratch: Path) -> list[Finding]:
         peers = {name: statistics.median(report[name] for report in reports) for name in reports[0]}
         findings += [Finding(f"{work}: {name}, tokens a second", speed) for name, speed in peers.items()]
         findings.append(Finding(f"{work}: Troupe, tokens a second", statistics.median(ours)))
-        findings.append(Finding(f"{work}: beside the best", statistics.median(ours) / max(peers.values()), at_least=aim))
+        findings.append(
+            Finding(f"{work}: beside the best", statistics.median(ours) / max(peers.values()), at_least=aim)
+        )
     return findings
 
 

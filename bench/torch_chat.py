@@ -37,7 +37,9 @@ def batches(file: Path, size: int) -> Iterator[list[Conversation]]:
         batch.append((tokens, tokens.where(torch.tensor(record["trained"]), IGNORED).roll(-1)))
 
 
-def make_training(job: dict[str, Section], data: Iterator[list[Conversation]], size: int, way: str) -> Callable[[], float]:
+def make_training(
+    job: dict[str, Section], data: Iterator[list[Conversation]], size: int, way: str
+) -> Callable[[], float]:
     """Every way spares the head the tokens that are not trained. Packed rows have one length, for the compiler."""
     base = transformers.AutoModelForCausalLM.from_pretrained(job["model"]["from"], dtype=torch.float32)
     lora = peft.LoraConfig(r=job["lora"]["rank"], lora_alpha=job["lora"]["alpha"], target_modules="all-linear")
@@ -53,7 +55,10 @@ def make_training(job: dict[str, Section], data: Iterator[list[Conversation]], s
             targets = pad_sequence(list(wanted), batch_first=True, padding_value=IGNORED)
         else:
             padding = (0, size - sum(map(len, inputs)))
-            tokens, targets = F.pad(torch.cat(inputs), padding)[None], F.pad(torch.cat(wanted), padding, value=IGNORED)[None]
+            tokens, targets = (
+                F.pad(torch.cat(inputs), padding)[None],
+                F.pad(torch.cat(wanted), padding, value=IGNORED)[None],
+            )
             positions = F.pad(torch.cat([torch.arange(len(each)) for each in inputs]), padding)[None]
         states = base.model(tokens, position_ids=positions, use_cache=False).last_hidden_state
         optimizer.zero_grad()

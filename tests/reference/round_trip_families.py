@@ -89,6 +89,10 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, torch.no_grad():
         for name in CONFIGS:
             found = dict(differences(Path(scratch), name))
-            print(f"{name}: losses differ by", ", ".join(f"{abs(each):.0e} {what}" for what, each in found.items()), flush=True)
+            print(
+                f"{name}: losses differ by",
+                ", ".join(f"{abs(each):.0e} {what}" for what, each in found.items()),
+                flush=True,
+            )
             largest = max(largest, *map(abs, found.values()))
     sys.exit(not largest < 1e-4)
