@@ -75,7 +75,7 @@ def make_training(
     return tokens_a_second
 
 
-class Clock(transformers.StoppingCriteria):  # type: ignore[misc]
+class Clock(transformers.StoppingCriteria):
     """Notes when each token is there."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Tunes SmolLM2 on conversations and on preferences, and holds losses and exports to transformers', PEFT's and TRL's."""
+"""Tunes SmolLM2 on conversations and preferences, and holds the results to transformers', PEFT's and TRL's."""
 
 import json
 import random

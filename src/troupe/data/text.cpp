@@ -10,9 +10,9 @@
 #include "troupe/data/detail/text/keys.hpp"
 #include "troupe/data/detail/text/split.hpp"
 #include "troupe/data/detail/text/token_cache.hpp"
-#include "troupe/data/detail/tokenizer/rules.hpp"
 #include "troupe/data/detail/text/windows.hpp"
 #include "troupe/data/detail/text_file.hpp"
+#include "troupe/data/detail/tokenizer/rules.hpp"
 #include "troupe/data/detail/valid_key.hpp"
 
 namespace troupe {
