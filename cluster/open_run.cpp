@@ -51,7 +51,10 @@ std::vector<std::string> differences(const Entries& now, const Entries& before) 
   for (const auto& [key, value] : all) {
     const std::string is = now.contains(key) ? now.at(key) : "absent";
     const std::string was = before.contains(key) ? before.at(key) : "absent";
-    if (is != was) found.push_back(fmt::format("{} is {}, and was {}", key, is, was));
+    if (is == was) continue;
+    found.push_back(fmt::format("{} is {}, and was {}", key, is, was));
+    if (key.ends_with(".fingerprint"))
+      found.back() += fmt::format(", so the weights in {}.from have changed", key.substr(0, key.find('.')));
   }
   return found;
 }

@@ -64,7 +64,8 @@ TEST_F(ConversationRows, ARowHoldsTokensPositionsAndSequencesWithTheNextTrainedT
   EXPECT_EQ(splits.preparation->signature().most_targets, 5);
   EXPECT_EQ(splits.preparation->describe(input), R"("^u:q$^a:cd$^u:p$^a:b$")");
   EXPECT_THAT(splits.train->notes(),
-              ElementsAre("2 conversations with 21 tokens, 5 of them trained, in 1 row of 23 with 8.7% padding"));
+              ElementsAre("2 conversations with 21 tokens, 5 of them trained, in 1 row of 23 with 8.7% padding",
+                          HasSubstr("makes few steps")));
 }
 
 TEST_F(ConversationRows, PackingPlacesEachItemOnceAndWastesLittle) {
@@ -115,7 +116,8 @@ TEST_F(ConversationRows, TheDefaultContextIsWhatTheDataNeedsWithinTheModels) {
   EXPECT_EQ(default_context(numbered(0, 100), "pack = false"), 64);
   EXPECT_EQ(default_context(numbered(0, 100), "", 100), 100);
   EXPECT_EQ(default_context(exchange("q", std::string(600, 'a'))), 640);
-  EXPECT_EQ(default_context(exchange("q", "a") + exchange("q", std::string(5000, 'a'))), 4096);
+  EXPECT_EQ(default_context(exchange("q", "a") + exchange("q", std::string(4080, 'a'))), 4096);
+  EXPECT_EQ(default_context(exchange("q", "a") + exchange("q", std::string(5000, 'a'))), 64) << "it is left out";
   EXPECT_THAT(fault(exchange("q", "a"), "context = 9000"), HasSubstr("at most model.context, which is 8192"));
 }
 
@@ -125,7 +127,7 @@ TEST_F(ConversationRows, OneThatIsTooLongLosesWholeTurnsOrIsLeftOut) {
   const data::Splits splits = read(lines, "context = 21");
   EXPECT_THAT(spelt(splits), ElementsAre("^u:1$^a:<2$>", "^u:q$^a:<a$>"));
   EXPECT_THAT(splits.train->notes(),
-              ElementsAre(HasSubstr("2 conversations with 20 tokens, 4 of them trained"),
+              ElementsAre(HasSubstr("2 conversations with 20 tokens, 4 of them trained"), HasSubstr("makes few steps"),
                           "too long for data.context, and cut after the last answer that fits: 1 conversation of up to "
                           "22 tokens, the first at c.jsonl:1",
                           "too long for data.context, and left out: 1 conversation of up to 22 tokens, the first at "

@@ -209,6 +209,20 @@ TEST_P(Adapting, AnAdapterInPeftsFormStartsAJobAsItWas) {
   EXPECT_THAT(started, refuses("use_dora is true"));
 }
 
+TEST_P(Adapting, PeftsHabitsAreTakenOrAnsweredWithWhatToWrite) {
+  EXPECT_FALSE(detail::ModuleAccess::variables(model("llama3", "lora = {rank = 1, train = 'embed_tokens'}"))
+                   .at("model.embed_tokens.weight")
+                   ->frozen);
+  for (const auto& [keys, message] :
+       std::map<std::string, std::string>{{"r = 2", "but lora.rank"},
+                                          {"rank = 2, target_modules = ['q_proj']", "but lora.match"},
+                                          {"alpha = 2", "switches LoRA on"},
+                                          {"rank = 2, match = 'q_porj'", "q_proj, up_proj"},
+                                          {"rank = 2, match = 'lm_head'", "head is its embedding"}}) {
+    EXPECT_THAT([&] { model("llama3", "lora = {" + keys + "}"); }, refuses(message));
+  }
+}
+
 TEST_P(Adapting, DpoComparesWithTheModelAsItBegan) {
   // One row: prompt and chosen answer, prompt and rejected answer, padding.
   const HostTensor row(std::vector{3, 4, 5, 6, 3, 4, 7, 0, /**/ 0, 1, 2, 3, 0, 1, 2, 0, /**/ 0, 0, 0, 0, 1, 1, 1, 0},

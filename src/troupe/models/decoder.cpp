@@ -30,7 +30,7 @@ std::string in_body(const DecoderOptions& options, std::string_view name) {
 
 bool is_each(std::int64_t nth, std::int64_t layer) { return nth > 0 && (layer + 1) % nth == 0; }
 
-const DecoderOptions& checked(const DecoderOptions& options) {
+DecoderOptions checked(const DecoderOptions& options) {
   const TransformerOptions& sizes = options.transformer;
   expect(sizes.layers >= 1 && options.kv_heads >= 1 && sizes.heads % options.kv_heads == 0 && options.head_width >= 1,
          "a transformer", "at least one layer, and kv_heads that divide its heads");

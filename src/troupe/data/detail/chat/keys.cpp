@@ -15,6 +15,8 @@ namespace {
 
 constexpr std::int64_t longest_default_row = 4096;
 
+constexpr std::int64_t few_conversations = 200;
+
 std::int64_t read_row_length(const Config& config, std::int64_t fallback, std::int64_t longest) {
   const std::int64_t context = read_size(config, "data.context", std::min({fallback, longest, longest_default_row}));
   config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));
@@ -22,16 +24,17 @@ std::int64_t read_row_length(const Config& config, std::int64_t fallback, std::i
 }
 
 /// Attention costs more in a longer row, and packing wastes more of a shorter one.
-std::int64_t row_length_for(const ChatCorpus& chats, bool pack) {
+std::int64_t row_length_for(const ChatCorpus& chats, bool pack, std::int64_t most) {
   constexpr std::int64_t shortest_packed = 512;
   constexpr std::int64_t step = 64;
   std::int64_t longest = 0;
   std::int64_t total = 0;
   for (const std::int64_t number : chats.trainable) {
-    const std::int64_t length = chats.tokens->record(number).length();
+    const std::int64_t length = ChatRows::length_within(chats, number, most);
     longest = std::max(longest, length);
     total += length;
   }
+  if (longest == 0) return most;
   const std::int64_t needed = pack ? std::max(longest, std::min(total, shortest_packed)) : longest;
   return (needed + step - 1) / step * step;
 }
@@ -55,8 +58,10 @@ std::vector<data::Identity> identities_in(const ChatCorpus& chats) {
 Split hold_out_chats(const ChatCorpus& chats, double fraction) {
   const std::vector<data::Identity> identities = identities_in(chats);
   if (std::ranges::count(identities, identities[0].content, &data::Identity::content) == std::ssize(identities)) {
-    throw InputError(fmt::format("{}: nothing can be held out, since it has only one prompt; unset data.valid",
-                                 chats.corpus.path.string()));
+    throw InputError(
+        fmt::format("{}: nothing can be held out, since it has only one prompt before its last answers; check the "
+                    "roles, or unset data.valid",
+                    chats.corpus.path.string()));
   }
   return split_by_class(identities, fraction);
 }
@@ -84,7 +89,9 @@ data::Splits read_rows_of_kind(const Config& config, ChatKind kind, const ChatFo
     apart.emplace(std::move(valid_files), kind, format);
   }
   const ChatCorpus chats(std::move(files), kind, format);
-  const std::int64_t needed = std::max(row_length_for(chats, pack), apart ? row_length_for(*apart, pack) : 0);
+  const std::int64_t most = std::min(longest, longest_default_row);
+  const std::int64_t needed =
+      std::max(row_length_for(chats, pack, most), apart ? row_length_for(*apart, pack, most) : 0);
   RowOptions options{.context = read_row_length(config, needed, longest), .pack = pack};
 
   std::optional<Split> split;
@@ -92,6 +99,11 @@ data::Splits read_rows_of_kind(const Config& config, ChatKind kind, const ChatFo
   if (const auto* const fraction = std::get_if<double>(&valid_key)) split = hold_out_chats(chats, *fraction);
   std::vector<std::string> notes = chats.notes;
   if (split) notes.insert(notes.end(), split->notes.begin(), split->notes.end());
+  if (pack && std::ssize(chats.trainable) < few_conversations) {
+    notes.emplace_back(
+        "a sample is a packed row, so this little data makes few steps; for more, set data.pack = false "
+        "or raise train.epochs");
+  }
   const auto train =
       ChatRows::of(chats, split ? selected_records(chats, split->train) : chats.trainable, options, notes);
   const auto valid = apart   ? ChatRows::of(*apart, apart->trainable, options, apart->notes)

@@ -34,7 +34,8 @@ data::Questions ChatPreparation::unlabelled(const std::filesystem::path& /*path*
 std::string ChatPreparation::summary() const {
   const std::int32_t end = format_.end_of_turn();
   return fmt::format("using {}; an answer ends with {:?}",
-                     format_.is_models_own() ? "the model's chat template" : "a chat template that is not the model's",
+                     format_.is_models_own() ? "the model's chat template"
+                                             : "the chat template of data.template, or else Troupe's own",
                      format_.tokenizer().decode(std::span(&end, 1)));
 }
 

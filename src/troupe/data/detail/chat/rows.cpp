@@ -81,6 +81,12 @@ struct Overlong {
 
 }  // namespace
 
+std::int64_t ChatRows::length_within(const ChatCorpus& chats, std::int64_t number, std::int64_t context) {
+  const ChatFile::Record record = chats.tokens->record(number);
+  const Fit fit = fit_into_row(*chats.tokens, record, {.context = context});
+  return fit.targets > 0 ? fit.length + record.lengths[1] : 0;
+}
+
 std::shared_ptr<const ChatRows> ChatRows::of(const ChatCorpus& chats, std::span<const std::int64_t> records,
                                              const RowOptions& options, std::vector<std::string> notes) {
   std::vector<Item> items;

@@ -41,6 +41,9 @@ class ChatRows final : public InPlaceDataset {
   /// The most trained tokens in any row.
   std::int64_t most_targets() const;
 
+  /// How many tokens of a record a row of this length takes; 0 if it is left out.
+  static std::int64_t length_within(const ChatCorpus& chats, std::int64_t number, std::int64_t context);
+
   std::uint64_t fingerprint() const override;
   std::vector<std::string> notes() const override { return notes_; }
 
