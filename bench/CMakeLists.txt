@@ -5,3 +5,7 @@ target_link_libraries(all_reduce_bench PRIVATE troupe_base troupe_collective)
 # Troupe's side of `./dev bench images`.
 add_executable(image_loader_bench image_loader.cpp)
 target_link_libraries(image_loader_bench PRIVATE troupe_base troupe_data)
+
+# Troupe's side of the benchmark of generation.
+add_executable(generate_bench generate.cpp)
+target_link_libraries(generate_bench PRIVATE troupe::troupe troupe_settings)
