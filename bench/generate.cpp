@@ -13,16 +13,16 @@
 
 namespace {
 
-using namespace std::chrono_literals;
 using namespace troupe;
 using Clock = std::chrono::steady_clock;
+using Seconds = std::chrono::duration<double>;
 
 constexpr std::int32_t vocabulary = 128'256;
 constexpr int rounds = 3;
 
 struct Times {
-  double whole = 0;
-  double first_token = 0;
+  Seconds whole;
+  Seconds first_token;
 };
 
 /// The median round, after one that compiles. Each has new prompts, so that it finds nothing in the cache.
@@ -37,7 +37,7 @@ Times time_generation(models::Generator& generator, std::size_t prompt, const mo
     generator.generate(prompts, options, [&](std::size_t, std::int32_t) {
       if (!first) first = Clock::now();
     });
-    if (round > 0) times.push_back({(Clock::now() - start) / 1.0s, (first.value_or(start) - start) / 1.0s});
+    if (round > 0) times.push_back({Clock::now() - start, first.value_or(start) - start});
   }
   std::ranges::sort(times, {}, &Times::whole);
   return times[rounds / 2];
@@ -64,8 +64,8 @@ int main(int count, char** words) try {
     models::Generator generator(model, device, {.rows = rows, .context = prompt + options.tokens});
     const Times times = time_generation(generator, prompt, options);
     fmt::println(R"({{"rows":{},"prompt":{},"new":{},"temperature":{},"seconds_a_token":{},"first_token_seconds":{}}})",
-                 rows, prompt, options.tokens, options.temperature, times.whole / static_cast<double>(options.tokens),
-                 times.first_token);
+                 rows, prompt, options.tokens, options.temperature,
+                 times.whole.count() / static_cast<double>(options.tokens), times.first_token.count());
     std::fflush(stdout);
   }
   return 0;
