@@ -126,6 +126,11 @@ std::vector<Tensor> Convolution::gradient(const Backward& backward) const {
   return gradients;
 }
 
+double Convolution::flops(std::span<const View> inputs, std::span<const View> outputs) const {
+  const auto [x, weight, y] = arrange(inputs, outputs);
+  return 2 * static_cast<double>(y.size()) * static_cast<double>(element_count(std::span(weight.shape).subspan(1)));
+}
+
 View Convolution::channels_second(const View& view) {
   View result = View::dense(view.type());
   result.offset = view.offset;

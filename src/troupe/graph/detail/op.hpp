@@ -29,6 +29,10 @@ class Op {
   /// A gradient that nobody needs is never run, so a rule need not ask.
   virtual std::vector<Tensor> gradient(const Backward& backward) const;
 
+  /// The multiplications and additions of a product, a convolution or attention. 0 for an op whose time goes into
+  /// moving its operands.
+  virtual double flops(std::span<const View> /*inputs*/, std::span<const View> /*outputs*/) const { return 0; }
+
   // What every back end's kernel for this op can do. The passes ask, and so need not know the op.
 
   /// Whether an input may be laid out like this. If not, it is copied first.

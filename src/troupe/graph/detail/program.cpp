@@ -42,4 +42,12 @@ std::string describe(const Instruction& instruction) {
   return text;
 }
 
+double flops(const Instruction& instruction) {
+  std::vector<View> inputs;
+  std::vector<View> outputs;
+  std::ranges::transform(instruction.inputs, std::back_inserter(inputs), &Operand::view);
+  std::ranges::transform(instruction.outputs, std::back_inserter(outputs), &Operand::view);
+  return instruction.op->flops(inputs, outputs);
+}
+
 }  // namespace troupe::detail

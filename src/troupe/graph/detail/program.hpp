@@ -52,6 +52,7 @@ struct Program {
   std::vector<Value> values;
   std::vector<Instruction> instructions;
   bool reproducible = false;  ///< Each process must get the same bytes from it, so no kernel is chosen by timing.
+  double recomputation = 0;   ///< About how much longer the pass `recompute` has made it: 0.1 for a tenth.
 
   /// A new contiguous temporary.
   Operand temporary(const TensorType& type);
@@ -65,6 +66,9 @@ struct Program {
 
 /// As in "matmul+bias f32[4, 8] f32[8, 2] f32[2] -> f32[4, 2]".
 std::string describe(const Instruction& instruction);
+
+/// What its op counts for these operands.
+double flops(const Instruction& instruction);
 
 /// `value` is to be stored in the memory that `destination`, a placeholder, stands for.
 struct Assignment {

@@ -44,6 +44,12 @@ struct AttentionOp : Op {
   explicit AttentionOp(const AttentionSettings& settings) : settings(settings) {}
   bool reads(const View& view) const override;
   bool writes(const View& view) const override { return reads(view); }
+
+  /// The flops of one product of queries with keys. Causality counts, and limits, which are data, do not.
+  double flops_of_scores(const View& q, const View& k) const {
+    const double hidden = settings.causal ? static_cast<double>(q.shape[1] - 1) / 2 : 0;
+    return 2 * static_cast<double>(q.size()) * (static_cast<double>(k.shape[1]) - hidden);
+  }
 };
 
 /// q, k, v give the result, shaped like q, and f32 [batch, heads, queries] with the logarithm of each softmax's
@@ -52,12 +58,18 @@ struct Attention final : AttentionOp {
   using AttentionOp::AttentionOp;
   std::string name() const override { return "attention"; }
   std::vector<Tensor> gradient(const Backward& backward) const override;
+  double flops(std::span<const View> inputs, std::span<const View> /*outputs*/) const override {
+    return 2 * flops_of_scores(inputs[0], inputs[1]);
+  }
 };
 
 /// q, k, v, the result, the logarithms and the result's gradient give the gradients of q, k and v.
 struct AttentionGradient final : AttentionOp {
   using AttentionOp::AttentionOp;
   std::string name() const override { return "attention_gradient"; }
+  double flops(std::span<const View> inputs, std::span<const View> /*outputs*/) const override {
+    return 4 * flops_of_scores(inputs[0], inputs[1]);  // Without the scores that it computes again, as is the custom.
+  }
 };
 
 }  // namespace troupe::detail

@@ -27,6 +27,7 @@ struct Convolution final : Op {
   Convolution(Result result, ConvolutionSettings settings) : result(result), settings(std::move(settings)) {}
   std::string name() const override;
   std::vector<Tensor> gradient(const Backward& backward) const override;
+  double flops(std::span<const View> inputs, std::span<const View> outputs) const override;
 
   /// An operand with its dimensions in the order in which the libraries describe it.
   static View channels_second(const View& view);

@@ -4,6 +4,11 @@
 
 namespace troupe::detail {
 
+/// The flops of a product whose first factor has the summed dimension last.
+inline double product_flops(const View& factor, const View& result) {
+  return 2 * static_cast<double>(result.size()) * static_cast<double>(factor.shape.back());
+}
+
 /// a[m, k] times b[k, n], or a batch of those. Then come bias[n], and an addend of the result's type, if there are any.
 struct Matmul final : Op {
   static constexpr std::int64_t mixed_multiple = 16;
@@ -15,6 +20,9 @@ struct Matmul final : Op {
 
   std::string name() const override;
   std::vector<Tensor> gradient(const Backward& backward) const override;
+  double flops(std::span<const View> inputs, std::span<const View> outputs) const override {
+    return product_flops(inputs[0], outputs[0]);
+  }
   bool reads(const View& view) const override;
   bool writes(const View& view) const override;
   bool may_overwrite(int input, int /*output*/) const override { return addend && input == (bias ? 3 : 2); }
@@ -34,6 +42,9 @@ struct Int8Matmul final : Op {
   bool non_negative = false;  ///< Nothing in a is negative.
 
   std::string name() const override { return "int8_matmul"; }
+  double flops(std::span<const View> inputs, std::span<const View> outputs) const override {
+    return product_flops(inputs[0], outputs[0]);
+  }
   bool reads(const View& view) const override;
   bool writes(const View& view) const override { return view.contiguous() && (!tiled || view.offset % tile == 0); }
 };
