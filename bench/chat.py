@@ -15,9 +15,9 @@ import machine
 from disturbances import living_workers, seconds_a_step
 from findings import MIB, Finding
 from processes import BenchError, Event, Log, Program
+from shapes import Section
 from steps import KEEP_MEMORY
 from troupe_job import ENDLESS, TroupeJob
-from workloads import Section
 
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples" / "chat"
 PROMPT = "Tell me a long story about a lighthouse keeper."

@@ -12,8 +12,9 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from processes import BenchError, Log, Program
+from shapes import Section
 from troupe_job import TroupeJob, job_for
-from workloads import PRECISION, WORKLOADS, Section, Workload, image_side
+from workloads import PRECISION, WORKLOADS, Workload, image_side
 
 # Relative to the first loss. Rounding differs between the two, and training amplifies it from step to step.
 TOLERANCE = {"f32": 1e-3, "bf16": 2e-2}

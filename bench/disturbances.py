@@ -9,8 +9,9 @@ from pathlib import Path
 
 from peaks import Peaks, peaks_during
 from processes import BenchError, Event, family, is_running
+from shapes import Section
 from troupe_job import ENDLESS, TroupeJob, job_for
-from workloads import ADAMW, Section, Workload
+from workloads import ADAMW, Workload
 
 
 def llama_job(model: Section, device: str, micro_batch: int, parts: int, **train: object) -> dict[str, Section]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 MIB = 1 << 20
+GIB = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -11,6 +12,7 @@ class Finding:
     value: float
     at_most: float | None = None
     at_least: float | None = None
+    digits: int = 2
 
     def verdict(self) -> list[str]:
         if self.at_most is not None:
@@ -26,4 +28,7 @@ def memory_finding(what: str, added: int, share: float) -> Finding:
 
 
 def table(findings: list[Finding]) -> list[list[str]]:
-    return [["measured", "", "aim"], *([each.what, f"{each.value:.2f}", *each.verdict()] for each in findings)]
+    return [
+        ["measured", "", "aim"],
+        *([each.what, f"{each.value:.{each.digits}f}", *each.verdict()] for each in findings),
+    ]

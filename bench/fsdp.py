@@ -12,9 +12,9 @@ import machine
 from disturbances import llama_job, seconds_a_step
 from findings import Finding
 from processes import Log, Program
+from shapes import LLAMA_100M
 from steps import KEEP_MEMORY
 from troupe_job import TroupeJob
-from workloads import LLAMA_100M
 
 WORKERS = 2
 MICRO_BATCHES = (1, 4)  # A worker has one a step. The smaller it is, the more of the step is sharding.

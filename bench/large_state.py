@@ -16,8 +16,8 @@ from disturbances import join, kill, llama_job, most_added, new_worker, save, se
 from findings import MIB, Finding, memory_finding
 from peaks import Peaks
 from processes import Log, Program
+from shapes import LLAMA_1B
 from troupe_job import TroupeJob
-from workloads import LLAMA_1B
 
 JOB = llama_job(LLAMA_1B, "cuda", micro_batch=1, parts=2)
 SAVE_EVERY = 100  # Steps.

@@ -2,7 +2,23 @@
 
 import os
 import subprocess
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Datasheet:
+    flops: float  # A second, in dense bf16.
+    bandwidth: float  # Bytes a second.
+
+
+DATASHEETS = {
+    "NVIDIA A100-SXM4-80GB": Datasheet(312e12, 2.039e12),
+    "NVIDIA H100 PCIe": Datasheet(756e12, 2.0e12),
+    "NVIDIA H100 80GB HBM3": Datasheet(989.4e12, 3.35e12),
+    "NVIDIA H200": Datasheet(989.4e12, 4.8e12),
+}
 
 
 def cores() -> int:
@@ -21,6 +37,17 @@ def ask_gpu(field: str) -> str:
 
 def gpu_bytes_in_use() -> int:
     return int(ask_gpu("memory.used")) << 20
+
+
+@cache
+def datasheet(device: str) -> Datasheet | None:
+    return DATASHEETS.get(ask_gpu("name")) if device == "cuda" else None
+
+
+def share_of_peak(flops: float, seconds: float, device: str) -> str:
+    """Empty where either the work or the peak is unknown."""
+    card = datasheet(device)
+    return f"{flops / seconds / card.flops:.1%}" if card and flops else ""
 
 
 def describe(device: str) -> str:

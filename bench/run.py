@@ -4,90 +4,108 @@ import argparse
 import json
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from importlib.metadata import version
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import aims
 import chat
 import collectives
 import curves
 import findings
+import floors
 import fsdp
+import generate
 import growth
 import images
 import kernel_times
 import large_lora
 import large_state
 import machine
+import quality
 import quantization
 import recovery
 import same_bytes
 import scaling
 import state
+import step_results
 import steps
 import watching
 from processes import BenchError, Event
 from workloads import MODES, PRECISION, WORKLOADS
 
-Outcome = tuple[list[list[str]], list[Event]]  # A table for people, and all that was measured.
-Benchmark = Callable[[argparse.Namespace, Path], Outcome]
+Outcome = tuple[list[list[str]], list[Event]]  # Tables for people, parted by empty rows, and all that was measured.
+Benchmark = Callable[[argparse.Namespace, Path], Iterator[Outcome]]  # Each outcome holds those before it.
 
 
-def run_steps(args: argparse.Namespace, scratch: Path) -> Outcome:
+def run_steps(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
     peer_modes = {
         name: [mode for mode in args.peer or WORKLOADS[name].timings[args.device].peers if mode != "none"]
         for name in args.workload
     }
     workers = args.workers or ([1, 2] if args.device == "cpu" else [1])
-    results = steps.measure(args.troupe, peer_modes, args.device, workers, args.rounds, scratch)
-    return steps.table(results), [asdict(result) for result in results]
+    for results in steps.measure(args.troupe, peer_modes, args.device, workers, args.rounds, args.set, scratch):
+        rows = step_results.table(results, args.device)
+        if reached := aims.findings(results, args.device):
+            rows += [[], *findings.table(reached)]
+        yield rows, [asdict(result) for result in results]
 
 
-def run_curves(args: argparse.Namespace, scratch: Path) -> Outcome:
-    results = [curves.measure(args.troupe, name, args.device, scratch) for name in args.workload]
-    return curves.table(results), [asdict(result) for result in results]
+def run_floors(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
+    for results in floors.measure([name for name in args.workload if WORKLOADS[name].tokens], args.device, scratch):
+        yield floors.table(results, args.device), results
 
 
-def run_recovery(args: argparse.Namespace, scratch: Path) -> Outcome:
+def run_curves(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
+    names = [name for name in args.workload if WORKLOADS[name].curve_steps]
+    results = [curves.measure(args.troupe, name, args.device, scratch) for name in names]
+    yield curves.table(results), [asdict(result) for result in results]
+
+
+def run_recovery(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
     kills = args.kills or 5
     results = [recovery.measure_troupe(args.troupe, args.device, kills, scratch)]
     if args.peer != ["none"]:
         results.append(recovery.measure_torchrun(args.device, kills, scratch))
-    return recovery.table(results), [asdict(result) for result in results]
+    yield recovery.table(results), [asdict(result) for result in results]
 
 
-def run_profile(args: argparse.Namespace, scratch: Path) -> Outcome:
-    profiles = {name: kernel_times.profile(args.troupe, name, args.device, scratch) for name in args.workload}
-    rows = [[name, line] for name, lines in profiles.items() for line in lines]
-    return rows, [{"workload": name, "kernels": lines} for name, lines in profiles.items()]
+def run_profile(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
+    profiles: dict[str, list[str]] = {}
+    for name in args.workload:
+        profiles[name] = kernel_times.profile(args.troupe, name, args.device, args.set, scratch)
+        rows = [[name, line] for name, lines in profiles.items() for line in lines]
+        yield rows, [{"workload": name, "kernels": lines} for name, lines in profiles.items()]
 
 
-def run_collectives(args: argparse.Namespace, scratch: Path) -> Outcome:
+def run_collectives(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
     program = args.troupe.with_name("all_reduce_bench")
     results = collectives.measure(program, args.workers or [2], args.rounds, args.peer != ["none"], scratch)
-    return collectives.table(results), [asdict(result) for result in results]
+    yield collectives.table(results), [asdict(result) for result in results]
 
 
-def run_images(args: argparse.Namespace, scratch: Path) -> Outcome:
+def run_images(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
     results = images.measure(args.troupe, args.peer != ["none"], args.rounds, scratch)
-    return images.table(results), [asdict(result) for result in results]
+    yield images.table(results), [asdict(result) for result in results]
 
 
 def tabled(measure: Callable[[argparse.Namespace, Path], list[Event]]) -> Benchmark:
-    def run(args: argparse.Namespace, scratch: Path) -> Outcome:
+    def run(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
         results = measure(args, scratch)
-        return scaling.table(results), results
+        yield scaling.table(results), results
 
     return run
 
 
-def judged(measure: Callable[[argparse.Namespace, Path], list[findings.Finding]]) -> Benchmark:
-    def run(args: argparse.Namespace, scratch: Path) -> Outcome:
-        results = measure(args, scratch)
-        return findings.table(results), [asdict(result) for result in results]
+def judged(measure: Callable[[argparse.Namespace, Path], Iterable[findings.Finding]]) -> Benchmark:
+    def run(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
+        results = []
+        for finding in measure(args, scratch):
+            results.append(finding)
+            yield findings.table(results), [asdict(result) for result in results]
 
     return run
 
@@ -101,6 +119,10 @@ def run_fsdp(args: argparse.Namespace, scratch: Path) -> list[findings.Finding]:
     return fsdp.measure(args.troupe, modes, args.rounds, scratch)
 
 
+def run_generate(args: argparse.Namespace, scratch: Path) -> Iterator[findings.Finding]:
+    return generate.measure(args.troupe.with_name("generate_bench"), args.device, scratch)
+
+
 def run_scaling(args: argparse.Namespace, scratch: Path) -> list[Event]:
     counts = args.workers or [min(8, machine.cores())]
     return scaling.scaling(args.troupe, counts, args.rounds, args.peer != ["none"], scratch)
@@ -108,6 +130,9 @@ def run_scaling(args: argparse.Namespace, scratch: Path) -> list[Event]:
 
 BENCHMARKS: dict[str, Benchmark] = {
     "steps": run_steps,
+    "floors": run_floors,
+    "generate": judged(run_generate),
+    "quality": judged(lambda args, scratch: quality.measure(args.troupe, args.text, args.device, scratch)),
     "curves": run_curves,
     "recovery": run_recovery,
     "profile": run_profile,
@@ -123,7 +148,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "fsdp": judged(run_fsdp),
     "large-state": judged(lambda args, scratch: large_state.measure(args.troupe, args.peer != ["none"], scratch)),
     "chat": judged(lambda args, scratch: chat.measure(args.troupe, args.rounds, scratch)),
-    "large-lora": judged(lambda args, scratch: large_lora.measure(args.troupe, scratch)),
+    "large-lora": judged(lambda args, scratch: large_lora.measure(args.troupe, args.device, scratch)),
     "scaling": tabled(run_scaling),
     "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),
     "overheads": tabled(
@@ -152,6 +177,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer", nargs="+", choices=[*MODES, "none"], help="default: the modes that may be PyTorch's best")
     add("--workers", nargs="+", type=positive, help="Troupe's; for steps, by default 1 and 2 on the CPU, 1 on a GPU")
     add("--rounds", type=positive, default=3, help="how often each takes its turn; default: 3")
+    add("--set", nargs="+", default=[], metavar="KEY=VALUE", help="changes Troupe's jobs in steps and profile")
+    add("--text", type=Path, default=quality.SHAKESPEARE, help="what quality trains on; default: the example's plays")
     add("--kills", type=positive, help="default: 5 for recovery, 50 for kills")
     add("--json", type=Path, help="default: runs/bench-DEVICE.json")
     args = parser.parse_args()
@@ -169,6 +196,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--device cuda: nvidia-smi finds no GPU")
     if {"large-state", "large-lora"} & set(args.benchmarks) and args.device != "cuda":
         parser.error("large-state and large-lora need a GPU, and --device cuda")
+    if "quality" in args.benchmarks and not args.text.is_file():
+        parser.error(f"--text: {args.text} is not a file; `./dev data shakespeare` makes the default")
     if not set(args.workload) <= set(suitable):
         parser.error(f"--workload: on {args.device}, choose from {', '.join(suitable)}")
     args.troupe = args.troupe.resolve()
@@ -181,15 +210,27 @@ def print_table(rows: list[list[str]]) -> None:
     print("", *lines, sep="\n", flush=True)
 
 
-def run_benchmark(name: str, args: argparse.Namespace) -> list[Event]:
+def run_benchmark(name: str, args: argparse.Namespace, report: Event) -> None:
+    """Saves the report after each outcome, and prints what there is even if it is cut short."""
+
+    def save(results: list[Event]) -> None:
+        report[name] = results
+        args.json.write_text(json.dumps(report, indent=1) + "\n")
+
+    rows: list[list[str]] = []
+    save([])
     try:
         with TemporaryDirectory(prefix="troupe-bench-", ignore_cleanup_errors=True) as scratch:
-            rows, results = BENCHMARKS[name](args, Path(scratch))
+            for outcome in BENCHMARKS[name](args, Path(scratch)):
+                rows, results = outcome
+                save(results)
     except BenchError as error:
         print(f"{name}: a program {error}", file=sys.stderr)
-        return [{"error": str(error)}]
-    print_table(rows)
-    return results
+        save([*report[name], {"error": str(error)}])
+    finally:
+        for is_table, table in groupby(rows, key=bool):
+            if is_table:
+                print_table(list(table))
 
 
 def main() -> int:
@@ -204,8 +245,7 @@ def main() -> int:
     print("{hardware}; {precision}; PyTorch {torch}".format(**report), flush=True)
     args.json.parent.mkdir(parents=True, exist_ok=True)
     for name in args.benchmarks:
-        report[name] = run_benchmark(name, args)
-        args.json.write_text(json.dumps(report, indent=1) + "\n")
+        run_benchmark(name, args, report)
     return 1 if any(result.get("error") for name in args.benchmarks for result in report[name]) else 0
 
 

@@ -16,9 +16,10 @@ from urllib.request import ProxyHandler, build_opener
 
 import machine
 from processes import BenchError, Event, Log, Program
+from shapes import Section
 from steps import KEEP_MEMORY
 from troupe_job import TroupeJob, job_for
-from workloads import WORKLOADS, Section
+from workloads import WORKLOADS
 
 Job = dict[str, Section]
 

@@ -7,8 +7,8 @@ from disturbances import expect_no_step_repeated, join, kill, living_workers, ll
 from findings import MIB, Finding, memory_finding
 from peaks import Peaks
 from processes import peak_resident_bytes
+from shapes import LLAMA_100M
 from troupe_job import TroupeJob
-from workloads import LLAMA_100M
 
 WORKERS = 4
 

@@ -1,11 +1,9 @@
 """The time of a training step: Troupe and each of PyTorch's modes take turns, so that the machine's drift hits all."""
 
 import math
-import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -13,40 +11,41 @@ from tempfile import mkdtemp
 
 import machine
 from processes import BenchError, Log, Program, peak_resident_bytes
-from troupe_job import TroupeJob, job_for
+from step_results import Result, summary
+from troupe_job import TroupeJob, job_for, set_flags
 from workloads import MODES, WORKLOADS
 
 # Keeps glibc from handing large blocks back to the kernel after each step, which costs PyTorch page faults.
 KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 30), "MALLOC_TRIM_THRESHOLD_": str(4 << 30)}
 
 
-@dataclass
-class Result:
-    workload: str
-    trainer: str  # "troupe" or "pytorch"
-    mode: str
-    windows: list[float] = field(default_factory=list)  # Seconds a step.
-    memory: int = 0  # Bytes, over all processes.
-    first_steps: list[float] = field(default_factory=list)  # Seconds from each launch.
-    error: str | None = None
-
-    @property
-    def seconds(self) -> float:
-        return statistics.median(self.windows)
+def attempt(results: list[Result], action: Callable[[], None]) -> None:
+    """One contestant's failure costs only its own rows."""
+    try:
+        if any(not result.error and not result.too_large for result in results):
+            action()
+    except BenchError as error:
+        for result in results:
+            result.error = str(error)
 
 
 class Troupe:
-    def __init__(self, troupe: Path, name: str, device: str, workers: int, scratch: Path) -> None:
+    def __init__(self, troupe: Path, name: str, device: str, workers: int, settings: list[str], scratch: Path) -> None:
         self.result = Result(name, "troupe", "1 worker" if workers == 1 else f"{workers} workers")
-        self.troupe, self.device, self.workers = troupe, device, workers
-        self.scratch = Path(mkdtemp(dir=scratch))
+        self.device, self.workers = device, workers
+        job, caches = job_for(WORKLOADS[name], device, workers), Path(mkdtemp(dir=scratch))
+        self.start = partial(TroupeJob, troupe, job, device, workers, caches, flags=set_flags(settings))
+
+    def take_turn(self, is_last: bool) -> Iterator[Result]:
+        attempt([self.result], self.time_round)
+        if is_last and len(self.result.first_steps) == 1:
+            attempt([self.result], self.time_warm_start)
+        yield self.result
 
     def time_round(self) -> None:
-        workload = WORKLOADS[self.result.workload]
-        timing = workload.timings[self.device]
-        job = job_for(workload, self.device, self.workers)
+        timing = WORKLOADS[self.result.workload].timings[self.device]
         in_use_before = machine.gpu_bytes_in_use() if self.device == "cuda" else 0
-        with TroupeJob(self.troupe, job, self.device, self.workers, self.scratch) as run:
+        with self.start() as run:
             run.wait_for(lambda: run.log.find("step", timing.steps))
             if self.device == "cuda":
                 memory = machine.gpu_bytes_in_use() - in_use_before
@@ -60,84 +59,92 @@ class Troupe:
         self.result.memory = max(self.result.memory, memory)
         self.result.first_steps.append(steps[0]["time"] - run.started)
 
+    def time_warm_start(self) -> None:
+        with self.start() as run:
+            self.result.first_steps.append(run.wait_for(lambda: run.log.find("step", 1))["time"] - run.started)
+
 
 class Peer:
-    """PyTorch in one mode. It starts compiling at once, and stays alive and idle between its rounds."""
+    """PyTorch in one mode, or in several that share what they compile. It starts compiling at once."""
 
-    def __init__(self, name: str, mode: str, device: str, scratch: Path, stack: ExitStack) -> None:
-        self.result = Result(name, "pytorch", mode)
-        self.rounds = 0
+    def __init__(self, name: str, modes: list[str], device: str, scratch: Path, stack: ExitStack) -> None:
+        self.results = [Result(name, "pytorch", mode) for mode in modes]
+        self.on_gpu, self.rounds = device == "cuda", 0
+        self.memory: dict[str, int] = {}  # By mode, in the last round.
+        self.alive = stack.enter_context(ExitStack())
         self.ranks: list[tuple[Program, Log]] = []
-        folder, processes = Path(mkdtemp(dir=scratch)), MODES[mode].processes
+        folder, processes = Path(mkdtemp(dir=scratch)), MODES[modes[0]].processes
         environment = KEEP_MEMORY | {
             "OMP_NUM_THREADS": str(max(1, machine.cores() // processes)),
             "GLOO_SOCKET_IFNAME": "lo",
         }
         for rank in range(processes):
             log = Log(folder / f"{rank}.jsonl")
-            command = [sys.executable, Path(__file__).with_name("torch_steps.py"), name, mode, device, rank, log.path]
-            self.ranks.append((stack.enter_context(Program(command, folder / f"{rank}.txt", environment)), log))
+            command = [sys.executable, Path(__file__).with_name("torch_steps.py"), name, device, rank, log.path, *modes]
+            self.ranks.append((self.alive.enter_context(Program(command, folder / f"{rank}.txt", environment)), log))
 
     def wait_until_ready(self) -> None:
-        program, log = self.ranks[0]
-        self.result.first_steps = [program.wait_for(lambda: log.find("ready", 1))["first_step"] - program.started]
+        (program, log), first = self.ranks[0], self.results[0]
+        ready = program.wait_for(lambda: log.find("ready", 1))
+        first.first_steps = [ready["first_step"] - program.started] if ready["first_step"] else []
+        print(f"{first.workload}, pytorch, {first.mode}: ready in {ready['time'] - program.started:.0f} s", flush=True)
 
-    def time_round(self) -> None:
+    def take_turn(self, is_last: bool) -> Iterator[Result]:
+        for result in self.results:
+            attempt([result], partial(self.time_round, result))
+        if is_last:
+            self.end()
+        yield from self.results
+
+    def time_round(self, result: Result) -> None:
         self.rounds += 1
         for program, _ in self.ranks:
-            program.tell("go")
+            program.tell(result.mode)
         reports = [program.wait_for(partial(log.find, "round", self.rounds)) for program, log in self.ranks]
-        if not math.isfinite(reports[0]["loss"]):
-            raise BenchError("the loss is not finite")
-        self.result.windows += reports[0]["windows"]
-        self.result.memory = max(self.result.memory, sum(report["memory"] for report in reports))
+        for report in reports:
+            if "error" in report or not math.isfinite(report.get("loss", 0)):
+                raise BenchError(report.get("error", "the loss is not finite"))
+        result.too_large = any("too_large" in report for report in reports)
+        if not result.too_large:
+            result.windows += reports[0]["windows"]
+            result.tensors = max(result.tensors, reports[0]["tensors"])
+            self.memory[result.mode] = sum(report["memory"] for report in reports)
+
+    def end(self) -> None:
+        """On a GPU its memory is all that was in use in its round, less what still is without it."""
+        self.alive.close()
+        of_others = machine.gpu_bytes_in_use() if self.on_gpu else 0
+        for result in self.results:
+            result.memory = self.memory.get(result.mode, of_others) - of_others
 
 
-def attempt(result: Result, action: Callable[[], None]) -> None:
-    """One contestant's failure costs only its own row."""
-    try:
-        if not result.error:
-            action()
-    except BenchError as error:
-        result.error = str(error)
-        print(f"{result.workload}, {result.trainer}, {result.mode}: {error}", file=sys.stderr)
+def by_process(modes: list[str]) -> list[list[str]]:
+    shared = [mode for mode in modes if MODES[mode].by_block]
+    return [[mode] for mode in modes if mode not in shared] + ([shared] if shared else [])
 
 
 def measure(
-    troupe: Path, peer_modes: dict[str, list[str]], device: str, workers: list[int], rounds: int, scratch: Path
-) -> list[Result]:
-    """Times each workload that `peer_modes` names."""
+    troupe: Path,
+    peer_modes: dict[str, list[str]],
+    device: str,
+    workers: list[int],
+    rounds: int,
+    settings: list[str],
+    scratch: Path,
+) -> Iterator[list[Result]]:
+    """Times each workload that `peer_modes` names. After each turn it prints a line, and yields all results so far."""
     contestants: list[Troupe | Peer] = []
+    results: list[Result] = []
     with ExitStack() as stack:
         for name, modes in peer_modes.items():
-            contestants += [Troupe(troupe, name, device, count, scratch) for count in workers]
-            contestants += [Peer(name, mode, device, scratch, stack) for mode in modes]
+            contestants += [Troupe(troupe, name, device, count, settings, scratch) for count in workers]
+            contestants += [Peer(name, group, device, scratch, stack) for group in by_process(modes)]
         for peer in contestants:
             if isinstance(peer, Peer):
-                attempt(peer.result, peer.wait_until_ready)
-        for _ in range(rounds):
+                attempt(peer.results, peer.wait_until_ready)
+        for number in range(1, rounds + 1):
             for contestant in contestants:
-                attempt(contestant.result, contestant.time_round)
-    return [contestant.result for contestant in contestants]
-
-
-def table(results: list[Result]) -> list[list[str]]:
-    """Speed and memory are relative to PyTorch's fastest mode on the same workload."""
-    rows = [["workload", "trainer", "mode", "ms/step", "min-max", "speed", "GiB", "memory", "first step, s"]]
-    for result in results:
-        row = [result.workload, result.trainer, result.mode]
-        rows.append(row)
-        if result.error:
-            row.append("failed")
-            continue
-        peers = [r for r in results if (r.workload, r.trainer, r.error) == (result.workload, "pytorch", None)]
-        best = min(peers, key=lambda peer: peer.seconds, default=None)
-        row += [
-            f"{result.seconds * 1000:.4g}",
-            f"{min(result.windows) * 1000:.3g}-{max(result.windows) * 1000:.3g}",
-            f"{best.seconds / result.seconds:.2f}x" if best else "",
-            f"{result.memory / (1 << 30):.2f}",
-            f"{result.memory / best.memory:.2f}x" if best else "",
-            ", then ".join(f"{seconds:.2f}" for seconds in result.first_steps[:2]),
-        ]
-    return rows
+                for result in contestant.take_turn(is_last=number == rounds):
+                    results += [result] if number == 1 else []
+                    print(summary(result), flush=True)
+                    yield results

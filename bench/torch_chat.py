@@ -17,7 +17,7 @@ import transformers
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from workloads import Section
+from shapes import Section
 
 STEPS = 4
 IGNORED = -100

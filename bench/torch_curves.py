@@ -8,9 +8,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from shapes import Section
 from torch_models import make_network
 from torch_trainer import Batch, Trainer
-from workloads import WORKLOADS, Mode, Section, image_side
+from workloads import WORKLOADS, Mode, image_side
 
 
 def read_bytes(file: Path, header: int = 0) -> Tensor:

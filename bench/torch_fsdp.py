@@ -13,8 +13,9 @@ from torch import Tensor
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 
+from shapes import Section
 from torch_models import make_network, random_batch
-from workloads import ADAMW, Section
+from workloads import ADAMW
 
 STEPS = 2
 

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from workloads import Section, image_side
+from shapes import Section, key_width
+from workloads import image_side
 
 
 class Cnn(nn.Module):
@@ -30,10 +31,12 @@ class Cnn(nn.Module):
 
 
 def split_heads(x: Tensor, head_size: int) -> Tensor:
-    return x.unflatten(-1, (-1, head_size)).transpose(1, 2)
+    return x.unflatten(-1, (-1, head_size))
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+    """Of [batch, length, heads, head size]. Attention keeps that layout, so joining the heads copies nothing."""
+    q, k, v = (part.transpose(1, 2) for part in (q, k, v))
     mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=q.size(1) != k.size(1))
     return mixed.transpose(1, 2).flatten(2)
 
@@ -42,6 +45,24 @@ def initialise(model: nn.Module) -> None:
     for parameter in model.parameters():
         if parameter.dim() == 2:
             nn.init.normal_(parameter, std=0.02)
+
+
+class Transformer(nn.Module):
+    """The parts of a language model, for those who compile them one by one."""
+
+    def parts(self) -> tuple[nn.Module, nn.Module, Tensor]:
+        """The list of blocks, the last norm, and the head's weight."""
+        raise NotImplementedError
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def through_blocks(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        _, norm, head = self.parts()
+        return F.linear(norm(self.through_blocks(self.embed(tokens))), head)
 
 
 class Gpt2Block(nn.Module):
@@ -59,7 +80,7 @@ class Gpt2Block(nn.Module):
         return x + self.mlp.c_proj(F.gelu(self.mlp.c_fc(self.ln_2(x)), approximate="tanh"))
 
 
-class Gpt2(nn.Module):
+class Gpt2(Transformer):
     def __init__(self, layers: int, heads: int, width: int, context: int, vocab: int) -> None:
         super().__init__()
         self.transformer = nn.ModuleDict(
@@ -72,9 +93,14 @@ class Gpt2(nn.Module):
         )
         initialise(self)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        body = self.transformer
-        return F.linear(body.ln_f(body.h(body.wte(tokens) + body.wpe.weight)), body.wte.weight)
+    def parts(self) -> tuple[nn.Module, nn.Module, Tensor]:
+        return self.transformer.h, self.transformer.ln_f, self.transformer.wte.weight
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return self.transformer.wte(tokens) + self.transformer.wpe.weight
+
+    def through_blocks(self, x: Tensor) -> Tensor:
+        return self.transformer.h(x)
 
 
 def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -82,17 +108,19 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1).to(x.dtype)
 
 
-def projections(**shapes: tuple[int, int]) -> nn.ModuleDict:
-    return nn.ModuleDict({name: nn.Linear(*shape, bias=False) for name, shape in shapes.items()})
+def projections(biased: tuple[str, ...] = (), **shapes: tuple[int, int]) -> nn.ModuleDict:
+    return nn.ModuleDict({name: nn.Linear(*shape, bias=name in biased) for name, shape in shapes.items()})
 
 
 class LlamaBlock(nn.Module):
-    def __init__(self, width: int, heads: int, kv_heads: int, hidden: int) -> None:
+    def __init__(self, model: Section) -> None:
         super().__init__()
-        self.head_size = width // heads
-        square, narrow = (width, width), (width, kv_heads * self.head_size)
+        width, hidden = model["width"], model["hidden"]
+        self.head_size = width // model["heads"]
+        square, narrow = (width, width), (width, key_width(model))
+        biased = ("q_proj", "k_proj", "v_proj") if model["kind"] == "qwen2" else ()
         self.input_layernorm = nn.RMSNorm(width, eps=1e-5)
-        self.self_attn = projections(q_proj=square, k_proj=narrow, v_proj=narrow, o_proj=square)
+        self.self_attn = projections(biased, q_proj=square, k_proj=narrow, v_proj=narrow, o_proj=square)
         self.post_attention_layernorm = nn.RMSNorm(width, eps=1e-5)
         self.mlp = projections(gate_proj=(width, hidden), up_proj=(width, hidden), down_proj=(hidden, width))
 
@@ -104,27 +132,35 @@ class LlamaBlock(nn.Module):
         return x + self.mlp.down_proj(F.silu(self.mlp.gate_proj(y)) * self.mlp.up_proj(y))
 
 
-class Llama(nn.Module):
-    def __init__(self, layers: int, heads: int, kv_heads: int, width: int, hidden: int, context: int, vocab: int):
+class Llama(Transformer):
+    """Also Qwen2, which adds biases to the queries, keys and values."""
+
+    def __init__(self, model: Section) -> None:
         super().__init__()
+        width, head_size = model["width"], model["width"] // model["heads"]
         self.model = nn.ModuleDict(
             {
-                "embed_tokens": nn.Embedding(vocab, width),
-                "layers": nn.ModuleList(LlamaBlock(width, heads, kv_heads, hidden) for _ in range(layers)),
+                "embed_tokens": nn.Embedding(model["vocab"], width),
+                "layers": nn.ModuleList(LlamaBlock(model) for _ in range(model["layers"])),
                 "norm": nn.RMSNorm(width, eps=1e-5),
             }
         )
-        head_size = width // heads
-        angles = torch.outer(torch.arange(context), 10000.0 ** -(torch.arange(0, head_size, 2) / head_size))
-        self.register_buffer("cos", angles.cos(), persistent=False)
-        self.register_buffer("sin", angles.sin(), persistent=False)
+        self.lm_head = None if model.get("tie_embeddings", True) else nn.Linear(width, model["vocab"], bias=False)
+        angles = torch.outer(torch.arange(model["context"]), 10000.0 ** -(torch.arange(0, head_size, 2) / head_size))
+        self.register_buffer("cos", angles.cos().unsqueeze(1), persistent=False)
+        self.register_buffer("sin", angles.sin().unsqueeze(1), persistent=False)
         initialise(self)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        x = self.model.embed_tokens(tokens)
+    def parts(self) -> tuple[nn.Module, nn.Module, Tensor]:
+        return self.model.layers, self.model.norm, (self.lm_head or self.model.embed_tokens).weight
+
+    def embed(self, tokens: Tensor) -> Tensor:
+        return self.model.embed_tokens(tokens)
+
+    def through_blocks(self, x: Tensor) -> Tensor:
         for layer in self.model.layers:
             x = layer(x, self.cos, self.sin)
-        return F.linear(self.model.norm(x), self.model.embed_tokens.weight)
+        return x
 
 
 class WithLoss(nn.Module):
@@ -139,12 +175,14 @@ class WithLoss(nn.Module):
 
 
 def make_network(model: Section) -> nn.Module:
-    sizes = {key: value for key, value in model.items() if key not in ("kind", "dropout")}
+    if model["kind"] in ("llama", "qwen2"):
+        return Llama(model)
     if model["kind"] == "resnet":
         import torchvision  # Here, so that its second of start-up counts only against ResNet.
 
         return torchvision.models.get_model(f"resnet{model['depth']}")
-    return {"cnn": Cnn, "gpt2": Gpt2, "llama": Llama}[model["kind"]](**sizes)
+    sizes = {key: value for key, value in model.items() if key not in ("kind", "dropout")}
+    return {"cnn": Cnn, "gpt2": Gpt2}[model["kind"]](**sizes)
 
 
 def with_padded_vocabulary(model: Section) -> Section:

@@ -1,12 +1,22 @@
 """A training step as a PyTorch user who cares for speed writes it."""
 
+from contextlib import AbstractContextManager, nullcontext
+
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from torch_blocks import CompiledByBlock
 from torch_models import WithLoss
 from workloads import PRECISION, Mode, Workload
 
 Batch = tuple[Tensor, Tensor]
+
+
+def cudnn_attention() -> AbstractContextManager[None]:
+    """Puts cuDNN's attention before PyTorch's own kinds, wherever it can run."""
+    kinds = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+    return sdpa_kernel(kinds, set_priority=True)
 
 
 class Trainer:
@@ -15,7 +25,10 @@ class Trainer:
         self.device = device
         self.clip = workload.clip
         self.layout = torch.channels_last if mode.channels_last else torch.contiguous_format
-        self.parameters = list(network.to(device, memory_format=self.layout).parameters())
+        self.micro_batches = mode.micro_batches
+        self.attention = cudnn_attention if workload.model.get("context", 0) >= 1024 else nullcontext
+        network.to(device, memory_format=self.layout)
+        self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
 
         options = {key: value for key, value in workload.optimizer.items() if key != "kind"}
         if workload.optimizer["kind"] == "adamw":
@@ -23,7 +36,7 @@ class Trainer:
         else:
             self.optimizer = torch.optim.SGD(self.parameters, fused=True, **options)
 
-        self.loss = WithLoss(network)
+        self.loss = CompiledByBlock(network, mode.chunked_loss) if mode.by_block else WithLoss(network)
         if mode.processes > 1:
             self.loss = nn.parallel.DistributedDataParallel(
                 self.loss, gradient_as_bucket_view=True, broadcast_buffers=False
@@ -36,15 +49,22 @@ class Trainer:
         layout = self.layout if inputs.dim() == 4 else torch.contiguous_format
         return inputs.to(self.device, memory_format=layout), targets.to(self.device)
 
+    def backward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        in_bf16 = PRECISION[self.device] == "bf16"
+        with self.attention(), torch.autocast(self.device, torch.bfloat16, enabled=in_bf16, cache_enabled=False):
+            loss = self.loss(inputs, targets)
+        (loss / self.micro_batches if self.micro_batches > 1 else loss).backward()
+        return loss.detach()
+
     def step(self, batch: Batch) -> Tensor:
+        """Returns the loss of the last micro-batch."""
         self.optimizer.zero_grad()
-        with torch.autocast(self.device, torch.bfloat16, enabled=PRECISION[self.device] == "bf16", cache_enabled=False):
-            loss = self.loss(*batch)
-        loss.backward()
+        parts = zip(*(each.chunk(self.micro_batches) for each in batch), strict=True)
+        losses = [self.backward(*part) for part in parts] if self.micro_batches > 1 else [self.backward(*batch)]
         if self.clip:
             nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=True)
         self.optimizer.step()
-        return loss.detach()
+        return losses[-1]
 
 
 class CapturedStep:

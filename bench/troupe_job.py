@@ -7,9 +7,14 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from processes import Event, Log, Program
-from workloads import PRECISION, Section, Workload
+from shapes import Section
+from workloads import PRECISION, Workload
 
 ENDLESS = 10**9  # Steps. A benchmark kills the job when it has seen enough, and so waits for no evaluation or save.
+
+
+def changed(job: dict[str, Section], changes: dict[str, Section]) -> dict[str, Section]:
+    return {section: job.get(section, {}) | changes.get(section, {}) for section in job | changes}
 
 
 def job_for(workload: Workload, device: str, workers: int) -> dict[str, Section]:
@@ -17,15 +22,21 @@ def job_for(workload: Workload, device: str, workers: int) -> dict[str, Section]
         "steps": ENDLESS,
         "batch": workload.batch,
         "micro_batch": -(-workload.batch // workers),
-        "precision": PRECISION[device],
+        "precision": "fp8" if workload.fp8 else PRECISION[device],
     }
-    return {
+    job: dict[str, Section] = {
         "model": workload.model,
+        "lora": {"rank": workload.lora_rank} if workload.lora_rank else {},
         "data": {"kind": "random"},
         "train": train | ({"clip": workload.clip} if workload.clip else {}),
         "optimizer": workload.optimizer,
         "eval": {"every": ENDLESS},
     }
+    return changed(job, workload.troupe_keys)
+
+
+def set_flags(settings: Sequence[str]) -> list[str]:
+    return [word for setting in settings for word in ("--set", setting)]
 
 
 class TroupeJob(Program):

@@ -1,9 +1,9 @@
 """What is measured. Each workload is one job, which both Troupe and PyTorch read."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
-Section = dict[str, Any]
+import shapes
+from shapes import Section
 
 PRECISION = {"cpu": "f32", "cuda": "bf16"}
 
@@ -33,8 +33,25 @@ class Workload:
     optimizer: Section
     clip: float | None
     timings: dict[str, Timing]  # By kind of device.
-    curve_steps: int = 8  # For the comparison of losses.
+    curve_steps: int = 8  # For the comparison of losses, which 0 leaves out.
     curve_lr: float | None = None  # For the same, in place of the optimizer's.
+    lora_rank: int = 0  # Of the adapters on all the blocks' matrices, if only those are trained.
+    fp8: bool = False  # For the blocks' matrix products.
+    troupe_keys: dict[str, Section] = field(default_factory=dict)  # What PyTorch's side has no counterpart of.
+
+    @property
+    def tokens(self) -> int:
+        """In a step; 0 for images."""
+        return int(self.batch * self.model.get("context", 0))
+
+    @property
+    def flops(self) -> float:
+        """What a transformer's step needs of products and causal attention, without LoRA's thin ones; else 0."""
+        if not self.tokens:
+            return 0
+        products = 2 * shapes.multiplied_weights(self.model) * (2 if self.lora_rank else 3)
+        attention = 3 * 2 * self.model["layers"] * self.model["width"] * self.model["context"]
+        return float(self.tokens * (products + attention))
 
     def for_curve(self) -> "Workload":
         return replace(self, optimizer=self.optimizer | {"lr": self.curve_lr or self.optimizer["lr"]})
@@ -48,6 +65,9 @@ class Mode:
     graph: bool = False  # The whole step, optimizer included, as one CUDA graph.
     processes: int = 1  # More than one: DistributedDataParallel on Gloo.
     channels_last: bool = True
+    by_block: bool = False  # A transformer's blocks share one compiled function.
+    chunked_loss: bool = False  # Only with `by_block`.
+    micro_batches: int = 1
 
 
 MODES = {
@@ -59,34 +79,25 @@ MODES = {
     "compile-graph": Mode(compile="default", graph=True),
     "ddp": Mode(processes=2),
     "ddp-compile": Mode(compile="default", processes=2),
+    "blocks": Mode(by_block=True),
+    "blocks-chunked": Mode(by_block=True, chunked_loss=True),
+    "blocks-halves": Mode(by_block=True, micro_batches=2),
+    "blocks-halves-chunked": Mode(by_block=True, chunked_loss=True, micro_batches=2),
 }
 
 ADAMW = {"kind": "adamw", "lr": 1e-3}
 CPU_PEERS = ("eager", "compile", "ddp", "ddp-compile")
 SHORT_GPU_STEPS = Timing(peers=("reduce-overhead", "graph", "compile-graph"), warmup=300, window=200)
 LONG_GPU_STEPS = Timing(peers=("compile",), warmup=8, window=4)
+WHOLE_BATCH_PEERS = ("blocks", "blocks-chunked")
+BLOCK_PEERS = (*WHOLE_BATCH_PEERS, "blocks-halves", "blocks-halves-chunked")
+SMALL_TRANSFORMER_STEPS = replace(LONG_GPU_STEPS, peers=("compile", "blocks-chunked"))
 
-# For the benchmarks of sharded state. The first has 100.7 million parameters, and the second the shape of Llama 3.2 1B.
-LLAMA_100M: Section = {
-    "kind": "llama",
-    "layers": 12,
-    "heads": 12,
-    "kv_heads": 12,
-    "width": 768,
-    "hidden": 2048,
-    "context": 256,
-    "vocab": 20480,
-}
-LLAMA_1B: Section = {
-    "kind": "llama",
-    "layers": 16,
-    "heads": 32,
-    "kv_heads": 8,
-    "width": 2048,
-    "hidden": 8192,
-    "context": 2048,
-    "vocab": 128256,
-}
+
+def large(model: Section, batch: int, peers: tuple[str, ...], lora_rank: int = 0) -> Workload:
+    timing = Timing(peers, warmup=4, window=2, windows=5)
+    return Workload(model, batch, ADAMW, clip=1.0, timings={"cuda": timing}, curve_steps=0, lora_rank=lora_rank)
+
 
 WORKLOADS = {
     "cnn": Workload(
@@ -116,26 +127,11 @@ WORKLOADS = {
         batch=32,
         optimizer=ADAMW,
         clip=1.0,
-        timings={"cuda": LONG_GPU_STEPS},
+        timings={"cuda": SMALL_TRANSFORMER_STEPS},
         # At the full rate the loss spikes in step 3, and then a bf16 residual stream parts from autocast's f32 one.
         curve_lr=1e-4,
     ),
-    "llama": Workload(  # The shape of SmolLM2-135M.
-        model={
-            "kind": "llama",
-            "layers": 30,
-            "heads": 9,
-            "kv_heads": 3,
-            "width": 576,
-            "hidden": 1536,
-            "context": 2048,
-            "vocab": 49152,
-        },
-        batch=16,
-        optimizer=ADAMW,
-        clip=1.0,
-        timings={"cuda": LONG_GPU_STEPS},
-    ),
+    "llama": Workload(shapes.SMOLLM2_135M, 16, ADAMW, clip=1.0, timings={"cuda": SMALL_TRANSFORMER_STEPS}),
     "resnet50": Workload(
         model={"kind": "resnet", "depth": 50},
         batch=256,
@@ -146,4 +142,14 @@ WORKLOADS = {
         curve_steps=2,
         curve_lr=1e-4,
     ),
+    "qwen-0.5b": large(shapes.QWEN_500M, 32, BLOCK_PEERS),
+    "llama-1b": large(shapes.LLAMA_1B, 8, BLOCK_PEERS),
+    "qwen-1.5b": large(shapes.QWEN_1500M, 16, BLOCK_PEERS),
+    "llama-3b": large(shapes.LLAMA_3B, 2, peers=()),
+    "llama-8b-lora": large(shapes.LLAMA_8B, 2, WHOLE_BATCH_PEERS, lora_rank=16),
+    "llama-8b-qlora": replace(
+        large(shapes.LLAMA_8B, 2, peers=(), lora_rank=16),
+        troupe_keys={"model": {"quantize": "nf4"}, "train": {"gradient_checkpointing": False}},
+    ),
 }
+WORKLOADS |= {f"{name}-fp8": replace(WORKLOADS[name], fp8=True) for name in ("llama-1b", "qwen-1.5b", "llama-8b-lora")}

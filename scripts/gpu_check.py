@@ -24,7 +24,7 @@ TESTS = {
 }
 SHARDS = {"library": 2, "whole jobs": 3}  # Processes that share out these tests, which mostly wait for the host.
 BENCHMARK = [sys.executable, "-B", "bench/run.py", "steps", "recovery", "--troupe", "bin/troupe", "--device", "cuda"]
-BENCHMARK += ["--peer", "none", "--rounds", "2"]
+BENCHMARK += ["--peer", "none", "--rounds", "2", "--workload", "cnn", "tiny-gpt", "gpt2", "llama", "resnet50"]
 
 
 @dataclass(frozen=True)
