@@ -73,7 +73,7 @@ struct Sharding {
   enum Strategy { automatic @0; allreduce @1; sharded @2; central @3; fullySharded @4; }
   strategy @0 :Strategy;
   copies @1 :Int32;
-  recompute @2 :Bool;
+  activationBudget @2 :UInt64;
 }
 
 struct PhaseTimes {

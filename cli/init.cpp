@@ -56,7 +56,7 @@ dropout = 0.0)";
 
 constexpr std::string_view some_steps = R"(steps = 2000              # or epochs
 batch = 16                # samples a step, over all workers
-# gradient_checkpointing = true  # less memory, more time, the same gradients; if unset, only where nothing else fits)";
+# gradient_checkpointing = true  # less memory, more time, the same gradients; if unset, only as far as memory demands)";
 
 constexpr std::array starters{
     Starter{"mlp", R"(hidden = [256, 128]       # Linear, ReLU and dropout for each; then the classes

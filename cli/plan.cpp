@@ -36,7 +36,8 @@ run::Json json_of(const cluster::Plan& plan) {
   return {{"fits", plan.fits},
           {"strategy", std::string(name_of(plan.sharding.strategy))},
           {"copies", plan.sharding.copies},
-          {"recompute", plan.sharding.recompute},
+          {"recompute", plan.sharding.activation_budget > 0},
+          {"extra_computation", plan.recomputation},
           {"micro_batch", plan.micro_batch},
           {"bytes", bytes_by_kind(plan)},
           {"checkpoint_bytes", plan.state},
@@ -50,7 +51,7 @@ void print_plan(const cluster::Plan& plan, const cluster::MemoryBudget& budget) 
                           cluster::amount(budget.bytes), budget.workers == 1 ? "" : " each"));
   row("strategy", name_of(plan.sharding.strategy));
   if (plan.sharding.has_owners()) row("copies", plan.sharding.copies);
-  if (plan.sharding.recompute) row("recompute", "yes");
+  if (plan.sharding.activation_budget > 0) row("recompute", "yes, for " + cluster::describe_recomputation(plan));
   row("micro_batch", plan.micro_batch);
   if (plan.fits && !plan.reason.empty()) row("why", plan.reason);
   row("a checkpoint", cluster::amount(plan.state));

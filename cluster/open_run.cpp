@@ -126,7 +126,7 @@ bool agrees(const Job::Sharding& settled, const Job::Train& train) {
   const Job::Sharding& given = train.sharding;
   return settled.settled() && (given.strategy == Job::Strategy::automatic || given.strategy == settled.strategy) &&
          (given.copies == 0 || given.copies == settled.copies) &&
-         (!settled.recompute || may_choose_recomputation(train));
+         (settled.activation_budget == 0 || may_choose_recomputation(train));
 }
 
 /// A coordinator alone knows no worker's memory, and leaves the choice to the first that joins. But workers that have

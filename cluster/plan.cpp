@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <span>
 #include <tuple>
 
@@ -18,6 +19,9 @@ using Sharding = Job::Sharding;
 using Strategy = Job::Strategy;
 
 constexpr std::size_t gibibyte = std::size_t{1} << 30;
+
+/// An activation budget that nothing meets, and so asks for all the recomputation that helps.
+constexpr std::uint64_t least_activations = 1;
 
 std::int64_t share_of(std::int64_t count, std::int64_t parts) { return (count + parts - 1) / parts; }
 
@@ -41,9 +45,9 @@ std::vector<Sharding> candidates_for(const Job::Train& train) {
   std::vector<Sharding> candidates;
   for (const int copies : {2, 1}) {
     if (given.copies != 0 && copies != given.copies) continue;
-    for (const Strategy strategy : strategies) candidates.push_back({strategy, copies, given.recompute});
+    for (const Strategy strategy : strategies) candidates.push_back({strategy, copies, given.activation_budget});
     if (!may_choose_recomputation(train)) continue;
-    for (const Strategy strategy : strategies) candidates.push_back({strategy, copies, true});
+    for (const Strategy strategy : strategies) candidates.push_back({strategy, copies, least_activations});
   }
   return candidates;
 }
@@ -52,7 +56,7 @@ std::vector<Sharding> candidates_for(const Job::Train& train) {
 std::string describe_sharding(const Sharding& sharding) {
   std::string text(name_of(sharding.strategy));
   if (sharding.has_owners()) text += sharding.copies == 1 ? " with one copy" : " with two copies";
-  if (sharding.recompute) text += sharding.has_owners() ? " and recomputation" : " with recomputation";
+  if (sharding.activation_budget > 0) text += sharding.has_owners() ? " and recomputation" : " with recomputation";
   return text;
 }
 
@@ -70,17 +74,20 @@ class Planner {
 
     const auto chosen = std::ranges::find_if(candidates_, [&](const Sharding& each) { return fits(each, least); });
     if (chosen == candidates_.end()) return refusal(least);
-    Plan plan = plan_of(*chosen, fixed ? wanted : largest_micro_batch(*chosen, wanted));
+    // Without recomputation a smaller micro-batch is faster than a larger one with it, so the same goes for more of it.
+    const bool must_recompute = chosen->activation_budget != job_.train.sharding.activation_budget;
+    Plan plan = must_recompute ? plan_of(with_least_recomputation(roomiest(*chosen, least), least), least)
+                               : plan_of(*chosen, fixed ? wanted : largest_micro_batch(*chosen, wanted));
     plan.reason = shortage_on_host(plan);
     plan.fits = plan.reason.empty();
-    if (plan.fits) plan.reason = why(*chosen, {candidates_.begin(), chosen}, least);
+    if (plan.fits) plan.reason = why(plan, {candidates_.begin(), chosen}, least);
     return plan;
   }
 
  private:
   /// Each answer takes a trace of the model, so none is asked for twice.
   const std::optional<MemoryNeeds>& needs(const Sharding& sharding, std::int64_t micro_batch) {
-    const auto [entry, is_new] = needs_.try_emplace({sharding.strategy, sharding.recompute, micro_batch});
+    const auto [entry, is_new] = needs_.try_emplace({sharding.strategy, sharding.activation_budget, micro_batch});
     if (is_new) {
       Job job = job_;
       job.train.sharding = sharding;
@@ -104,6 +111,42 @@ class Planner {
   Sharding smallest(std::span<const Sharding> among, std::int64_t micro_batch) {
     return *std::ranges::min_element(among, {},
                                      [&](const Sharding& each) { return footprint(each, micro_batch).needed; });
+  }
+
+  /// The strategy that leaves the most room for activations. A slower one has to gain a twentieth of the memory.
+  Sharding roomiest(Sharding best, std::int64_t micro_batch) {
+    const auto needed = [&](Strategy strategy) { return footprint({strategy, best.copies}, micro_batch).needed; };
+    for (const Strategy strategy : {Strategy::sharded, Strategy::fully_sharded}) {
+      const Sharding other{strategy, best.copies, best.activation_budget};
+      if (needed(strategy) + (budget_.bytes / 20) < needed(best.strategy) && fits(other, micro_batch)) best = other;
+    }
+    return best;
+  }
+
+  /// About the largest activation budget that fits, given one that does. The arena also has gaps, scratch memory and
+  /// gathered weights, so each guess is corrected by what it turns out to take.
+  Sharding with_least_recomputation(Sharding fitting, std::int64_t micro_batch) {
+    constexpr int most_guesses = 6;
+    Sharding guess{fitting.strategy, fitting.copies};
+    const Footprint all_kept = footprint(guess, micro_batch);
+    const std::size_t room = budget_.bytes - (all_kept.needed - all_kept.memory.activations);
+    const std::size_t near = room / 50;
+    std::uint64_t too_large = all_kept.memory.activations;
+    std::uint64_t next = room - (near / 4);
+    for (int round = 0; round < most_guesses; ++round) {
+      const bool is_between = fitting.activation_budget < next && next < too_large;
+      guess.activation_budget = is_between ? next : std::midpoint(too_large, fitting.activation_budget);
+      const std::size_t taken = footprint(guess, micro_batch).memory.activations;
+      next = guess.activation_budget + room - taken;
+      if (taken > room) {
+        too_large = guess.activation_budget;
+        next -= (near / 4) << round;
+      } else {
+        fitting = guess;
+        if (taken + near >= room) break;
+      }
+    }
+    return fitting;
   }
 
   std::int64_t largest_micro_batch(const Sharding& sharding, std::int64_t wanted) {
@@ -135,18 +178,25 @@ class Planner {
             .memory = taken.memory,
             .runtime = runtime_bytes(budget_),
             .capacity = taken.capacity,
-            .state = needs(sharding, micro_batch).value().state};
+            .state = needs(sharding, micro_batch).value().state,
+            .recomputation = needs(sharding, micro_batch).value().recomputation};
   }
 
-  std::string why(const Sharding& chosen, std::span<const Sharding> faster, std::int64_t micro_batch) {
+  std::string why(const Plan& plan, std::span<const Sharding> tried, std::int64_t micro_batch) {
+    const Sharding& chosen = plan.sharding;
+    const bool recomputes = chosen.activation_budget > 0;
+    std::vector<Sharding> faster(tried.begin(), tried.end());
+    std::erase_if(faster, [&](const Sharding& each) {
+      return each.copies == chosen.copies && each.activation_budget == least_activations;
+    });
     if (faster.empty()) {
       const bool is_choice = job_.train.sharding.strategy == Strategy::automatic || chosen.has_owners();
       return is_choice && budget_.bytes > 0 ? describe_sharding(chosen) + " fits" : "";
     }
     const Sharding nearest = smallest(faster, micro_batch);
-    return fmt::format("{} is the best that fits, since {} needs {} and a worker has {}", describe_sharding(chosen),
-                       describe_sharding(nearest), amount(footprint(nearest, micro_batch).needed),
-                       amount(budget_.bytes));
+    return fmt::format("{}{} is the best that fits, since {} needs {} and a worker has {}", describe_sharding(chosen),
+                       recomputes ? fmt::format(" ({})", describe_recomputation(plan)) : "", describe_sharding(nearest),
+                       amount(footprint(nearest, micro_batch).needed), amount(budget_.bytes));
   }
 
   std::string shortage_on_host(const Plan& plan) {
@@ -177,17 +227,19 @@ class Planner {
   std::vector<std::string> remedies(const Sharding& least, std::int64_t micro_batch) {
     std::vector<std::string> found;
     if (fits(least, 1)) found.push_back(fmt::format("train.micro_batch = {}", largest_micro_batch(least, micro_batch)));
-    if (fits({least.strategy, least.copies, true}, micro_batch)) {
-      found.emplace_back("train.gradient_checkpointing = true");
-    }
-    const auto would_fit = [&](const Sharding& given) {
+    const auto would_fit = [&](const Sharding& given, bool may_recompute) {
       Job::Train train = job_.train;
       train.sharding = given;
+      train.may_recompute = may_recompute;
       return std::ranges::any_of(candidates_for(train), [&](const Sharding& each) { return fits(each, micro_batch); });
     };
-    const auto [strategy, copies, recompute] = job_.train.sharding;
-    if (would_fit({Strategy::automatic, copies, recompute})) found.emplace_back(R"(train.strategy = "auto")");
-    if (would_fit({strategy, 1, recompute})) found.emplace_back("train.copies = 1");
+    const auto [strategy, copies, activations] = job_.train.sharding;
+    const bool may_recompute = job_.train.may_recompute;
+    if (would_fit(job_.train.sharding, true)) found.emplace_back("leaving train.gradient_checkpointing unset");
+    if (would_fit({Strategy::automatic, copies, activations}, may_recompute)) {
+      found.emplace_back(R"(train.strategy = "auto")");
+    }
+    if (would_fit({strategy, 1, activations}, may_recompute)) found.emplace_back("train.copies = 1");
     if (const auto workers = workers_needed(micro_batch)) {
       const char* const place = budget_.device.kind == Device::Kind::cpu ? "more machines" : "more GPUs";
       found.push_back(fmt::format("{} workers with as much memory each (on {})", *workers, place));
@@ -226,17 +278,21 @@ class Planner {
   const Job& job_;
   MemoryBudget budget_;
   std::vector<Sharding> candidates_;
-  std::map<std::tuple<Strategy, bool, std::int64_t>, std::optional<MemoryNeeds>> needs_;
+  std::map<std::tuple<Strategy, std::uint64_t, std::int64_t>, std::optional<MemoryNeeds>> needs_;
 };
 
 }  // namespace
 
 bool may_choose_recomputation(const Job::Train& train) {
-  return train.sharding.strategy == Strategy::automatic && train.may_recompute && !train.exact;
+  return train.sharding.strategy == Strategy::automatic && train.may_recompute;
 }
 
 Plan choose_plan(const Workload& workload, const Job& job, const MemoryBudget& budget) {
   return Planner(workload, job, budget).choose();
+}
+
+std::string describe_recomputation(const Plan& plan) {
+  return fmt::format("about {:.0f}% more computation", std::max(1.0, 100 * plan.recomputation));
 }
 
 void expect_fit(const Plan& plan) {

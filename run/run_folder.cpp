@@ -16,10 +16,11 @@ constexpr std::array<std::string_view, 9> state_names{"starting", "training", "r
 /// Unsettled if it is none that this version knows, so that it is chosen anew.
 Job::Sharding sharding_in(const Json& entry) {
   using enum Job::Strategy;
+  if (entry.value("recompute", false)) return {};  // Of whole blocks, which says nothing of a budget.
   const int copies = entry.at("copies");
   for (const Job::Strategy strategy : {allreduce, sharded, central, fully_sharded}) {
     if (entry.at("strategy").get<std::string>() == troupe::name_of(strategy) && (copies == 1 || copies == 2)) {
-      return {strategy, copies, entry.at("recompute").get<bool>()};
+      return {strategy, copies, entry.value("activation_budget", std::uint64_t{0})};
     }
   }
   return {};
@@ -59,7 +60,7 @@ void RunRecord::write(Disk& disk, const RunFolder& folder) const {
   if (sharding.settled()) {
     json["sharding"] = {{"strategy", troupe::name_of(sharding.strategy)},
                         {"copies", sharding.copies},
-                        {"recompute", sharding.recompute}};
+                        {"activation_budget", sharding.activation_budget}};
   }
   disk.replace(folder.record(), bytes_of(to_text(json, 2)));
 }

@@ -1,5 +1,5 @@
-// The toy's needs: a sample takes 1,024 MiB, or 256 with recomputation. Its parameters and gradients take 4 MiB each
-// and its optimizer 12, and a checkpoint has 16.
+// The toy's needs: a sample takes 1,024 MiB, or as little as 256 with recomputation. Its parameters and gradients take
+// 4 MiB each and its optimizer 12, and a checkpoint has 16.
 
 #include <gmock/gmock.h>
 
@@ -13,7 +13,10 @@ namespace troupe::toy {
 namespace {
 
 using testing::AllOf;
+using testing::FieldsAre;
+using testing::Gt;
 using testing::HasSubstr;
+using testing::Le;
 using testing::Not;
 using testing::ThrowsMessage;
 
@@ -77,18 +80,39 @@ TEST_F(Memory, AutoTakesTheFastestStrategyThenRecomputationThenOneCopy) {
   EXPECT_EQ(chosen(1024 + 20), (Sharding{allreduce, 2}));
   EXPECT_EQ(chosen(1024 + 8 + 6), (Sharding{sharded, 2}));  // Two copies on four workers make a half each.
   EXPECT_EQ(chosen(1024 + 10), (Sharding{fully_sharded, 2}));
-  EXPECT_EQ(chosen(1024 + 9), (Sharding{allreduce, 2, true}));
-  EXPECT_EQ(chosen(256 + 10), (Sharding{fully_sharded, 2, true}));
-  EXPECT_EQ(chosen(256 + 5), (Sharding{fully_sharded, 1, true}));
+  EXPECT_THAT(chosen(1024 + 9), FieldsAre(allreduce, 2, Gt(0)));
+  EXPECT_THAT(chosen(256 + 10), FieldsAre(fully_sharded, 2, Gt(0)));
+  EXPECT_THAT(chosen(256 + 5), FieldsAre(fully_sharded, 1, Gt(0)));
   EXPECT_FALSE(toy_plan(four_workers_with(256 + 4)).fits);
+}
+
+TEST_F(Memory, AutoRecomputesOnlyAsMuchAsItMustAlsoUnderExact) {
+  for (const std::size_t room : {1000, 700, 512, 300}) {
+    const cluster::Plan plan = toy_plan(four_workers_with(room + 20), {"train.exact=true"});
+    EXPECT_THAT(plan.memory.value().activations >> 20, AllOf(Le(room), Gt(room * 97 / 100)));
+  }
+  EXPECT_THAT(toy_plan(four_workers_with(512 + 20)).reason,
+              HasSubstr("allreduce with recomputation (about 20% more computation) is the best that fits"));
+}
+
+TEST_F(Memory, AnUnsetMicroBatchShrinksBeforeAnythingIsRecomputed) {
+  EXPECT_THAT(open(four_workers_with(1024 + 20)).record.sharding, FieldsAre(allreduce, 2, 0));
+}
+
+TEST_F(Memory, TheActivationBudgetIsRecordedAndKeptForSurvivors) {
+  const run::Run first = open(four_workers_with(600));
+  EXPECT_EQ(first.job.train.micro_batch, 1);
+  EXPECT_GT(first.record.sharding.activation_budget, 0);
+  const run::Status status{.state = run::Status::State::training, .workers = {{.host = "first", .device = "cpu"}}};
+  process_.disk().replace(first.folder.status(), run::bytes_of(status.to_json()));
+  EXPECT_EQ(open(std::nullopt).record.sharding, first.record.sharding);
 }
 
 TEST_F(Memory, WhatTheJobSettlesIsNotChosen) {
   const auto chosen = [](const std::string& setting) {
     return toy_plan(four_workers_with(1024 + 9), {setting}).sharding;
   };
-  for (const char* const setting :
-       {"train.exact=true", "train.gradient_checkpointing=false", "train.strategy=fully_sharded"}) {
+  for (const char* const setting : {"train.gradient_checkpointing=false", "train.strategy=fully_sharded"}) {
     EXPECT_EQ(chosen(setting), (Sharding{fully_sharded, 1})) << setting;
   }
   EXPECT_EQ(chosen("train.copies=1"), (Sharding{fully_sharded, 1}));
@@ -127,10 +151,10 @@ TEST_F(Memory, SpareMemoryIsCapacityForMoreShardsAndForSavingThem) {
 
 TEST_F(Memory, AJobThatCannotFitIsRefusedWithWhatWould) {
   const auto refusal = [](const auto& matcher) { return ThrowsMessage<InputError>(matcher); };
-  const auto open_exact = [&] { micro_batch_with(5, {"train.micro_batch=8", "train.exact=true"}); };
-  EXPECT_THAT(open_exact,
+  const auto open_fixed = [&] { micro_batch_with(5, {"train.micro_batch=8", "train.gradient_checkpointing=false"}); };
+  EXPECT_THAT(open_fixed,
               refusal(AllOf(HasSubstr("train.micro_batch = 4 would fit"),
-                            HasSubstr("train.gradient_checkpointing = true"), Not(HasSubstr("workers with")))));
+                            HasSubstr("leaving train.gradient_checkpointing unset"), Not(HasSubstr("workers with")))));
   EXPECT_THAT([&] { micro_batch_with(0); },
               refusal(AllOf(HasSubstr("even for one sample"), HasSubstr("make the model smaller"))));
 

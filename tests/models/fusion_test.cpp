@@ -3,30 +3,12 @@
 #include <fmt/ranges.h>
 
 #include "tests/library/fixtures.hpp"
-#include "troupe/train/detail/tracer.hpp"
+#include "tests/models/training_step.hpp"
 
 namespace troupe::testing {
 namespace {
 
 using ::testing::HasSubstr;
-
-const std::string job = "train.batch = 4\ntrain.micro_batch = 4\ntrain.precision = 'bf16'\n";
-
-detail::Program training_step(const std::string& settings) {
-  const Config config = Config::parse(job + settings);
-  const auto model = jobs::builtin_language_model(config);
-  const TensorType tokens{DType::i32, {model.options().transformer.context}};
-  std::map<std::string, detail::Rule> rules;
-  for (const auto& [name, parameter] : model.parameters()) rules[name] = {optim::sgd()};
-  const detail::Recipe recipe{
-      .variables = detail::ModuleAccess::variables(model),
-      .forward = [=](const Batch& batch) { return classification(model(batch.inputs), batch.targets); },
-      .input = tokens,
-      .target = tokens,
-      .rules = rules};
-  return detail::Tracer(std::make_shared<detail::Recipe>(recipe), Job::read(config), Device::cpu())
-      .accumulate(4, false);
-}
 
 std::string kernels(const std::string& settings) {
   return fmt::format("{}", fmt::join(kernels_of(training_step(settings)), " "));
@@ -59,10 +41,7 @@ TEST(Fusion, ALlamaBlockCopiesNothingButItsWeightsGradients) {
 }
 
 TEST(Fusion, CheckpointsAndAChunkedHeadSaveMemory) {
-  const auto arena = [](const std::string& settings) {
-    const detail::Program program = training_step(settings);
-    return lay_out(program, std::vector<std::size_t>(program.instructions.size()), true).bytes;
-  };
+  const auto arena = [](const std::string& settings) { return arena_bytes(training_step(settings)); };
   const std::string deep = "model = {kind = 'gpt2', layers = 12}\n";
   EXPECT_LT(arena(deep + "train.gradient_checkpointing = true"), arena(deep) / 4);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "actors/runtime/simulated/memory_disk.hpp"
+#include "run/json.hpp"
 #include "run/log.hpp"
 #include "run/run_folder.hpp"
 #include "troupe/core/error.hpp"
@@ -59,8 +60,22 @@ TEST(TheRunRecord, KeepsItsShardingAndFrozenFingerprintOnlyIfItHasThem) {
     EXPECT_EQ(back.frozen, record.frozen);
     EXPECT_TRUE(back.sharding == record.sharding);
     record.frozen = ~std::uint64_t{0};
-    record.sharding = {Job::Strategy::fully_sharded, 2, true};
+    record.sharding = {Job::Strategy::fully_sharded, 2, std::uint64_t{5} << 32};
   }
+}
+
+TEST(TheRunRecord, WithAFlagForRecomputationStillOpens) {
+  MemoryDisk disk;
+  const RunFolder folder{"/run"};
+  const auto sharding_with = [&](bool recompute) {
+    RunRecord().write(disk, folder);
+    Json json = Json::parse(text_of(disk.read_all(folder.record())));
+    json["sharding"] = {{"strategy", "sharded"}, {"copies", 2}, {"recompute", recompute}};
+    disk.replace(folder.record(), bytes_of(to_text(json)));
+    return RunRecord::read(disk, folder).value().sharding;
+  };
+  EXPECT_TRUE(sharding_with(false) == (Job::Sharding{Job::Strategy::sharded, 2}));
+  EXPECT_FALSE(sharding_with(true).settled()) << "it is chosen anew, with a budget";
 }
 
 TEST(TheLog, HasTheDocumentedLines) {

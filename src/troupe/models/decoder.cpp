@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "troupe/graph/autodiff.hpp"
-#include "troupe/graph/detail/trace.hpp"
 #include "troupe/ops/attention.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
@@ -137,7 +136,7 @@ Tensor Decoder::states(const Tensor& tokens, const PassOptions& options) const {
   Tensor x = embed(tokens, positions);
   for (std::int64_t layer = 0; layer < sizes.layers; ++layer) {
     const auto next = [&] { return block(x, layer, pass); };
-    x = detail::recomputes_blocks(sizes.checkpoint_blocks) ? checkpoint(next) : next();
+    x = sizes.checkpoint_blocks ? checkpoint(next) : next();
   }
   return normalize(x, final_norm_);
 }

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "troupe/graph/autodiff.hpp"
-#include "troupe/graph/detail/trace.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/pooling.hpp"
@@ -75,8 +74,7 @@ Tensor ResNet::Block::operator()(const Tensor& x) const {
 
 Tensor ResNet::operator()(const Tensor& images) const {
   Tensor x = max_pool2d(relu(stem_(images)), 3, {.stride = 2, .padding = 1});
-  const bool recompute = detail::recomputes_blocks(checkpoint_blocks_);
-  for (const Block& block : blocks_) x = recompute ? checkpoint([&] { return block(x); }) : block(x);
+  for (const Block& block : blocks_) x = checkpoint_blocks_ ? checkpoint([&] { return block(x); }) : block(x);
   return head_(global_average_pool(x));
 }
 

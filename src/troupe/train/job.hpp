@@ -25,8 +25,10 @@ struct Job {
   /// How the state is spread over the workers. A replica is given a job in which all of it is settled.
   struct Sharding {
     Strategy strategy = Strategy::automatic;
-    int copies = 0;          ///< The owners of a shard: 1 or 2, or 0 until that is settled.
-    bool recompute = false;  ///< `auto` has turned gradient checkpointing on.
+    int copies = 0;  ///< The owners of a shard: 1 or 2, or 0 until that is settled.
+
+    /// The bytes of activations beyond which a step recomputes, as `auto` has chosen them; 0 for no limit.
+    std::uint64_t activation_budget = 0;
 
     bool settled() const { return strategy != Strategy::automatic && copies > 0; }
 
@@ -46,7 +48,7 @@ struct Job {
     DType precision = DType::f32;
     DType reduce_precision = DType::f32;  ///< Of gradients on their way between workers.
     Sharding sharding;
-    bool may_recompute = true;  ///< The job leaves gradient checkpointing to `auto`.
+    bool may_recompute = true;  ///< The job leaves recomputation to `auto`.
     bool exact = false;
     std::optional<double> clip;
     int max_skipped = 10;  ///< This many non-finite steps in a row end the run.

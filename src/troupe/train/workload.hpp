@@ -64,6 +64,7 @@ struct MemoryNeeds {
   std::size_t state = 0;     ///< The bytes of a checkpoint.
   std::size_t sums = 0;      ///< What being the first owner of all shards would add.
   std::size_t loading = 0;   ///< Of the host's memory, while published weights are loaded.
+  double recomputation = 0;  ///< About how much the job's activation budget adds to a step's time: 0.1 for a tenth.
 };
 
 /// A parameter that no step changes. Each worker loads it itself, so it is no part of the state.

@@ -27,12 +27,16 @@ class ToyWorkload final : public Workload {
     return make_toy_replica(job, options_, rate_, options.buffers);
   }
 
-  /// As if each sample took a GiB, the weights and their gradients 4 MiB each, and the optimizer 12.
+  /// As if each sample took a GiB, the weights and their gradients 4 MiB each, and the optimizer 12. Recomputation
+  /// takes a quarter more than its budget, and saves at most three quarters, for 30% more time.
   std::optional<MemoryNeeds> memory(const Job& job, int /*buffers*/) const override {
     constexpr std::size_t mebibyte = 1 << 20;
     const Job::Sharding& sharding = job.train.sharding;
     MemoryNeeds needs{.largest_shard = 0, .state = 16 * mebibyte};
-    needs.base.activations = *job.train.micro_batch * (sharding.recompute ? 256 : 1024) * mebibyte;
+    const std::size_t all = *job.train.micro_batch * 1024 * mebibyte;
+    const std::size_t within_budget = std::clamp<std::size_t>(sharding.activation_budget / 4 * 5, all / 4, all);
+    needs.base.activations = sharding.activation_budget > 0 ? within_budget : all;
+    needs.recomputation = 0.4 * static_cast<double>(all - needs.base.activations) / static_cast<double>(all);
     MemoryPlan& weights = sharding.strategy == Job::Strategy::fully_sharded ? needs.shards : needs.base;
     weights.parameters = weights.gradients = 4 * mebibyte;
     (sharding.has_owners() ? needs.shards : needs.base).optimizer = 12 * mebibyte;

@@ -33,11 +33,12 @@ PlanOptions& plan_options() {
   return options;
 }
 
-Program optimize(std::span<const Assignment> assignments, const ComputeCopies& compute_copies) {
+Program optimize(std::span<const Assignment> assignments, const ComputeCopies& compute_copies, std::size_t budget) {
   Program program = lower(assignments, compute_copies);
   if (plan_options().passes) {
     for (const auto pass : {hoist, fuse_batch_norm, fuse_epilogues, fuse_elementwise}) pass(program);
   }
+  if (budget > 0) recompute(program, budget);
   place(program, plan_options().passes);
   return program;
 }

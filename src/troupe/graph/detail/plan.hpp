@@ -19,8 +19,10 @@ struct PlanOptions {
 /// small-buckets in the environment variable TROUPE_PLAN.
 PlanOptions& plan_options();
 
-/// Lowers the assignments and runs the passes.
-Program optimize(std::span<const Assignment> assignments, const ComputeCopies& compute_copies = {});
+/// Lowers the assignments and runs the passes. With a `budget` of bytes for the temporaries, it recomputes to meet
+/// that.
+Program optimize(std::span<const Assignment> assignments, const ComputeCopies& compute_copies = {},
+                 std::size_t budget = 0);
 
 /// The memory behind each slot. Slot 0 is the arena.
 using Bindings = std::span<void* const>;

@@ -20,7 +20,6 @@ class Trace {
   static Trace* current();
 
   bool training = false;
-  bool recompute = false;    ///< The job has asked for gradient checkpointing, whatever a model's options say.
   std::int64_t samples = 0;  ///< In the micro-batch.
   Tensor counters;           ///< The `RandomCounters` of the micro-batch.
   std::uint64_t next_random_stream = 0;
@@ -49,10 +48,5 @@ class WithoutDropout {
  private:
   bool was_training_;
 };
-
-/// Whether a model is to put each of its blocks in a `checkpoint`, given what its own options say.
-inline bool recomputes_blocks(bool by_option) {
-  return by_option || (Trace::current() != nullptr && Trace::current()->recompute);
-}
 
 }  // namespace troupe::detail

@@ -138,7 +138,6 @@ void bind_variables(Trace& trace, const Layout& layout, Device device) {
 ForwardPass::ForwardPass(const Recipe& recipe, const Layout& layout, const Options& options) {
   const Device device = options.device;
   trace_.training = options.training;
-  trace_.recompute = options.recompute;
   trace_.samples = options.samples;
   bind_variables(trace_, layout, device);
 

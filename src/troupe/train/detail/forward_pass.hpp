@@ -17,7 +17,6 @@ class ForwardPass {
     Device device;
     std::int64_t samples = 0;
     bool training = true;
-    bool recompute = false;
   };
 
   ForwardPass(const Recipe& recipe, const Layout& layout, const Options& options);

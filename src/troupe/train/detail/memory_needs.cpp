@@ -85,6 +85,7 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
   }
 
   const FullPrograms full(tracer, *recipe, job);
+  needs.recomputation = full.training.recomputation;
   const WeightGroups groups(layout, {&full.training, &full.evaluation});
   const bool fully_sharded = sharding.strategy == Job::Strategy::fully_sharded;
   for (const Program* const program : {&full.training, &full.evaluation}) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <cmath>
 
 #include "troupe/graph/detail/plan.hpp"
 #include "troupe/ops/creation.hpp"
@@ -41,7 +42,7 @@ Program Tracer::refresh_compute_copy(std::int64_t count) const {
 }
 
 Program Tracer::accumulate(std::int64_t samples, bool add) const {
-  const ForwardPass pass(*recipe_, layout_, {device_, samples, true, job_.train.sharding.recompute});
+  const ForwardPass pass(*recipe_, layout_, {device_, samples, true});
   std::vector<Assignment> assignments;
   const auto contribute = [&](std::int64_t offset, const Tensor& value) {
     const Tensor sum = floats(slot::gradient, offset, value.shape());
@@ -63,7 +64,9 @@ Program Tracer::accumulate(std::int64_t samples, bool add) const {
     const Tensor gradient = gradients[i].defined() ? gradients[i] : zeros(entry.variable->shape, {device_, DType::f32});
     contribute(entry.offset, as_laid_out(entry, gradient));
   }
-  return finish(assignments);
+  // A short micro-batch recomputes about what a full one does, so it reads the weights in about the same order.
+  return finish(assignments,
+                std::llround(std::ceil(weight * static_cast<double>(job_.train.sharding.activation_budget))));
 }
 
 Program Tracer::add_gradients() const {
@@ -168,9 +171,9 @@ Tracer::Evaluation Tracer::evaluate(std::int64_t samples) const {
   return evaluation;
 }
 
-Program Tracer::finish(std::span<const Assignment> assignments) const {
+Program Tracer::finish(std::span<const Assignment> assignments, std::size_t budget) const {
   const ComputeCopies copies{{slot::state, slot::compute_copy}, {slot::common, slot::common_copy}};
-  return optimize(assignments, has_compute_copy() ? copies : ComputeCopies());
+  return optimize(assignments, has_compute_copy() ? copies : ComputeCopies(), budget);
 }
 
 /// The loss, its count, or the weight of the statistics.

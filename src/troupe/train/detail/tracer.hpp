@@ -44,8 +44,8 @@ class Tracer {
   };
   Evaluation evaluate(std::int64_t samples) const;
 
-  /// The program of assignments that read the weights.
-  Program finish(std::span<const Assignment> assignments) const;
+  /// The program of assignments that read the weights. The budget is that of `optimize`.
+  Program finish(std::span<const Assignment> assignments, std::size_t budget = 0) const;
 
  private:
   Tensor squares_of_blocks(std::int64_t count) const;

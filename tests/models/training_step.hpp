@@ -1,0 +1,31 @@
+#pragma once
+
+#include "tests/library/fixtures.hpp"
+#include "troupe/train/detail/tracer.hpp"
+
+namespace troupe::testing {
+
+/// The program of a built-in language model for four samples in bf16. It allocates nothing, so the model may be large.
+inline detail::Program training_step(const std::string& settings, std::size_t activation_budget = 0, bool add = false) {
+  const Config config = Config::parse("train.batch = 4\ntrain.micro_batch = 4\ntrain.precision = 'bf16'\n" + settings);
+  const auto model = jobs::builtin_language_model(config);
+  const TensorType tokens{DType::i32, {model.options().transformer.context}};
+  std::map<std::string, detail::Rule> rules;
+  for (const auto& [name, parameter] : model.parameters()) rules[name] = {optim::sgd()};
+  const detail::Recipe recipe{
+      .variables = detail::ModuleAccess::variables(model),
+      .forward = [=](const Batch& batch) { return classification(model(batch.inputs), batch.targets); },
+      .input = tokens,
+      .target = tokens,
+      .rules = rules};
+  Job job = Job::read(config);
+  job.train.sharding.activation_budget = activation_budget;
+  return detail::Tracer(std::make_shared<detail::Recipe>(recipe), job, Device::cpu()).accumulate(4, add);
+}
+
+/// Without scratch memory.
+inline std::size_t arena_bytes(const detail::Program& program) {
+  return lay_out(program, std::vector<std::size_t>(program.instructions.size()), true).bytes;
+}
+
+}  // namespace troupe::testing
