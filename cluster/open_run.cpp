@@ -61,7 +61,9 @@ std::vector<std::string> differences(const Entries& now, const Entries& before) 
 
 Entries fixed_entries(const Config& config) {
   Entries entries = config.entries();
-  std::erase_if(entries, [](const auto& entry) { return may_change(entry.first); });
+  // A job lists this default only if its file spells it out.
+  const Entries::value_type implied{"optimizer.precision", R"("f32")"};
+  std::erase_if(entries, [&](const auto& entry) { return may_change(entry.first) || entry == implied; });
   return entries;
 }
 

@@ -63,7 +63,7 @@ Loop formula_loop(DType dtype) {
   if constexpr (domain == Domain::numbers) {
     if (!is_floating(dtype)) return apply_formula<std::int32_t, Arity, Formula>;
   }
-  return apply_formula<float, Arity, Formula>;
+  return apply_formula<std::conditional_t<domain == Domain::integers, std::int32_t, float>, Arity, Formula>;
 }
 
 Loop loop_of(const Term& term, const std::vector<Term>& terms) {

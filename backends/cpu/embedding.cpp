@@ -8,7 +8,7 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class T>
+template <class Weight, class T>
 Kernel forward(const Operands& operands, Context& context) {
   const Index count = operands.inputs[1].shape[0];
   const Index width = operands.inputs[1].shape[1];
@@ -17,13 +17,19 @@ Kernel forward(const Operands& operands, Context& context) {
       for (Index row = begin; row < end; ++row) {
         const Index index = at.input<std::int32_t>(0)[row];
         for (Index i = 0; i < width; i += lanes) {
-          const Floats values = index >= 0 && index < count ? load(at.input<float>(1) + (index * width) + i, width - i)
+          const Floats values = index >= 0 && index < count ? load(at.input<Weight>(1) + (index * width) + i, width - i)
                                                             : std::numeric_limits<float>::quiet_NaN();
           store(values, at.output<T>(0) + (row * width) + i, width - i);
         }
       }
     });
   }};
+}
+
+template <class Weight>
+Kernel forward_from(const Operands& operands, Context& context) {
+  return operands.outputs[0].dtype == DType::f32 ? forward<Weight, float>(operands, context)
+                                                 : forward<Weight, BFloat16>(operands, context);
 }
 
 /// Each thread owns a range of the weight's rows, and looks through all indices for those.
@@ -52,8 +58,8 @@ Kernel backward(const EmbeddingGradient& /*op*/, const Operands& operands, Conte
 }  // namespace
 
 Kernel embedding(const Embedding& /*op*/, const Operands& operands, Context& context) {
-  return operands.outputs[0].dtype == DType::f32 ? forward<float>(operands, context)
-                                                 : forward<BFloat16>(operands, context);
+  return operands.inputs[1].dtype == DType::f32 ? forward_from<float>(operands, context)
+                                                : forward_from<BFloat16>(operands, context);
 }
 
 Kernel embedding_gradient(const EmbeddingGradient& op, const Operands& operands, Context& context) {

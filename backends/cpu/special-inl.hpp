@@ -95,6 +95,17 @@ TROUPE_BY_LANE(cyl_bessel_i0, bessel_i<0>)
 TROUPE_BY_LANE(cyl_bessel_i1, bessel_i<1>)
 #undef TROUPE_BY_LANE
 
+/// The bits of `a`, each flipped by the one that lies `by` places above it.
+HWY_INLINE Ints xor_shift(Ints a, int by) {
+  const hn::RebindToUnsigned<decltype(int_tag)> tag;
+  return hn::Xor(a.raw, hn::BitCast(int_tag, hn::ShiftRightSame(hn::BitCast(tag, a.raw), by)));
+}
+
+/// The bf16 in the upper half of the bits of `a`, once `carry` is added to them.
+HWY_INLINE Floats upper_half(Floats a, std::int32_t carry) {
+  return hn::BitCast(float_tag, hn::And(hn::Add(hn::BitCast(int_tag, a.raw), Ints(carry).raw), Ints(~0xffff).raw));
+}
+
 }  // namespace troupe::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

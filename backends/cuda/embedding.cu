@@ -12,15 +12,15 @@ struct Table {
 };
 
 /// A warp for each row.
-template <class T>
-__global__ void look_up(const int* indices, const float* weight, T* y, Table table) {
+template <class Weight, class T>
+__global__ void look_up(const int* indices, const Weight* weight, T* y, Table table) {
   const Index row = thread_index() / warp;
   if (row >= table.rows) return;
   const Index index = indices[row];
 #pragma unroll 8
   for (Index i = threadIdx.x % warp; i < table.width; i += warp) {
     y[(row * table.width) + i] =
-        static_cast<T>(index >= 0 && index < table.count ? weight[(index * table.width) + i] : NAN);
+        static_cast<T>(index >= 0 && index < table.count ? static_cast<float>(weight[(index * table.width) + i]) : NAN);
   }
 }
 
@@ -53,11 +53,11 @@ __global__ void scatter_in_order(const T* dy, const int* indices, float* sums, T
   }
 }
 
-template <class T>
+template <class Weight, class T>
 Kernel embedding_forward(const Table& table, Context& context) {
   return {[=, &context](const Addresses& at) {
-    launch(context, look_up<T>, divide_up(table.rows * warp, embedding_threads), embedding_threads, at.input<int>(0),
-           at.input<float>(1), at.output<T>(0), table);
+    launch(context, look_up<Weight, T>, divide_up(table.rows * warp, embedding_threads), embedding_threads,
+           at.input<int>(0), at.input<Weight>(1), at.output<T>(0), table);
   }};
 }
 
@@ -81,8 +81,11 @@ Kernel embedding_backward(const Table& table, Context& context) {
 
 Kernel embedding(const Embedding& /*op*/, const Operands& operands, Context& context) {
   const Table table{operands.inputs[0].size(), operands.inputs[1].shape[0], operands.inputs[1].shape[1]};
-  return operands.outputs[0].dtype == DType::f32 ? embedding_forward<float>(table, context)
-                                                 : embedding_forward<BFloat16>(table, context);
+  const bool to_f32 = operands.outputs[0].dtype == DType::f32;
+  if (operands.inputs[1].dtype == DType::f32) {
+    return (to_f32 ? embedding_forward<float, float> : embedding_forward<float, BFloat16>)(table, context);
+  }
+  return (to_f32 ? embedding_forward<BFloat16, float> : embedding_forward<BFloat16, BFloat16>)(table, context);
 }
 
 Kernel embedding_gradient(const EmbeddingGradient& /*op*/, const Operands& operands, Context& context) {

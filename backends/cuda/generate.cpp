@@ -19,6 +19,8 @@ __device__ inline unsigned narrow(float low, float high) {
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
 }
+__device__ inline unsigned xor_shift(unsigned a, int by) { return a ^ (a >> by); }
+__device__ inline float upper_half(float a, int carry) { return __uint_as_float((__float_as_uint(a) + carry) & ~0xffff); }
 template <class T, int N> struct alignas(sizeof(T) * N > 16 ? 16 : sizeof(T) * N) Pack { T at[N]; };
 template <class T, class Wide, int N> __device__ void store(T* to, const Wide (&from)[N]) {
   Pack<T, N> pack;

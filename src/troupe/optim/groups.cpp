@@ -68,6 +68,11 @@ double OptimizerKeys::eps(double fallback) const {
   return value;
 }
 
+DType read_state_dtype(const Config& config) {
+  constexpr std::string_view key = "optimizer.precision";
+  return config.find<std::string>(key) && config.choice(key, {"f32", "bf16"}) == "bf16" ? DType::bf16 : DType::f32;
+}
+
 std::map<std::string, Rule> read_rules(const Config& config, const std::map<std::string, Shape>& parameters) {
   const Kind usual_kind = read_row(config, "optimizer.kind", kinds, "adamw");
   const Group usual(usual_kind, {config, "optimizer"}, 1);

@@ -36,6 +36,7 @@ void read_training(const Config& config, const nn::Module& model, Recipe& recipe
                  "patterns that leave something to train; LoRA freezes all but its adapters by itself");
   for (const std::string& name : frozen) recipe.variables.at(name)->frozen = true;
   recipe.rules = read_rules(config, parameter_shapes(model));
+  recipe.state_dtype = read_state_dtype(config);
   recipe.schedule = read_schedule(config);
 }
 

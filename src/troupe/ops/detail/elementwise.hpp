@@ -21,7 +21,7 @@ enum class Function : std::uint8_t {
 
 /// As functions.def describes them.
 enum class Form : std::uint8_t { leaf, unary, binary, comparison, inner2, inner3 };
-enum class Domain : std::uint8_t { numbers, floats, fractions };
+enum class Domain : std::uint8_t { numbers, floats, fractions, integers };
 
 /// How many earlier terms a term refers to.
 constexpr int arity(Form form) {

@@ -4,7 +4,7 @@
 
 namespace troupe::detail {
 
-/// i32 indices[n] and f32 weight[count, width] give rows[n, width] of either floating-point dtype.
+/// i32 indices[n] and weight[count, width] give rows[n, width]. Each has either floating-point dtype.
 struct Embedding final : Op {
   std::string name() const override { return "embedding"; }
   std::vector<Tensor> gradient(const Backward& backward) const override;

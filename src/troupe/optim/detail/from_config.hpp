@@ -38,6 +38,9 @@ struct Rule {
 /// The rule for each parameter, from the section `optimizer` and its groups.
 std::map<std::string, Rule> read_rules(const Config& config, const std::map<std::string, Shape>& parameters);
 
+/// From `optimizer.precision`.
+DType read_state_dtype(const Config& config);
+
 /// The learning rate of a step, given the job's last.
 using Schedule = std::function<double(Step step, Step last)>;
 

@@ -37,6 +37,8 @@ ForeignJob ForeignJob::read(const Config& config, data::Splits data, std::span<c
                  .peak_rate = config.get("optimizer.lr", default_learning_rate),
                  .schedule = read_schedule(config)};
   config.require(job.peak_rate > 0, "optimizer.lr", "more than 0");
+  config.require(read_state_dtype(config) == DType::f32, "optimizer.precision",
+                 R"("f32", the only one for a LibTorch model, whose own optimizer keeps its state)");
   read_sample_types(*job.recipe);
   return job;
 }

@@ -11,21 +11,32 @@
 
 namespace troupe::detail {
 
-void rearrange(std::span<std::byte> filters, const Shape& shape, bool to_channels_last) {
-  const std::int64_t pixels = shape[2] * shape[3];
-  const std::int64_t rows = to_channels_last ? shape[1] : pixels;
-  const std::int64_t columns = to_channels_last ? pixels : shape[1];
-  std::vector<float> filter(rows * columns);
-  for (std::size_t at = 0; at < filters.size(); at += filter.size() * sizeof(float)) {
-    std::memcpy(filter.data(), &filters[at], filter.size() * sizeof(float));
-    for (std::int64_t i = 0; i < std::ssize(filter); ++i) {
-      std::memcpy(&filters[at + (((i % columns * rows) + (i / columns)) * sizeof(float))], &filter[i], sizeof(float));
+void rearrange(std::span<std::byte> filters, const TensorType& type, bool to_channels_last) {
+  const std::int64_t pixels = type.shape[2] * type.shape[3];
+  const std::int64_t rows = to_channels_last ? type.shape[1] : pixels;
+  const std::int64_t columns = to_channels_last ? pixels : type.shape[1];
+  const auto transpose_each = [&]<class Element>(std::vector<Element> filter) {
+    for (std::size_t at = 0; at < filters.size(); at += filter.size() * sizeof(Element)) {
+      std::memcpy(filter.data(), &filters[at], filter.size() * sizeof(Element));
+      for (std::int64_t i = 0; i < std::ssize(filter); ++i) {
+        const std::int64_t to = (i % columns * rows) + (i / columns);
+        std::memcpy(&filters[at + (to * sizeof(Element))], &filter[i], sizeof(Element));
+      }
     }
-  }
+  };
+  type.dtype == DType::f32 ? transpose_each(std::vector<float>(rows * columns))
+                           : transpose_each(std::vector<std::uint16_t>(rows * columns));
+}
+
+HostTensor rounded_to(DType dtype, HostTensor values) {
+  if (dtype == DType::f32) return values;
+  HostTensor rounded({dtype, values.type().shape});
+  std::ranges::transform(values.values<float>(), reinterpret_cast<std::uint16_t*>(rounded.bytes().data()), bf16_bits);
+  return rounded;
 }
 
 HostTensor as_laid_out(const Layout::Entry& entry, HostTensor values) {
-  if (entry.channels_last()) rearrange(values.bytes(), entry.variable->shape, true);
+  if (entry.channels_last()) rearrange(values.bytes(), values.type(), true);
   return values;
 }
 
@@ -52,16 +63,13 @@ HostTensor FrozenMemory::read(const Layout::Entry& entry) const {
   HostTensor kept({entry.dtype, entry.variable->shape});
   executor_.backend().read(kept.bytes(), address(entry));
   HostTensor values = cast(Tensor(kept), DType::f32).read();
-  if (entry.channels_last()) rearrange(values.bytes(), entry.variable->shape, false);
+  if (entry.channels_last()) rearrange(values.bytes(), values.type(), false);
   return values;
 }
 
 void FrozenMemory::write(const Layout::Entry& entry, HostTensor values) const {
-  values = as_laid_out(entry, std::move(values));
-  if (entry.dtype != DType::bf16) return upload(entry, DType::f32, values.bytes());
-  std::vector<std::uint16_t> rounded(values.type().size());
-  std::ranges::transform(values.values<float>(), rounded.begin(), bf16_bits);
-  upload(entry, DType::bf16, std::as_bytes(std::span(rounded)));
+  const DType dtype = entry.packing ? DType::f32 : entry.dtype;
+  upload(entry, dtype, rounded_to(dtype, as_laid_out(entry, std::move(values))).bytes());
 }
 
 std::byte* FrozenMemory::address(const Layout::Entry& entry) const {

@@ -11,7 +11,10 @@ Tensor as_laid_out(const Layout::Entry& entry, const Tensor& tensor);
 HostTensor as_laid_out(const Layout::Entry& entry, HostTensor values);
 
 /// Moves the channels of some filters of a weight[out, channels, height, width] to the end, or back.
-void rearrange(std::span<std::byte> filters, const Shape& shape, bool to_channels_last);
+void rearrange(std::span<std::byte> filters, const TensorType& type, bool to_channels_last);
+
+/// Values in f32, as the nearest of a floating-point dtype.
+HostTensor rounded_to(DType dtype, HostTensor values);
 
 class FrozenMemory {
  public:

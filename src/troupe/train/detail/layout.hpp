@@ -20,7 +20,7 @@ namespace slot {
 enum : int {
   arena,
   state,
-  compute_copy,  ///< Of the state, in bf16.
+  compute_copy,  ///< Of the state, in bf16; or the state itself, if that is kept in bf16.
   common,
   common_copy,
   frozen,
@@ -32,6 +32,7 @@ enum : int {
   squares,  ///< Of each block of the gradient.
   batch,
   scalars,
+  first_line,  ///< Where the shard that is updated begins, for RoundingWords.
   results,
   cache,  ///< The keys and values of a model that generates.
   count

@@ -40,12 +40,12 @@ std::size_t arena_beside_passes(const Tracer& tracer) {
   return bytes;
 }
 
-std::size_t state_bytes(const Layout& layout) {
-  std::int64_t floats = layout.common_size;
+std::size_t state_bytes(const Layout& layout, DType dtype) {
+  std::int64_t values = 0;
   for (const Layout::Entry& entry : layout.trained) {
-    floats += entry.range().size() * (1 + std::ssize(entry.rule.optimizer->state_names()));
+    values += entry.range().size() * (1 + std::ssize(entry.rule.optimizer->state_names()));
   }
-  return floats * sizeof(float);
+  return (values * size_of(dtype)) + (layout.common_size * sizeof(float));
 }
 
 /// Stored tensors pass through the host one at a time, in f32 and at most once more in another form.
@@ -73,12 +73,13 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
                              .data = Feeder::stagings * batch},
                     .largest_shard = static_cast<double>(std::ranges::max(layout.shards, {}, &Range::size).size()) /
                                      static_cast<double>(layout.trained_size),
-                    .state = state_bytes(layout),
+                    .state = state_bytes(layout, tracer.state_dtype()),
                     .loading = loading_bytes(layout)};
   MemoryPlan& base = needs.base;
   MemoryPlan& owned = sharding.has_owners() ? needs.shards : base;
-  owned.parameters += layout.trained_size * weight_bytes;
-  owned.optimizer = layout.moment_columns * trained;
+  const std::size_t kept = layout.trained_size * size_of(tracer.state_dtype());
+  owned.parameters += tracer.state_dtype() == DType::bf16 ? kept : layout.trained_size * weight_bytes;
+  owned.optimizer = layout.moment_columns * kept;
   if (sharding.has_owners()) base.gradients = trained / Replica::block;
   if (job.train.reduce_precision == DType::bf16) {  // NCCL sends a bucket from a rounded copy.
     base.gradients += std::ranges::max(layout.buckets, {}, &Range::size).size() * size_of(DType::bf16);

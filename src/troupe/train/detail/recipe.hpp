@@ -22,6 +22,7 @@ struct Recipe {
   Schedule schedule;
   std::vector<Metric> metrics;
   EvalPrompts prompts;
+  DType state_dtype = DType::f32;  ///< In which trained parameters and their optimizer's state are kept.
 };
 
 /// Sets `input` and `target` from the data, or throws an InputError.

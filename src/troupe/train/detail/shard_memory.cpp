@@ -11,24 +11,26 @@ ShardMemory::ShardMemory(Executor& executor, const Tracer& tracer, Job::Strategy
       shards_(layout().shards.size() + 1) {
   const bool flat = strategy == Job::Strategy::allreduce;
   executor.add_slot(slot::common, layout().common_size * sizeof(float));
-  executor.add_slot(slot::common_copy, copy_bytes(layout().common_size));
+  executor.add_slot(slot::common_copy, copy_bytes(layout().common_size, DType::f32));
   shards_.back() = {.held = flat,
-                    .state = executor.at<float>(slot::common),
+                    .state = executor.at(slot::common),
                     .compute_copy = executor.at(slot::common_copy),
                     .gradient = executor.at<float>(slot::totals)};
   if (!flat) return;
 
-  const std::int64_t size = layout().trained_size;
-  executor.add_slot(slot::state, size * sizeof(float));
-  executor.add_slot(slot::compute_copy, copy_bytes(size));
-  executor.add_slot(slot::moments, columns_ * size * sizeof(float));
+  const DType dtype = tracer.state_dtype();
+  const std::size_t bytes = layout().trained_size * size_of(dtype);
+  executor.add_slot(slot::state, bytes);
+  executor.add_slot(slot::compute_copy, copy_bytes(layout().trained_size, dtype));
+  if (dtype == DType::bf16) executor.bind(slot::compute_copy, executor.at(slot::state));
+  executor.add_slot(slot::moments, columns_ * bytes);
   for (int shard = 0; shard < common(); ++shard) {
     const std::int64_t begin = range(shard).begin;
     shards_[shard] = {.held = true,
-                      .state = executor.at<float>(slot::state) + begin,
-                      .compute_copy = executor.at(slot::compute_copy) + copy_bytes(begin),
-                      .moments = executor.at<float>(slot::moments) + (columns_ > 0 ? begin : 0),
-                      .moments_stride = size};
+                      .state = executor.at(slot::state) + (begin * size_of(dtype)),
+                      .compute_copy = executor.at(slot::compute_copy) + copy_bytes(begin, dtype),
+                      .moments = executor.at(slot::moments) + (columns_ > 0 ? begin * size_of(dtype) : 0),
+                      .moments_stride = bytes};
   }
 }
 
@@ -56,11 +58,12 @@ void ShardMemory::hold(int shard, int sums) {
 void ShardMemory::allocate(int shard) {
   Shard& held = shards_[shard];
   const std::int64_t size = range(shard).size();
-  held.memory = executor_.backend().allocate(((1 + columns_) * size * sizeof(float)) + copy_bytes(size));
-  held.state = reinterpret_cast<float*>(held.memory.get());
-  held.moments = held.state + size;
-  held.moments_stride = size;
-  held.compute_copy = reinterpret_cast<std::byte*>(held.moments + (columns_ * size));
+  const std::size_t bytes = size * size_of(dtype(shard));
+  held.memory = executor_.backend().allocate(((1 + columns_) * bytes) + copy_bytes(size, dtype(shard)));
+  held.state = held.memory.get();
+  held.moments = held.state + bytes;
+  held.moments_stride = bytes;
+  held.compute_copy = held.moments + (columns_ * bytes);
   if (strategy_ != Job::Strategy::fully_sharded)
     held.gradient = executor_.at<float>(slot::gradient) + range(shard).begin;
 }
@@ -76,10 +79,10 @@ void ShardMemory::release(int shard) {
 std::vector<std::span<float>> ShardMemory::memory(int shard) const {
   const Shard& held = shards_.at(shard);
   ensure(held.state != nullptr, "only a shard that is held has memory");
-  const auto size = static_cast<std::size_t>(range(shard).size());
-  std::vector<std::span<float>> parts{{held.state, size}};
+  const std::size_t floats = range(shard).size() * size_of(dtype(shard)) / sizeof(float);
+  std::vector<std::span<float>> parts{{reinterpret_cast<float*>(held.state), floats}};
   for (std::int64_t k = 0; k < columns_ && shard != common(); ++k) {
-    parts.emplace_back(held.moments + (k * held.moments_stride), size);
+    parts.emplace_back(reinterpret_cast<float*>(held.moments + (k * held.moments_stride)), floats);
   }
   if (shard == common() && training_) parts.emplace_back(updates(), 1);
   return parts;
@@ -94,7 +97,7 @@ std::span<float> ShardMemory::gradient(int shard, int k) const {
 
 void ShardMemory::refresh(int shard) {
   const std::int64_t size = range(shard).size();
-  if (copy_bytes(size) == 0) return;
+  if (copy_bytes(size, dtype(shard)) == 0) return;
   std::unique_ptr<Plan>& plan = refreshes_[size];
   if (!plan) plan = executor_.plan(tracer_.refresh_compute_copy(size));
   plan->run(slots(shard), plan->whole());
@@ -112,8 +115,8 @@ float* ShardMemory::updates() const {
   return reinterpret_cast<float*>(executor_.at(slot::scalars) + offsetof(Scalars, updates));
 }
 
-std::size_t ShardMemory::copy_bytes(std::int64_t count) const {
-  return tracer_.has_compute_copy() ? count * size_of(DType::bf16) : 0;
+std::size_t ShardMemory::copy_bytes(std::int64_t count, DType of) const {
+  return tracer_.has_compute_copy() && of == DType::f32 ? count * size_of(DType::bf16) : 0;
 }
 
 std::int64_t ShardMemory::gradient_size(int shard) const {

@@ -11,10 +11,10 @@ class ShardMemory {
  public:
   struct Shard {
     bool held = false;
-    float* state = nullptr;
+    std::byte* state = nullptr;
     std::byte* compute_copy = nullptr;
-    float* moments = nullptr;
-    std::int64_t moments_stride = 0;  ///< From one of the optimizer's tensors to the next.
+    std::byte* moments = nullptr;
+    std::size_t moments_stride = 0;  ///< The bytes from one of the optimizer's tensors to the next.
     float* gradient = nullptr;
     Memory memory;
     std::vector<Memory> sums;  ///< Of the gradient, under `fully_sharded`. The first is `gradient`.
@@ -29,6 +29,9 @@ class ShardMemory {
 
   /// The places of a shard's parameters. The common shard's lie behind the trained ones.
   Range range(int shard) const;
+
+  /// Of a shard's parameters and their optimizer's state.
+  DType dtype(int shard) const { return shard == common() ? DType::f32 : tracer_.state_dtype(); }
 
   /// The shard with this place.
   int at(std::int64_t place) const { return layout().shard_at(place); }
@@ -48,7 +51,7 @@ class ShardMemory {
 
  private:
   const Layout& layout() const { return tracer_.layout(); }
-  std::size_t copy_bytes(std::int64_t count) const;
+  std::size_t copy_bytes(std::int64_t count, DType of) const;
   std::int64_t gradient_size(int shard) const;
   void allocate(int shard);
 

@@ -23,8 +23,8 @@ Exchange gathering(const WeightGroup& group, void* memory, const ShardMemory& sh
       Exchange::Part& added = exchange.parts.emplace_back(number, Range{filled, filled + in_floats(part.size())});
       filled = added.place.end;
       if (!shard.held) continue;
-      const float* const all = group.dtype == DType::f32 ? shard.state : reinterpret_cast<float*>(shard.compute_copy);
-      added.weights = {all + in_floats(part.begin - shards.range(number).begin),
+      const std::byte* const all = group.dtype == shards.dtype(number) ? shard.state : shard.compute_copy;
+      added.weights = {reinterpret_cast<const float*>(all) + in_floats(part.begin - shards.range(number).begin),
                        static_cast<std::size_t>(added.place.size())};
     }
   }

@@ -5,25 +5,35 @@
 namespace troupe::detail {
 namespace {
 
-constexpr std::int64_t float_bytes = sizeof(float);
-
 /// More copy no faster than a host's memory.
 constexpr int most_copiers = 8;
+
+std::int64_t bytes_of_one(DType dtype) { return static_cast<std::int64_t>(size_of(dtype)); }
+
+HostTensor stored_values(const Variable& variable, DType dtype) {
+  if (dtype == DType::bf16 && variable.stored_dtype == "BF16")
+    return {{dtype, variable.shape}, variable.stored_bytes()};
+  return rounded_to(dtype, variable.stored());
+}
 
 }  // namespace
 
 StatePieces::StatePieces(Executor& executor, const Tracer& tracer, ShardMemory& shards, int threads)
     : executor_(executor), tracer_(tracer), shards_(shards), threads_(std::min(threads, most_copiers)) {
   for (const auto* const entries : {&layout().trained, &layout().statistics, &layout().unused}) {
-    for (const Layout::Entry& entry : *entries) add({entry.name, {DType::f32, entry.variable->shape}}, {&entry});
+    for (const Layout::Entry& entry : *entries) add({entry.name, type_of(entry)}, {&entry});
   }
   if (!shards.training()) return;
   for (const Layout::Entry& entry : layout().trained) {
     for (std::int64_t column = 0; const std::string& name : entry.rule.optimizer->state_names()) {
-      add({entry.name + "." + name, {DType::f32, entry.variable->shape}, true}, {&entry, column++});
+      add({entry.name + "." + name, type_of(entry), true}, {&entry, column++});
     }
   }
   add({"step", {DType::i32, {}}, true}, {});
+}
+
+TensorType StatePieces::type_of(const Layout::Entry& entry) const {
+  return {shards_.dtype(shards_.at(entry.offset)), entry.variable->shape};
 }
 
 void StatePieces::add(StateTensor tensor, Source source) {
@@ -35,17 +45,18 @@ std::vector<Piece> StatePieces::pieces(int shard) const {
   std::vector<Piece> pieces;
   for (int tensor = 0; tensor < std::ssize(sources_); ++tensor) {
     const Layout::Entry* const entry = sources_[tensor].entry;
+    const std::int64_t width = bytes_of_one(tensors_[tensor].type.dtype);
     if (entry == nullptr) {
-      if (shard == shards_.common()) pieces.push_back({tensor, {0, float_bytes}});
+      if (shard == shards_.common()) pieces.push_back({tensor, {0, width}});
       continue;
     }
     const Range within = overlap(entry->range(), shards_.range(shard));
     if (within.size() <= 0) continue;
     const std::int64_t grain = entry->channels_last() ? entry->range().size() / entry->variable->shape[0] : 1;
-    const std::int64_t most = std::max(Piece::most_bytes / float_bytes / grain, std::int64_t{1}) * grain;
+    const std::int64_t most = std::max(Piece::most_bytes / width / grain, std::int64_t{1}) * grain;
     for (std::int64_t begin = within.begin; begin < within.end; begin += most) {
       const std::int64_t end = std::min(begin + most, within.end);
-      pieces.push_back({tensor, {(begin - entry->offset) * float_bytes, (end - entry->offset) * float_bytes}});
+      pieces.push_back({tensor, {(begin - entry->offset) * width, (end - entry->offset) * width}});
     }
   }
   return pieces;
@@ -54,19 +65,20 @@ std::vector<Piece> StatePieces::pieces(int shard) const {
 std::byte* StatePieces::address(const Piece& piece) const {
   const auto& [entry, column] = sources_.at(piece.tensor);
   if (entry == nullptr) return reinterpret_cast<std::byte*>(shards_.updates());
-  const std::int64_t place = entry->offset + (piece.bytes.begin / float_bytes);
+  const std::int64_t width = bytes_of_one(tensors_[piece.tensor].type.dtype);
+  const std::int64_t place = entry->offset + (piece.bytes.begin / width);
   const int number = shards_.at(place);
   const ShardMemory::Shard& shard = shards_[number];
   ensure(shard.held, "a piece is of a shard that is held");
-  float* const first = column ? shard.moments + (*column * shard.moments_stride) : shard.state;
-  return reinterpret_cast<std::byte*>(first + (place - shards_.range(number).begin));
+  std::byte* const first = column ? shard.moments + (*column * shard.moments_stride) : shard.state;
+  return first + ((place - shards_.range(number).begin) * width);
 }
 
 void StatePieces::read(std::span<const HostPiece> pieces) {
   in_parallel(pieces, [&](const HostPiece& each) {
     executor_.backend().read(each.memory, address(each.piece));
     const Layout::Entry* const entry = sources_[each.piece.tensor].entry;
-    if (entry != nullptr && entry->channels_last()) rearrange(each.memory, entry->variable->shape, false);
+    if (entry != nullptr && entry->channels_last()) rearrange(each.memory, type_of(*entry), false);
   });
 }
 
@@ -75,14 +87,15 @@ void StatePieces::write(std::span<const HostPiece> pieces) {
     const Layout::Entry* const entry = sources_.at(each.piece.tensor).entry;
     if (entry == nullptr || !entry->channels_last()) return executor_.backend().write(address(each.piece), each.memory);
     std::vector<std::byte> turned(each.memory.begin(), each.memory.end());
-    rearrange(turned, entry->variable->shape, true);
+    rearrange(turned, type_of(*entry), true);
     executor_.backend().write(address(each.piece), turned);
   });
 }
 
 void StatePieces::in_parallel(std::span<const HostPiece> pieces, const std::function<void(const HostPiece&)>& copy) {
   executor_.backend().synchronize();
-  if (!pool_) pool_.emplace(layout().trained_size * float_bytes > Piece::most_bytes ? threads_ : 1);
+  if (!pool_)
+    pool_.emplace(layout().trained_size * bytes_of_one(tracer_.state_dtype()) > Piece::most_bytes ? threads_ : 1);
   pool_->for_each(std::ssize(pieces), [&](std::int64_t i) { copy(pieces[i]); });
 }
 
@@ -104,19 +117,22 @@ void StatePieces::initialize(std::span<const int> shards, const std::function<vo
 /// Drawn values are made whole, in the arena, since a shard may end anywhere among them.
 void StatePieces::initialize(const Layout::Entry& entry, std::span<const int> shards) {
   Backend& backend = executor_.backend();
-  const HostTensor stored = entry.variable->stored ? as_laid_out(entry, entry.variable->stored()) : HostTensor();
-  const auto plan = entry.variable->stored ? nullptr : executor_.plan(tracer_.initialize(entry));
+  const DType dtype = type_of(entry).dtype;
+  const std::int64_t width = bytes_of_one(dtype);
+  const HostTensor stored =
+      entry.variable->stored ? as_laid_out(entry, stored_values(*entry.variable, dtype)) : HostTensor();
+  const auto plan = entry.variable->stored ? nullptr : executor_.plan(tracer_.initialize(entry, dtype));
   std::byte* drawn = nullptr;
   if (plan) {
-    executor_.grow_arena(plan->arena_bytes() + (entry.range().size() * float_bytes));
+    executor_.grow_arena(plan->arena_bytes() + (entry.range().size() * width));
     drawn = executor_.at(slot::arena) + plan->arena_bytes();
     plan->run(executor_.slots({{slot::results, drawn}}), plan->whole());
   }
   for (const int shard : shards) {
     const Range part = overlap(shards_.range(shard), entry.range());
-    float* const to = shards_[shard].state + (part.begin - shards_.range(shard).begin);
-    const std::int64_t from = (part.begin - entry.offset) * float_bytes;
-    const std::int64_t bytes = part.size() * float_bytes;
+    std::byte* const to = shards_[shard].state + ((part.begin - shards_.range(shard).begin) * width);
+    const std::int64_t from = (part.begin - entry.offset) * width;
+    const std::int64_t bytes = part.size() * width;
     plan ? backend.copy(to, drawn + from, bytes) : backend.upload(to, stored.bytes().subspan(from, bytes));
   }
   backend.synchronize();

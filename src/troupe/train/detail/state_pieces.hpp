@@ -35,6 +35,7 @@ class StatePieces {
   };
 
   const Layout& layout() const { return tracer_.layout(); }
+  TensorType type_of(const Layout::Entry& entry) const;
   void add(StateTensor tensor, Source source);
   std::byte* address(const Piece& piece) const;
   FrozenMemory frozen() const { return {executor_, tracer_.device(), tracer_.seed()}; }

@@ -10,7 +10,9 @@
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
+#include "troupe/optim/detail/rounding.hpp"
 #include "troupe/train/detail/frozen_memory.hpp"
+#include "troupe/train/detail/widening.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -30,8 +32,8 @@ Tracer::Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device devi
       device_(with_precision(device, job.train.precision)),
       layout_(discover_layout(*recipe_, *job.train.micro_batch, device_)) {}
 
-Program Tracer::initialize(const Entry& entry) const {
-  const Tensor values = as_laid_out(entry, entry.variable->initial(job_.seed, device_));
+Program Tracer::initialize(const Entry& entry, DType dtype) const {
+  const Tensor values = cast(as_laid_out(entry, entry.variable->initial(job_.seed, device_)), dtype);
   return optimize(std::array{Assignment{placeholder(slot::results, 0, values.type(), device_), values}});
 }
 
@@ -108,29 +110,13 @@ Program Tracer::measure_with(const Tensor& squares) const {
 Program Tracer::update(Range range, Range held) const {
   const Tensor finite = scalar(offsetof(Scalars, finite)) != 0;
   const Tensor updates = scalar(offsetof(Scalars, updates), DType::i32);
-  const Tensor rate = scalar(offsetof(Scalars, learning_rate));
-  const Tensor step = cast(updates + 1, DType::f32);
   std::vector<Assignment> assignments;
   const auto replace = [&](const Tensor& old, const Tensor& value) {
     return assignments.emplace_back(old, where(finite, value, old)).value;
   };
   const bool last = range.end == layout_.gradient_size;
   if (last) replace(updates, updates + 1);
-
-  for (const auto& [rule, offset, shape] : layout_.stretches(range)) {
-    const std::int64_t place = offset - held.begin;
-    std::vector<Tensor> old_moments;
-    for (std::int64_t k = 0; k < std::ssize(rule.optimizer->state_names()); ++k) {
-      old_moments.push_back(floats(slot::moments, (k * held.size()) + place, shape));
-    }
-    std::vector<Tensor> moments = old_moments;
-    const Tensor parameters = floats(slot::state, place, shape);
-    const Tensor gradient = floats(slot::gradient, place, shape) * scalar(offsetof(Scalars, scale));
-    const optim::Progress progress{rule.rate == 1 ? rate : rate * rule.rate, step};
-    const Tensor updated = replace(parameters, rule.optimizer->update(parameters, gradient, moments, progress));
-    add_compute_copy(assignments, slot::compute_copy, place, updated);
-    for (std::size_t k = 0; k < moments.size(); ++k) replace(old_moments[k], moments[k]);
-  }
+  update_parameters(assignments, range, held, finite);
 
   if (const Shape shape{layout_.totals - layout_.trained_size}; last && shape[0] > 0) {
     std::vector<float> momenta(shape[0]);
@@ -145,6 +131,38 @@ Program Tracer::update(Range range, Range held) const {
     add_compute_copy(assignments, slot::common_copy, 0, moved);
   }
   return optimize(assignments);
+}
+
+/// The optimizer computes in f32, whatever its results are kept in.
+void Tracer::update_parameters(std::vector<Assignment>& assignments, Range range, Range held,
+                               const Tensor& finite) const {
+  const Tensor updates = scalar(offsetof(Scalars, updates), DType::i32);
+  const Tensor rate = scalar(offsetof(Scalars, learning_rate));
+  const Tensor step = cast(updates + 1, DType::f32);
+  std::optional<RoundingWords> rounding;
+  if (state_dtype() == DType::bf16) {
+    rounding.emplace(job_.seed, updates, placeholder(slot::first_line, 0, updates.type(), device_));
+  }
+
+  for (const auto& [rule, offset, shape] : layout_.stretches(range)) {
+    const std::int64_t place = offset - held.begin;
+    std::vector kept{placeholder(slot::state, place, {state_dtype(), shape}, device_)};
+    for (std::int64_t k = 0; k < std::ssize(rule.optimizer->state_names()); ++k) {
+      kept.push_back(placeholder(slot::moments, (k * held.size()) + place, kept[0].type(), device_));
+    }
+    std::vector<Tensor> values;
+    std::ranges::transform(kept, std::back_inserter(values), [](const Tensor& x) { return cast(x, DType::f32); });
+    const Tensor gradient = floats(slot::gradient, place, shape) * scalar(offsetof(Scalars, scale));
+    const optim::Progress progress{rule.rate == 1 ? rate : rate * rule.rate, step};
+    values[0] = rule.optimizer->update(values[0], gradient, std::span(values).subspan(1), progress);
+
+    const Tensor words = rounding ? rounding->at(place, shape) : Tensor();
+    for (int k = 0; k < std::ssize(kept); ++k) {
+      const Tensor value = where(finite, values[k], kept[k]);
+      assignments.push_back({kept[k], rounding ? round_stochastically(value, words, k) : value});
+      if (k == 0 && !rounding) add_compute_copy(assignments, slot::compute_copy, place, value);
+    }
+  }
 }
 
 /// Has the compute copy, if there is one, follow new values.
@@ -173,7 +191,9 @@ Tracer::Evaluation Tracer::evaluate(std::int64_t samples) const {
 
 Program Tracer::finish(std::span<const Assignment> assignments, std::size_t budget) const {
   const ComputeCopies copies{{slot::state, slot::compute_copy}, {slot::common, slot::common_copy}};
-  return optimize(assignments, has_compute_copy() ? copies : ComputeCopies(), budget);
+  Program program = optimize(assignments, has_compute_copy() ? copies : ComputeCopies(), budget);
+  if (state_dtype() == DType::bf16) read_from_bf16(program, slot::state);
+  return program;
 }
 
 /// The loss, its count, or the weight of the statistics.

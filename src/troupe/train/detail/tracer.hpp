@@ -15,8 +15,11 @@ class Tracer {
   std::uint64_t seed() const { return job_.seed; }
   bool has_compute_copy() const { return device_.default_float == DType::bf16; }
 
+  /// Of the trained parameters and the optimizer's state. In bf16, the parameters are their own compute copy.
+  DType state_dtype() const { return recipe_->state_dtype; }
+
   /// Writes the values that an entry starts from to `results`.
-  Program initialize(const Layout::Entry& entry) const;
+  Program initialize(const Layout::Entry& entry, DType dtype) const;
 
   /// Makes the compute copy of the first floats of the state follow them.
   Program refresh_compute_copy(std::int64_t count) const;
@@ -50,6 +53,7 @@ class Tracer {
  private:
   Tensor squares_of_blocks(std::int64_t count) const;
   Program measure_with(const Tensor& squares) const;
+  void update_parameters(std::vector<Assignment>& assignments, Range range, Range held, const Tensor& finite) const;
   void add_compute_copy(std::vector<Assignment>& assignments, int slot, std::int64_t offset,
                         const Tensor& values) const;
   Tensor total(std::int64_t number) const;

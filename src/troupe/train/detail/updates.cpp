@@ -3,11 +3,18 @@
 #include <cstring>
 #include <utility>
 
+#include "troupe/optim/detail/rounding.hpp"
+
 namespace troupe::detail {
 
 Updates::Updates(Executor& executor, const Tracer& tracer, const ShardMemory& shards, Job::Strategy strategy)
     : executor_(executor), tracer_(tracer), shards_(shards), flat_(strategy == Job::Strategy::allreduce) {
   for (Measured& measured : measured_) measured.scalars = executor.backend().make_staging(sizeof(Scalars));
+  std::vector<std::int32_t> lines;
+  for (const Range shard : layout().shards)
+    lines.push_back(static_cast<std::int32_t>(shard.begin / RoundingWords::line));
+  executor.add_slot(slot::first_line, std::span(lines).size_bytes());
+  executor.backend().upload(executor.at(slot::first_line), std::as_bytes(std::span(lines)));
   if (strategy != Job::Strategy::fully_sharded) measures_[0] = executor.plan(tracer.measure());
   if (flat_) {
     update_plan({0, layout().gradient_size}, {0, layout().trained_size});
@@ -58,7 +65,9 @@ void Updates::update(Range range, double learning_rate) {
   ensure(shards_[shard].held && (shard == shards_.common() || range == shards_.range(shard)),
          "an owner updates a shard at a time");
   Plan& plan = update_plan(range, range);
-  plan.run(shards_.slots(shard), plan.whole());
+  Executor::Slots slots = shards_.slots(shard);
+  slots[slot::first_line] = executor_.at<std::int32_t>(slot::first_line) + shard;
+  plan.run(slots, plan.whole());
 }
 
 Plan& Updates::update_plan(Range range, Range held) {
