@@ -329,6 +329,7 @@ TEST(TorchReplica, WhatCannotBeTrainedIsRefused) {
     EXPECT_THAT([&] { rig.start(make_optimizer...); }, ThrowsMessage<InputError>(HasSubstr(words)));
   };
   expect_refusal({.keys = {"train.strategy=sharded"}}, "allreduce");
+  expect_refusal({.keys = {"optimizer.precision=bf16"}}, "the only one for a LibTorch model");
   expect_refusal({.keys = {"eval.metrics=['rmse']"}}, "rmse needs a predicted number");
   expect_refusal({.keys = {"model.freeze=['*']"}}, "not frozen");
   expect_refusal({.change = [](Toy& toy) { toy.head->to(torch::kHalf); }}, "head.weight");
