@@ -48,12 +48,12 @@ RenderedConversation::RenderedConversation(const data::Tokenizer& tokenizer, Ren
                                            bool add_generation_prompt)
     : render_(std::move(render)),
       rendering_(render_(count, add_generation_prompt)),
-      quoted_(QuoteSource::message(count)),
+      first_quotes_(QuoteSource::message(count), nowhere),
       passes_(count) {
   std::vector<data::ByteRange> plain;
   for (const jinja::Quote& quote : rendering_.text.quotes()) {
     plain.push_back({quote.begin, quote.end});
-    quoted_[quote.source] = true;
+    first_quotes_[quote.source] = std::min(first_quotes_[quote.source], quote.begin);
   }
   encoding_ = tokenizer.encode_with_ranges(rendering_.text.view(), plain);
 
@@ -63,6 +63,24 @@ RenderedConversation::RenderedConversation(const data::Tokenizer& tokenizer, Ren
     const bool is_longest = written.end - written.begin > passes_[message].end - passes_[message].begin;
     if (is_longest && (!has_text || own_quotes(message, written))) passes_[message] = written;
   }
+}
+
+RenderedConversation RenderedConversation::with_prompt(const data::Tokenizer& tokenizer, jinja::Rendering prompt,
+                                                       std::size_t end) const {
+  const auto moved = [end, size = prompt.text.size()](jinja::Stretch old) {
+    return jinja::Stretch{std::max(old.begin, end) - end + size, old.end - end + size};
+  };
+  for (const auto& [message, written] : rendering_.passes) {
+    if (written.end > end) prompt.passes.push_back({message, moved(written)});
+  }
+  for (const jinja::Stretch written : rendering_.generations) {
+    if (written.end > end) prompt.generations.push_back(moved(written));
+  }
+  prompt.text += rendering_.text.slice(end);
+  const auto render = [usual = render_, whole = std::move(prompt), all = passes_.size()](std::size_t count, bool asks) {
+    return count == all ? whole : usual(count, asks);
+  };
+  return {tokenizer, render, passes_.size()};
 }
 
 /// From the first to the last.

@@ -31,8 +31,11 @@ class RenderedConversation {
 
   const data::Encoding& encoding() const { return encoding_; }
 
-  /// Whether the template has written anything from this QuoteSource.
-  bool has_quoted(std::size_t source) const { return quoted_[source]; }
+  /// Whether the template has written anything from this QuoteSource, at all or before this byte.
+  bool has_quoted(std::size_t source, std::size_t before = nowhere) const { return first_quotes_[source] < before; }
+
+  /// The same conversation, with `prompt` in place of all before this byte.
+  RenderedConversation with_prompt(const data::Tokenizer& tokenizer, jinja::Rendering prompt, std::size_t end) const;
 
   /// Throws an InputError if the template gives no way to tell.
   AssistantTurn turn_of(std::size_t message, std::string_view header) const;
@@ -45,6 +48,8 @@ class RenderedConversation {
                  std::vector<bool>& trained) const;
 
  private:
+  static constexpr std::size_t nowhere = std::string_view::npos;
+
   std::optional<jinja::Stretch> own_quotes(std::size_t message, jinja::Stretch within) const;
   jinja::Stretch stretch_by_comparing(std::size_t message) const;
   std::string_view text_of(std::size_t token) const;
@@ -53,8 +58,8 @@ class RenderedConversation {
   RenderMessages render_;
   jinja::Rendering rendering_;
   data::Encoding encoding_;
-  std::vector<bool> quoted_;
-  std::vector<jinja::Stretch> passes_;  ///< For each message, the pass that writes it; empty if there is none.
+  std::vector<std::size_t> first_quotes_;  ///< For each QuoteSource.
+  std::vector<jinja::Stretch> passes_;     ///< For each message, the pass that writes it; empty if there is none.
 };
 
 }  // namespace troupe::detail

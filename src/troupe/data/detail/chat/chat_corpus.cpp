@@ -39,6 +39,7 @@ std::uint64_t digest_of_question(const OrderedJson& messages) {
 struct TokenizedRecord {
   std::vector<ChatTokens> sequences;  ///< None if there is nothing to train on.
   std::uint64_t content = 0;
+  bool has_late_system_message = false;
   std::string fault;
 };
 
@@ -47,8 +48,9 @@ TokenizedRecord tokenize_record(const ChatRecord& record, ChatKind kind, const C
   TokenizedRecord result{.content = digest_of_question(conversations[0].messages)};
   for (const Conversation& conversation : conversations) {
     if (conversation.messages.empty()) return {};
-    ChatTokens tokens =
-        format.training_tokens(conversation, kind == ChatKind::chat ? TrainedTurns::all : TrainedTurns::last);
+    auto [tokens, is_late] =
+        format.training(conversation, kind == ChatKind::chat ? TrainedTurns::all : TrainedTurns::last);
+    result.has_late_system_message |= is_late;
     if (!tokens.trained.empty()) tokens.trained[0] = false;  // It follows nothing.
     if (std::find(tokens.trained.begin(), tokens.trained.end(), true) == tokens.trained.end()) return {};
     result.sequences.push_back(std::move(tokens));
@@ -71,6 +73,11 @@ class ChatTokenizer {
         if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
       }
       ++file_;
+    }
+    if (has_late_system_message_) {
+      notes.emplace_back(
+          "the chat template puts the system message after some answers, so they are trained without it; to avoid "
+          R"(that, end a conversation at each answer, and give its earlier answers "weight": 0)");
     }
     writer_.finish(notes);
   }
@@ -99,6 +106,7 @@ class ChatTokenizer {
     for (std::size_t i = 0; i < batch_.size(); ++i) {
       const auto line = static_cast<std::uint32_t>(batch_[i].line);
       if (!results[i].fault.empty()) faults.add(line, std::move(results[i].fault));
+      has_late_system_message_ |= results[i].has_late_system_message;
       writer_.add({.content = results[i].content, .file = file_, .line = line}, results[i].sequences);
     }
     if (faults.count() >= most_faults) faults.refuse();
@@ -113,10 +121,12 @@ class ChatTokenizer {
   std::uint32_t file_ = 0;
   std::vector<ChatRecord> batch_;
   std::size_t bytes_ = 0;
+  bool has_late_system_message_ = false;
 };
 
 std::uint64_t chat_rules_key(const Corpus& corpus, ChatKind kind, const ChatFormat& format) {
-  const std::uint64_t key = digest_of_text(format.tokenizer().json(), derive(ChatFile::format, "chat"));
+  constexpr std::string_view rules = "chat 2";  // It changes whenever a conversation may get other tokens.
+  const std::uint64_t key = digest_of_text(format.tokenizer().json(), derive(ChatFile::format, rules));
   return digest_of_text(fmt::format("{} {:?} {} {}", static_cast<int>(kind), corpus.encoding,
                                     tokenizing::unicode_versions(), format.to_json().dump()),
                         key);

@@ -9,6 +9,7 @@
 #include "troupe/data/detail/chat/assistant_turns.hpp"
 #include "troupe/data/detail/chat/chat_settings.hpp"
 #include "troupe/data/detail/chat/default_template.hpp"
+#include "troupe/data/detail/chat/system_messages.hpp"
 #include "troupe/data/detail/jinja/template.hpp"
 
 namespace troupe::detail {
@@ -125,7 +126,9 @@ struct ChatFormat::State {
   std::string header_for(const OrderedJson& messages, const RenderMessages& render) const {
     for (std::size_t count = 1; count < messages.size(); ++count) {
       if (is_said_by(messages[count - 1], "user") && is_said_by(messages[count], "assistant")) {
-        return assistant_header(render, count);
+        // What comes before the usual header is the prompt's, as a system message is that only prompts have.
+        const std::string own = assistant_header(render, count);
+        return !header.empty() && own.ends_with(header) ? header : own;
       }
     }
     return header;
@@ -200,7 +203,7 @@ std::string ChatFormat::text(const Conversation& conversation, bool add_generati
   return std::string(render(conversation.messages.size(), add_generation_prompt).text.view());
 }
 
-ChatTokens ChatFormat::training_tokens(const Conversation& conversation, TrainedTurns turns) const {
+ChatFormat::Training ChatFormat::training(const Conversation& conversation, TrainedTurns turns) const {
   if (!state_->end_of_turn) {
     throw InputError(
         fmt::format("{}: puts no special token of this tokenizer after the assistant's message, so the "
@@ -209,17 +212,27 @@ ChatTokens ChatFormat::training_tokens(const Conversation& conversation, Trained
   }
   const OrderedJson& messages = conversation.messages;
   const RenderMessages render = state_->renderer(conversation);
-  const RenderedConversation rendered(state_->tokenizer, render, messages.size());
+  const RenderedConversation whole(state_->tokenizer, render, messages.size());
   const std::string header = state_->header_for(messages, render);
-  ChatTokens result{rendered.encoding().tokens, std::vector<bool>(rendered.encoding().tokens.size())};
-  for (const std::size_t index : messages_to_train(messages, turns)) {
+  const std::vector<std::size_t> answers = messages_to_train(messages, turns);
+  const SystemMessages system(conversation, whole, header, std::bind_front(&State::renderer, state_));
+  std::optional<RenderedConversation> restored;
+  if (!answers.empty() && system.missing_from(whole, answers.back())) {
+    restored = system.restored(state_->tokenizer, answers.back());
+  }
+
+  const RenderedConversation& rendered = restored ? *restored : whole;
+  const std::vector<std::int32_t>& tokens = rendered.encoding().tokens;
+  Training result{{tokens, std::vector<bool>(tokens.size())},
+                  !answers.empty() && system.missing_from(rendered, answers.front())};
+  for (const std::size_t index : answers) {
     if (!member(messages[index], "tool_calls").empty() && !rendered.has_quoted(QuoteSource::calls(index))) {
       throw InputError(
           fmt::format("message {}: the chat template leaves out its tool calls; set data.template to one "
                       "that writes them",
                       index + 1));
     }
-    rendered.mark_turn(index, header, *state_->end_of_turn, result.trained);
+    rendered.mark_turn(index, header, *state_->end_of_turn, result.tokens.trained);
   }
   return result;
 }

@@ -36,8 +36,18 @@ class ChatFormat {
   /// What transformers' `apply_chat_template` gives.
   std::string text(const Conversation& conversation, bool add_generation_prompt) const;
 
-  /// The tokens of the whole conversation, of which the assistant's and their end of turn are trained on.
-  ChatTokens training_tokens(const Conversation& conversation, TrainedTurns turns = TrainedTurns::all) const;
+  struct Training {
+    ChatTokens tokens;
+    bool has_late_system_message = false;  ///< The template puts one after an answer that it was meant for.
+  };
+
+  /// The tokens of the whole conversation, of which the assistant's and their end of turn are trained on. If that text
+  /// loses a system message, it begins with the prompt for the last answer instead, or is refused.
+  Training training(const Conversation& conversation, TrainedTurns turns) const;
+
+  ChatTokens training_tokens(const Conversation& conversation, TrainedTurns turns = TrainedTurns::all) const {
+    return training(conversation, turns).tokens;
+  }
 
   /// The tokens up to where the assistant begins its next message.
   std::vector<std::int32_t> prompt_tokens(const Conversation& conversation) const;
