@@ -159,6 +159,16 @@ TEST_P(Adapting, PackingRoundsToTheNearestLevelOfEachBlock) {
                        (reshape(index_select(levels, 0, flatten(nearest)), x.shape()) * scales).read(), 1e-6));
 }
 
+TEST_P(Adapting, AFrozenEmbeddingThatIsOnlyReadInBf16IsKeptSo) {
+  const Config config = Config::parse(R"(
+    model = {kind = "llama", layers = 1, width = 64, context = 4, vocab = 65536}
+    lora.rank = 1
+    data.kind = "random"
+    train = {batch = 1, micro_batch = 1, strategy = "allreduce", precision = "bf16"})");
+  const MemoryPlan needs = jobs::builtin_task(config).workload(config)->memory(Job::read(config), 1).value().base;
+  EXPECT_NEAR(needs.parameters / (65536.0 * 64), 2, 0.1);
+}
+
 TEST_P(Adapting, FrozenMatricesTakeTheMemoryOfTheirFormAlsoWithinAStep) {
   const auto needs = [](const std::string& keys) {
     const Config config = Config::parse("model = {kind = 'llama', layers = 16, width = 512, context = 4" + keys +

@@ -8,6 +8,7 @@
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/embedding.hpp"
 #include "troupe/ops/detail/packed_weight.hpp"
 #include "troupe/ops/detail/random.hpp"
 #include "troupe/ops/detail/shaping.hpp"
@@ -71,7 +72,8 @@ const Node* behind_views(const Tensor& tensor) {
 std::unordered_set<const Node*> read_in_f32(const Nodes& nodes) {
   std::unordered_set<const Node*> read;
   for (const auto& node : nodes) {
-    if (as<ViewOp>(node->op) != nullptr || (is_cast(*node) && node->types.front().dtype == DType::bf16)) continue;
+    const bool copies = is_cast(*node) || as<Embedding>(node->op) != nullptr;
+    if (as<ViewOp>(node->op) != nullptr || (copies && node->types.front().dtype == DType::bf16)) continue;
     for (const Tensor& input : node->inputs) read.insert(behind_views(input));
   }
   return read;
