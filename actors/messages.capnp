@@ -145,6 +145,7 @@ struct WorkerHello {
   device @5 :Text;
   gpu @6 :Text;
   nccl @7 :List(Setting);
+  deviceName @8 :Text;
 }
 
 struct Outcome {

@@ -83,6 +83,7 @@ struct WorkerHello {
   std::string device;
   std::string gpu;                          ///< Its identity; empty for a CPU.
   std::map<std::string, std::string> nccl;  ///< The user's NCCL_* settings; empty for a CPU.
+  std::string device_name;                  ///< Such as "NVIDIA H100 80GB HBM3".
 };
 
 struct Welcome {

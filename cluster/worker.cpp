@@ -21,6 +21,7 @@ Worker::Worker(Environment& environment, Options options)
   hello.build = options.build;
   hello.pid = environment.pid();
   hello.gpu = options.device.identity;
+  hello.device_name = options.device.name;
 
   const MemoryBudget budget{.device = options.device.device,
                             .bytes = worker_config.memory,

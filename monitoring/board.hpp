@@ -17,6 +17,11 @@ using Phases = std::array<double, phase_names.size()>;
 struct Speed {
   double samples_a_second = 0;
   double seconds_left = 0;
+
+  // Each is 0 if it is unknown.
+  double tokens_a_second = 0;
+  double flops_a_second = 0;
+  double share_of_peak = 0;  ///< Of the workers' GPUs.
 };
 
 /// What is known of the workers that have had one slot.
@@ -74,6 +79,7 @@ struct Board {
   std::array<std::int64_t, step_bounds.size() + 1> steps_within{};  ///< By the first bound that they are within.
 
   std::optional<StepRecord> latest;
+  SampleWork work;
   Speed speed;
   std::vector<std::pair<std::string, double>> scores;  ///< Of the latest evaluation, in the outline's order.
   Step saved;

@@ -45,13 +45,23 @@ std::string printable(std::string name) {
   return name;
 }
 
+void expose_speed(Exposition& out, const Speed& speed) {
+  const auto if_known = [&](std::string_view name, std::string_view help, double value) {
+    if (value > 0) out.gauge(name, help, value);
+  };
+  out.gauge("samples_per_second", "The speed of the last few seconds of steps.", speed.samples_a_second);
+  if_known("tokens_per_second", "That speed in tokens.", speed.tokens_a_second);
+  if_known("flops_per_second", "That speed in the FLOPs that the model needs.", speed.flops_a_second);
+  if_known("peak_flops_ratio", "Those as a share of the GPUs' dense bf16 peak (MFU).", speed.share_of_peak);
+}
+
 void expose_steps(Exposition& out, const Board& board) {
   out.counter("steps_total", "Steps committed, replayed ones included.", board.steps);
   out.counter("samples_total", "Samples in those steps.", board.samples);
   out.counter("skipped_steps_total", "Steps whose gradient was not finite.", board.skipped);
   out.gauge("step", "The last step in the log.", board.status.step.number);
   out.gauge("planned_steps", "The step at which the job ends.", board.status.last_step.number);
-  out.gauge("samples_per_second", "The speed of the last few seconds of steps.", board.speed.samples_a_second);
+  expose_speed(out, board.speed);
   out.gauge("last_step_timestamp_seconds", "When the last step ended.", board.latest ? board.latest->time : 0);
 
   auto& histogram = out.add(MetricType::Histogram, "step_duration_seconds", "How long steps take.").histogram;

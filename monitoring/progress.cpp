@@ -21,7 +21,7 @@ void Progress::stepped(const StepRecord& record, std::int64_t samples) {
   latest_ = record;
 }
 
-std::optional<std::string> Progress::line() {
+std::optional<std::string> Progress::line(const SampleWork& work, double peak_flops) {
   if (totals_.steps == shown_.back().steps) return std::nullopt;
   const Totals before = shown_.front();
   shown_.push_back(totals_);
@@ -29,11 +29,17 @@ std::optional<std::string> Progress::line() {
 
   const double seconds = std::max(totals_.seconds - before.seconds, 1e-9);
   const double seconds_a_step = seconds / static_cast<double>(totals_.steps - before.steps);
-  speed_ = {.samples_a_second = static_cast<double>(totals_.samples - before.samples) / seconds,
-            .seconds_left = seconds_a_step * static_cast<double>(last_step_ - latest_.step)};
-  return fmt::format("step {}/{}  loss {:.4f}  {} samples/s  {}  {} left", latest_.step.number, last_step_.number,
-                     latest_.result.loss, spell_rate(speed_.samples_a_second), count_of(latest_.workers, "worker"),
-                     spell_time(speed_.seconds_left));
+  const double samples_a_second = static_cast<double>(totals_.samples - before.samples) / seconds;
+  speed_ = {.samples_a_second = samples_a_second,
+            .seconds_left = seconds_a_step * static_cast<double>(last_step_ - latest_.step),
+            .tokens_a_second = samples_a_second * static_cast<double>(work.tokens),
+            .flops_a_second = samples_a_second * work.flops,
+            .share_of_peak = peak_flops > 0 ? samples_a_second * work.flops / peak_flops : 0};
+  std::string rates = spell_rate(samples_a_second) + " samples/s";
+  if (speed_.tokens_a_second > 0) rates += fmt::format("  {} tokens/s", spell_rate(speed_.tokens_a_second));
+  if (speed_.share_of_peak > 0) rates += fmt::format("  {} of peak", spell_share(speed_.share_of_peak));
+  return fmt::format("step {}/{}  loss {:.4f}  {}  {}  {} left", latest_.step.number, last_step_.number,
+                     latest_.result.loss, rates, count_of(latest_.workers, "worker"), spell_time(speed_.seconds_left));
 }
 
 }  // namespace troupe::monitoring

@@ -13,8 +13,9 @@ class Progress {
 
   void stepped(const StepRecord& record, std::int64_t samples);
 
-  /// As in "step 212/938  loss 0.4312  5120 samples/s  2 workers  18 s left". Nothing if no step is new.
-  std::optional<std::string> line();
+  /// As in "step 212/938  loss 0.4312  5120 samples/s  2 workers  18 s left", with the tokens a second and the share of
+  /// `peak_flops` where those are known. Nothing if no step is new.
+  std::optional<std::string> line(const SampleWork& work, double peak_flops);
 
   /// As of the last line.
   const Speed& speed() const { return speed_; }

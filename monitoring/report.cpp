@@ -103,6 +103,8 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
                   {"step", status.step.number},
                   {"last_step", status.last_step.number},
                   {"speed", board.speed.samples_a_second},
+                  {"tokens_a_sample", board.work.tokens},
+                  {"share_of_peak", board.speed.share_of_peak},
                   {"seconds_left", board.speed.seconds_left},
                   {"saved", board.saved.number},
                   {"recoveries", board.recoveries},

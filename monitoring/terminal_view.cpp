@@ -50,12 +50,15 @@ Element row_of_figures(const std::vector<std::pair<std::string, std::string>>& f
 
 Element training_figures(const Board& board, int columns) {
   const StepResult& result = board.latest->result;
-  return row_of_figures({{"loss", fmt::format("{:.4f}", result.loss)},
-                         {"samples/s", spell_rate(board.speed.samples_a_second)},
-                         {"workers", std::to_string(board.status.workers.size())},
-                         {"lr", fmt::format("{:.3g}", result.learning_rate)},
-                         {"grad norm", fmt::format("{:.3g}", result.gradient_norm)}},
-                        columns);
+  const Speed& speed = board.speed;
+  std::vector<std::pair<std::string, std::string>> figures{{"loss", fmt::format("{:.4f}", result.loss)},
+                                                           {"samples/s", spell_rate(speed.samples_a_second)}};
+  if (speed.tokens_a_second > 0) figures.emplace_back("tokens/s", spell_rate(speed.tokens_a_second));
+  if (speed.share_of_peak > 0) figures.emplace_back("of peak", spell_share(speed.share_of_peak));
+  figures.emplace_back("workers", std::to_string(board.status.workers.size()));
+  figures.emplace_back("lr", fmt::format("{:.3g}", result.learning_rate));
+  figures.emplace_back("grad norm", fmt::format("{:.3g}", result.gradient_norm));
+  return row_of_figures(figures, columns);
 }
 
 Element held_out_figures(const Board& board, int columns) {

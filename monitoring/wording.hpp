@@ -22,6 +22,9 @@ inline std::string spell_rate(double rate) {
   return rate < 10 ? fmt::format("{:.2g}", rate) : fmt::format("{:.0f}", rate);
 }
 
+/// As in "48%" and "0.62%".
+inline std::string spell_share(double share) { return spell_rate(100 * share) + "%"; }
+
 inline std::string spell_bytes(double bytes) {
   const double mebibytes = bytes / (1 << 20);
   return mebibytes < 1024 ? fmt::format("{:.0f} MiB", mebibytes) : fmt::format("{:.1f} GiB", mebibytes / 1024);

@@ -115,6 +115,7 @@ struct Tallies {
 
 struct Roster {
   std::vector<Status::Worker> workers;
+  std::map<std::string, std::string> devices;  ///< The names of theirs, by identity. Those who share one count it once.
 };
 
 struct MembersChanged {

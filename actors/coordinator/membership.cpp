@@ -335,7 +335,9 @@ MembersChanged Membership::announce_roster() {
   for (Peer* const peer : peers_.workers()) {
     const LinkedWorker& worker = *peer->as<LinkedWorker>();
     const WorkerHello& hello = worker.hello;
-    if (worker.ready) roster.workers.push_back({worker.slot.number, hello.host, hello.pid, hello.device});
+    if (!worker.ready) continue;
+    roster.workers.push_back({worker.slot.number, hello.host, hello.pid, hello.device});
+    roster.devices[hello.gpu] = hello.device_name;
   }
   std::ranges::sort(roster.workers, {}, &Status::Worker::slot);
   MembersChanged change{.workers = static_cast<int>(roster.workers.size()), .time = environment().unix_time()};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "monitoring/peak_flops.hpp"
 #include "troupe/core/error.hpp"
 
 namespace troupe::actors {
@@ -54,12 +55,17 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
   mark("started", run.record.starts == 1 ? "the job started" : "the job was started again");
   flush_log();
   write_status();
+  later([this] {  // On this actor's thread, while the workers load.
+    const SampleWork work = run_.workload->work(run_.job);
+    board()->work = work;
+  });
   every(1s, [this] {
     if (log_.unwritten_bytes() > 0) flush_log();
     write_status();
   });
   every(100ms, [this] {
-    if (const auto line = progress_.line()) {
+    const SampleWork work = board()->work;
+    if (const auto line = progress_.line(work, peak_flops_)) {
       board()->speed = progress_.speed();
       console().progress(*line);
     }
@@ -155,6 +161,7 @@ void MetricProcessor::on(const Tallies& tallies) {
 
 void MetricProcessor::on(const Roster& roster) {
   status_.workers = roster.workers;
+  if (!roster.workers.empty()) peak_flops_ = peak_flops(roster.devices);  // The last steps may be shown after all left.
   if (std::exchange(status_due_, true)) return;
   later([this] {  // Once for all who come or go together.
     status_due_ = false;

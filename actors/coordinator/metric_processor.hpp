@@ -52,6 +52,7 @@ class MetricProcessor : public Actor {
   Log log_;
   Status status_;
   Progress progress_;
+  double peak_flops_ = 0;
   DamageCount train_damage_;
   DamageCount valid_damage_;
   bool begun_ = false;

@@ -49,6 +49,8 @@ function drawFigures(run) {
     ["Loss", figure(run.points.at(-1)?.loss)],
     ...(scored.length > 1 ? scored.slice(1, 3) : scored).map(({ name, points }) => [`Held-out ${name}`, figure(points.at(-1)[1])]),
     [training ? "Samples a second" : "Samples a second, over all", figure(speed, 3)],
+    ...(run.tokens_a_sample > 0 ? [[training ? "Tokens a second" : "Tokens a second, over all", figure(speed * run.tokens_a_sample, 3)]] : []),
+    ...(run.share_of_peak > 0 ? [["Share of peak", `${figure(100 * run.share_of_peak, 3)}%`, training ? "" : "in the last steps"]] : []),
     ["Workers", whole(ended ? (run.points.at(-1)?.workers ?? 0) : run.slots.filter((slot) => slot.pid).length)],
     ["Recoveries", whole(run.recoveries), run.starts > 1 ? "in this start" : ""],
     ["Checkpoint", run.saved > 0 ? `step ${whole(run.saved)}` : "none"],

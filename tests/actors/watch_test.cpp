@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "actors/runtime/real/meters.hpp"
+#include "monitoring/progress.hpp"
 #include "monitoring/terminal_view.hpp"
 #include "monitoring/trace.hpp"
 #include "run/json.hpp"
@@ -283,6 +284,51 @@ TEST_F(Watched, ASlowJobsSpeedIsNotRoundedToNothing) {
   start(1);
   expect_exit(*head, 0);
   EXPECT_THAT(sim.transcript(), testing::ContainsRegex(", 0\\.[0-9]+ samples/s over all"));
+}
+
+TEST_F(Watched, TheSpeedIsAlsoGivenInTokensAndAsAShareOfThePeakOfAllGpus) {
+  sim.settings = {"train.steps=1000", "train.batch=6", "train.micro_batch=1", "cluster.balance=false"};
+  sim.toy.train_samples = 1'000'000;
+  sim.toy.work = {.tokens = 1000, .flops = 104e12};
+  sim.device = Device::cuda(0);
+  sim.device_name = "NVIDIA A100-SXM4-80GB";
+  sim.micro_batch_time = 1s;
+  start(2);
+  sim.start_agent("one-gpu-for-two", 2);
+  reach(30);
+  const auto value = [scrape = sim.scrape()](const std::string& name) {
+    return std::stod(scrape.substr(scrape.find("\n" + name + " ") + name.size() + 2));
+  };
+  const double samples = value("troupe_samples_per_second");
+  const double share = samples * 104e12 / (3 * 312e12);  // The four workers have three cards.
+  ASSERT_GT(samples, 1);
+  EXPECT_NEAR(value("troupe_tokens_per_second") / samples, 1000, 1e-6);
+  EXPECT_NEAR(value("troupe_flops_per_second") / samples, 104e12, 1e5);
+  EXPECT_NEAR(value("troupe_peak_flops_ratio"), share, 1e-9);
+  const Json page = Json::parse(sim.page("/report.json").body);
+  EXPECT_EQ(page.at("tokens_a_sample"), 1000);
+  EXPECT_NEAR(page.at("share_of_peak"), share, 1e-9);
+}
+
+TEST_F(Watched, AnUnknownCardHasNoShareOfPeakAndImagesHaveNoTokens) {
+  sim.toy.work = {.flops = 1e9};
+  sim.device = Device::cuda(0);
+  sim.device_name = "NVIDIA H100 80GB HBM3 MIG 1g.10gb";
+  sim.micro_batch_time = 100ms;
+  start(1);
+  reach(10);
+  EXPECT_THAT(sim.scrape(), HasSubstr("troupe_flops_per_second"));
+  EXPECT_THAT(sim.scrape(), Not(testing::ContainsRegex("tokens_per_second|peak_flops_ratio")));
+}
+
+TEST(TheStepLine, HasTokensAndTheShareOfPeakWhereTheyAreKnown) {
+  const auto line = [](const SampleWork& work, double peak) {
+    Progress progress(Step{10});
+    progress.stepped({.step = {1}, .time = 100, .duration = 500ms, .workers = 1}, 8);
+    return progress.line(work, peak).value();
+  };
+  EXPECT_THAT(line({.tokens = 128, .flops = 3e12}, 1e14), HasSubstr("16 samples/s  2048 tokens/s  48% of peak  1 w"));
+  EXPECT_THAT(line({.flops = 3e12}, 0), HasSubstr("16 samples/s  1 worker"));
 }
 
 TEST_F(Watched, StepsToTraceThatNeverRunAreWarnedOf) {

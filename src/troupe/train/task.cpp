@@ -16,6 +16,7 @@
 #include "troupe/ops/detail/normalization.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
 #include "troupe/train/detail/memory_needs.hpp"
+#include "troupe/train/detail/sample_work.hpp"
 #include "troupe/train/detail/traced_task.hpp"
 #include "troupe/train/detail/tracer.hpp"
 
@@ -102,6 +103,8 @@ class TracedWorkload final : public Workload {
     refuse_if_quantized();
     return memory_needs(recipe_, job, buffers);
   }
+
+  SampleWork work(const Job& job) const override { return sample_work(*recipe_, job.train.micro_batch.value()); }
 
   std::map<std::string, FrozenTensor> frozen(const Job& job) const override {
     std::map<std::string, FrozenTensor> tensors;

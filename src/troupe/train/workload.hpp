@@ -74,6 +74,12 @@ struct FrozenTensor {
   std::function<std::vector<std::byte>()> read;
 };
 
+/// What training on one sample amounts to. Each is 0 if it is unknown.
+struct SampleWork {
+  std::int64_t tokens = 0;  ///< With any padding.
+  double flops = 0;         ///< Of the products, convolutions and attention in both passes, without recomputation.
+};
+
 /// A model with its data, loss, optimizer and metrics, as the cluster sees it. Making one allocates no parameters.
 class Workload {
  public:
@@ -89,6 +95,9 @@ class Workload {
 
   /// What `make_replica` would allocate, if that can be known beforehand. The job's sharding must be settled.
   virtual std::optional<MemoryNeeds> memory(const Job& /*job*/, int /*buffers*/) const { return std::nullopt; }
+
+  /// It may trace the model. The job's `micro_batch` must be set.
+  virtual SampleWork work(const Job& /*job*/) const { return {}; }
 
   /// The tensors of the outline's model that its replicas leave out of checkpoints.
   virtual std::map<std::string, FrozenTensor> frozen(const Job& /*job*/) const { return {}; }

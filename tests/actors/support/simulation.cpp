@@ -89,6 +89,7 @@ simulated::World::Program Simulation::worker_program(const Bytes& worker_config)
       return load(Config::parse(job), its_toy);
     };
     DeviceInfo info{.device = Device::parse(worker_config.hello.device), .arithmetic = arithmetic_on(process.host())};
+    info.name = device_name;
     if (info.device.kind == Device::Kind::cuda) info.identity = process.host();
     return std::make_shared<cluster::Worker>(
         process,

@@ -34,6 +34,7 @@ class Simulation {
   int threads = 0;
   std::optional<Range> trace;
   Device device;
+  std::string device_name;
   std::function<std::string(const std::string& machine)> arithmetic_on = [](const std::string&) { return "toy"; };
   std::map<std::string, std::string> nccl;  ///< Settings.
   run::Duration micro_batch_time = std::chrono::milliseconds(10);

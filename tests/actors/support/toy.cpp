@@ -22,6 +22,7 @@ class ToyWorkload final : public Workload {
                  .micro_batch_matters = options.micro_batch_matters} {}
 
   const Outline& outline() const override { return outline_; }
+  SampleWork work(const Job& /*job*/) const override { return options_.work; }
 
   std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const override {
     return make_toy_replica(job, options_, rate_, options.buffers);

@@ -15,6 +15,7 @@ struct Options {
   float valid_truth = 1;  ///< Training takes the weights from 0 to 1, so with less the held-out loss turns upward.
   std::string preparation;
   bool micro_batch_matters = false;
+  SampleWork work;
   bool has_ownership = true;
   std::uint64_t frozen_fingerprint = 0;
   std::set<std::int64_t> poisoned_samples;  ///< Their gradient is NaN.
