@@ -123,28 +123,21 @@ class Planner {
     return best;
   }
 
-  /// About the largest activation budget that fits, given one that does. The arena also has gaps, scratch memory and
-  /// gathered weights, so each guess is corrected by what it turns out to take.
+  /// About the largest activation budget that fits, given one that does. The first guess is nearly all the room that
+  /// there is. It can be off, since the arena also holds scratch memory and gathered weights.
   Sharding with_least_recomputation(Sharding fitting, std::int64_t micro_batch) {
-    constexpr int most_guesses = 6;
-    Sharding guess{fitting.strategy, fitting.copies};
-    const Footprint all_kept = footprint(guess, micro_batch);
+    const Footprint all_kept = footprint({fitting.strategy, fitting.copies}, micro_batch);
     const std::size_t room = budget_.bytes - (all_kept.needed - all_kept.memory.activations);
-    const std::size_t near = room / 50;
-    std::uint64_t too_large = all_kept.memory.activations;
-    std::uint64_t next = room - (near / 4);
-    for (int round = 0; round < most_guesses; ++round) {
-      const bool is_between = fitting.activation_budget < next && next < too_large;
-      guess.activation_budget = is_between ? next : std::midpoint(too_large, fitting.activation_budget);
-      const std::size_t taken = footprint(guess, micro_batch).memory.activations;
-      next = guess.activation_budget + room - taken;
-      if (taken > room) {
-        too_large = guess.activation_budget;
-        next -= (near / 4) << round;
-      } else {
+    const std::size_t negligible = (room / 100) + 1;
+    Sharding guess{fitting.strategy, fitting.copies, room - (room / 200)};
+    for (std::uint64_t too_large = all_kept.memory.activations; too_large > fitting.activation_budget + negligible;) {
+      if (fits(guess, micro_batch)) {
         fitting = guess;
-        if (taken + near >= room) break;
+        if (footprint(guess, micro_batch).needed + negligible >= budget_.bytes) break;
+      } else {
+        too_large = guess.activation_budget;
       }
+      guess.activation_budget = std::midpoint(fitting.activation_budget, too_large);
     }
     return fitting;
   }

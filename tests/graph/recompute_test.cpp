@@ -2,6 +2,7 @@
 
 #include "tests/library/fixtures.hpp"
 #include "tests/models/training_step.hpp"
+#include "troupe/train/detail/sharded_program.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -25,7 +26,7 @@ std::vector<std::string> added_kernels(const detail::Program& program, const det
   return added;
 }
 
-constexpr std::int64_t web_floats = 4 * 128;
+constexpr std::int64_t web_floats = 512;
 
 /// A seeded web of ops over four [8, 16] tensors in slot 1, each of which is then replaced by way of its gradient.
 std::vector<detail::Assignment> web(unsigned seed, Device device) {
@@ -158,6 +159,20 @@ TEST(ABudget, GetsAsFarAsCheckpointsOfEachBlockDo) {
     EXPECT_LE(arena_bytes(training_step(model, 1)),
               arena_bytes(training_step(model + "train.gradient_checkpointing = true")));
   }
+}
+
+// At this budget a full micro-batch computes several blocks at once, and so gathers their weights a third time.
+TEST(ABudget, LeavesAShortMicroBatchAbleToFollowTheGathersOfAFullOne) {
+  const detail::Tracer tracer =
+      tracer_for("model = {kind = 'llama', layers = 32, width = 4096, hidden = 14336, heads = 32, context = 4096}",
+                 std::size_t{6} << 30);
+  const detail::Program full = tracer.accumulate(4, false);
+  const detail::WeightGroups groups(tracer.layout(), {&full});
+  const auto order = order_transfers(full, groups, tracer.layout());
+  const auto sharded_bytes = [&](std::int64_t samples) {
+    return arena_bytes(shard_program(tracer.accumulate(samples, false), order, groups, tracer.layout()).program);
+  };
+  for (const std::int64_t samples : {1, 2, 3}) EXPECT_LE(sharded_bytes(samples), sharded_bytes(4)) << samples;
 }
 
 // With every eighth of 64 links kept, and the seven between two of them computed at once, that is 15 and a gradient.

@@ -5,8 +5,8 @@
 
 namespace troupe::testing {
 
-/// The program of a built-in language model for four samples in bf16. It allocates nothing, so the model may be large.
-inline detail::Program training_step(const std::string& settings, std::size_t activation_budget = 0, bool add = false) {
+/// For a built-in language model and four samples in bf16. It allocates nothing, so the model may be large.
+inline detail::Tracer tracer_for(const std::string& settings, std::size_t activation_budget = 0) {
   const Config config = Config::parse("train.batch = 4\ntrain.micro_batch = 4\ntrain.precision = 'bf16'\n" + settings);
   const auto model = jobs::builtin_language_model(config);
   const TensorType tokens{DType::i32, {model.options().transformer.context}};
@@ -20,7 +20,11 @@ inline detail::Program training_step(const std::string& settings, std::size_t ac
       .rules = rules};
   Job job = Job::read(config);
   job.train.sharding.activation_budget = activation_budget;
-  return detail::Tracer(std::make_shared<detail::Recipe>(recipe), job, Device::cpu()).accumulate(4, add);
+  return {std::make_shared<detail::Recipe>(recipe), job, Device::cpu()};
+}
+
+inline detail::Program training_step(const std::string& settings, std::size_t activation_budget = 0) {
+  return tracer_for(settings, activation_budget).accumulate(4, false);
 }
 
 /// Without scratch memory.

@@ -76,6 +76,21 @@ TEST_F(Planning, Llama3With70BillionParametersFits64Cards) {
   expect_two_copies(plan({"--workers", "64", "--memory", "80GiB"}), parameters, 64);
 }
 
+TEST_F(Planning, Llama3With3BillionParametersFitsOneCardWithAsLittleRecomputationAsItCan) {
+  use_llama(28, 3072, 24, 8192);
+  job_["model.tie_embeddings"] = "true";
+  job_["model.context"] = "2048";
+  EXPECT_EQ(plan({"--memory", "79GiB"})["recompute"], false) << "a smaller micro-batch comes first";
+  for (const auto& [micro_batch, most_extra] : {std::pair("4", 0.02), {"8", 0.12}}) {
+    job_["train.micro_batch"] = micro_batch;
+    const nlohmann::json answer = plan({"--memory", "79GiB"});
+    EXPECT_EQ(answer["recompute"], true);
+    EXPECT_THAT(answer["extra_computation"].get<double>(), testing::AllOf(testing::Gt(0), testing::Lt(most_extra)));
+    // A card of 79 GiB has a reserve of 4, of which the total counts 0.6.
+    EXPECT_NEAR(answer["bytes"]["total"].get<double>() / gibibyte, 75.3, 0.35);
+  }
+}
+
 TEST_F(Planning, AJobThatDoesNotFitGetsItsFiguresAndTheWorkersThatItNeeds) {
   const double parameters = use_llama(32, 4096, 32, 14336);
   const nlohmann::json answer = plan({"--memory", "80GiB"}, exit_bad_input);

@@ -1,5 +1,7 @@
 // Who keeps which part of the state changes no result, through any change of members.
 
+#include <nlohmann/json.hpp>
+
 #include "tests/system/harness/fixture.hpp"
 
 namespace troupe::test {
@@ -80,6 +82,30 @@ TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGat
                 bytes_in(reference, "checkpoints/step-4/manifest.json"));
     }
   }
+}
+
+// No small model has to recompute. But a coordinator keeps the choice that is in the run folder while its workers may
+// still be there, so the test makes that choice.
+TEST_P(Strategies, RecomputationChangesNoByteWhileWeightsAreGathered) {
+  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison"};
+  job_ = {{"data.kind", "'random'"},     {"model.kind", "'llama'"}, {"model.layers", "6"},   {"model.width", "64"},
+          {"model.context", "16"},       {"train.batch", "13"},     {"train.exact", "true"}, {"train.micro_batch", "3"},
+          {"train.steps", "1000000000"}, {"data.valid", "0.0003"},  {"eval.every", "2"}};
+  if (device_ == "cuda") job_["train.precision"] = "'bf16'";
+  Process& first = train(run_, 1);
+  await_training(first, 1);
+  first.signal_group(SIGKILL);
+  first.wait();
+
+  nlohmann::json record = nlohmann::json::parse(bytes_in(run_, "run.json"));
+  const nlohmann::json sharding{{"strategy", "fully_sharded"}, {"copies", 2}, {"activation_budget", 1}};
+  record["sharding"] = sharding;
+  write_file(run_.path / "run.json", record.dump());
+  Process& job = coordinator();
+  agent(3);
+  await_training(job, 3);
+  EXPECT_EQ(nlohmann::json::parse(bytes_in(run_, "run.json"))["sharding"], sharding);
+  finish_and_expect_undisturbed(job);
 }
 
 TEST_P(Strategies, ShardsMoveWithJoinsAndLeavesAndAKilledOwnerCostsNoStep) {

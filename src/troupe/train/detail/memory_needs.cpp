@@ -1,6 +1,7 @@
 #include "troupe/train/detail/memory_needs.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/train/detail/feeder.hpp"
@@ -59,6 +60,17 @@ std::size_t loading_bytes(const Layout& layout) {
   return bytes;
 }
 
+/// The sizes, other than the full one, with which steps end.
+std::set<std::int64_t> short_micro_batches(const Job& job, std::int64_t train_samples) {
+  const Timeline timeline(job, train_samples);
+  std::set<std::int64_t> sizes;
+  for (const Step step : {Step{1}, Step{timeline.steps_per_epoch()}}) {
+    sizes.insert(timeline.places({step, timeline.micro_batches(step) - 1}).size());
+  }
+  sizes.erase(*job.train.micro_batch);
+  return sizes;
+}
+
 }  // namespace
 
 MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job& job, int buffers) {
@@ -89,12 +101,20 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
   needs.recomputation = full.training.recomputation;
   const WeightGroups groups(layout, {&full.training, &full.evaluation});
   const bool fully_sharded = sharding.strategy == Job::Strategy::fully_sharded;
-  for (const Program* const program : {&full.training, &full.evaluation}) {
+  const auto make_room = [&](const Program& program, const Program& of_full_size) {
     const std::size_t arena =
         fully_sharded
-            ? arena_bytes_of(shard_program(*program, order_transfers(*program, groups, layout), groups, layout).program)
-            : arena_bytes_of(*program);
+            ? arena_bytes_of(
+                  shard_program(program, order_transfers(of_full_size, groups, layout), groups, layout).program)
+            : arena_bytes_of(program);
     base.activations = std::max(base.activations, arena);
+  };
+  make_room(full.training, full.training);
+  make_room(full.evaluation, full.evaluation);
+  if (sharding.activation_budget > 0) {  // Then a smaller micro-batch need not take less.
+    for (const std::int64_t samples : short_micro_batches(job, recipe->data.train->size())) {
+      make_room(tracer.accumulate(samples, false), full.training);
+    }
   }
   if (fully_sharded) {
     needs.shards.gradients = trained;

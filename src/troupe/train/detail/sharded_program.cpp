@@ -53,6 +53,8 @@ class RecentGroups {
            (now_.gathers - found->second.gathers <= 1 || now_.weights - found->second.weights <= window_);
   }
 
+  bool was_ever_read(int group) const { return last_read_.contains(group); }
+
   void read(int group, bool gathered) {
     if (gathered) now_ = {now_.gathers + 1, now_.weights + groups_.all()[group].size};
     last_read_[group] = now_;
@@ -111,7 +113,7 @@ class Fitting {
 
  private:
   /// A program like the one that the order came from skips no gather. Any other keeps a group longer instead of
-  /// skipping far.
+  /// skipping far, but for gathers of what has been read before: it may just recompute less.
   void read_gathered(Operand& input, int position) {
     constexpr int most_skipped = 4;
     const auto place = groups_.locate(result_.program, input);
@@ -123,7 +125,7 @@ class Fitting {
     int skipped = 0;
     for (; !recent_.has(place->group) && later < std::ssize(order_) && !is_it(later) && is_ready(later, position);
          ++later) {
-      skipped += order_[later].group ? 1 : 0;
+      skipped += order_[later].group && !recent_.was_ever_read(*order_[later].group) ? 1 : 0;
     }
     const bool anew = !recent_.has(place->group) && later < std::ssize(order_) && is_it(later) &&
                       (earlier < 0 || skipped <= most_skipped);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cfloat>
-#include <cmath>
 
 #include "troupe/graph/detail/plan.hpp"
 #include "troupe/ops/creation.hpp"
@@ -66,9 +65,9 @@ Program Tracer::accumulate(std::int64_t samples, bool add) const {
     const Tensor gradient = gradients[i].defined() ? gradients[i] : zeros(entry.variable->shape, {device_, DType::f32});
     contribute(entry.offset, as_laid_out(entry, gradient));
   }
-  // A short micro-batch recomputes about what a full one does, so it reads the weights in about the same order.
-  return finish(assignments,
-                std::llround(std::ceil(weight * static_cast<double>(job_.train.sharding.activation_budget))));
+  // A short micro-batch gets a budget halfway to its share: it stays below a full one, and yet recomputes less.
+  const std::size_t budget = job_.train.sharding.activation_budget;
+  return finish(assignments, budget - static_cast<std::size_t>((1 - weight) / 2 * static_cast<double>(budget)));
 }
 
 Program Tracer::add_gradients() const {

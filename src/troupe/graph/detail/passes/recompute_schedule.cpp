@@ -176,9 +176,8 @@ Program RecomputeSchedule::program() const {
 /// An index into `lives_`, or none for what takes no room in the arena.
 int RecomputeSchedule::block_of(const Run& run, int value) const {
   const Uses& uses = uses_[value];
-  if (uses.home == none) return none;
-  const bool twin = is_twin(run, value) || (run.twin && uses.writer == run.position);
-  return (2 * uses.home) + (twin ? 1 : 0);
+  if (run.twin && uses.writer == run.position && uses.pinned) return (2 * value) + 1;  // Written, and never read.
+  return uses.home == none ? none : (2 * uses.home) + (is_twin(run, value) ? 1 : 0);
 }
 
 /// The bytes of an input that dies in this run, and that an output takes over.
