@@ -70,6 +70,17 @@ TEST_F(Planning, Llama3With8BillionParametersFitsEightCardsWithTwoCopies) {
   expect_two_copies(plan({"--workers", "8", "--memory", "80GiB"}), parameters, 8);
 }
 
+TEST_F(Planning, Llama3With8BillionParametersFitsOneH200WithItsStateInBf16) {
+  const double parameters = use_llama(32, 4096, 32, 14336);
+  job_["optimizer.precision"] = "'bf16'";
+  const nlohmann::json answer = plan({"--workers", "1", "--memory", "139GiB"});
+  EXPECT_EQ(answer["extra_computation"], 0);
+  for (const auto& [kind, bytes] : {std::pair("parameters", 2), {"gradients", 4}, {"optimizer", 4}}) {
+    EXPECT_NEAR(answer["bytes"][kind].get<double>() / parameters, bytes, 0.01) << kind;
+  }
+  EXPECT_NEAR(answer["checkpoint_bytes"].get<double>() / parameters, 6, 0.01);
+}
+
 TEST_F(Planning, Llama3With70BillionParametersFits64Cards) {
   const double parameters = use_llama(80, 8192, 64, 28672);
   ASSERT_EQ(parameters, 70'553'706'496);

@@ -23,6 +23,17 @@ TEST_P(Resuming, InMidEpochAndAtOtherSizesGivesTheSameBytes) {
   expect_undisturbed();
 }
 
+TEST_P(Resuming, TheStatesPrecisionMayBeSpeltOutButNotChanged) {
+  job_["train.steps"] = "2";
+  const RunFolder run = trained(1);
+  job_["train.steps"] = "4";
+  job_["optimizer.precision"] = "'bf16'";
+  expect_exit(train(run, 1), exit_bad_input, {R"(optimizer.precision is "bf16")"});
+  job_["optimizer.precision"] = "'f32'";
+  expect_exit(train(run, 1), exit_finished);
+  EXPECT_EQ(run.last_step().step, 4);
+}
+
 TEST_P(Resuming, AfterCtrlCLosesNoStep) {
   Process& job = train(run_, 3);
   await_training(job, 3);

@@ -19,12 +19,20 @@ TROUPE_ON_EACH_DEVICE(Strategies);
 
 TEST_P(Strategies, AllSaveTheSameBytesUnderExact) {
   job_["train.steps"] = "8";
-  for (const char* optimizer : {"'sgd'", "'adam'", "'adamw'", "'rmsprop'", "'adagrad'", "'muon'"}) {
+  for (const auto& [optimizer, precision] : {std::pair("'sgd'", "'f32'"),
+                                             {"'adam'", "'f32'"},
+                                             {"'adamw'", "'f32'"},
+                                             {"'rmsprop'", "'f32'"},
+                                             {"'adagrad'", "'f32'"},
+                                             {"'muon'", "'f32'"},
+                                             {"'adamw'", "'bf16'"},
+                                             {"'muon'", "'bf16'"}}) {
     job_["optimizer.kind"] = optimizer;
+    job_["optimizer.precision"] = precision;
     use("allreduce");
     const RunFolder reference = trained(1);
     for (const auto& [strategy, workers] : {std::pair("sharded", 3), {"central", 2}, {"fully_sharded", 3}}) {
-      SCOPED_TRACE(std::string(strategy) + " with " + optimizer);
+      SCOPED_TRACE(std::string(strategy) + " with " + optimizer + " in " + precision);
       use(strategy);
       const RunFolder run = trained(workers);
       EXPECT_EQ(run.last_step().grad_norm, reference.last_step().grad_norm);
@@ -65,6 +73,7 @@ TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGat
       {{"model.kind", "'llama'"}, {"train.gradient_checkpointing", "true"}},
       {{"model.kind", "'llama'"}, {"model.tie_embeddings", "false"}, {"optimizer.kind", "'muon'"}},
       {{"model.kind", "'llama'"}, {"lora.rank", "8"}},
+      {{"model.kind", "'llama'"}, {"optimizer.precision", "'bf16'"}},
       {{"model.kind", "'gpt2'"}, {"model.dropout", "0.1"}}};
   for (const auto& variant : variants) {
     job_ = {{"data.kind", "'random'"}, {"data.valid", "0.0003"}, {"model.layers", "3"},      {"model.width", "64"},
@@ -129,6 +138,19 @@ TEST_P(Strategies, ShardsMoveWithJoinsAndLeavesAndAKilledOwnerCostsNoStep) {
     use("allreduce");
     finish_and_expect_undisturbed(job);
   }
+}
+
+TEST_P(Strategies, StateInBf16GoesThroughJoinsKillsAndAResumeToTheSameBytes) {
+  job_["optimizer.precision"] = "'bf16'";
+  use("fully_sharded");
+  Process& job = coordinator();
+  agent(1);
+  await_training(job, 1);
+  agent(2);
+  kill(await_training(job, 3).at(1), SIGKILL);
+  await_training(job, 3);
+  use("allreduce");
+  finish_and_expect_undisturbed(job);
 }
 
 }  // namespace

@@ -64,6 +64,33 @@ TEST_F(Using, EvaluatingTheSavedModelGivesTheLoggedScoreOnAnyNumberOfWorkers) {
   expect_exit(troupe({"eval", folder_}), exit_bad_input, {"is not a run folder"});
 }
 
+TEST_F(Using, ARunWithItsStateInBf16IsHalfAsLargeAndServesEveryCommand) {
+  use_plants("verdict", "price");
+  job_["model.hidden"] = "[256, 256]";
+  job_["train.epochs"] = "4";
+  const RunFolder wide = trained(1);
+  job_["optimizer.precision"] = "'bf16'";
+  const RunFolder run = trained(1);
+  const fs::path checkpoint = "checkpoints/step-20";
+  for (const fs::path& file : {fs::path("model.safetensors"), checkpoint / "optimizer.safetensors"}) {
+    EXPECT_NEAR(static_cast<double>(file_size(run.path / file)) / file_size(wide.path / file), 0.5, 0.01) << file;
+  }
+
+  const double loss = run.events("eval").back().loss;
+  EXPECT_NEAR(evaluated(run.path)["loss"], loss, 1e-5);
+  EXPECT_NEAR(evaluated(run.path / checkpoint)["loss"], loss, 1e-5);
+  EXPECT_THAT(answer({"predict", run.path, folder_ / "new.csv"}), testing::HasSubstr("cheap"));
+  answer({"export", run.path, "--to", folder_ / "exported"});
+  answer({"quantize", run.path, "--to", folder_ / "small"});
+  EXPECT_NEAR(evaluated(folder_ / "small")["loss"], loss, 0.02);
+  for (const fs::path& from : {run.path, run.path / checkpoint, folder_ / "exported"}) {
+    for (const std::string precision : {"f32", "bf16"}) {
+      const Words flags{"--set", "model.from=" + from.string(), "--set", "optimizer.precision=" + precision};
+      EXPECT_NEAR(evaluated(job_file(), flags)["loss"], loss, 1e-5) << from << " in " << precision;
+    }
+  }
+}
+
 TEST_F(Using, DataThatHasChangedIsNotScoredAsIfItHadBeenHeldOut) {
   job_["train.steps"] = "2";
   job_["data.valid"] = "0.3";

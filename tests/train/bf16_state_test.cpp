@@ -100,12 +100,12 @@ TEST_P(Bf16State, OnlyWhatIsTrainedIsKeptInBf16AndItStartsFromTheNearestValues) 
 
 TEST_P(Bf16State, AStepEndsNextToWhereItDoesInF32FromTheSameState) {
   for (const std::string& precision : precisions()) {
-    for (const std::string& job :
+    for (std::string job :
          {small_cnn + "optimizer.kind = 'muon'", small_cnn + "optimizer.kind = 'adagrad'", small_llama,
           small_llama + "lora.rank = 4", small_gpt2 + "optimizer.kind = 'rmsprop'\noptimizer.momentum = 0.5"}) {
-      SCOPED_TRACE(precision + job);
-      Trainer narrow(jobs::builtin_task, precision + job + state_in_bf16, device());
-      Trainer wide(jobs::builtin_task, precision + job, device());
+      SCOPED_TRACE(job.insert(0, precision));
+      Trainer narrow(jobs::builtin_task, job + state_in_bf16, device());
+      Trainer wide(jobs::builtin_task, job, device());
       narrow.train(Step{1});
       const ReplicaState state = narrow.replica().snapshot();
       wide.replica().restore({widened(state.model), widened(state.optimizer)});
