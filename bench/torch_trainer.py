@@ -1,6 +1,7 @@
 """A training step as a PyTorch user who cares for speed writes it."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 
 import torch
 from torch import Tensor, nn
@@ -13,10 +14,12 @@ from workloads import PRECISION, Mode, Workload
 Batch = tuple[Tensor, Tensor]
 
 
-def cudnn_attention() -> AbstractContextManager[None]:
+@contextmanager
+def cudnn_attention() -> Iterator[None]:
     """Puts cuDNN's attention before PyTorch's own kinds, wherever it can run."""
     kinds = [SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-    return sdpa_kernel(kinds, set_priority=True)
+    with sdpa_kernel(kinds, set_priority=True):
+        yield
 
 
 class Trainer:
