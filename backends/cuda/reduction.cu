@@ -49,28 +49,47 @@ __device__ std::uint64_t ranking(T value, Index index) {
   return (std::uint64_t{bits} << 32) | ~static_cast<unsigned>(index);
 }
 
-/// A warp for each result, so a few long lines leave most of the GPU idle.
-template <class T>
-__global__ void reduce_to_int(const T* x, int* results, Index count, Index length, Index inner, bool argmax) {
-  const Index result = thread_index() / warp;
-  if (result >= count) return;
-  x += (result / inner * length * inner) + (result % inner);
+/// A warp for each of `parts` parts of a line. Their totals are u64, which a second call combines.
+template <class T, class Result>
+__global__ void reduce_to_int(const T* x, Result* results, Index count, Index length, Index inner, int parts,
+                              bool argmax) {
+  const Index group = thread_index() / warp;
+  const Index line = group / parts;
+  if (line >= count) return;
+  x += (line / inner * length * inner) + (line % inner);
   const auto combine = [=](std::uint64_t a, std::uint64_t b) { return argmax ? std::max(a, b) : a + b; };
   std::uint64_t total = 0;
 #pragma unroll 8
-  for (Index k = threadIdx.x % warp; k < length; k += warp) {
-    total = combine(total, argmax ? ranking(x[k * inner], k) : static_cast<unsigned>(static_cast<int>(x[k * inner])));
+  for (Index k = (group % parts * warp) + (threadIdx.x % warp); k < length; k += Index{parts} * warp) {
+    if constexpr (std::is_same_v<T, std::uint64_t>) {
+      total = combine(total, x[k]);
+    } else {
+      total = combine(total, argmax ? ranking(x[k * inner], k) : static_cast<unsigned>(static_cast<int>(x[k * inner])));
+    }
   }
   total = combine_all<warp>(total, combine);
-  if (threadIdx.x % warp == 0) results[result] = static_cast<int>(argmax ? ~total : total);
+  if (threadIdx.x % warp == 0)
+    results[group] = static_cast<Result>(argmax && std::is_same_v<Result, int> ? ~total : total);
 }
 
 template <class T>
 Kernel make_int_reduction(Reduce::Kind kind, const Shape& shape, const Context& context) {
-  return {[=, &context, count = shape[0] * shape[2]](const Addresses& at) {
-    launch(context, reduce_to_int<T>, divide_up(count * warp, block_threads), block_threads, at.input<T>(0),
-           at.output<int>(0), count, shape[1], shape[2], kind == Reduce::Kind::argmax);
-  }};
+  const Index count = shape[0] * shape[2];
+  // A few long lines, such as logits, are cut into parts.
+  const int parts = static_cast<int>(std::max<Index>(1, std::min(shape[1] / 512, 4096 / count)));
+  const auto run = [=, &context, argmax = kind == Reduce::Kind::argmax](const Addresses& at) {
+    const Index blocks = divide_up(count * warp, block_threads);
+    if (parts == 1) {
+      return launch(context, reduce_to_int<T, int>, blocks, block_threads, at.input<T>(0), at.output<int>(0), count,
+                    shape[1], shape[2], 1, argmax);
+    }
+    auto* const totals = static_cast<std::uint64_t*>(at.scratch);
+    launch(context, reduce_to_int<T, std::uint64_t>, divide_up(count * parts * warp, block_threads), block_threads,
+           at.input<T>(0), totals, count, shape[1], shape[2], parts, argmax);
+    launch(context, reduce_to_int<std::uint64_t, int>, blocks, block_threads, totals, at.output<int>(0), count, parts,
+           1, 1, argmax);
+  };
+  return {run, parts > 1 ? count * parts * sizeof(std::uint64_t) : 0};
 }
 
 template <class T, int N, class Result>

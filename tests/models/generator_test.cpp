@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "tests/models/families.hpp"
 #include "troupe/core/detail/hash.hpp"
 
@@ -15,13 +17,13 @@ class Generating : public WithFamilies {
   }
 
   static void expect_whole_passes(models::Generator& generator, const models::Decoder& net,
-                                  const std::vector<Tokens>& texts) {
+                                  const std::vector<Tokens>& texts, double tolerance = 2e-5) {
     const std::span<const float> logits = generator.next_logits(texts);
     for (std::size_t row = 0; row < texts.size(); ++row) {
       const auto length = std::ssize(texts[row]);
       const Tensor last = flatten(slice(net(Tensor(texts[row], {1, length}, device())), 1, length - 1, length));
       const auto own = logits.subspan(row * 19, 19);
-      EXPECT_TRUE(close_to({std::vector(own.begin(), own.end()), {19}}, last.read(), 2e-5))
+      EXPECT_TRUE(close_to({std::vector(own.begin(), own.end()), {19}}, last.read(), tolerance))
           << net.options().family.name;
     }
   }
@@ -70,6 +72,38 @@ TEST_P(Generating, FollowsTheSeedWhateverTheOtherPromptsAndGoesOnBeyondTheContex
   EXPECT_THAT([&] { answers(generator, {{19}}, {.tokens = 1}); }, refuses("in the model's vocabulary"));
 }
 
+TEST_P(Generating, InBf16TheCacheGivesTheLogitsOfAWholePassAndTheSameBytesEachTime) {
+  if (!computes_bf16(device())) GTEST_SKIP();
+  Device in_bf16 = device();
+  in_bf16.default_float = DType::bf16;
+  manual_seed(1);
+  const models::Llama net({.transformer = {.vocabulary = 19, .context = 400, .layers = 2, .heads = 4, .width = 256},
+                           .kv_heads = 2,
+                           .hidden = 512});
+  net.to(device());
+  models::Generator generator(net, in_bf16, {.rows = 2, .context = 400});
+  for (const std::int64_t length : {1, 2, 300, 301})
+    expect_whole_passes(generator, net, {text_of(length, 1), text_of(33, 2)}, 0x1p-5);
+  const auto logits = [&] {
+    const std::span<const float> all = generator.next_logits(std::array{text_of(301, 1)});
+    return std::vector(all.begin(), all.end());
+  };
+  const std::vector<float> first = logits();
+  for (int again = 0; again < 50; ++again) ASSERT_EQ(logits(), first);
+}
+
+TEST_P(Generating, LogitsThatAreNotFiniteAreAnErrorAlsoForTheLikeliestToken) {
+  NamedTensors tensors = weights("mistral");
+  HostTensor& norm = tensors.at("model.norm.weight");
+  norm = fill(Tensor(norm), 3.4e38).read();
+  models::Generator generator(jobs::builtin_language_model(job_from(configs().at("mistral").at(0), tensors)), device(),
+                              {.context = 8});
+  for (const double temperature : {0, 1}) {
+    EXPECT_THAT([&] { answers(generator, {{1}}, {.tokens = 1, .temperature = temperature}); },
+                ::testing::ThrowsMessage<Error>(::testing::HasSubstr("not finite")));
+  }
+}
+
 TROUPE_ON_EVERY_DEVICE(Generating);
 
 /// Of a thousand evenly spread draws from the probabilities 0.1, 0.5, 0.15 and 0.25.
@@ -91,6 +125,43 @@ TEST(Sampling, EachOptionChangesTheProbabilitiesAsItSays) {
   EXPECT_THAT(draws({.min_p = 0.4}), ElementsAre(0, 667, 0, 333));
   EXPECT_THAT(draws({.repetition_penalty = 2}, {1, 1}), ElementsAre(133, 333, 200, 334));  // 0.5 becomes 0.25.
   EXPECT_THAT([] { check(models::SamplingOptions{.top_p = 0}); }, refuses("top-p"));
+}
+
+/// By the definition: all tokens in order, the three limits, and a walk along the running total.
+std::int32_t drawn_by_sorting(const std::vector<float>& logits, const models::SamplingOptions& options, double chance) {
+  Tokens order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](std::int32_t token) { return logits[token]; });
+  if (options.top_k > 0) order.resize(std::min(options.top_k, std::ssize(order)));
+  const auto weight = [&](std::size_t i) {
+    return std::exp((logits[order[i]] - logits[order[0]]) / options.temperature);
+  };
+  std::vector<double> totals(order.size());
+  double total = 0;
+  for (std::size_t i = 0; i < order.size(); ++i) totals[i] = total += weight(i);
+  std::size_t last = std::ranges::lower_bound(totals, options.top_p * total) - totals.begin();
+  while (weight(last) < options.min_p) --last;
+  return order[std::ranges::upper_bound(totals, chance * totals[last]) - totals.begin()];
+}
+
+TEST(Sampling, ALargeVocabularyWithTiesGivesTheTokensThatSortingItWould) {
+  std::vector<float> logits(3001);
+  for (std::size_t i = 0; i < logits.size(); ++i) logits[i] = static_cast<float>(detail::derive(1, i) % 2000) / 200;
+  const std::vector<models::SamplingOptions> cases{{},
+                                                   {.temperature = 0.1},
+                                                   {.temperature = 1e-300},
+                                                   {.temperature = 1e300},
+                                                   {.top_k = 50, .top_p = 0.9},
+                                                   {.top_k = 5000},
+                                                   {.temperature = 3, .top_p = 0.7},
+                                                   {.top_p = 0.99, .min_p = 0.05},
+                                                   {.min_p = 1}};
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    for (int draw = 0; draw < 20; ++draw) {
+      const double chance = draw == 0 ? 0 : detail::unit_interval(detail::derive(2, draw));
+      EXPECT_EQ(models::sample(logits, {}, cases[i], chance), drawn_by_sorting(logits, cases[i], chance)) << i;
+    }
+  }
 }
 
 }  // namespace

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "troupe/core/detail/hash.hpp"
+#include "troupe/core/detail/thread_pool.hpp"
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
 #include "troupe/train/detail/forward_pass.hpp"
 #include "troupe/train/detail/inference.hpp"
@@ -15,24 +17,72 @@ namespace troupe::models {
 
 namespace slot = detail::slot;
 
+namespace {
+
+/// A GPU needs many tokens at once. But a short prompt costs as much as a whole chunk, in every row.
+std::int64_t chunk_for(Device device, std::int64_t rows) {
+  return device.kind == Device::Kind::cpu ? 64 : std::clamp<std::int64_t>(2048 / rows, 64, 256);
+}
+
+}  // namespace
+
 /// The compiled steps, and the cache that they work on.
 class Generator::Steps {
  public:
   Steps(Decoder model, std::unique_ptr<detail::LoadedModel> own, detail::Inference weights, GeneratorSizes sizes)
       : model(std::move(model)),
         sizes(sizes),
-        chunk(std::min<std::int64_t>(sizes.context, weights.device.kind == Device::Kind::cpu ? 64 : 256)),
+        chunk(std::min<std::int64_t>(sizes.context, chunk_for(weights.device, sizes.rows))),
         own_(std::move(own)),
         weights_(std::move(weights)),
-        logits_(sizes.rows * this->model.options().transformer.vocabulary),
         cached_(sizes.rows),
         inputs_(weights_.executor.zeroed(2 * sizes.rows * chunk * sizeof(std::int32_t))),
-        results_(weights_.executor.zeroed(logits_.size() * sizeof(float))),
-        cache_(weights_.executor.zeroed(2 * layers() * table_spacing() * size_of(weights_.device.default_float))) {}
+        results_(weights_.executor.zeroed((likeliest_offset() + sizes.rows) * sizeof(float))),
+        cache_(weights_.executor.zeroed(2 * layers() * table_spacing() * size_of(weights_.device.default_float))),
+        logits_(weights_.executor.backend().make_staging(sizes.rows * vocabulary() * sizeof(float))) {}
 
   const Decoder model;
   const GeneratorSizes sizes;
   const std::int64_t chunk;  ///< How many tokens of a prompt are read at once.
+
+  std::int64_t vocabulary() const { return model.options().transformer.vocabulary; }
+
+  /// Queues the work for what follows each text.
+  void read(std::span<const Tokens> texts) {
+    const auto fits = [&](const Tokens& text) {
+      return !text.empty() && std::ssize(text) <= sizes.context && std::ranges::min(text) >= 0 &&
+             std::ranges::max(text) < vocabulary();
+    };
+    detail::expect(
+        std::ssize(texts) <= sizes.rows && std::ranges::all_of(texts, fits), "generate",
+        fmt::format("at most {} texts of 1 to {} tokens, all in the model's vocabulary", sizes.rows, sizes.context));
+    std::int64_t lacking = 0;
+    for (std::size_t row = 0; row < texts.size(); ++row) lacking = std::max(lacking, rewind(row, texts[row]));
+    for (; lacking > 1; lacking -= chunk) run(prompt_step_, chunk, texts, 1);
+    run(token_step_, 1, texts, 0);
+  }
+
+  /// Of the token that follows each row's text: [rows, vocabulary].
+  std::span<float> logits() {
+    logits_->fetch(results_.get());
+    return {reinterpret_cast<float*>(logits_->host().data()), static_cast<std::size_t>(sizes.rows * vocabulary())};
+  }
+
+  /// For each row, the token with the largest of those, or -1 unless their sum is finite. This moves far fewer bytes.
+  Tokens likeliest() const {
+    Tokens tokens(sizes.rows);
+    weights_.executor.backend().download(std::as_writable_bytes(std::span(tokens)),
+                                         results_.get() + (likeliest_offset() * sizeof(float)));
+    return tokens;
+  }
+
+ private:
+  std::int64_t likeliest_offset() const { return ((sizes.rows * vocabulary()) + 63) / 64 * 64; }
+  std::int64_t layers() const { return model.options().transformer.layers; }
+  Shape table_shape() const {
+    return {sizes.rows, sizes.context, model.options().kv_heads * model.options().head_width};
+  }
+  std::int64_t table_spacing() const { return (element_count(table_shape()) + 127) / 128 * 128; }
 
   /// Forgets what a row's text no longer begins with, and always its last token. Returns how many it lacks then.
   std::int64_t rewind(std::size_t row, const Tokens& text) {
@@ -41,26 +91,8 @@ class Generator::Steps {
     return std::ssize(text) - std::ssize(cached);
   }
 
-  /// Has the cache take in up to a chunk of each text, short of its last token.
-  void read_ahead(std::span<const Tokens> texts) { run(prompt_step_, chunk, texts, 1); }
-
-  /// Has it take in the last tokens.
-  std::span<float> finish(std::span<const Tokens> texts) {
-    run(token_step_, 1, texts, 0);
-    const auto logits = std::span(logits_).first(texts.size() * logits_.size() / sizes.rows);
-    weights_.executor.backend().download(std::as_writable_bytes(logits), results_.get());
-    return logits;
-  }
-
- private:
-  std::int64_t layers() const { return model.options().transformer.layers; }
-  Shape table_shape() const {
-    return {sizes.rows, sizes.context, model.options().kv_heads * model.options().head_width};
-  }
-  std::int64_t table_spacing() const { return (element_count(table_shape()) + 127) / 128 * 128; }
-
   /// A row with too few tokens is filled up. What that writes to the cache lies behind its text, where it is
-  /// overwritten before anything sees it.
+  /// overwritten before anything sees it. The last `held_back` tokens of each text are left for another step.
   void run(std::unique_ptr<detail::Plan>& step, std::int64_t length, std::span<const Tokens> texts,
            std::size_t held_back) {
     std::vector<std::int32_t> inputs(2 * sizes.rows * length);
@@ -100,15 +132,18 @@ class Generator::Steps {
     if (with_logits) {
       const Tensor logits = cast(model.logits(states), DType::f32);
       assignments.push_back({detail::placeholder(slot::results, 0, logits.type(), device), logits});
+      const Tensor likeliest = where(isfinite(sum(logits, {-1})), argmax(logits, -1), -1);
+      assignments.push_back(
+          {detail::placeholder(slot::results, likeliest_offset(), likeliest.type(), device), likeliest});
     }
     return assignments;
   }
 
   std::unique_ptr<detail::LoadedModel> own_;
   detail::Inference weights_;
-  std::vector<float> logits_;
   std::vector<Tokens> cached_;  ///< What each row of the cache holds.
   detail::Memory inputs_, results_, cache_;
+  std::unique_ptr<detail::Staging> logits_;
   std::unique_ptr<detail::Plan> prompt_step_, token_step_;
 };
 
@@ -140,39 +175,37 @@ Generator::~Generator() = default;
 const GeneratorSizes& Generator::sizes() const { return steps_->sizes; }
 
 std::span<float> Generator::next_logits(std::span<const Tokens> texts) {
-  const std::int64_t vocabulary = steps_->model.options().transformer.vocabulary;
-  const auto fits = [&](const Tokens& text) {
-    return !text.empty() && std::ssize(text) <= sizes().context && std::ranges::min(text) >= 0 &&
-           std::ranges::max(text) < vocabulary;
-  };
-  detail::expect(
-      std::ssize(texts) <= sizes().rows && std::ranges::all_of(texts, fits), "generate",
-      fmt::format("at most {} texts of 1 to {} tokens, all in the model's vocabulary", sizes().rows, sizes().context));
-  std::int64_t lacking = 0;
-  for (std::size_t row = 0; row < texts.size(); ++row) lacking = std::max(lacking, steps_->rewind(row, texts[row]));
-  for (; lacking > 1; lacking -= steps_->chunk) steps_->read_ahead(texts);
-  return steps_->finish(texts);
+  steps_->read(texts);
+  return steps_->logits().first(texts.size() * steps_->vocabulary());
 }
 
 void Generator::generate(std::span<const Tokens> prompts, const SamplingOptions& options,
                          const std::function<void(std::size_t, std::int32_t)>& emit) {
   check(options);
   const std::int64_t context = sizes().context;
-  const auto vocabulary = static_cast<std::size_t>(steps_->model.options().transformer.vocabulary);
+  const std::int64_t vocabulary = steps_->vocabulary();
   std::vector<Tokens> texts;
   for (const Tokens& prompt : prompts)
     texts.emplace_back(prompt.end() - std::min(std::ssize(prompt), context), prompt.end());
   std::vector<bool> open(texts.size(), true);
+  const bool is_greedy = options.temperature == 0 && options.repetition_penalty == 1;
+  detail::ThreadPool samplers(is_greedy ? 1 : std::min(allowed_cores(), static_cast<int>(texts.size())));
   for (std::int64_t made = 0; made < options.tokens && std::ranges::count(open, true) > 0; ++made) {
-    const std::span<float> logits = next_logits(texts);
-    const double chance = detail::unit_interval(detail::derive(options.seed, made));
+    steps_->read(texts);
+    Tokens next = is_greedy ? steps_->likeliest() : Tokens(texts.size(), -1);
+    if (std::ranges::count(next, -1) > 0) {
+      const std::span<float> logits = steps_->logits();
+      const double chance = detail::unit_interval(detail::derive(options.seed, made));
+      samplers.for_each(std::ssize(texts), [&](std::int64_t row) {
+        if (open[row]) next[row] = sample(logits.subspan(row * vocabulary, vocabulary), texts[row], options, chance);
+      });
+    }
     for (std::size_t row = 0; row < texts.size(); ++row) {
       if (!open[row]) continue;
       Tokens& text = texts[row];
-      const std::int32_t token = sample(logits.subspan(row * vocabulary, vocabulary), text, options, chance);
-      open[row] = std::ranges::count(options.stop, token) == 0;
+      open[row] = std::ranges::count(options.stop, next[row]) == 0;
       if (!open[row]) continue;
-      emit(row, text.emplace_back(token));
+      emit(row, text.emplace_back(next[row]));
       if (std::ssize(text) > context) text.erase(text.begin(), text.end() - ((context + 1) / 2));
     }
   }
