@@ -22,6 +22,17 @@ Memory Context::allocate(std::size_t bytes) const {
   return {static_cast<std::byte*>(block), cudaFree};
 }
 
+void Context::launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const {
+  cudaFuncAttributes compiled{};
+  check(cudaFuncGetAttributes(&compiled, kernel));
+  cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};
+  // Code for a GPU before Hopper does not wait, even when a later GPU runs it.
+  early.val.programmaticStreamSerializationAllowed = compiled.ptxVersion >= 90 ? 1 : 0;
+  const cudaLaunchConfig_t launch{
+      .gridDim = grid, .blockDim = block, .stream = stream(), .attrs = &early, .numAttrs = 1};
+  check(cudaLaunchKernelExC(&launch, kernel, arguments));
+}
+
 std::function<void()> Context::record(const std::function<void()>& launches) const {
   activate();
   // Other threads load data and run NCCL meanwhile.

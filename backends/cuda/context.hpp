@@ -35,6 +35,10 @@ class Context {
 
   Memory allocate(std::size_t bytes) const;
 
+  /// Queues a kernel that may start before those ahead of it have ended, where the GPU can do that. Its first thread,
+  /// and any other that reads or writes memory, must call `await_earlier_kernels` first.
+  void launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const;
+
   /// A function that queues, as one CUDA graph, what `launches` queues.
   std::function<void()> record(const std::function<void()>& launches) const;
 

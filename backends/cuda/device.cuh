@@ -23,6 +23,22 @@ void launch(const Context& context, void (*kernel)(Parameters...), dim3 grid, di
   check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, pointers, 0, context.stream()));
 }
 
+/// See `Context::launch_early`. It saves a microsecond or two, so it is for the kernels of generation.
+template <class... Parameters>
+void launch_early(const Context& context, void (*kernel)(Parameters...), dim3 grid, dim3 block,
+                  std::type_identity_t<Parameters>... arguments) {
+  void* pointers[] = {static_cast<void*>(&arguments)...};
+  context.launch_early(reinterpret_cast<const void*>(kernel), grid, block, pointers);
+}
+
+/// Lets the next kernel start early too, and waits until all earlier ones have ended. No pointer of the caller's may be
+/// `__restrict__`, which would let the compiler move a load ahead of this.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 __device__ inline Index thread_index() { return (Index{blockIdx.x} * blockDim.x) + threadIdx.x; }
 
 /// N neighbours, which move in as few instructions as their size allows. Converting one to float waits for the load, so

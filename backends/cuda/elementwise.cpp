@@ -26,7 +26,7 @@ Kernel elementwise(const Elementwise& op, const Operands& operands, Context& con
     const auto word_of = [](void* address) { return reinterpret_cast<std::uint64_t>(address); };
     std::ranges::transform(at.outputs, std::ranges::transform(at.inputs, words.begin(), word_of).out, word_of);
     void* argument = words.data();
-    check(cudaLaunchKernel(kernel, blocks, Walk::threads, &argument, 0, context.stream()));
+    context.launch_early(kernel, blocks, Walk::threads, &argument);
   }};
 }
 

@@ -10,6 +10,11 @@ namespace {
 constexpr std::string_view prelude = R"(
 #define select(condition, a, b) ((condition) ? (a) : (b))
 typedef unsigned long long u64;
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+#endif
+}
 struct bf16 {
   unsigned short bits;
   __device__ operator float() const { return __uint_as_float(unsigned(bits) << 16); }
@@ -91,7 +96,8 @@ std::string write_kernel(const Elementwise& op, const Walk& walk) {
   std::string code = fmt::format(R"({0}
 struct Arguments {{ void* operands[{1}]; u64 packs; u64 sizes[{2}]; u64 strides[{1}][{2}]; }};
 extern "C" __global__ void __launch_bounds__({3}) elementwise(const Arguments in) {{
-{4})",
+{4}  await_earlier_kernels();
+)",
                                  prelude, walk.views.size(), walk.rank(), Walk::threads, write_addresses(walk));
 
   for (std::size_t k = 0; k < inputs; ++k) {

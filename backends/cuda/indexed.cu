@@ -11,6 +11,7 @@ __global__ void __launch_bounds__(indexed_threads) call_each(Body body, Pointers
   const Index index = thread_index();
   if (index >= grid.size()) return;
   const Index line = index / grid.inner;
+  await_earlier_kernels();
   body(at, line / grid.middle, line % grid.middle, index % grid.inner);
 }
 
@@ -19,8 +20,8 @@ Kernel make_indexed(const Body& body, Grid grid, std::size_t kept, const Context
   return {[=, &context](const Addresses& at) {
     if (kept > 0 && at.inputs[0] != at.outputs[0])
       check(cudaMemcpyAsync(at.outputs[0], at.inputs[0], kept, cudaMemcpyDeviceToDevice, context.stream()));
-    launch(context, call_each<Body>, divide_up(grid.size(), indexed_threads), indexed_threads, body, Pointers(at),
-           grid);
+    launch_early(context, call_each<Body>, divide_up(grid.size(), indexed_threads), indexed_threads, body, Pointers(at),
+                 grid);
   }};
 }
 

@@ -66,6 +66,7 @@ struct Rows {
 template <class T, int Threads, int Packs>
 __global__ void __launch_bounds__(norm_threads)
     normalize_rows(const T* x, const float* weight, const float* bias, T* y, float2* saved, Rows rows, float eps) {
+  await_earlier_kernels();
   const Index row = thread_index() / Threads;
   if (row >= rows.count) return;
   const Share<Threads, Packs> share{rows.width};
@@ -144,8 +145,9 @@ __global__ void __launch_bounds__(norm_threads)
 template <class T, int Threads, int Packs>
 Kernel make_norm(const RowNorm& op, const Rows& rows, Context& context) {
   return {[=, &context, eps = op.eps](const Addresses& at) {
-    launch(context, normalize_rows<T, Threads, Packs>, divide_up(rows.count * Threads, norm_threads), norm_threads,
-           at.input<T>(0), at.input<float>(1), at.input<float>(2), at.output<T>(0), at.output<float2>(1), rows, eps);
+    launch_early(context, normalize_rows<T, Threads, Packs>, divide_up(rows.count * Threads, norm_threads),
+                 norm_threads, at.input<T>(0), at.input<float>(1), at.input<float>(2), at.output<T>(0),
+                 at.output<float2>(1), rows, eps);
   }};
 }
 
