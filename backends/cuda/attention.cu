@@ -1,115 +1,16 @@
-// Attention for what cuDNN's does not take: f32, odd widths, capped scores, and generation. A warp takes one
-// query (or one key, for the gradients of keys and values) and streams past the others, so no score is ever stored and
-// every sum has a fixed order. It is simple rather than fast.
+// Attention for what the faster kernels do not take: f32, odd widths, and the gradient of capped scores. A warp takes
+// one query (or one key, for the gradients of keys and values) and streams past the others, so no score is ever stored
+// and every sum has a fixed order. It is simple rather than fast.
 
 #include <cfloat>
 #include <tuple>
 
-#include "backends/cuda/attention.hpp"
-#include "backends/cuda/device.cuh"
+#include "backends/cuda/attention.cuh"
 
 namespace troupe::cuda {
 namespace {
 
 constexpr int attention_threads = 128;
-constexpr int most_per_lane = 256 / warp;
-
-/// A vector of one head, spread over a warp.
-struct Vector {
-  float at[most_per_lane]{};
-
-  __device__ float dot(const Vector& other) const {
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < most_per_lane; ++i) sum += at[i] * other.at[i];
-    return combine_all<warp>(sum, Plus());
-  }
-
-  /// this = this * keep + other * scale
-  __device__ void add(float scale, const Vector& other, float keep = 1) {
-#pragma unroll
-    for (int i = 0; i < most_per_lane; ++i) at[i] = (at[i] * keep) + (other.at[i] * scale);
-  }
-};
-
-struct HeadPlace {
-  int sample, position, head;
-};
-
-template <class T>
-struct Heads {
-  T* first = nullptr;
-  Index strides[3]{};
-  int width = 0;
-
-  Heads() = default;
-  Heads(void* operand, const View& view)
-      : first(static_cast<T*>(operand)),
-        strides{view.strides[0], view.strides[1], view.strides[2]},
-        width(static_cast<int>(view.shape[3])) {}
-
-  __device__ T* row(HeadPlace at) const {
-    return first + (at.sample * strides[0]) + (at.position * strides[1]) + (at.head * strides[2]);
-  }
-
-  __device__ Vector read(HeadPlace at) const {
-    Vector vector;
-#pragma unroll
-    for (int i = 0; i < most_per_lane; ++i) {
-      if (const int k = (i * warp) + static_cast<int>(threadIdx.x % warp); k < width)
-        vector.at[i] = static_cast<float>(row(at)[k]);
-    }
-    return vector;
-  }
-
-  __device__ void write(HeadPlace at, const Vector& vector, float scale) const {
-#pragma unroll
-    for (int i = 0; i < most_per_lane; ++i) {
-      if (const int k = (i * warp) + static_cast<int>(threadIdx.x % warp); k < width)
-        row(at)[k] = static_cast<T>(vector.at[i] * scale);
-    }
-  }
-};
-
-template <class T>
-struct Problem {
-  AttentionSettings settings;
-  int batch, queries, heads, keys, groups;
-  const int* limits;
-  const RandomCounters* counters;
-  Heads<T> q, k, v, y, dy, dq, dk, dv;
-  float* logarithms;
-
-  /// The calling warp's place among [batch, of_heads, positions]; false if it has none.
-  __device__ bool find(int of_heads, int positions, HeadPlace& at) const {
-    const Index index = thread_index() / warp;
-    at = {static_cast<int>(index / positions / of_heads), static_cast<int>(index % positions),
-          static_cast<int>(index / positions % of_heads)};
-    return at.sample < batch;
-  }
-
-  __device__ Index number(HeadPlace query) const {
-    return (((Index{query.sample} * heads) + query.head) * queries) + query.position;
-  }
-  __device__ HeadPlace key(HeadPlace query, int position) const {
-    return {query.sample, position, query.head / (heads / groups)};
-  }
-  __device__ Range visible(HeadPlace query) const {
-    return settings.visible(query.sample, query.position, queries, keys, limits);
-  }
-
-  __device__ float score(const Vector& query, const Vector& key) const {
-    const float scaled = query.dot(key) * settings.scale;
-    return settings.cap > 0 ? settings.cap * tanhf(scaled / settings.cap) : scaled;
-  }
-
-  /// What dropout multiplies a weight by.
-  __device__ float kept(HeadPlace query, int position) const {
-    if (settings.dropout == 0) return 1;
-    const float chance = unit_interval(RandomWords(*counters, settings.random)[(number(query) * keys) + position]);
-    return chance >= settings.dropout ? 1 / (1 - settings.dropout) : 0;
-  }
-};
 
 /// The sums of a softmax over some keys, all divided by exp(largest).
 struct Softmax {
@@ -236,18 +137,7 @@ Kernel plain_attention(const AttentionOp& op, const Operands& operands, Context&
   return {[=, &context, settings = op.settings](const Addresses& at) {
     const auto in = [&](int i) { return Heads<T>(at.inputs[i], operands.inputs[i]); };
     const auto out = [&](int i) { return Heads<T>(at.outputs[i], operands.outputs[i]); };
-    const auto size = [&](int i, int d) { return static_cast<int>(operands.inputs[i].shape[d]); };
-    Problem<T> p{settings,
-                 size(0, 0),
-                 size(0, 1),
-                 size(0, 2),
-                 size(1, 1),
-                 size(1, 2),
-                 at.input<int>(at.inputs.size() - 2),
-                 at.input<RandomCounters>(at.inputs.size() - 1),
-                 in(0),
-                 in(1),
-                 in(2)};
+    Problem<T> p = problem_of<T>(settings, operands, at);
     const auto blocks = [&](Index heads, Index positions) {
       return divide_up(p.batch * heads * positions * warp, attention_threads);
     };
@@ -279,7 +169,9 @@ Kernel make_attention(const AttentionOp& op, const Operands& operands, Context& 
       q.shape[3] % 8 == 0 && q.shape[3] <= 128 && q.shape[1] > 1 && keys > 1 && op.settings.cap == 0 &&
       (op.settings.limits != AttentionSettings::Limits::spans || (op.settings.causal && keys % 8 == 0)) &&
       (!op.settings.causal || q.shape[1] == keys) && cudnn_is_exact_enough(op.settings, context);
-  return fused ? fused_attention(op, operands, context) : plain_attention<BFloat16>(op, operands, context);
+  if (fused) return fused_attention(op, operands, context);
+  const bool tiled = operands.outputs.size() == 2 && q.shape[3] % 8 == 0 && op.settings.dropout == 0;
+  return tiled ? tiled_attention(op, operands, context) : plain_attention<BFloat16>(op, operands, context);
 }
 
 __global__ void fill_extras(AttentionSettings settings, const int* lengths, const RandomCounters* counters, int batch,

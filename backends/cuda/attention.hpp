@@ -7,6 +7,9 @@ namespace troupe::cuda {
 /// cuDNN's fused attention, forward or backward by the number of outputs.
 Kernel fused_attention(const AttentionOp& op, const Operands& operands, Context& context);
 
+/// Our forward pass on tensor cores: for bf16 heads whose width 8 divides, without dropout.
+Kernel tiled_attention(const AttentionOp& op, const Operands& operands, Context& context);
+
 /// Whether cuDNN is given each sample's number of keys. Up to 9.15.0 its backward pass needs that unless they are a
 /// multiple of 128, and cudnn-frontend would copy it from a temporary, which a recorded graph outlives.
 inline bool counts_keys(const AttentionSettings& settings, const Operands& operands) {
