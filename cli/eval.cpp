@@ -111,20 +111,22 @@ Tally tally_of(const Subject& subject, const std::vector<actors::WorkerConfig>& 
 
   std::atomic<std::int64_t> next = 0;
   const auto work = [&](const actors::WorkerConfig& worker) {
-    const auto replica = subject.workload->make_replica(
-        subject.job, {.device = Device::parse(worker.hello.device),
-                      .threads = worker.threads > 0 ? worker.threads : worker.fair_threads,
-                      .training = false});
+    auto replica = subject.workload->make_replica(subject.job,
+                                                  {.device = Device::parse(worker.hello.device),
+                                                   .threads = worker.threads > 0 ? worker.threads : worker.fair_threads,
+                                                   .training = false});
     if (subject.state) replica->restore(*subject.state);
     for (std::int64_t i = next++; i < schedule.portions(); i = next++) {
       Tally tally;
       for (const Range samples : schedule.micro_batches_of(i)) tally += replica->evaluate(samples);
       add(i, std::move(tally));
     }
+    return replica;  // Freeing it now could wait for the whole GPU, which spoils a graph that another thread records.
   };
-  std::vector<std::future<void>> threads;
+  std::vector<std::future<std::unique_ptr<Replica>>> threads;
   threads.reserve(workers.size());
   for (const actors::WorkerConfig& worker : workers) threads.push_back(std::async(std::launch::async, work, worker));
+  for (const auto& thread : threads) thread.wait();
   for (auto& thread : threads) thread.get();
   return total;
 }
