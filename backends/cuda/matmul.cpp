@@ -5,6 +5,8 @@
 #include <array>
 #include <numeric>
 
+#include "backends/cuda/thin_product.hpp"
+
 namespace troupe::cuda {
 namespace {
 
@@ -130,6 +132,7 @@ Candidates algorithms_for(const Matmul& op, const Operands& operands, Context& c
 }
 
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
+  if (is_thin(operands)) return thin_product(op, operands, context);
   return fastest(op, operands, "", context, [&] { return algorithms_for(op, operands, context); });
 }
 

@@ -23,7 +23,7 @@ class FewRows : public OnDevice {
 };
 
 TEST_P(FewRows, AreMultipliedWithWeightsOfAnySizeWithABiasOrAnAddend) {
-  for (const Shape& sizes : {Shape{1, 8, 1}, {1, 2048, 256}, {3, 40, 19}, {8, 4104, 264}, {9, 1000, 67}, {16, 96, 8}}) {
+  for (const Shape& sizes : {Shape{1, 8, 1}, {1, 2048, 256}, {3, 40, 19}, {8, 4104, 264}, {5, 1000, 67}, {9, 96, 8}}) {
     SCOPED_TRACE(to_string(sizes));
     const auto [rows, in, out] = std::tuple(sizes[0], sizes[1], sizes[2]);
     const Tensor x = slice(drawn({rows, in + 16}), 1, 8, in + 8);
