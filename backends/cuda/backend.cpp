@@ -84,7 +84,7 @@ class PinnedStaging final : public Staging {
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(int device, const BackendOptions& options) : context_(device, options.deterministic) {}
+  CudaBackend(int device, const BackendOptions& options) : context_(device, options) {}
 
   Memory allocate(std::size_t bytes) override { return context_.allocate(bytes); }
 

@@ -4,7 +4,7 @@
 
 namespace troupe::cuda {
 
-Context::Context(int device, bool deterministic) : device_(device), deterministic_(deterministic) {
+Context::Context(int device, const BackendOptions& options) : device_(device), options_(options) {
   activate();
   check(cudaGetDeviceProperties(&properties_, device));
   stream_ = own(cudaStreamCreateWithFlags, cudaStreamDestroy, cudaStreamNonBlocking);
@@ -23,6 +23,7 @@ Memory Context::allocate(std::size_t bytes) const {
 }
 
 void Context::launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const {
+  if (!options_.small_kernels) return check(cudaLaunchKernel(kernel, grid, block, arguments, 0, stream()));
   cudaFuncAttributes compiled{};
   check(cudaFuncGetAttributes(&compiled, kernel));
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};

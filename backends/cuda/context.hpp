@@ -24,19 +24,19 @@ Owned<Handle> own(Status (*create)(Handle*, Parameters...), Destroy destroy, Arg
 /// A GPU with a stream on it: what a back end's kernels share.
 class Context {
  public:
-  Context(int device, bool deterministic);
+  Context(int device, const BackendOptions& options);
 
   /// Makes the GPU the calling thread's, which every call into CUDA needs.
   void activate() const { check(cudaSetDevice(device_)); }
 
   cudaStream_t stream() const { return stream_.get(); }
   const cudaDeviceProp& properties() const { return properties_; }
-  bool deterministic() const { return deterministic_; }
+  bool deterministic() const { return options_.deterministic; }
 
   Memory allocate(std::size_t bytes) const;
 
-  /// Queues a kernel that may start before those ahead of it have ended, where the GPU can do that. Its first thread,
-  /// and any other that reads or writes memory, must call `await_earlier_kernels` first.
+  /// Queues a kernel that may start before those ahead of it have ended, with `small_kernels` on a GPU that can. Its
+  /// first thread, and any other that reads or writes memory, must call `await_earlier_kernels` first.
   void launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const;
 
   /// A function that queues, as one CUDA graph, what `launches` queues.
@@ -51,7 +51,7 @@ class Context {
 
  private:
   int device_;
-  bool deterministic_;
+  BackendOptions options_;
   cudaDeviceProp properties_{};
   Owned<cudaStream_t> stream_;
   std::map<std::string, std::shared_ptr<void>> remembered_;

@@ -115,6 +115,7 @@ class Backend {
 struct BackendOptions {
   int threads = 1;
   bool deterministic = false;  ///< The same operands give the same bytes, in every process on such a device.
+  bool small_kernels = false;  ///< As in generation, where it pays to start each before the last has ended.
 };
 
 /// Defined in backends/. Throws an InputError if the device is not present.

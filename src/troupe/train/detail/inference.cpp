@@ -14,7 +14,7 @@ std::unique_ptr<Plan> Inference::compile(const std::function<std::vector<Assignm
 LoadedModel::LoadedModel(const nn::Module& model, const std::function<Tensor()>& function, Device device)
     : device_(device),
       layout_(frozen_layout(model, function, device)),
-      executor_(make_backend(device, {.threads = allowed_cores(), .deterministic = true})) {
+      executor_(make_backend(device, {.threads = allowed_cores(), .deterministic = true, .small_kernels = true})) {
   FrozenMemory(executor_, device, ModuleAccess::tree(model).settings->seed).load(layout_);
 }
 
