@@ -62,7 +62,7 @@ TEST_P(FewRows, AttendToTheirSpansOfACache) {
 }
 
 TEST_P(FewRows, AsLongAsAVocabularyHaveTheirFirstLargestFound) {
-  std::vector<float> values(2 * 20001);
+  std::vector<float> values(std::size_t{2} * 20001);
   values[777] = values[19000] = values.back() = 1;
   EXPECT_THAT(argmax(Tensor(values, {2, 20001}, device()), 1).to_vector<int>(), ::testing::ElementsAre(777, 20000));
 }
