@@ -11,6 +11,16 @@ target_compile_definitions(troupe_backends PRIVATE
 if(TROUPE_WITH_CUDA)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)
   target_sources(troupe_cuda PRIVATE ${sources})
+  # What generated kernels include goes into the module as strings.
+  file(GLOB included CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} cuda/nvrtc/*)
+  set(table "")
+  foreach(name IN LISTS included)
+    file(READ ${PROJECT_SOURCE_DIR}/${name} text)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name})
+    string(APPEND table "{\"${name}\", R\"header(${text})header\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT generated/backends/cuda/headers.inc CONTENT "@table@" @ONLY)
+  target_include_directories(troupe_cuda PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
   target_link_libraries(troupe_cuda PRIVATE CUDA::cublasLt CUDA::nvrtc ${CUDNN_LIBRARY})
   # cudnn-frontend takes long to optimise, and runs only while a plan is made.
   set_source_files_properties(cuda/fused_attention.cpp TARGET_DIRECTORY troupe_cuda PROPERTIES COMPILE_OPTIONS -O0)

@@ -140,7 +140,7 @@ valid = 0.05              # the share of the conversations that is held out; or 
 [train]
 epochs = 2                # or steps, which wins if both are set
 batch = 4                 # rows a step, over all workers; short conversations share a row
-precision = "f32"         # or "bf16", which is faster on a GPU
+precision = "f32"         # or "bf16", which is faster on a GPU, or "fp8" for a wide model on a recent one
 clip = 1.0                # the gradient's largest norm; leave it out for no clipping
 
 [optimizer]

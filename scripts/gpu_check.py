@@ -22,7 +22,7 @@ TESTS = {
     "NVRTC": ["bin/nvrtc_test"],
     "own op": ["bin/own-op"],
 }
-SHARDS = {"library": 2, "whole jobs": 3}  # Processes that share out these tests, which mostly wait for the host.
+SHARDS = {"library": 6, "whole jobs": 3}  # Processes that share out these tests, which mostly wait for the host.
 BENCHMARK = [sys.executable, "-B", "bench/run.py", "steps", "recovery", "--troupe", "bin/troupe", "--device", "cuda"]
 BENCHMARK += ["--peer", "none", "--rounds", "2", "--workload", "cnn", "tiny-gpt", "gpt2", "llama", "resnet50"]
 

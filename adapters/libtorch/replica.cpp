@@ -20,6 +20,7 @@ using troupe::detail::ForeignJob;
 using troupe::detail::HostFeeder;
 
 torch::Device prepare_device(const Job& job, const ReplicaOptions& options) {
+  if (job.train.fp8) throw InputError(R"(a LibTorch model cannot train in FP8; set train.precision = "bf16")");
   at::set_num_threads(options.threads);
   if (job.train.exact) {
     at::globalContext().setDeterministicAlgorithms(true, /*warn_only=*/false);

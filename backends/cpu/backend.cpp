@@ -51,6 +51,14 @@ class HostStaging final : public Staging {
   std::size_t bytes_;
 };
 
+Kernel kernel_for(const Op& op, const Operands& operands, Context& context) {
+  static const KernelTable<Context> table{
+#define TROUPE_KERNEL(name, Op) name,
+#include "backends/kernels.def"
+  };
+  return table.compile(op, operands, context);
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const BackendOptions& options) : context_(options.threads) {}
@@ -69,13 +77,7 @@ class CpuBackend final : public Backend {
   std::uint64_t digest(std::span<const float> values) override { return content_digest(std::as_bytes(values)); }
   void synchronize() override {}
 
-  Kernel compile(const Op& op, const Operands& operands) override {
-    static const KernelTable<Context> table{
-#define TROUPE_KERNEL(name, Op) name,
-#include "backends/kernels.def"
-    };
-    return table.compile(op, operands, context_);
-  }
+  Kernel compile(const Op& op, const Operands& operands) override { return kernel_for(op, operands, context_); }
 
   std::function<void()> record(std::function<void()> launches) override { return launches; }
   std::unique_ptr<Event> make_event() override { return std::make_unique<ClockEvent>(); }
@@ -109,6 +111,10 @@ std::string cache_sizes() {
 
 Kernel custom(const Custom& op, const Operands& operands, Context& /*context*/) {
   return op.bind(Device::Kind::cpu, operands, nullptr);
+}
+
+Kernel group(const Group& op, const Operands& operands, Context& context) {
+  return in_turn(op, operands, [&](const Op& member, const Operands& own) { return kernel_for(member, own, context); });
 }
 
 DeviceInfo describe() {

@@ -1,3 +1,4 @@
+#include "backends/cpu/in_f32.hpp"
 #include "backends/cpu/onednn.hpp"
 #include "backends/cpu/winograd.hpp"
 
@@ -63,6 +64,8 @@ bool prefers_winograd(const Convolution& op, const Operands& operands, std::int6
 // Images stay channels-last, which oneDNN's fastest kernels take as they are. Weights are small, and are reordered to
 // whatever layout it prefers.
 Kernel convolution(const Convolution& op, const Operands& operands, Context& context) {
+  if (lacks_bf16_for(operands))
+    return in_f32(operands, context, [&](const Operands& wide) { return convolution(op, wide, context); });
   if (fits_winograd(op, operands) && prefers_winograd(op, operands, context.threads()))
     return winograd(op, operands, context);
   Primitives primitives(context);

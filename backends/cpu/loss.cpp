@@ -43,6 +43,7 @@ Kernel make(const CrossEntropy& op, const Operands& operands, Context& context) 
         at.output<float>(0)[row] =
             classify(at.input<T>(0) + (row * width), classes, width, at.input<std::int32_t>(1)[row],
                      gradient != nullptr ? gradient + (row * width) : nullptr);
+        if (float* const scales = at.output<float>(2)) scales[row] = 1;
       }
     });
   }};

@@ -2,6 +2,7 @@
 #include <cstring>
 #include <optional>
 
+#include "backends/cpu/in_f32.hpp"
 #include "backends/cpu/mixed_product.hpp"
 #include "backends/cpu/onednn.hpp"
 
@@ -188,6 +189,8 @@ Kernel product_by_sign(const View& a, const View& b, const Context& context) {
 
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
   if (op.mixed) return mixed_product(op, operands, context);
+  if (lacks_bf16_for(operands))
+    return in_f32(operands, context, [&](const Operands& wide) { return matmul(op, wide, context); });
   std::optional<Kernel> in_parts = product_in_parts(op, operands, context);
   Kernel kernel = in_parts ? *std::move(in_parts) : whole_product(op, operands, context);
   if (!op.addend) return kernel;

@@ -29,8 +29,7 @@ dnnl::primitive_attr planned_scratch() {
 
 void expect_supported(const dnnl::primitive_desc_base& descriptor, const Op& op, DType dtype) {
   if (descriptor) return;
-  throw InputError(fmt::format("oneDNN cannot run {} in {} on this CPU{}", op.name(), name_of(dtype),
-                               dtype == DType::bf16 ? "; use f32" : ""));
+  throw InputError(fmt::format("oneDNN cannot run {} in {} on this CPU", op.name(), name_of(dtype)));
 }
 
 Primitives::Primitives(const Context& context) : context_(context) { context.claim_threads(); }

@@ -57,7 +57,7 @@ class Primitives {
   std::size_t scratch_ = 0;
 };
 
-/// Throws an InputError if oneDNN has nothing for this op on this CPU, which is how bf16 fares before AVX-512.
+/// Throws an InputError if oneDNN has nothing for this op on this CPU.
 void expect_supported(const dnnl::primitive_desc_base& descriptor, const Op& op, DType dtype);
 
 }  // namespace troupe::cpu

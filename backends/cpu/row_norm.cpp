@@ -58,10 +58,12 @@ Kernel backward(const RowNormGradient& op, const Operands& operands, Context& co
       return (load(x + (row * width) + i, count) - saved[2 * row]) * saved[(2 * row) + 1];
     };
     // First the parameters, since x's gradient may take the place of y's.
-    sums.add(context, at.scratch, [=](Index row, Index i, Index count) HWY_ATTR {
-      const Floats g = load(dy + (row * width) + i, count);
-      return std::array{g * normalised(row, i, count), g};
-    });
+    if (at.outputs.size() > 1) {
+      sums.add(context, at.scratch, [=](Index row, Index i, Index count) HWY_ATTR {
+        const Floats g = load(dy + (row * width) + i, count);
+        return std::array{g * normalised(row, i, count), g};
+      });
+    }
     for (std::size_t k = 0; k + 1 < at.outputs.size(); ++k) {
       for (Index i = 0; i < width; ++i)
         at.output<float>(k + 1)[i] = static_cast<float>(sums.total(at.scratch, 0, k, i));

@@ -120,12 +120,8 @@ class CudaBackend final : public Backend {
   void synchronize() override { check(cudaStreamSynchronize(stream())); }
 
   Kernel compile(const Op& op, const Operands& operands) override {
-    static const KernelTable<Context> table{
-#define TROUPE_KERNEL(name, Op) name,
-#include "backends/kernels.def"
-    };
     context_.activate();
-    Kernel kernel = table.compile(op, operands, context_);
+    Kernel kernel = kernel_for(op, operands, context_);
     kernel.run = [this, run = std::move(kernel.run)](const Addresses& at) {
       context_.activate();
       run(at);
@@ -157,6 +153,14 @@ class CudaBackend final : public Backend {
 };
 
 }  // namespace
+
+Kernel kernel_for(const Op& op, const Operands& operands, Context& context) {
+  static const KernelTable<Context> table{
+#define TROUPE_KERNEL(name, Op) name,
+#include "backends/kernels.def"
+  };
+  return table.compile(op, operands, context);
+}
 
 Kernel custom(const Custom& op, const Operands& operands, Context& context) {
   return op.bind(Device::Kind::cuda, operands, context.stream());

@@ -69,7 +69,7 @@ __device__ void store(const Pack<T, N>& pack, T* to) {
 }
 
 template <class T, int N>
-__device__ void store(const float (&values)[N], T* to) {
+__device__ Pack<T, N> rounded(const float (&values)[N]) {
   Pack<T, N> pack;
   if constexpr (std::is_same_v<T, BFloat16> && N > 1) {
 #pragma unroll
@@ -79,7 +79,12 @@ __device__ void store(const float (&values)[N], T* to) {
 #pragma unroll
     for (int j = 0; j < N; ++j) pack.at[j] = static_cast<T>(values[j]);
   }
-  store(pack, to);
+  return pack;
+}
+
+template <class T, int N>
+__device__ void store(const float (&values)[N], T* to) {
+  store(rounded<T>(values), to);
 }
 
 struct Plus {

@@ -1,11 +1,13 @@
 #pragma once
 
-// Writes a kernel for each chain of elementwise terms. Sizes and strides are its arguments, so one kernel serves every
-// shape of the same rank and pattern. Nothing here needs CUDA.
+// Writes a kernel for each chain of elementwise terms, on its own or behind a product. Sizes and strides are the
+// arguments of the first kind, so one kernel serves all small shapes of the same rank and pattern.
 
 #include <algorithm>
 #include <numeric>
 
+#include "backends/cuda/nvrtc/arguments.hpp"
+#include "backends/cuda/source.hpp"
 #include "troupe/graph/detail/backend.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 
@@ -19,6 +21,8 @@ struct Walk {
 
   std::vector<View> views;  ///< Inputs, then outputs.
   int width = 1;
+
+  Walk(std::vector<View> views, int width) : views(std::move(views)), width(width) {}
 
   explicit Walk(const Operands& operands) : views(operands.inputs) {
     views.insert(views.end(), operands.outputs.begin(), operands.outputs.end());
@@ -50,7 +54,26 @@ struct Walk {
   }
 };
 
-/// The source of the kernel `elementwise`.
-std::string write_kernel(const Elementwise& op, const Walk& walk);
+Source write_kernel(const Elementwise& op, const Walk& walk);
+
+/// The `Settings` of nvrtc/product.cuh.
+struct ProductSettings {
+  hopper::Factors first = hopper::Factors::bf16;
+  hopper::Factors second = hopper::Factors::none;
+  int second_slices = 0;
+  int parts = 1;
+};
+
+/// A chain whose first inputs are the parts of a product. All its operands are matrices, walked in packs of 8.
+struct TileChain {
+  Elementwise op;
+  Walk walk;
+  std::vector<bool> measured;  ///< For each result, whether its largest magnitude is wanted,
+  bool sums_columns = false;   ///< or else the sum of each of its columns.
+};
+
+/// Kernels of nvrtc/product.cuh, with the finisher of chain.cuh or of exponentials.cuh.
+Source write_chained_product(const ProductSettings& settings, const TileChain& chain);
+Source write_exponentials(const ProductSettings& settings);
 
 }  // namespace troupe::cuda

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "backends/cuda/context.hpp"
+#include "backends/cuda/source.hpp"
 
 namespace troupe::cuda {
 
 /// Compiles CUDA source for the context's GPU, unless the disk has the result, and returns its one kernel, which lives
-/// as long as the context. `approximate` trades the last bits of division and of functions such as exp for speed.
-const void* compile_kernel(const std::string& source, bool approximate, Context& context);
+/// as long as the context.
+const void* compile_kernel(const Source& source, Context& context);
 
 }  // namespace troupe::cuda

@@ -25,7 +25,8 @@ __device__ float exponential(float x) {
 /// the L2 cache, writes the gradient.
 template <class T, int N, int Threads>
 __global__ void __launch_bounds__(Threads == warp ? 128 : Threads, resident_blocks)
-    classify(const T* logits, const int* targets, float* losses, T* gradient, Index rows, int width, int classes) {
+    classify(const T* logits, const int* targets, float* losses, T* gradient, float* scales, Index rows, int width,
+             int classes) {
   const Index row = thread_index() / Threads;
   if (row >= rows) return;
   logits += row * width;
@@ -59,6 +60,7 @@ __global__ void __launch_bounds__(Threads == warp ? 128 : Threads, resident_bloc
   const float shift = combine_all<Threads>(largest, Larger());
   const float total = combine_all<Threads>(sum * exponential<T>(largest - shift), Plus());
   if (first == 0) losses[row] = target < 0 ? 0 : logf(total) - (chosen - shift);
+  if (first == 0 && scales != nullptr) scales[row] = 1;
   if (gradient == nullptr) return;
 
   __syncwarp();  // All have read the target's logit.
@@ -84,8 +86,8 @@ Kernel make_cross_entropy(const CrossEntropy& op, const Operands& operands, Cont
   const bool wide = width > 2048;
   return {[=, &context](const Addresses& at) {
     launch(context, wide ? classify<T, N, 1024> : classify<T, N, warp>, wide ? rows : divide_up(rows, 128 / warp),
-           wide ? 1024 : 128, at.input<T>(0), at.input<int>(1), at.output<float>(0), at.output<T>(1), rows, width,
-           static_cast<int>(op.classes));
+           wide ? 1024 : 128, at.input<T>(0), at.input<int>(1), at.output<float>(0), at.output<T>(1),
+           at.output<float>(2), rows, width, static_cast<int>(op.classes));
   }};
 }
 

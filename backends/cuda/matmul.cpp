@@ -2,6 +2,8 @@
 
 #include "backends/cuda/matmul.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <numeric>
 
@@ -25,17 +27,22 @@ cudaDataType_t type_of(DType dtype) {
   return types[static_cast<std::size_t>(dtype)];
 }
 
+cudaDataType_t type_of(const Matmul& op, const View& factor, int which) {
+  if (!op.fp8 || factor.dtype != DType::u8) return type_of(factor.dtype);
+  return (*op.fp8)[which] == Fp8::e4m3 ? CUDA_R_8F_E4M3 : CUDA_R_8F_E5M2;
+}
+
 struct Matrix {
   Owned<cublasLtMatrixLayout_t> layout;
   cublasOperation_t operation;
   std::uint32_t alignment;
 
-  explicit Matrix(const View& view) {
+  Matrix(const View& view, cudaDataType_t type) {
     const auto [row_major, leading] = *MatrixLayout::of(view);
     const std::int64_t rows = view.shape[view.rank() - 2];
     const std::int64_t columns = view.shape.back();
-    layout = own(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, type_of(view.dtype),
-                 row_major ? columns : rows, row_major ? rows : columns, leading);
+    layout = own(cublasLtMatrixLayoutCreate, cublasLtMatrixLayoutDestroy, type, row_major ? columns : rows,
+                 row_major ? rows : columns, leading);
     operation = row_major ? CUBLAS_OP_N : CUBLAS_OP_T;
     alignment = alignment_of(view);
     if (view.rank() == 3 && view.shape[0] > 1) {
@@ -54,9 +61,10 @@ class Product {
         integers_(operands.outputs[0].dtype == DType::i32),
         stream_(context.stream()),
         handle_(context.remembered<cublasLtContext>("cuBLASLt", [] { return own(cublasLtCreate, cublasLtDestroy); })),
-        a_(operands.inputs[0]),
-        b_(operands.inputs[1]),
-        result_(operands.outputs[0]) {
+        scaled_(op.fp8 && operands.inputs[0].dtype == DType::u8),
+        a_(operands.inputs[0], type_of(op, operands.inputs[0], 0)),
+        b_(operands.inputs[1], type_of(op, operands.inputs[1], 1)),
+        result_(operands.outputs[0], type_of(operands.outputs[0].dtype)) {
     set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_TRANSA, b_.operation);
     set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_TRANSB, a_.operation);
     if (op.bias) {
@@ -65,6 +73,10 @@ class Product {
       set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
           std::uintptr_t{alignment_of(operands.inputs[2])});
     }
+    // Tensor cores keep about 14 bits of a sum of FP8 products. A weight's gradient, which sums over all rows of a
+    // micro-batch, is moved to f32 on the way.
+    if (scaled_ && operands.outputs[0].dtype == DType::bf16)
+      set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
     set_preference(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_product_scratch);
     set_preference(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, b_.alignment);
     set_preference(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, a_.alignment);
@@ -88,6 +100,11 @@ class Product {
 
   void run(const cublasLtMatmulHeuristicResult_t& algorithm, const Addresses& at) const {
     if (op_.bias) set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, at.inputs[2]);
+    if (scaled_) {
+      const auto scales = at.inputs.subspan(ScaledMatmul(op_).first_scale());
+      set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scales[0]);
+      set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scales[1]);
+    }
     const float alpha = 1;
     const float beta = op_.addend ? 1 : 0;
     const std::int32_t one = 1;
@@ -109,6 +126,7 @@ class Product {
   bool integers_;
   cudaStream_t stream_;
   Owned<cublasLtHandle_t> handle_;
+  bool scaled_;
   Matrix a_;
   Matrix b_;
   Matrix result_;
@@ -134,6 +152,17 @@ Candidates algorithms_for(const Matmul& op, const Operands& operands, Context& c
 Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
   if (is_thin(operands)) return thin_product(op, operands, context);
   return fastest(op, operands, "", context, [&] { return algorithms_for(op, operands, context); });
+}
+
+Kernel scaled_matmul(const ScaledMatmul& op, const Operands& operands, Context& context) {
+  const cudaDeviceProp& gpu = context.properties();
+  if ((10 * gpu.major) + gpu.minor < 89) {
+    throw InputError(fmt::format(
+        R"({} has no FP8, which needs compute capability 8.9 or later; set train.precision = "bf16")", gpu.name));
+  }
+  const auto [a, b] = op.product.fp8.value();
+  const std::string formats = fmt::format("formats {} {}", fmt::underlying(a), fmt::underlying(b));
+  return fastest(op, operands, formats, context, [&] { return algorithms_for(op.product, operands, context); });
 }
 
 // With b's rows as columns, this is the one layout in which cuBLASLt has integer kernels: the first factor transposed.

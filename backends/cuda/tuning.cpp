@@ -48,6 +48,8 @@ class Rehearsal {
   static std::size_t bytes_spanned(const View& view) {
     std::int64_t elements = 1;
     for (int d = 0; d < view.rank(); ++d) elements += (view.shape[d] - 1) * view.strides[d];
+    // A member of a group may read on to the end of the last row.
+    for (int d = 0; d < view.rank(); ++d) elements = std::max(elements, view.shape[d] * view.strides[d]);
     return elements * size_of(view.dtype);
   }
 
@@ -76,22 +78,28 @@ class Rehearsal {
   Owned<cudaEvent_t> stop_ = own(cudaEventCreateWithFlags, cudaEventDestroy, cudaEventDefault);
 };
 
-std::optional<Kernel> first_that_applies(const Candidates& candidates) {
-  for (const auto& candidate : candidates) {
-    if (auto kernel = candidate()) return kernel;
+struct Choice {
+  std::size_t index;
+  Kernel kernel;
+};
+
+std::optional<Choice> first_that_applies(const Candidates& candidates) {
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (auto kernel = candidates[index]()) return Choice{index, std::move(*kernel)};
   }
   return std::nullopt;
 }
 
-std::optional<Kernel> timed_choice(const std::string& key, const Candidates& candidates, const Operands& operands,
+std::optional<Choice> timed_choice(const std::string& problem, const Candidates& candidates, const Operands& operands,
                                    const Context& context) {
+  const auto key =
+      fmt::format("{}, of {}, on {}", problem, candidates.size(), describe_arithmetic(context.properties()));
   if (const auto known = recall(key); known && std::stoul(*known) < candidates.size()) {
-    if (auto kernel = candidates[std::stoul(*known)]()) return kernel;
+    if (auto kernel = candidates[std::stoul(*known)]()) return Choice{std::stoul(*known), std::move(*kernel)};
   }
   if (!Rehearsal::fits(operands)) return first_that_applies(candidates);
   const Rehearsal rehearsal(operands, context);
-  std::optional<Kernel> best;
-  std::size_t best_index = 0;
+  std::optional<Choice> best;
   float best_time = 0;
   for (std::size_t index = 0, timed = 0; index < candidates.size() && timed < most_timed; ++index) {
     auto kernel = candidates[index]();
@@ -99,12 +107,11 @@ std::optional<Kernel> timed_choice(const std::string& key, const Candidates& can
     ++timed;
     // A later one has to win by more than the noise.
     if (const float time = rehearsal.milliseconds(*kernel); !best || time < 0.98F * best_time) {
-      best = std::move(kernel);
-      best_index = index;
+      best = {index, std::move(*kernel)};
       best_time = time;
     }
   }
-  if (best) memorize(key, std::to_string(best_index));
+  if (best) memorize(key, std::to_string(best->index));
   return best;
 }
 
@@ -125,11 +132,18 @@ Kernel fastest(const Op& op, const Operands& operands, std::string_view settings
   const bool untimed = context.deterministic() || operands.reproducible;
   return *context.remembered<Kernel>(untimed ? problem + ", untimed" : problem, [&] {
     const Candidates candidates = list_candidates();
-    const auto key =
-        fmt::format("{}, of {}, on {}", problem, candidates.size(), describe_arithmetic(context.properties()));
-    auto kernel = untimed ? first_that_applies(candidates) : timed_choice(key, candidates, operands, context);
-    if (!kernel) throw Error("NVIDIA's libraries have no kernel for " + problem);
-    return std::make_shared<Kernel>(std::move(*kernel));
+    auto choice = untimed ? first_that_applies(candidates) : timed_choice(problem, candidates, operands, context);
+    if (!choice) throw Error("NVIDIA's libraries have no kernel for " + problem);
+    return std::make_shared<Kernel>(std::move(choice->kernel));
+  });
+}
+
+std::size_t fastest_of(std::span<const Kernel> kernels, const Op& op, const Operands& operands, Context& context) {
+  const std::string problem = describe_problem(op, operands, "");
+  return *context.remembered<std::size_t>("choice for " + problem, [&] {
+    Candidates candidates;
+    for (const Kernel& kernel : kernels) candidates.emplace_back([&] { return kernel; });
+    return std::make_shared<std::size_t>(timed_choice(problem, candidates, operands, context).value().index);
   });
 }
 

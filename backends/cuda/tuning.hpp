@@ -15,6 +15,10 @@ std::string describe_problem(const Op& op, const Operands& operands, std::string
 Kernel fastest(const Op& op, const Operands& operands, std::string_view settings, Context& context,
                const std::function<Candidates()>& list_candidates);
 
+/// Which of some kernels is the fastest, timed as above. Unlike a library's kernel, they may differ for ops of one
+/// name.
+std::size_t fastest_of(std::span<const Kernel> kernels, const Op& op, const Operands& operands, Context& context);
+
 /// The largest power of two, up to 256, that divides the byte address of a view.
 std::uint32_t alignment_of(const View& view);
 

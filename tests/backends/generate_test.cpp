@@ -1,30 +1,22 @@
 #include "backends/cuda/generate.hpp"
 
 #include <gtest/gtest.h>
-#include <nvrtc.h>
 
 namespace troupe::cuda {
 namespace {
 
 /// What NVRTC says of a kernel that it cannot compile, or nothing.
-std::string objections(const std::string& source) {
-  nvrtcProgram program = nullptr;
-  if (nvrtcCreateProgram(&program, source.c_str(), "generated.cu", 0, nullptr, nullptr) != NVRTC_SUCCESS)
-    return "no program";
-  const std::array options{"-arch=sm_90", "-std=c++17", "-minimal"};
-  std::string log;
-  if (nvrtcCompileProgram(program, options.size(), options.data()) != NVRTC_SUCCESS) {
-    std::size_t size = 0;
-    nvrtcGetProgramLogSize(program, &size);
-    log.resize(size);
-    nvrtcGetProgramLog(program, log.data());
+std::string objections(const Source& source) {
+  try {
+    source.compile(90);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
   }
-  nvrtcDestroyProgram(&program);
-  return log;
 }
 
 /// One kernel that writes each of the functions of one input, so that none is optimised away.
-std::string kernel_of(const std::vector<Function>& functions, DType dtype, const Shape& shape) {
+Source kernel_of(const std::vector<Function>& functions, DType dtype, const Shape& shape) {
   Elementwise op;
   op.terms.push_back({Function::input, dtype});
   for (const Function function : functions) {
@@ -47,10 +39,10 @@ TEST(GeneratedKernels, CompileForEveryFunction) {
     of_floats.push_back(function);
     if (domain == Domain::numbers) of_integers.push_back(function);
   }
-  const std::string source = kernel_of(of_floats, DType::f32, {3});
+  const Source source = kernel_of(of_floats, DType::f32, {3});
   EXPECT_EQ(objections(source), "");
   EXPECT_EQ(objections(kernel_of(of_integers, DType::i32, {3})), "");
-  EXPECT_NE(objections(source + "nonsense"), "");
+  EXPECT_NE(objections({source.text + "nonsense"}), "");
 }
 
 TEST(GeneratedKernels, CompileForEveryDtypeInPacks) {
@@ -58,6 +50,24 @@ TEST(GeneratedKernels, CompileForEveryDtypeInPacks) {
     EXPECT_EQ(objections(kernel_of({Function::cast, Function::constant, Function::clamp}, dtype, {16})), "")
         << name_of(dtype);
   }
+}
+
+TEST(GeneratedKernels, CompileBehindEachKindOfProduct) {
+  using enum hopper::Factors;
+  // swiglu(a, b) * matrix + row, of the product's two halves.
+  Elementwise op;
+  for (int i = 0; i < 4; ++i) op.terms.push_back({Function::input, DType::bf16, {i}});
+  op.terms.insert(op.terms.end(), {{Function::swiglu, DType::f32, {0, 1}},
+                                   {Function::mul, DType::f32, {4, 2}},
+                                   {Function::add, DType::f32, {5, 3}}});
+  op.results = {0, 1, 6};
+  std::vector views(7, View::dense({DType::bf16, {300, 136}}));
+  views[3].strides = {0, 2};
+  TileChain chain{op, Walk(views, 8), {false, false, true}};
+  EXPECT_EQ(objections(write_chained_product({bf16_transposed, bf16, 3, 2}, chain)), "");
+  chain.sums_columns = true;
+  EXPECT_EQ(objections(write_chained_product({e5m2_e4m3, bf16_transposed, 1, 2}, chain)), "");
+  EXPECT_EQ(objections(write_exponentials({e4m3_e4m3})), "");
 }
 
 }  // namespace

@@ -143,6 +143,25 @@ TEST(Passes, ChannelsStayLastBetweenConvolutions) {
   EXPECT_THAT(kernels_of(program), ElementsAre("conv2d", "batch_norm+add+relu", "tanh", "conv2d"));
 }
 
+TEST(Passes, ARunningSumIsInItsSlotFromItsFirstTerm) {
+  const Tensor x = slot(1, 0, {64, 64});
+  Tensor sum = matmul(x, x);
+  for (int i = 0; i < 2; ++i) sum = sum + matmul(x, x);
+  const detail::Program program = detail::optimize(std::array{detail::Assignment{slot(2, 0, {64, 64}), sum}});
+  EXPECT_THAT(kernels_of(program), ElementsAre("matmul", "matmul+add", "matmul+add"));
+  EXPECT_EQ(lay_out(program, std::vector<std::size_t>(3), true).bytes, 0);
+}
+
+TEST(Passes, ASliceThatIsNeededMuchLaterDoesNotKeepItsWhole) {
+  const Tensor weight = slot(1, 0, {1024, 1024});
+  const auto parts = split(matmul(slot(2, 0, {2048, 1024}), slot(3, 0, {1024, 4096})), {3072, 1024}, 1);
+  Tensor x = matmul(parts[0], slot(4, 0, {3072, 1024}));
+  for (int i = 0; i < 40; ++i) x = matmul(x, weight);
+  const detail::Program program = detail::optimize(std::array{detail::Assignment{slot(5, 0, x.shape()), x * parts[1]}});
+  EXPECT_EQ(kernels_of(program).at(2), "copy");
+  EXPECT_TRUE(program.whole(program.instructions.back().inputs.at(1)));
+}
+
 TEST(Arena, AChainNeedsRoomForTwoOfItsLinks) {
   Tensor x = slot(1, 0, {64, 64});
   for (int i = 0; i < 10; ++i) x = tanh(matmul(x, x));

@@ -95,15 +95,23 @@ TEST_P(Recomputation, ChangesNoByteOfARandomGraph) {
 TEST_P(Recomputation, ChangesNoByteOfAModelsGradientsOrStatistics) {
   const PlannedWith chunked({.poison = true, .most_logits = 1024});
   const std::string text = "layers = 3, width = 32, heads = 2, context = 16, vocab = 64}\n";
-  for (const std::string& model : {"model = {kind = 'gpt2', dropout = 0.1, " + text, "model = {kind = 'llama', " + text,
-                                   "lora.rank = 4\nmodel = {kind = 'llama', " + text,
-                                   std::string("model = {kind = 'resnet', depth = 18, width = 8, classes = 4}\n")}) {
+  const std::string wide = "model = {kind = 'llama', layers = 2, width = 128, heads = 2, context = 16, vocab = 64}\n";
+  const std::pair<std::string, std::string> cases[] = {
+      {"model = {kind = 'gpt2', dropout = 0.1, " + text, "bf16"},
+      {"model = {kind = 'llama', " + text, "f32"},
+      {"model = {kind = 'llama', " + text, "bf16"},
+      {"lora.rank = 4\nmodel = {kind = 'llama', " + text, "bf16"},
+      {wide, "fp8"},
+      {"lora.rank = 4\n" + wide, "fp8"},
+      {"model = {kind = 'resnet', depth = 18, width = 8, classes = 4}\n", "bf16"}};
+  for (const auto& [model, precision] : cases) {
+    SCOPED_TRACE(precision);
     const Config config =
-        Config::parse(model + "data.kind = 'random'\ntrain = {batch = 5, micro_batch = 2, exact = true}");
+        Config::parse(model + "data.kind = 'random'\ntrain = {batch = 5, micro_batch = 2, exact = true, precision = '" +
+                      precision + "'}");
     const auto workload = jobs::builtin_task(config).workload(config);
     Job job = Job::read(config);
     job.train.sharding = {Job::Strategy::allreduce, 1};
-    if (device() != Device::cpu()) job.train.precision = DType::bf16;
     const auto gradients_within = [&](std::size_t budget) {
       job.train.sharding.activation_budget = budget;
       const auto replica = workload->make_replica(job, {.device = device()});
@@ -112,6 +120,7 @@ TEST_P(Recomputation, ChangesNoByteOfAModelsGradientsOrStatistics) {
       return detail::make_backend(device(), {})->digest(replica->buffer(0));
     };
     const std::uint64_t expected = gradients_within(0);
+    EXPECT_EQ(gradients_within(0), expected) << model;
     EXPECT_EQ(gradients_within(1), expected) << model;
     EXPECT_GT(workload->memory(job, 1).value().recomputation, 0) << model;
   }

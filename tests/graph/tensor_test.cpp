@@ -119,7 +119,6 @@ TEST_P(Tensors, WideAndLongAttentionFollowsItsFormula) {
 // With v the identity, the result is the weights after dropout, and v's gradient has to be their transpose times g.
 TEST_P(Tensors, AttentionDropsTheSameWeightsInBothDirections) {
   for (const DType dtype : {DType::f32, DType::bf16}) {
-    if (dtype == DType::bf16 && !computes_bf16(device())) continue;
     manual_seed(0);
     const Shape shape{2, 2, 64, 64};
     const Tensor places = arange(64, {device()});

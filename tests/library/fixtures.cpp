@@ -12,15 +12,6 @@ void require(Device device) {
   }
 }
 
-bool computes_bf16(Device device) {
-  try {
-    const Tensor image = ones({1, 8, 3, 3}, {device, DType::bf16});
-    return sum(conv2d(image, image)).item() == 72;
-  } catch (const InputError&) {
-    return false;
-  }
-}
-
 std::vector<std::string> kernels_of(const detail::Program& program) {
   std::vector<std::string> names;
   names.reserve(program.instructions.size());

@@ -12,9 +12,6 @@ namespace troupe::testing {
 /// Skips the calling test if the device is not present.
 void require(Device device);
 
-/// False for a CPU on which oneDNN has no bf16.
-bool computes_bf16(Device device);
-
 /// The base of tests that run on the CPU and on a GPU. Instantiate them with TROUPE_ON_EVERY_DEVICE.
 class OnDevice : public ::testing::TestWithParam<const char*> {
  protected:

@@ -23,21 +23,36 @@ TEST(Fusion, AGpt2BlockNeedsNoCopyCastOrAddOfItsOwn) {
       step,
       HasSubstr(
           "sum matmul matmul mul+mul+add+mul+sigmoid+gelu_tanh_slope+mul sum matmul matmul layer_norm_gradient+add "
-          "sum matmul matmul attention_gradient sum matmul matmul layer_norm_gradient+add sum embedding_gradient+add"));
+          "| sum matmul matmul attention_gradient sum matmul matmul layer_norm_gradient+add sum "
+          "embedding_gradient+add"));
 }
 
-TEST(Fusion, ALlamaBlockCopiesNothingButItsWeightsGradients) {
+TEST(Fusion, ALlamaBlockCopiesNothing) {
   const detail::Program step = training_step("model = {kind = 'llama', layers = 1, kv_heads = 2}");
   int chains = 0;
   for (const detail::Instruction& instruction : step.instructions) {
     const std::string name = instruction.op->name();
-    EXPECT_TRUE(name != "copy" || instruction.inputs[0].view.rank() == 2) << describe(instruction);
-    const bool reads_weights =
-        !instruction.inputs.empty() && step.values[instruction.inputs[0].value].slot == detail::slot::compute_copy;
-    EXPECT_FALSE(name == "copy" && reads_weights) << "matrices that are multiplied as one lie side by side";
+    EXPECT_NE(name, "copy") << describe(instruction);
     chains += name.find("mul+") == 0 || name.find("+mul") != std::string::npos ? 1 : 0;
   }
   EXPECT_EQ(chains, 5) << "the rotation of q and of k, both ways, and SwiGLU's gradient";
+}
+
+TEST(Fusion, MatricesThatAreMultipliedAsOneGetTheirGradientFromOneProductInF32) {
+  const detail::Program step = training_step("model = {kind = 'llama', layers = 1}");
+  for (const detail::Instruction& instruction : step.instructions) {
+    const detail::View& result = instruction.outputs.front().view;
+    EXPECT_FALSE(instruction.op->name() == "cast" && result.dtype == DType::f32 && result.rank() == 2)
+        << describe(instruction);
+  }
+}
+
+TEST(Fusion, ALargeBlockHasItsActivationAndItsLossInItsProducts) {
+  const PlannedWith always({.always_group = true, .most_logits = 1 << 16});
+  EXPECT_THAT(
+      kernels_of(training_step("model = {kind = 'llama', layers = 1}\nlora.rank = 8")),
+      ::testing::IsSupersetOf({"matmul | matmul+add | swiglu", "matmul | matmul+add | add", "matmul | cross_entropy",
+                               "matmul | matmul+add | sigmoid+sub+mul+add+mul+mul+mul+mul+mul"}));
 }
 
 TEST(Fusion, CheckpointsAndAChunkedHeadSaveMemory) {

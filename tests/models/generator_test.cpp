@@ -73,7 +73,6 @@ TEST_P(Generating, FollowsTheSeedWhateverTheOtherPromptsAndGoesOnBeyondTheContex
 }
 
 TEST_P(Generating, InBf16TheCacheGivesTheLogitsOfAWholePassAndTheSameBytesEachTime) {
-  if (!computes_bf16(device())) GTEST_SKIP();
   Device in_bf16 = device();
   in_bf16.default_float = DType::bf16;
   manual_seed(1);

@@ -16,7 +16,6 @@ TEST_P(Mlps, LearnEachOfManyCategoriesInAnyPrecision) {
   const auto file = folder.write("t.csv", table);
   const auto valid = folder.write("v.csv", table.substr(0, table.find("shop 1199")));
   for (const char* precision : {"f32", "bf16"}) {
-    if (precision == std::string("bf16") && !computes_bf16(device())) continue;
     Trainer trainer(jobs::builtin_task,
                     fmt::format(R"(
                       model = {{kind = "mlp", hidden = [8]}}

@@ -82,7 +82,6 @@ TEST_P(Models, LanguageModelsMatchWithCheckpointsAndTheirHeadInChunks) {
 }
 
 TEST_P(Models, LanguageModelsMatchInBf16) {
-  if (!computes_bf16(device())) GTEST_SKIP() << "needs a CPU with AVX-512";
   const PlannedWith options({.poison = true, .most_logits = 600});
   check_language_models("bf16");
 }

@@ -35,7 +35,6 @@ TEST_P(TextClassifiers, LearnWhatOnlyTheOrderOfWordsTells) {
   }
   const auto file = folder.write("t.csv", table);
   for (const char* precision : {"f32", "bf16"}) {
-    if (precision == std::string("bf16") && !computes_bf16(device())) continue;
     Trainer trainer(jobs::builtin_task,
                     fmt::format(R"(
                       model = {{kind = "text-classifier", layers = 1, heads = 2, width = 32, context = 8, dropout = 0.05}}

@@ -83,7 +83,6 @@ TEST_P(Adapting, TheThinPathHasTheGradientsOfTheMergedMatrix) {
 TEST_P(Adapting, ASmallAdapterCountsInBf16) {
   Device narrow = device();
   narrow.default_float = DType::bf16;
-  if (!computes_bf16(narrow)) GTEST_SKIP() << "needs a CPU with AVX-512";
   const nn::Module root;
   const nn::Linear layer(root, "layer", 2, 1, {.bias = false});
   root.to(narrow);
@@ -134,7 +133,7 @@ TEST_P(Adapting, APackedBaseGivesWhatItsRoundedValuesGive) {
     const std::string keys = std::string("model.quantize = '") + name + "'\n";
     expect_same(step_from(weights("llama3"), keys), step_from(coarse, ""));
     expect_same(step_from(weights("llama3"), keys + "train.gradient_checkpointing = true"), step_from(coarse, ""));
-    if (computes_bf16(device())) expect_same(step_from(weights("llama3"), keys, "bf16"), step_from(coarse, "", "bf16"));
+    expect_same(step_from(weights("llama3"), keys, "bf16"), step_from(coarse, "", "bf16"));
   }
   EXPECT_THAT([&] { model("llama3", "model.quantize = 'nf4'"); }, refuses("set lora.rank too"));
 }

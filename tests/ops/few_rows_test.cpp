@@ -9,7 +9,6 @@ class FewRows : public OnDevice {
  protected:
   void SetUp() override {
     OnDevice::SetUp();
-    if (!IsSkipped() && !computes_bf16(device())) GTEST_SKIP();
     manual_seed(1);
   }
 

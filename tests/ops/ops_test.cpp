@@ -130,10 +130,31 @@ TEST_P(Ops, MultiplyByAVectorAsByARowOrAColumn) {
 }
 
 // More than a GPU's grid has blocks along y or z. The sums are of small integers, so exact in bf16 too.
+TEST_P(Ops, AStridedConvolutionOfFewChannelsHasTheValuesAndGradientsOfF32) {
+  manual_seed(0);
+  // Small whole numbers, whose sums bf16 holds exactly.
+  const auto signs = [&](const Shape& shape) { return detach(floor(rand(shape, {device()}) * 3) - 1); };
+  for (const auto [channels, side, kernel, padding] :
+       {std::array{3, 20, 7, 3}, {1, 13, 5, 0}, {4, 14, 6, 1}, {3, 12, 5, 0}}) {
+    const std::vector inputs{signs({2, channels, side, side + 3}), signs({8, channels, kernel, kernel + 1})};
+    const auto results = [&](DType dtype) {
+      const Tensor y =
+          cast(conv2d(cast(inputs[0], dtype), inputs[1], {}, {.stride = 2, .padding = padding}), DType::f32);
+      manual_seed(1);
+      const Tensor slope = signs(y.shape());
+      std::vector<Tensor> all = gradients(sum(y * slope), inputs);
+      all.push_back(y);
+      return all;
+    };
+    const std::vector<Tensor> expected = results(DType::f32);
+    for (std::size_t i = 0; const Tensor& found : results(DType::bf16))
+      EXPECT_TRUE(close_to(found.read(), expected[i++].read(), 1e-4)) << "side " << side;
+  }
+}
+
 TEST_P(Ops, MultiplyVeryManySmallMatricesAndIntoOneColumn) {
   manual_seed(0);
   for (const DType dtype : {DType::f32, DType::bf16}) {
-    if (dtype == DType::bf16 && !computes_bf16(device())) continue;
     SCOPED_TRACE(name_of(dtype));
     const auto digits = [&](const Shape& shape) { return detach(cast(floor(rand(shape, {device()}) * 8) - 4, dtype)); };
     const auto same = [](const Tensor& found, const Tensor& formula) {

@@ -33,14 +33,7 @@ class Parity : public OnDevice {
     for (const auto& [script, list] : scripts) {
       for (const auto& [name, one] : list()) {
         SCOPED_TRACE(name);
-        try {
-          check(with_prefix(reference(script.c_str()), name + "."), one, setting);
-        } catch (const InputError& error) {
-          // Such a CPU still runs the cases that need no product or convolution.
-          const bool lacks_bf16 = setting.precision == DType::bf16 && !computes_bf16(device());
-          if (!lacks_bf16 || !std::string_view(error.what()).starts_with("oneDNN cannot"))
-            ADD_FAILURE() << error.what();
-        }
+        EXPECT_NO_THROW(check(with_prefix(reference(script.c_str()), name + "."), one, setting));
       }
     }
   }

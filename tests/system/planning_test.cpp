@@ -92,7 +92,7 @@ TEST_F(Planning, Llama3With3BillionParametersFitsOneCardWithAsLittleRecomputatio
   job_["model.tie_embeddings"] = "true";
   job_["model.context"] = "2048";
   EXPECT_EQ(plan({"--memory", "79GiB"})["recompute"], false) << "a smaller micro-batch comes first";
-  for (const auto& [micro_batch, most_extra] : {std::pair("4", 0.02), {"8", 0.12}}) {
+  for (const auto& [micro_batch, most_extra] : {std::pair("5", 0.02), {"8", 0.12}}) {
     job_["train.micro_batch"] = micro_batch;
     const nlohmann::json answer = plan({"--memory", "79GiB"});
     EXPECT_EQ(answer["recompute"], true);
@@ -126,7 +126,7 @@ TEST_F(Planning, AConfigJsonGivesTheSizesWithoutWeights) {
   expect_exit(troupe({"plan", job_file(), "--memory", "80GiB"}), exit_bad_input, {"model.from", "sizes"});
 }
 
-TEST_F(Planning, FrozenWeightsCountInTheDtypeThatTheyArePublishedIn) {
+TEST_F(Planning, FrozenWeightsCountInTheDtypeThatTheyArePublishedOrComputedIn) {
   use_small_llama();
   job_["model.from"] = "'published'";
   job_["lora.rank"] = "1";
@@ -140,8 +140,10 @@ TEST_F(Planning, FrozenWeightsCountInTheDtypeThatTheyArePublishedIn) {
   };
   const double parameters = (2.0 * 128256 * 1024) + (2 * 7 * 1024 * 1024);
   EXPECT_NEAR(parameter_bytes("bfloat16") / parameters, 2, 0.01);
-  // Only the embedding is read in f32.
-  EXPECT_NEAR(parameter_bytes("float32") / parameters, 2 + (2.0 * 128256 * 1024 / parameters), 0.01);
+  EXPECT_NEAR(parameter_bytes("float32") / parameters, 2, 0.01);
+  job_["train.precision"] = "'f32'";
+  EXPECT_NEAR(parameter_bytes("bfloat16") / parameters, 2, 0.01);
+  EXPECT_NEAR(parameter_bytes("float32") / parameters, 4, 0.01);
 }
 
 TEST_F(Planning, AMisspeltSizeIsNotPassedOver) {

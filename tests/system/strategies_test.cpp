@@ -68,19 +68,21 @@ TEST_P(Strategies, WithoutExactOwnersGetOnlyTheirSumsAndStillLogTheSameNorm) {
 
 // Small buckets give a small model the many gathers of a large one, and poison shows any weight that is read too late.
 TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGathered) {
-  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison"};
+  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison,always-group"};
   const std::map<std::string, std::string> variants[] = {
       {{"model.kind", "'llama'"}, {"train.gradient_checkpointing", "true"}},
       {{"model.kind", "'llama'"}, {"model.tie_embeddings", "false"}, {"optimizer.kind", "'muon'"}},
       {{"model.kind", "'llama'"}, {"lora.rank", "8"}},
       {{"model.kind", "'llama'"}, {"optimizer.precision", "'bf16'"}},
+      {{"model.kind", "'llama'"}, {"model.width", "128"}, {"train.precision", "'fp8'"}},
+      {{"model.kind", "'llama'"}, {"model.width", "128"}, {"lora.rank", "8"}, {"train.precision", "'fp8'"}},
       {{"model.kind", "'gpt2'"}, {"model.dropout", "0.1"}}};
   for (const auto& variant : variants) {
     job_ = {{"data.kind", "'random'"}, {"data.valid", "0.0003"}, {"model.layers", "3"},      {"model.width", "64"},
             {"model.context", "16"},   {"train.batch", "13"},    {"train.micro_batch", "2"}, {"train.steps", "4"},
             {"train.exact", "true"},   {"train.clip", "0.1"},    {"eval.every", "2"}};
-    job_.insert(variant.begin(), variant.end());
     if (device_ == "cuda") job_["train.precision"] = "'bf16'";
+    for (const auto& [key, value] : variant) job_[key] = value;
     const RunFolder reference = trained(1);
     for (const auto& [strategy, workers] : {std::pair("fully_sharded", 3), {"sharded", 2}}) {
       SCOPED_TRACE(std::string(strategy) + " with " + variant.rbegin()->first);
@@ -90,6 +92,21 @@ TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGat
       EXPECT_EQ(bytes_in(run, "checkpoints/step-4/manifest.json"),
                 bytes_in(reference, "checkpoints/step-4/manifest.json"));
     }
+  }
+}
+
+// Under `exact` a group's members run in turn, so only here do gathered weights and sharded gradients meet one kernel.
+TEST_P(Strategies, KernelsOfWholeGroupsWorkOnGatheredWeights) {
+  job_ = {{"data.kind", "'random'"}, {"data.valid", "0.0003"},     {"model.kind", "'gpt2'"}, {"model.layers", "2"},
+          {"model.width", "128"},    {"model.context", "16"},      {"train.batch", "8"},     {"train.micro_batch", "2"},
+          {"train.steps", "2"},      {"train.precision", "'bf16'"}};
+  const std::vector<Event> expected = trained(1).events("step");
+  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison,always-group"};
+  use("fully_sharded");
+  const std::vector<Event> steps = trained(2).events("step");
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    EXPECT_NEAR(steps.at(i).loss, expected[i].loss, 5e-3);
+    EXPECT_NEAR(steps.at(i).grad_norm, expected[i].grad_norm, 0.01 * expected[i].grad_norm);
   }
 }
 

@@ -45,12 +45,7 @@ TaskFactory sloping(float slope) {
 
 class Bf16State : public OnDevice {
  protected:
-  /// Those that this device computes in.
-  static std::vector<std::string> precisions() {
-    std::vector<std::string> lines{"train.precision = 'f32'\n"};
-    if (computes_bf16(device())) lines.emplace_back("train.precision = 'bf16'\n");
-    return lines;
-  }
+  static std::vector<std::string> precisions() { return {"train.precision = 'f32'\n", "train.precision = 'bf16'\n"}; }
 };
 
 // Below 1, bf16 has steps of 2^-8, so rounding to the nearest would lose every one of these updates.

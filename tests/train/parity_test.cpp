@@ -134,7 +134,6 @@ TEST_P(TrainingParity, HoldsWithoutPassesOrReuseOfMemory) {
 
 // Rounding sends a run on a path of its own, so the yardstick is how far it sends PyTorch's.
 TEST_P(TrainingParity, Bf16StraysAboutAsLittleAsPyTorchsAutocast) {
-  if (!computes_bf16(device())) GTEST_SKIP() << "needs a CPU with AVX-512";
   const auto exact = reference("training").at("adamw.log").values<float>();
   const auto autocast = reference("training").at("adamw.autocast_log").values<float>();
   Trainer trainer(reference_task, adamw + "precision = \"bf16\"", device());

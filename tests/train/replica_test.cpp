@@ -76,7 +76,6 @@ TEST_P(Replicas, MakeTheSameUpdateFromOneGradientWhateverKernelsTheyHaveTimed) {
 
 // cuDNN is told the number of keys unless that is a multiple of 128, and the recorded step is replayed.
 TEST_P(Replicas, LearnInBf16AsInF32WithAContextOfAnyLength) {
-  if (!computes_bf16(device())) GTEST_SKIP() << "needs bf16";
   const auto third_step = [](const std::string& precision) {
     Trainer trainer(jobs::builtin_task,
                     fmt::format(R"(
@@ -173,7 +172,7 @@ TEST_P(Replicas, LeaveABucketAloneOnceItIsReported) {
 }
 
 TEST_P(Replicas, GoOnFromASnapshotToTheSameBytesAlsoWhenUpdatedRangeByRange) {
-  const std::string job = cnn_job(5, computes_bf16(device()) ? "bf16" : "f32");
+  const std::string job = cnn_job(5, "bf16");
   Trainer first(jobs::builtin_task, job, device());
   Trainer second(jobs::builtin_task, job, device());
   first.train(Step{1});

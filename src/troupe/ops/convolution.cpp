@@ -71,6 +71,9 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const ConvolutionOptions&
   }
   shape.push_back(options.transposed ? weight.size(1) * options.groups : weight.size(0));
 
+  if (!options.transposed) {
+    if (const Tensor y = convolution_in_blocks(x, cast(weight, x.dtype()), settings, shape); y.defined()) return y;
+  }
   std::vector inputs{pad(channels_last(x), uneven), channels_last(cast(weight, x.dtype()))};
   if (dims == 1) {
     for (Tensor& input : inputs) input = unsqueeze(input, 1);

@@ -156,6 +156,12 @@ Tensor constant(double value, DType dtype, Device device) {
   return cast(scalar, dtype);
 }
 
+Tensor before_cast(const Tensor& x) {
+  const auto* const op = made_by<Elementwise>(x);
+  const bool is_cast = op != nullptr && op->function == Function::cast && is_floating(node_of(x).inputs[0].dtype());
+  return is_cast ? before_cast(node_of(x).inputs[0]) : x;
+}
+
 bool is_all_ones(const Tensor& x) {
   if (made_by<ViewOp>(x) != nullptr) return is_all_ones(node_of(x).inputs.front());
   const auto* const op = made_by<Elementwise>(x);

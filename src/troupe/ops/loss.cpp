@@ -1,5 +1,7 @@
 #include "troupe/ops/loss.hpp"
 
+#include <array>
+
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/activation.hpp"
 #include "troupe/ops/custom.hpp"
@@ -37,10 +39,10 @@ std::vector<Tensor> detail::CrossEntropy::gradient(const Backward& backward) con
   return {is_all_ones(g) ? backward.outputs[1] : backward.outputs[1] * reshape(g, {g.size(), 1})};
 }
 
-std::array<Tensor, 2> detail::classify(const Tensor& logits, const Tensor& targets, std::int64_t classes) {
-  const auto outputs =
-      apply(std::make_shared<CrossEntropy>(classes), {logits, targets}, {{DType::f32, targets.shape()}, logits.type()});
-  return {outputs[0], outputs[1]};
+std::vector<Tensor> detail::classify(const Tensor& logits, const Tensor& targets, std::int64_t classes, bool scaled) {
+  std::vector<TensorType> types{{DType::f32, targets.shape()}, logits.type()};
+  if (scaled) types.push_back(types.front());
+  return apply(std::make_shared<CrossEntropy>(classes), {logits, targets}, std::move(types));
 }
 
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets) {

@@ -21,10 +21,10 @@ namespace {
 Tensor transposed(const Tensor& x) { return transpose(x, -1, -2); }
 
 /// The product of a and b as the gradient of `operand`. If that is itself a transpose, so is this, and the two cancel.
-Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b) {
-  return made_by<Permute>(operand) != nullptr && a.dtype() == b.dtype()
-             ? transposed(matrix_product(transposed(b), transposed(a)))
-             : matrix_product(a, b);
+Tensor gradient_for(const Tensor& operand, const Tensor& a, const Tensor& b, Fp8Formats fp8) {
+  if (made_by<Permute>(operand) == nullptr || a.dtype() != b.dtype()) return matrix_product(a, b, {}, fp8);
+  if (fp8) std::ranges::reverse(*fp8);
+  return transposed(matrix_product(transposed(b), transposed(a), {}, fp8));
 }
 
 /// x[..., k] times one matrix.
@@ -38,7 +38,7 @@ Tensor rows_times(const Tensor& x, const Tensor& matrix, const Tensor& bias = {}
 
 }  // namespace
 
-Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias) {
+Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias, Fp8Formats fp8) {
   TensorType type = a.type();
   type.shape.back() = b.size(-1);
   if (a.size(-1) == 0) {
@@ -48,6 +48,7 @@ Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias) {
   Matmul op;
   op.bias = bias.defined();
   op.mixed = a.dtype() != b.dtype();
+  op.fp8 = fp8;
   return apply(op, op.bias ? std::vector{a, b, bias} : std::vector{a, b}, type);
 }
 
@@ -82,8 +83,9 @@ std::vector<Tensor> Matmul::gradient(const Backward& backward) const {
   const Tensor& g = backward.gradients[0];
   // Parameters first: their buckets can leave sooner, and what follows the last product can be fused into it.
   const Tensor for_bias = bias ? sum(g, {0}) : Tensor();
-  const Tensor for_b = gradient_for(b, transposed(a), g);
-  return {gradient_for(a, g, transposed(b)), for_b, for_bias};
+  const auto formats = [&](Fp8 left, Fp8 right) { return fp8 ? Fp8Formats({left, right}) : std::nullopt; };
+  const Tensor for_b = gradient_for(b, transposed(a), g, formats(Fp8::e4m3, Fp8::e5m2));
+  return {gradient_for(a, g, transposed(b), formats(Fp8::e5m2, Fp8::e4m3)), for_b, for_bias};
 }
 
 }  // namespace detail

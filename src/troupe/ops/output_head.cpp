@@ -3,8 +3,6 @@
 
 #include "troupe/ops/detail/output_head.hpp"
 
-#include <bit>
-
 #include "troupe/graph/detail/plan.hpp"
 #include "troupe/graph/detail/trace.hpp"
 #include "troupe/ops/creation.hpp"
@@ -60,6 +58,14 @@ std::optional<Head> head_behind(const Tensor& logits) {
   return Head{factors[0], weight, widens ? node_of(weight).inputs[0] : weight, in_integers};
 }
 
+/// The size of the fewest chunks of at most `most` rows, as even as whole tiles of a product's rows allow.
+std::int64_t even_chunk(std::int64_t rows, std::int64_t most) {
+  const auto divide_up = [](std::int64_t a, std::int64_t b) { return (a + b - 1) / b; };
+  const std::int64_t tile = most >= 256 ? 256 : 1;
+  const std::int64_t tiles = divide_up(rows, tile);
+  return tile * divide_up(tiles, divide_up(tiles, most / tile));
+}
+
 Tensor in_chunks(const LargeHead& head, const Tensor& targets) {
   std::vector<Tensor> losses;
   std::vector<Tensor> d_rows;
@@ -67,10 +73,16 @@ Tensor in_chunks(const LargeHead& head, const Tensor& targets) {
   for (std::int64_t begin = 0; begin < targets.size(); begin += head.chunk) {
     const std::int64_t end = std::min(begin + head.chunk, targets.size());
     const Tensor rows = slice(head.rows, 0, begin, end);
-    const auto [loss, d_logits] = classify(linear(rows, head.weight), slice(targets, 0, begin, end), head.classes);
-    losses.push_back(loss);
-    d_rows.push_back(matmul(d_logits, head.weight));
-    const Tensor term = cast(matmul(transpose(d_logits, 0, 1), rows), DType::f32);
+    const bool scaled = rows.dtype() == DType::bf16;
+    const auto results = classify(linear(rows, head.weight), slice(targets, 0, begin, end), head.classes, scaled);
+    const Tensor& d_logits = results[1];
+    // The scales of the gradient's rows go to the narrow side of both products.
+    const auto with_scales = [&](const Tensor& x) {
+      return scaled ? cast(x * unsqueeze(results[2], 1), x.dtype()) : x;
+    };
+    losses.push_back(results[0]);
+    d_rows.push_back(with_scales(matmul(d_logits, head.weight)));
+    const Tensor term = cast(matmul(transpose(d_logits, 0, 1), with_scales(rows)), DType::f32);
     d_weight = d_weight.defined() ? d_weight + term : term;
   }
   return apply(KnownGradients(),
@@ -91,13 +103,12 @@ std::optional<LargeHead> large_head_behind(const Tensor& logits) {
   const std::int64_t classes = head->weight.size(0);
   const Tensor padding = zeros({head->in_integers ? 0 : -classes & 63, head->weight.size(1)},
                                {head->weight.device(), head->weight.dtype()});
-  const std::int64_t rows = most / classes / (head->in_integers ? 3 : 1);
-  const auto chunk = std::bit_floor(static_cast<std::uint64_t>(std::max<std::int64_t>(1, rows)));
+  const std::int64_t rows = std::max<std::int64_t>(1, most / classes / (head->in_integers ? 3 : 1));
   return LargeHead{.rows = head->rows,
                    .weight = padding.size() == 0 ? head->weight : concat({head->weight, padding}, 0),
                    .master = head->master,
                    .classes = classes,
-                   .chunk = static_cast<std::int64_t>(chunk)};
+                   .chunk = even_chunk(head->rows.size(0), rows)};
 }
 
 Tensor summed_cross_entropy(const Tensor& logits, const Tensor& targets) {

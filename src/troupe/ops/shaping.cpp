@@ -6,6 +6,7 @@
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
@@ -82,6 +83,18 @@ std::vector<Tensor> Concat::gradient(const Backward& backward) const {
   std::vector<std::int64_t> sizes;
   for (const Tensor& part : backward.inputs) sizes.push_back(part.size(dim));
   return split(backward.gradients[0], sizes, dim);
+}
+
+Tensor before_split(std::span<const Tensor> parts) {
+  if (!std::ranges::all_of(parts, &Tensor::defined)) return {};
+  const Tensor first = before_cast(parts.front());
+  const Node& node = node_of(first);
+  const auto* const op = as<Split>(node.op);
+  if (op == nullptr || op->dim != 0 || op->sizes.size() != parts.size()) return {};
+  for (int i = 0; const Tensor& part : parts) {
+    if (&node_of(before_cast(part)) != &node || output_of(before_cast(part)) != i++) return {};
+  }
+  return node.inputs.front();
 }
 
 Tensor channels_last(const Tensor& x) {

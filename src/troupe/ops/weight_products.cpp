@@ -6,10 +6,13 @@
 #include "troupe/graph/autodiff.hpp"
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/ops/creation.hpp"
+#include "troupe/ops/custom.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
+#include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/matmul.hpp"
 #include "troupe/ops/detail/packed_weight.hpp"
 #include "troupe/ops/detail/shaping.hpp"
+#include "troupe/ops/detail/table.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/matmul.hpp"
 #include "troupe/ops/random.hpp"
@@ -17,13 +20,6 @@
 
 namespace troupe::detail {
 namespace {
-
-/// What a floating-point tensor was cast from, or else the tensor.
-Tensor before_cast(const Tensor& x) {
-  const auto* const op = made_by<Elementwise>(x);
-  const bool is_cast = op != nullptr && op->function == Function::cast && is_floating(node_of(x).inputs[0].dtype());
-  return is_cast ? before_cast(node_of(x).inputs[0]) : x;
-}
 
 bool is_kept_in_bf16(const Tensor& x) { return x.dtype() == DType::bf16 && made_by<Placeholder>(x) != nullptr; }
 
@@ -57,8 +53,22 @@ void collect_parts(const Tensor& matrix, int outputs, std::vector<WeightPart>& p
   }
 }
 
+/// The bases as one matrix [n, k], if they were rounded to FP8 as one. Else an undefined tensor.
+Tensor joined_in_fp8(std::span<const WeightPart> parts) {
+  const auto first = Fp8Matrix::behind(parts.front().base);
+  std::vector<Tensor> codes;
+  for (const WeightPart& part : parts) {
+    const auto kept = Fp8Matrix::behind(part.base);
+    if (!first || !kept || part.outputs != parts.front().outputs || &node_of(kept->scale) != &node_of(first->scale))
+      return {};
+    codes.push_back(kept->codes);
+  }
+  return parts.front().as_rows(Fp8Matrix{concat(codes, parts.front().outputs), first->scale}.values());
+}
+
 /// The bases as one matrix [n, k], in bf16 if they all are, and else in `dtype`.
 Tensor joined_bases(std::span<const WeightPart> parts, DType dtype) {
+  if (const Tensor joined = joined_in_fp8(parts); joined.defined()) return joined;
   std::vector<Tensor> bases;
   for (const WeightPart& part : parts) {
     const std::vector<Tensor>& inputs = node_of(part.base).inputs;
@@ -100,7 +110,50 @@ std::vector<Tensor> narrowed_inputs(const Tensor& x, std::span<const WeightPart>
                               : split(linear(x, concat(matrices, 0)), ranks, -1);
 }
 
+/// The adapters' second matrices, scaled, as the blocks on the diagonal of one [n, all their ranks].
+Tensor block_diagonal(std::span<const WeightPart> parts, DType dtype) {
+  std::vector<Tensor> blocks;
+  Shape ends;
+  for (const WeightPart& part : parts) {
+    blocks.push_back(cast(part.up(), dtype));
+    ends.push_back(part.columns() + (ends.empty() ? 0 : ends.back()));
+  }
+  const double scale = parts.front().adapter().scale;
+  const Tensor mask =
+      shared_table("diagonal " + to_string(ends) + std::to_string(scale), {ends.back(), std::ssize(ends)},
+                   blocks.front().device(), [&](std::int64_t row, std::int64_t block) {
+                     return std::ranges::upper_bound(ends, row) - ends.begin() == block ? scale : 0;
+                   });
+  const Tensor all = cast(flatten(unsqueeze(concat(blocks, 0), 1) * unsqueeze(mask, 2), 1), dtype);
+  return with_gradient(all, blocks, [scale](const Gradient& at) {
+    std::vector<Tensor> gradients;
+    for (std::int64_t row = 0, column = 0; const Tensor& block : at.inputs) {
+      const Tensor own_rows = slice(at.gradient, 0, row, row + block.size(0));
+      gradients.push_back(slice(own_rows, 1, column, column + block.size(1)) * scale);
+      row += block.size(0);
+      column += block.size(1);
+    }
+    return gradients;
+  });
+}
+
+/// Thin products in bf16 spend their time on memory, so one product for all parts beats one for each, zeros and all.
+bool share_one_product(std::span<const WeightPart> parts, DType dtype) {
+  const auto is_like_the_first = [&](const WeightPart& part) {
+    return part.adapted.defined() && part.adapter().dropout == 0 && part.adapter().scale == parts[0].adapter().scale &&
+           part.up().size(1) == parts[0].up().size(1);
+  };
+  return dtype == DType::bf16 && parts.size() > 1 && std::ranges::all_of(parts, is_like_the_first) &&
+         std::ssize(parts) * parts[0].up().size(1) < fp8_least_width;
+}
+
 Tensor adapters_product(const Tensor& x, std::int64_t rows, std::span<const WeightPart> parts) {
+  if (share_one_product(parts, x.dtype())) {
+    std::vector<Tensor> downs;
+    std::ranges::transform(parts, std::back_inserter(downs), &WeightPart::down);
+    const Tensor narrowed = linear(reshape(x, {rows, -1}), concat(downs, 0));
+    return linear(narrowed, block_diagonal(parts, x.dtype()));
+  }
   const std::vector<Tensor> narrowed = narrowed_inputs(x, parts);
   std::vector<Tensor> columns;
   for (auto next = narrowed.begin(); const WeightPart& part : parts) {
@@ -123,7 +176,8 @@ Tensor product_with_weights(const Tensor& x, const Tensor& matrix, const Tensor&
   collect_parts(matrix, 1, parts);
   const bool adapted = std::ranges::any_of(parts, [](const WeightPart& part) { return part.adapted.defined(); });
   const bool kept_otherwise = std::ranges::any_of(parts, [&](const WeightPart& part) {
-    return made_by<PackedWeight>(part.base) != nullptr || (is_kept_in_bf16(part.base) && x.dtype() == DType::f32);
+    return made_by<PackedWeight>(part.base) != nullptr || Fp8Matrix::behind(part.base) ||
+           (is_kept_in_bf16(part.base) && x.dtype() == DType::f32);
   });
   if (x.size() == 0 || (!adapted && !kept_otherwise)) return {};
 

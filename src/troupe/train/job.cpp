@@ -64,9 +64,7 @@ std::optional<std::int64_t> find_count(const Config& config, std::string_view ke
   return config.find<std::int64_t>(key) ? std::optional(read_count(config, key, most)) : std::nullopt;
 }
 
-DType read_precision(const Config& config, std::string_view key) {
-  return config.choice(key, {"f32", "bf16"}, "f32") == "f32" ? DType::f32 : DType::bf16;
-}
+DType float_type(std::string_view precision) { return precision == "f32" ? DType::f32 : DType::bf16; }
 
 constexpr std::array<std::string_view, 5> strategy_names{"auto", "allreduce", "sharded", "central", "fully_sharded"};
 
@@ -86,13 +84,15 @@ Job::Train read_train(const Config& config) {
   train.batch = read_count(config, "train.batch", largest_int);
   config.require(train.micro_batch.value_or(1) <= train.batch, "train.micro_batch",
                  fmt::format("at most train.batch, which is {}", train.batch));
-  train.precision = read_precision(config, "train.precision");
+  const std::string precision = config.choice("train.precision", {"f32", "bf16", "fp8"}, "f32");
+  train.precision = float_type(precision);
+  train.fp8 = precision == "fp8";
   train.sharding = read_sharding(config);
   train.may_recompute = !config.entries().contains("train.gradient_checkpointing");
   train.exact = config.get("train.exact", train.exact);
   config.require(!train.exact || train.micro_batch, "train.micro_batch",
                  "a number of samples: train.exact needs it, since it fixes the order of the sums");
-  train.reduce_precision = read_precision(config, "train.reduce_precision");
+  train.reduce_precision = float_type(config.choice("train.reduce_precision", {"f32", "bf16"}, "f32"));
   config.require(!train.exact || train.reduce_precision == DType::f32, "train.reduce_precision",
                  R"("f32" under train.exact, whose sums are never rounded)");
   train.clip = config.find<double>("train.clip");

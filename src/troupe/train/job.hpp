@@ -46,6 +46,7 @@ struct Job {
     std::int64_t batch = 0;
     std::optional<std::int64_t> micro_batch;  ///< Chosen at the first start if unset.
     DType precision = DType::f32;
+    bool fp8 = false;  ///< In training, large products take their factors in FP8. `precision` is then bf16.
     DType reduce_precision = DType::f32;  ///< Of gradients on their way between workers.
     Sharding sharding;
     bool may_recompute = true;  ///< The job leaves recomputation to `auto`.

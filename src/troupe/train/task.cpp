@@ -178,7 +178,7 @@ std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
   read_sample_types(recipe);
   if (!recipe.quantized) {
     const auto keys = config.entries();
-    const bool in_bf16 = keys.contains("train.precision") && config.get<std::string>("train.precision") == "bf16";
+    const bool in_bf16 = keys.contains("train.precision") && config.get<std::string>("train.precision") != "f32";
     recipe.micro_batch_matters = depends_on_micro_batch(trace_example(recipe, 2, true).loss, in_bf16);
   }
   const auto evaluated = [&](std::int64_t samples) { return trace_example(recipe, samples, false); };

@@ -28,6 +28,7 @@ PlanOptions& plan_options() {
                        .reuse_memory = !has("no-reuse"),
                        .poison = has("poison"),
                        .profile = has("profile"),
+                       .always_group = has("always-group"),
                        .largest_bucket = has("small-buckets") ? 4096 : PlanOptions().largest_bucket};
   }();
   return options;
@@ -36,10 +37,13 @@ PlanOptions& plan_options() {
 Program optimize(std::span<const Assignment> assignments, const ComputeCopies& compute_copies, std::size_t budget) {
   Program program = lower(assignments, compute_copies);
   if (plan_options().passes) {
-    for (const auto pass : {hoist, fuse_batch_norm, fuse_epilogues, fuse_elementwise}) pass(program);
+    for (const auto pass : {hoist, fuse_batch_norm, fuse_epilogues, fuse_elementwise, copy_out_slices}) pass(program);
   }
+  use_fp8(program);
   if (budget > 0) recompute(program, budget);
   place(program, plan_options().passes);
+  // A kernel for a small product would take longer to compile than it can save.
+  if (plan_options().passes) group_neighbours(program, plan_options().always_group ? 0 : 4e9);
   return program;
 }
 

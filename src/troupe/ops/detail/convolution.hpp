@@ -50,4 +50,9 @@ constexpr std::int64_t window_places(std::int64_t size, std::int64_t window, std
   return size + (2 * padding) < window ? 0 : ((size + (2 * padding) - window) / stride) + 1;
 }
 
+/// The convolution of x[batch, channels, height, width] as the op gives it, with this shape, if x has so few channels
+/// that it is faster in blocks of pixels. Else an undefined tensor.
+Tensor convolution_in_blocks(const Tensor& x, const Tensor& weight, const ConvolutionSettings& settings,
+                             const Shape& result);
+
 }  // namespace troupe::detail

@@ -68,6 +68,9 @@ Tensor apply_function(Function function, const std::vector<TensorOrNumber>& argu
 /// A scalar that is known without running anything.
 Tensor constant(double value, DType dtype, Device device);
 
+/// What a floating-point tensor was cast from, or else the tensor.
+Tensor before_cast(const Tensor& x);
+
 /// Whether every element is known to be 1, as are those of the gradient that a backward pass starts from.
 bool is_all_ones(const Tensor& x);
 

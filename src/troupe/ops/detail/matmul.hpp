@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "troupe/graph/detail/op.hpp"
 
 namespace troupe::detail {
@@ -9,6 +11,12 @@ inline double product_flops(const View& factor, const View& result) {
   return 2 * static_cast<double>(result.size()) * static_cast<double>(factor.shape.back());
 }
 
+/// Activations and weights have the finer format, and gradients the wider.
+enum class Fp8 : std::uint8_t { e4m3, e5m2 };
+
+/// For a and b, if a product is to take them in FP8.
+using Fp8Formats = std::optional<std::array<Fp8, 2>>;
+
 /// a[m, k] times b[k, n], or a batch of those. Then come bias[n], and an addend of the result's type, if there are any.
 struct Matmul final : Op {
   static constexpr std::int64_t mixed_multiple = 16;
@@ -17,6 +25,7 @@ struct Matmul final : Op {
   bool mixed =
       false;  ///< Only on a CPU: a is f32 with contiguous rows, and b bf16 with sizes that `mixed_multiple` divides.
   bool addend = false;
+  Fp8Formats fp8;
 
   std::string name() const override;
   std::vector<Tensor> gradient(const Backward& backward) const override;
@@ -31,7 +40,7 @@ struct Matmul final : Op {
 };
 
 /// Of two matrices, or two batches of one size, whatever lies behind them.
-Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias = {});
+Tensor matrix_product(const Tensor& a, const Tensor& b, const Tensor& bias = {}, Fp8Formats fp8 = {});
 
 /// The exact i32 products [m, n] of the rows of a[m, k] with those of b[n, k]. Both are u8 that stand for signed bytes.
 struct Int8Matmul final : Op {

@@ -61,14 +61,15 @@ struct RowNorm final : RowNormOp {
   std::vector<Tensor> gradient(const Backward& backward) const override;
 };
 
-/// y's gradient, x, weight, `saved` and perhaps an addend give the gradients of x, weight and, if it is needed, bias.
+/// y's gradient, x, weight, `saved` and perhaps an addend give the gradient of x, and those of weight and bias if they
+/// are needed.
 struct RowNormGradient final : RowNormOp {
   bool addend = false;
 
   std::string name() const override {
     return std::string(centred ? "layer" : "rms") + "_norm_gradient" + (addend ? "+add" : "");
   }
-  int required_outputs(int /*outputs*/) const override { return 2; }
+  int required_outputs(int /*outputs*/) const override { return 1; }
   bool may_overwrite(int input, int output) const override { return (input == 0 || input == 4) && output == 0; }
   std::shared_ptr<const Op> with_addend() const override { return adding(*this); }
 };

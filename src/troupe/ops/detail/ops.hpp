@@ -2,11 +2,13 @@
 
 // Every op that a back end needs a kernel for.
 
+#include "troupe/graph/detail/group.hpp"
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/convolution.hpp"
 #include "troupe/ops/detail/custom.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/embedding.hpp"
+#include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/indexed.hpp"
 #include "troupe/ops/detail/loss.hpp"
 #include "troupe/ops/detail/matmul.hpp"

@@ -32,6 +32,10 @@ struct Concat final : Op {
   std::vector<Tensor> gradient(const Backward& backward) const override;
 };
 
+/// What these tensors, or those that they were cast from, were split from along its first dimension; undefined if they
+/// are not all its parts, in order.
+Tensor before_split(std::span<const Tensor> parts);
+
 /// Moves dimension 1, which holds the channels at the API, to the end, where kernels want them; and back.
 Tensor channels_last(const Tensor& x);
 Tensor channels_first(const Tensor& x);

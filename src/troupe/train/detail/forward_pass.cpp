@@ -1,5 +1,7 @@
 #include "troupe/train/detail/forward_pass.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 #include <unordered_set>
@@ -9,6 +11,7 @@
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/embedding.hpp"
+#include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/packed_weight.hpp"
 #include "troupe/ops/detail/random.hpp"
 #include "troupe/ops/detail/shaping.hpp"
@@ -79,6 +82,26 @@ std::unordered_set<const Node*> read_in_f32(const Nodes& nodes) {
   return read;
 }
 
+/// The placeholders that the products in FP8 take their weights from.
+std::unordered_set<const Node*> read_in_fp8(const Tensor& loss) {
+  std::vector<Tensor> open = choose_fp8_products(loss);
+  if (open.empty()) {
+    throw InputError(
+        fmt::format(R"(train.precision = "fp8" needs layers whose two widths are {} or more and multiples of {}, )"
+                    R"(and this model has none before its output layer; set it to "bf16")",
+                    fp8_least_width, fp8_multiple));
+  }
+  std::unordered_set<const Node*> read;
+  while (!open.empty()) {
+    const Node* const node = behind_views(open.back());
+    open.pop_back();
+    if (is_cast(*node) || as<Concat>(node->op) != nullptr)
+      open.insert(open.end(), node->inputs.begin(), node->inputs.end());
+    read.insert(node);
+  }
+  return read;
+}
+
 /// An entry with its place in the order of a buffer.
 struct Ranked {
   std::uint64_t rank = 0;
@@ -134,7 +157,15 @@ void bind_variables(Trace& trace, const Layout& layout, Device device) {
   };
   for (const auto& entry : layout.trained) bind(entry, slot::state, entry.offset);
   for (const auto& entry : layout.common()) bind(entry, slot::common, entry.offset - layout.trained_size);
-  for (const auto& entry : layout.frozen) bind(entry, slot::frozen, entry.offset);
+  std::map<std::int64_t, Tensor> scales;
+  for (const auto& entry : layout.frozen) {
+    bind(entry, slot::frozen, entry.offset);
+    if (!entry.in_fp8()) continue;
+    const auto scale =
+        scales.emplace(entry.fp8_scale, placeholder(slot::frozen, entry.fp8_scale, {DType::f32, {}}, device));
+    Tensor& bound = trace.bound[entry.variable.get()];
+    bound = Fp8Matrix{bound, scale.first->second}.values();
+  }
 }
 
 ForwardPass::ForwardPass(const Recipe& recipe, const Layout& layout, const Options& options) {
@@ -173,13 +204,14 @@ Output trace_example(const Recipe& recipe, std::int64_t samples, bool training) 
   return ForwardPass(recipe, unsorted_layout(recipe), {Device::cpu(), samples, training}).output();
 }
 
-Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device) {
+Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device, bool fp8) {
   Layout unsorted = unsorted_layout(recipe);
   if (recipe.quantized) return unsorted;
   const ForwardPass pass(recipe, unsorted, {device, samples});
   const std::vector<Tensor> gradients = pass.gradients_of(unsorted.unused);
   const Nodes nodes = ancestors(std::span(&pass.output().loss, 1), false);
   const std::unordered_set<const Node*> needs_f32 = read_in_f32(nodes);
+  const auto in_fp8 = fp8 ? read_in_fp8(pass.output().loss) : std::unordered_set<const Node*>();
 
   ByPlaceholder trained;
   ByPlaceholder frozen;
@@ -192,6 +224,9 @@ Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device
     if (variable.is_frozen_parameter()) {
       const bool in_bf16 = gradient.defined() && !needs_f32.contains(node);
       frozen[node] = {.rank = i, .entry = as_frozen(entry, in_bf16, device.default_float)};
+      if (in_fp8.contains(node) && variable.shape.size() == 2 &&
+          std::gcd(variable.shape[0], variable.shape[1]) % fp8_multiple == 0)
+        frozen[node].entry.dtype = DType::u8;
     } else if (pass.observed(entry).defined()) {
       statistics.push_back(entry);
     } else if (gradient.defined() && !variable.momentum) {

@@ -37,8 +37,9 @@ class ForwardPass {
 /// together.
 Output trace_example(const Recipe& recipe, std::int64_t samples, bool training);
 
-/// Traces a step, and lays the variables out by how it uses them.
-Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device);
+/// Traces a step, and lays the variables out by how it uses them. With `fp8`, a frozen matrix of a product in FP8 is
+/// kept so.
+Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device, bool fp8);
 
 /// Traces a function of a model, and lays out all variables that it reads as frozen ones.
 Layout frozen_layout(const nn::Module& model, const std::function<Tensor()>& function, Device device);

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
+#include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/packed_weight.hpp"
 #include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/shaping.hpp"
 #include "troupe/store/detail/floats.hpp"
 #include "troupe/train/detail/forward_pass.hpp"
 
@@ -46,8 +48,14 @@ Tensor as_laid_out(const Layout::Entry& entry, const Tensor& tensor) {
 
 void FrozenMemory::load(const Layout& layout) const {
   executor_.add_slot(slot::frozen, layout.frozen_bytes);
+  round_to_fp8(layout, [&](const Layout::Entry& entry) {
+    const Variable& variable = *entry.variable;
+    if (!variable.stored || variable.stored_dtype != "BF16") return variable.initial(seed_, device_);
+    return Tensor(HostTensor({DType::bf16, variable.shape}, variable.stored_bytes()), device_);
+  });
   for (const Layout::Entry& entry : layout.frozen) {
     const Variable& variable = *entry.variable;
+    if (entry.in_fp8()) continue;
     if (!variable.stored) {
       compute(entry, as_laid_out(entry, variable.initial(seed_, device_)));
     } else if (variable.stored_dtype == "BF16" && entry.dtype != DType::f32 && !entry.channels_last()) {
@@ -59,12 +67,31 @@ void FrozenMemory::load(const Layout& layout) const {
 }
 
 HostTensor FrozenMemory::read(const Layout::Entry& entry) const {
-  if (entry.packing) return entry.variable->initial(seed_, device_).read();
+  if (entry.dtype == DType::u8) return entry.variable->initial(seed_, device_).read();
   HostTensor kept({entry.dtype, entry.variable->shape});
   executor_.backend().read(kept.bytes(), address(entry));
   HostTensor values = cast(Tensor(kept), DType::f32).read();
   if (entry.channels_last()) rearrange(values.bytes(), values.type(), false);
   return values;
+}
+
+void FrozenMemory::write(const Layout& layout, const NamedTensors& values) const {
+  round_to_fp8(layout, [&](const Layout::Entry& entry) { return Tensor(values.at(entry.name), device_); });
+  for (const Layout::Entry& entry : layout.frozen) {
+    if (!entry.in_fp8()) write(entry, values.at(entry.name));
+  }
+}
+
+void FrozenMemory::round_to_fp8(const Layout& layout, const std::function<Tensor(const Layout::Entry&)>& values) const {
+  for (std::size_t i = 0; i < layout.frozen.size();) {
+    const std::span joined = std::span(layout.frozen).subspan(i, Layout::side_by_side(layout.frozen, i));
+    i += joined.size();
+    if (!joined.front().in_fp8()) continue;
+    std::vector<Tensor> parts;
+    for (const Layout::Entry& entry : joined) parts.push_back(cast(values(entry), DType::bf16));
+    const auto [codes, scale] = Fp8Matrix::of(concat(parts, 0));
+    run({{joined.front().offset, codes}, {joined.front().fp8_scale, scale}}, nullptr);
+  }
 }
 
 void FrozenMemory::write(const Layout::Entry& entry, HostTensor values) const {
@@ -84,19 +111,17 @@ void FrozenMemory::upload(const Layout::Entry& entry, DType dtype, std::span<con
   compute(entry, placeholder(slot::batch, 0, {dtype, entry.variable->shape}, device_), source.get());
 }
 
-/// The values may read the slot `batch`, which is `source`.
 void FrozenMemory::compute(const Layout::Entry& entry, const Tensor& values, void* source) const {
+  if (!entry.packing) return run({{entry.offset, cast(values, entry.dtype)}}, source);
+  const Packed packed = pack(values, *entry.packing);
+  run({{entry.offset, packed.codes}, {entry.scales_offset(), packed.scales}}, source);
+}
+
+void FrozenMemory::run(const std::vector<std::pair<std::int64_t, Tensor>>& parts, void* source) const {
   std::vector<Assignment> assignments;
-  const auto keep = [&](std::int64_t offset, const Tensor& part) {
+  assignments.reserve(parts.size());
+  for (const auto& [offset, part] : parts)
     assignments.push_back({placeholder(slot::frozen, offset, part.type(), device_), part});
-  };
-  if (entry.packing) {
-    const Packed packed = pack(values, *entry.packing);
-    keep(entry.offset, packed.codes);
-    keep(entry.scales_offset(), packed.scales);
-  } else {
-    keep(entry.offset, cast(values, entry.dtype));
-  }
   const auto plan = executor_.plan(optimize(assignments));
   plan->run(executor_.slots({{slot::batch, source}}), plan->whole());
   executor_.backend().synchronize();

@@ -25,11 +25,16 @@ class FrozenMemory {
   /// Makes the slot, and gives the frozen parameters their values, a tensor at a time.
   void load(const Layout& layout) const;
 
-  /// In f32, under PyTorch's layout. A packed one is read from where it came from.
+  /// In f32, under PyTorch's layout. One that is packed or in FP8 is read from where it came from.
   HostTensor read(const Layout::Entry& entry) const;
-  void write(const Layout::Entry& entry, HostTensor values) const;
+  void write(const Layout& layout, const NamedTensors& values) const;
 
  private:
+  void write(const Layout::Entry& entry, HostTensor values) const;
+  void round_to_fp8(const Layout& layout, const std::function<Tensor(const Layout::Entry&)>& values) const;
+
+  /// Computes tensors at their offsets in the slot. They may read the slot `batch`, which is `source`.
+  void run(const std::vector<std::pair<std::int64_t, Tensor>>& parts, void* source) const;
   std::byte* address(const Layout::Entry& entry) const;
   void compute(const Layout::Entry& entry, const Tensor& values, void* source = nullptr) const;
   void upload(const Layout::Entry& entry, DType dtype, std::span<const std::byte> bytes) const;

@@ -84,7 +84,22 @@ Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::v
     entry.offset = round_up<std::int64_t>(frozen_bytes / width, 128);
     frozen_bytes = round_up<std::int64_t>(entry.frozen_end(), 256);
   }
+  for (std::size_t i = 0; i < this->frozen.size();) {
+    const std::span joined = std::span(this->frozen).subspan(i, side_by_side(this->frozen, i));
+    i += joined.size();
+    if (!joined.front().in_fp8()) continue;
+    for (Entry& entry : joined) entry.fp8_scale = frozen_bytes / static_cast<std::int64_t>(sizeof(float));
+    frozen_bytes += 256;
+  }
   shards = cut_into_shards(*this);
+}
+
+std::size_t Layout::side_by_side(std::span<const Entry> entries, std::size_t first) {
+  const auto last = std::ranges::adjacent_find(entries.subspan(first), [](const Entry& entry, const Entry& next) {
+    return !next.follows || next.offset != entry.range().end || next.channels_last() || next.dtype != entry.dtype ||
+           next.packing != entry.packing;
+  });
+  return std::min<std::size_t>(last - entries.begin() + 1, entries.size()) - first;
 }
 
 std::vector<Layout::Entry> Layout::common() const {

@@ -6,7 +6,8 @@
 //   common                        | running statistics | unused parameters |
 //   gradient | their gradients    | weighted sums      | loss, count, weight |
 //   moments  | the first row, once for each tensor that the optimizer keeps |
-//   frozen   | frozen parameters, each in f32, in bf16, or packed: its codes and then its scales |
+//   frozen   | frozen parameters, each in f32, in bf16, in FP8, or packed: its codes and then its scales | FP8's scales
+//   |
 //
 // Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
 // tensor that is never cut begins a block. Padding in the state and the gradient is zero, and stays so.
@@ -67,6 +68,9 @@ struct Layout {
     bool follows = false;      ///< It is multiplied as one with the entry before it, so the two lie side by side.
     std::int64_t offset = 0;
     std::optional<Packing> packing;  ///< Only a frozen parameter may have one. Its dtype is then u8.
+    std::int64_t fp8_scale = 0;      ///< Where the scale of one in FP8 lies, in floats. Those side by side share one.
+
+    bool in_fp8() const { return dtype == DType::u8 && !packing; }
 
     Range range() const { return {offset, offset + element_count(variable->shape)}; }
 
@@ -101,6 +105,9 @@ struct Layout {
 
   /// For a model that is not trained.
   explicit Layout(std::vector<Entry> frozen) : Layout({}, {}, {}, std::move(frozen)) {}
+
+  /// How many entries, from this one on, are multiplied as one matrix and lie without a gap.
+  static std::size_t side_by_side(std::span<const Entry> entries, std::size_t first);
 
   /// The statistics and the unused parameters.
   std::vector<Entry> common() const;

@@ -35,7 +35,8 @@ std::size_t arena_beside_passes(const Tracer& tracer) {
   std::size_t bytes = arena_bytes_of(tracer.update(shard, shard));
   for (const auto* const entries : {&layout.trained, &layout.frozen}) {
     for (const Layout::Entry& entry : *entries) {
-      if (!entry.variable->stored || entry.packing) bytes = std::max(bytes, 2 * entry.range().size() * sizeof(float));
+      if (!entry.variable->stored || entry.dtype == DType::u8)
+        bytes = std::max(bytes, 2 * entry.range().size() * sizeof(float));
     }
   }
   return bytes;

@@ -20,7 +20,7 @@ std::int64_t tokens_in_sample(const Recipe& recipe) {
 /// The loss and its gradients, before any pass has rewritten them.
 Program plain_step(const Recipe& recipe, std::int64_t samples) {
   const Device device = Device::cpu();
-  const Layout layout = discover_layout(recipe, samples, device);
+  const Layout layout = discover_layout(recipe, samples, device, false);
   const ForwardPass pass(recipe, layout, {device, samples});
   std::vector<Tensor> results = pass.gradients_of(layout.trained);
   results.push_back(pass.output().loss);

@@ -172,7 +172,7 @@ void StatePieces::restore(const ReplicaState& state) {
 
   write(all_pieces_of(const_cast<ReplicaState&>(state)));  // It only reads them.
   for (int shard = 0; shard <= shards_.common(); ++shard) shards_.refresh(shard);
-  for (const Layout::Entry& entry : layout().frozen) frozen().write(entry, state.model.at(entry.name));
+  frozen().write(layout(), state.model);
 }
 
 }  // namespace troupe::detail

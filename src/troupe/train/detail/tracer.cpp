@@ -5,7 +5,9 @@
 
 #include "troupe/graph/detail/plan.hpp"
 #include "troupe/ops/creation.hpp"
+#include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/reduction.hpp"
+#include "troupe/ops/detail/shaping.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -29,7 +31,7 @@ Tracer::Tracer(std::shared_ptr<const Recipe> recipe, const Job& job, Device devi
     : recipe_(std::move(recipe)),
       job_(job),
       device_(with_precision(device, job.train.precision)),
-      layout_(discover_layout(*recipe_, *job.train.micro_batch, device_)) {}
+      layout_(discover_layout(*recipe_, *job.train.micro_batch, device_, job.train.fp8)) {}
 
 Program Tracer::initialize(const Entry& entry, DType dtype) const {
   const Tensor values = cast(as_laid_out(entry, entry.variable->initial(job_.seed, device_)), dtype);
@@ -44,6 +46,7 @@ Program Tracer::refresh_compute_copy(std::int64_t count) const {
 
 Program Tracer::accumulate(std::int64_t samples, bool add) const {
   const ForwardPass pass(*recipe_, layout_, {device_, samples, true});
+  if (job_.train.fp8) choose_fp8_products(pass.output().loss);
   std::vector<Assignment> assignments;
   const auto contribute = [&](std::int64_t offset, const Tensor& value) {
     const Tensor sum = floats(slot::gradient, offset, value.shape());
@@ -62,6 +65,13 @@ Program Tracer::accumulate(std::int64_t samples, bool add) const {
   const std::vector<Tensor> gradients = pass.gradients_of(layout_.trained);
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     const Entry& entry = layout_.trained[i];
+    // Matrices that are multiplied as one have their gradient written as one, straight from its product.
+    const auto joined = std::span(gradients).subspan(i, Layout::side_by_side(layout_.trained, i));
+    if (const Tensor whole = joined.size() > 1 ? before_split(joined) : Tensor(); whole.defined()) {
+      contribute(entry.offset, whole);
+      i += joined.size() - 1;
+      continue;
+    }
     const Tensor gradient = gradients[i].defined() ? gradients[i] : zeros(entry.variable->shape, {device_, DType::f32});
     contribute(entry.offset, as_laid_out(entry, gradient));
   }

@@ -130,12 +130,12 @@ class Users {
   std::map<int, std::set<int>> of_value_;
 };
 
-/// Has the source of the move at `position` computed in the move's destination, and drops the move.
-bool elide(Program& program, Users& users, int position) {
+/// Has a temporary computed at `home`, but for the instruction at `position`. Returns the position of its writer, or
+/// nothing if that cannot be done.
+std::optional<int> compute_at(Program& program, Users& users, const Operand& source, const Operand& home,
+                              int position) {
   auto& instructions = program.instructions;
-  const Operand source = instructions[position].inputs.front();
-  const Operand home = instructions[position].outputs.front();
-  if (!program.whole(source)) return false;
+  if (!program.whole(source)) return std::nullopt;
 
   // Not all instructions, of which an unrolled sequence has thousands, as it has of moves.
   std::set<int> concerned = users.of(source);
@@ -147,18 +147,30 @@ bool elide(Program& program, Users& users, int position) {
     if (p == position) continue;
     if (touches(instruction.inputs, source.value) || touches(instruction.outputs, source.value)) {
       auto changed = relocated(program, instruction, source.value, home);
-      if (!changed || !reads_in_time(program, *changed, home, changes.empty())) return false;
+      if (!changed || !reads_in_time(program, *changed, home, changes.empty())) return std::nullopt;
       changes.emplace_back(p, std::move(*changed));
     } else if (!changes.empty() && !reads_in_time(program, instruction, home, false)) {
-      return false;
+      return std::nullopt;
     }
   }
   for (auto& [p, changed] : changes) {
     instructions[p] = std::move(changed);
     users.of(home).insert(p);
   }
-  instructions[position] = {};
-  return true;
+  return changes.front().first;
+}
+
+/// Has the source of the move at `position` computed in the move's destination, and drops the move. A running sum, such
+/// as a large head's gradient, is there from its first term on.
+void elide(Program& program, Users& users, int position) {
+  const Operand home = program.instructions[position].outputs.front();
+  auto writer = compute_at(program, users, Operand(program.instructions[position].inputs.front()), home, position);
+  if (writer) program.instructions[position] = {};
+  while (writer && program.values[home.value].kind == Value::Kind::slot_after) {
+    const Instruction sum = program.instructions[*writer];
+    if (!may_add_in_place(sum) || sum.outputs[0].value != home.value || users.of(sum.inputs.back()).size() != 2) break;
+    writer = compute_at(program, users, sum.inputs.back(), sum.outputs[0], -1);
+  }
 }
 
 /// Moves a copy up to just behind the writers of its source and the readers of what it destroys.
@@ -175,6 +187,14 @@ void run_early(Program& program, int position) {
 }
 
 }  // namespace
+
+bool may_add_in_place(const Instruction& instruction) {
+  const auto& [op, inputs, outputs] = instruction;
+  return !inputs.empty() && as<Elementwise>(op) == nullptr &&
+         op->may_overwrite(static_cast<int>(inputs.size()) - 1, 0) && outputs[0].view.contiguous() &&
+         inputs.back().view.type() == outputs[0].view.type() &&
+         std::ranges::count(inputs, inputs.back().value, &Operand::value) == 1;
+}
 
 void place(Program& program, bool elide_moves) {
   expand_into_moves(program);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "troupe/graph/detail/passes/passes.hpp"
 #include "troupe/ops/detail/shaping.hpp"
 
 namespace troupe::detail {
@@ -36,6 +37,9 @@ void RecomputeSchedule::find_homes() {
     if (as<Store>(op) != nullptr) {
       uses_[inputs[0].value].pinned = true;
       if (program_.whole(inputs[0])) uses_[inputs[0].value].home = none;
+    } else if (may_add_in_place(program_.instructions[position]) && uses_[outputs[0].value].home == none) {
+      Uses& addend = uses_[inputs.back().value];
+      if (addend.readers.size() == 1 && program_.whole(inputs.back())) addend.pinned = true, addend.home = none;
     }
     for (std::size_t i = 0; as<Concat>(op) != nullptr && i < inputs.size(); ++i) {
       Uses& part = uses_[inputs[i].value];

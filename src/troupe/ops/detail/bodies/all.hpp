@@ -1,5 +1,6 @@
 #pragma once
 
+#include "troupe/ops/detail/bodies/blocks.hpp"
 #include "troupe/ops/detail/bodies/codes.hpp"
 #include "troupe/ops/detail/bodies/ctc.hpp"
 #include "troupe/ops/detail/bodies/digits.hpp"
@@ -30,6 +31,7 @@ using AllBodies =
              Scan<float, double>, Scan<std::uint32_t, std::uint32_t>, Resample, SortRuns, MergeRuns, Polygamma,
              CtcPaths, CtcSlopes, Encode, DecodeIntegers<8>, DecodeIntegers<4>, DecodeIntegers<2>, DecodeFloats,
              ToDigits, FromDigits<false>, FromDigits<true>, PutRows<std::uint16_t>, PutRows<std::uint32_t>, Pack,
-             Unpack<4, float>, Unpack<4, std::uint16_t>, Unpack<8, float>, Unpack<8, std::uint16_t>>;
+             Unpack<4, float>, Unpack<4, std::uint16_t>, Unpack<8, float>, Unpack<8, std::uint16_t>, Dequantize,
+             SpaceToDepth>;
 
 }  // namespace troupe::detail

@@ -1,6 +1,7 @@
 #pragma once
 
-// Between f32 and the packed codes of a quantized tensor, with no scale. The bodies are called for each byte.
+// Between f32 and the packed codes of a quantized tensor, with no scale. But for the last, the bodies are called for
+// each byte.
 
 #include <cmath>
 #include <cstring>
@@ -84,6 +85,27 @@ struct DecodeFloats {
 
   TROUPE_PORTABLE void operator()(const Pointers& at, Index /*i*/, Index /*j*/, Index byte) const {
     at.output<float>()[byte] = coding.value_of(at.input<std::uint8_t>(0)[byte]);
+  }
+};
+
+/// For each `run` of neighbours: codes in e4m3 and their scale, a power of two, give bf16, which holds them exactly.
+struct Dequantize {
+  static constexpr Index run = 8;
+
+  struct alignas(16) Run {
+    std::uint16_t values[run];
+  };
+
+  TROUPE_PORTABLE void operator()(const Pointers& at, Index /*i*/, Index /*j*/, Index k) const {
+    const std::uint64_t codes = at.input<std::uint64_t>(0)[k];
+    Run result{};
+    for (int n = 0; n < run; ++n) {
+      const float value = Coding{0, 8, 3}.value_of((codes >> (8 * n)) & 0xff) * *at.input<float>(1);
+      std::uint32_t raw = 0;
+      memcpy(&raw, &value, sizeof raw);
+      result.values[n] = raw >> 16;
+    }
+    at.output<Run>()[k] = result;
   }
 };
 
