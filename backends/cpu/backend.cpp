@@ -113,7 +113,7 @@ Kernel custom(const Custom& op, const Operands& operands, Context& /*context*/) 
   return op.bind(Device::Kind::cpu, operands, nullptr);
 }
 
-Kernel group(const Group& op, const Operands& operands, Context& context) {
+Kernel fused(const Fused& op, const Operands& operands, Context& context) {
   return in_turn(op, operands, [&](const Op& member, const Operands& own) { return kernel_for(member, own, context); });
 }
 

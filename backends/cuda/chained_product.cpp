@@ -6,9 +6,9 @@
 namespace troupe::cuda {
 namespace {
 
-/// An operand of the chain: a matrix that begins so many elements behind an operand of the group.
+/// An operand of the chain: a matrix that begins so many elements behind an operand of the fused op.
 struct ChainOperand {
-  Group::Place place;
+  Fused::Place place;
   View view;
   std::int64_t shift = 0;
 
@@ -20,7 +20,7 @@ struct ChainOperand {
 class ChainBuilder {
  public:
   /// `result` is that of the product, which the chain reads as so many parts side by side.
-  ChainBuilder(const Operands& operands, const Group::Place& result, int parts)
+  ChainBuilder(const Operands& operands, const Fused::Place& result, int parts)
       : operands_(operands),
         result_(result),
         whole_(result.view(operands)),
@@ -28,7 +28,7 @@ class ChainBuilder {
     for (int part = 0; part < parts; ++part) parts_.push_back(load(part_of(result, part)));
   }
 
-  void add(const Group::Place& place) {
+  void add(const Fused::Place& place) {
     for (int part = 0; int& term : parts_)
       term = append({Function::add, DType::f32, {term, load(part_of(place, part++))}});
     added_ = true;
@@ -43,7 +43,7 @@ class ChainBuilder {
   }
 
   /// False if it does not read the product part by part, or its other operands are not matrices of that shape.
-  bool take(const Elementwise& op, const Group::Member& member) {
+  bool take(const Elementwise& op, const Fused::Member& member) {
     std::vector<int> renamed;
     for (Term term : op.terms) {
       for (int i = 0; i < arity(term.function); ++i) term.arguments[i] = renamed[term.arguments[i]];
@@ -51,7 +51,7 @@ class ChainBuilder {
       if (!made) return false;
       renamed.push_back(*made);
     }
-    for (std::size_t i = 0; const Group::Place& output : member.outputs) {
+    for (std::size_t i = 0; const Fused::Place& output : member.outputs) {
       const auto view = output.view(operands_).reshaped(shape_);
       if (!view) return false;
       keep({output, *view}, renamed[op.results[i++]]);
@@ -66,24 +66,24 @@ class ChainBuilder {
     return all;
   }
 
-  TileChain chain(const Group& group) const {
+  TileChain chain(const Fused& fused) const {
     std::vector<View> views;
     for (const ChainOperand& operand : operands()) views.push_back(operand.view);
     TileChain chain{
-        .op = op_, .walk = Walk(std::move(views), 8), .sums_columns = as<Reduce>(group.members.back().op) != nullptr};
-    for (const ChainOperand& output : outputs_) chain.measured.push_back(group.measured[output.place.index]);
+        .op = op_, .walk = Walk(std::move(views), 8), .sums_columns = as<Reduce>(fused.members.back().op) != nullptr};
+    for (const ChainOperand& output : outputs_) chain.measured.push_back(fused.measured[output.place.index]);
     return chain;
   }
 
  private:
   /// Of a matrix like the product, or of a bias.
-  ChainOperand part_of(const Group::Place& place, int part) const {
+  ChainOperand part_of(const Fused::Place& place, int part) const {
     const View all = place.view(operands_);
     const std::int64_t shift = part * shape_[1];
     return {place, {all.dtype, shape_, {all.rank() == 1 ? 0 : whole_.shape[1], 1}, all.offset + shift}, shift};
   }
 
-  std::optional<int> read(const Group::Place& place) {
+  std::optional<int> read(const Fused::Place& place) {
     const auto view = place.view(operands_).reshaped(shape_);
     if (!view) return std::nullopt;
     if (!place.is_output) return load({place, *view});
@@ -109,7 +109,7 @@ class ChainBuilder {
   }
 
   const Operands& operands_;
-  Group::Place result_;
+  Fused::Place result_;
   View whole_;
   Shape shape_;
   bool added_ = false;
@@ -121,11 +121,11 @@ class ChainBuilder {
 
 }  // namespace
 
-std::optional<Kernel> chained_product(const HopperProduct& product, const Group& group, const Operands& operands,
+std::optional<Kernel> chained_product(const HopperProduct& product, const Fused& fused, const Operands& operands,
                                       Context& context) {
-  const Group::Place& result = group.members[product.members() - 1].outputs.front();
-  const Group::Member* const next =
-      product.members() < group.members.size() ? &group.members[product.members()] : nullptr;
+  const Fused::Place& result = fused.members[product.members() - 1].outputs.front();
+  const Fused::Member* const next =
+      product.members() < fused.members.size() ? &fused.members[product.members()] : nullptr;
   const auto* const op = next != nullptr ? as<Elementwise>(next->op) : nullptr;
   const View whole = result.view(operands);
   const int parts = op != nullptr && next->outputs.front().view(operands).size() < whole.size() ? 2 : 1;
@@ -134,18 +134,18 @@ std::optional<Kernel> chained_product(const HopperProduct& product, const Group&
   ChainBuilder builder(operands, result, parts);
   if (product.bias) builder.add(*product.bias);
   if (product.addend) builder.add(*product.addend);
-  builder.end_product(group.kept[result.index] || op == nullptr);
+  builder.end_product(fused.kept[result.index] || op == nullptr);
   if (op != nullptr && !builder.take(*op, *next)) return std::nullopt;
   const std::vector<ChainOperand> all = builder.operands();
   if (all.size() > hopper::ChainOperands::most) return std::nullopt;
 
-  const TileChain chain = builder.chain(group);
+  const TileChain chain = builder.chain(fused);
   const View& measure = operands.outputs.back();
   if (chain.sums_columns && (measure.size() * parts != whole.shape[1] || measure.offset % 4 != 0)) return std::nullopt;
   const std::size_t measure_bytes = std::ranges::count(chain.measured, true) > 0 ? measure.type().bytes() : 0;
   const auto launch = product.compile(write_chained_product(product.settings(parts), chain), parts, context);
   return Kernel{[=, &context](const Addresses& at) {
-    hopper::ChainOperands given{.measure = static_cast<float*>(at.outputs.back())};
+    hopper::ChainOperands given{.measure = measure_bytes > 0 ? static_cast<float*>(at.outputs.back()) : nullptr};
     std::ranges::transform(all, given.operands, [&](const ChainOperand& operand) { return operand.address(at); });
     if (measure_bytes > 0) check(cudaMemsetAsync(given.measure, 0, measure_bytes, context.stream()));
     launch(at, &given);

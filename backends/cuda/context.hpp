@@ -32,11 +32,13 @@ class Context {
   cudaStream_t stream() const { return stream_.get(); }
   const cudaDeviceProp& properties() const { return properties_; }
   bool deterministic() const { return options_.deterministic; }
+  bool starts_early() const { return options_.small_kernels; }
 
   Memory allocate(std::size_t bytes) const;
 
   /// Queues a kernel that may start before those ahead of it have ended, with `small_kernels` on a GPU that can. Its
-  /// first thread, and any other that reads or writes memory, must call `await_earlier_kernels` first.
+  /// first thread, and any other that reads or writes memory, must call `await_earlier_kernels` first. This is
+  /// CUDA's programmatic dependent launch.
   void launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const;
 
   /// A function that queues, as one CUDA graph, what `launches` queues.

@@ -59,8 +59,8 @@ class Square {
   /// Calls `use(i, offset)` for each of the thread's 8 rows that the matrix has.
   template <class Use>
   __device__ void for_rows(Use use) const {
-    const Index row = top_ + (threadIdx.x / 16 * 8);
-    const Index column = left_ + (threadIdx.x % 16 * 8);
+    const Index row = top_ + (Index{threadIdx.x} / 16 * 8);
+    const Index column = left_ + (Index{threadIdx.x} % 16 * 8);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       if (row + i < to_.rows && column < to_.columns) use(i, ((row + i) * to_.columns) + column);
@@ -79,7 +79,7 @@ class Square {
                                                 byte_column(word(4), word(5), word(6), word(7), j % 4)};
     }
     __syncthreads();
-    const Index row = top_ + (8 * across);
+    const Index row = top_ + (Index{8} * across);
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
       if (const unsigned line = down + (16 * i); left_ + line < to_.columns && row < to_.rows)

@@ -120,9 +120,7 @@ static __device__ {0} {2}(const ChainOperands& in, u64 row, int column) {{
 }
 
 std::string_view measure_of(const TileChain& chain) {
-  return std::ranges::count(chain.measured, true) == 0 ? "NoMeasure"
-         : chain.sums_columns                          ? "ColumnSums"
-                                                       : "LargestMagnitude";
+  return std::ranges::count(chain.measured, true) == 0 ? "NoMeasure" : chain.sums_columns ? "ColumnSums" : "Largest";
 }
 
 /// The struct that chain.cuh describes.
@@ -186,14 +184,14 @@ bool may_approximate(const Elementwise& op, const Walk& walk) {
 
 }  // namespace
 
-Source write_kernel(const Elementwise& op, const Walk& walk) {
+Source write_kernel(const Elementwise& op, const Walk& walk, bool starts_early) {
   const std::size_t inputs = walk.views.size() - op.results.size();
   std::string code = fmt::format(R"(#include "backends/cuda/nvrtc/packs.cuh"
 struct Arguments {{ void* operands[{0}]; u64 packs; u64 sizes[{1}]; u64 strides[{0}][{1}]; }};
 extern "C" __global__ void __launch_bounds__({2}) elementwise(const Arguments in) {{
-{3}  await_earlier_kernels();
-)",
+{3})",
                                  walk.views.size(), walk.rank(), Walk::threads, write_addresses(walk));
+  if (starts_early) code += "  await_earlier_kernels();\n";
   for (std::size_t k = 0; k < inputs; ++k) code += write_load(walk, k);
   code += write_terms(op, walk);
   for (std::size_t k = inputs; k < walk.views.size(); ++k) code += write_store(walk, k);

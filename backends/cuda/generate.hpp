@@ -54,11 +54,12 @@ struct Walk {
   }
 };
 
-Source write_kernel(const Elementwise& op, const Walk& walk);
+/// See `Context::launch_early`.
+Source write_kernel(const Elementwise& op, const Walk& walk, bool starts_early);
 
 /// The `Settings` of nvrtc/product.cuh.
 struct ProductSettings {
-  hopper::Factors first = hopper::Factors::bf16;
+  hopper::Factors first = hopper::Factors::bf16_k_major;
   hopper::Factors second = hopper::Factors::none;
   int second_slices = 0;
   int parts = 1;

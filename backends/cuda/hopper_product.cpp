@@ -41,18 +41,18 @@ hopper::TensorMap map_of(const View& matrix, void* first, unsigned rows) {
   return std::bit_cast<hopper::TensorMap>(map);
 }
 
-const Matmul* product_of(const Group::Member& member) {
+const Matmul* product_of(const Fused::Member& member) {
   const auto* const scaled = as<ScaledMatmul>(member.op);
   return scaled != nullptr ? &scaled->product : as<Matmul>(member.op);
 }
 
 }  // namespace
 
-std::optional<HopperProduct::Pair> HopperProduct::pair_of(const Group::Member& member, const Operands& operands) {
-  const std::vector<Group::Place>& inputs = member.inputs;
-  Pair pair{Factors::bf16, inputs[0], inputs[1], inputs[0].view(operands), inputs[1].view(operands)};
+std::optional<HopperProduct::Pair> HopperProduct::pair_of(const Fused::Member& member, const Operands& operands) {
+  const std::vector<Fused::Place>& inputs = member.inputs;
+  Pair pair{Factors::bf16_k_major, inputs[0], inputs[1], inputs[0].view(operands), inputs[1].view(operands)};
   if (pair.b_view.strides[1] == 1) {
-    pair.factors = Factors::bf16_transposed;
+    pair.factors = Factors::bf16_n_major;
   } else {
     pair.b_view = with_rows_as_columns(pair.b_view);
   }
@@ -65,10 +65,10 @@ std::optional<HopperProduct::Pair> HopperProduct::pair_of(const Group::Member& m
   return has_aligned_rows(pair.a_view) && has_aligned_rows(pair.b_view) ? std::optional(pair) : std::nullopt;
 }
 
-std::optional<HopperProduct> HopperProduct::of(const Group& group, const Operands& operands, const Context& context) {
+std::optional<HopperProduct> HopperProduct::of(const Fused& fused, const Operands& operands, const Context& context) {
   if (context.properties().major != 9) return std::nullopt;
   HopperProduct product;
-  for (const Group::Member& member : group.members) {
+  for (const Fused::Member& member : fused.members) {
     const Matmul* const op = product_of(member);
     if (op == nullptr) break;
     const auto pair = pair_of(member, operands);
@@ -92,7 +92,7 @@ ProductSettings HopperProduct::settings(int parts) const {
 }
 
 hopper::FactorPair HopperProduct::Pair::at(const Addresses& at) const {
-  const unsigned rows_of_b = factors == Factors::bf16_transposed ? 64 : hopper::tile_columns / hopper::cluster;
+  const unsigned rows_of_b = factors == Factors::bf16_n_major ? 64 : hopper::tile_columns / hopper::cluster;
   return {map_of(a_view, a.address(at), hopper::tile_rows), map_of(b_view, b.address(at), rows_of_b),
           static_cast<int>(divide_up(line_bytes(), hopper::line_bytes))};
 }
@@ -105,7 +105,7 @@ std::function<void(const Addresses&, void*)> HopperProduct::compile(const Source
   const Pair& first = pairs_.front();
   constexpr std::int64_t cluster_rows = std::int64_t{hopper::cluster} * hopper::tile_rows;
   const std::int64_t rows = first.a_view.shape[0];
-  const std::int64_t columns = first.b_view.shape[first.factors == Factors::bf16_transposed ? 1 : 0] / parts;
+  const std::int64_t columns = first.b_view.shape[first.factors == Factors::bf16_n_major ? 1 : 0] / parts;
   const std::int64_t tiles = divide_up(rows, cluster_rows) * divide_up(columns, hopper::tile_columns / parts);
   const std::int64_t clusters =
       std::min<std::int64_t>(tiles, context.properties().multiProcessorCount / hopper::cluster);
@@ -117,7 +117,7 @@ std::function<void(const Addresses&, void*)> HopperProduct::compile(const Source
     hopper::Product product = sizes;
     product.first = pairs.front().at(at);
     if (pairs.size() > 1) product.second = pairs.back().at(at);
-    for (int i = 0; const Group::Place& scale : pairs.front().scales)
+    for (int i = 0; const Fused::Place& scale : pairs.front().scales)
       product.scales[i++] = static_cast<const float*>(scale.address(at));
     void* arguments[] = {&product, finisher};
     check(cudaLaunchKernel(kernel, clusters * hopper::cluster, hopper::threads, arguments, sizeof(hopper::Shared),

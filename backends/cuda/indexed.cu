@@ -7,11 +7,11 @@ namespace {
 constexpr int indexed_threads = 128;
 
 template <class Body>
-__global__ void __launch_bounds__(indexed_threads) call_each(Body body, Pointers at, Grid grid) {
+__global__ void __launch_bounds__(indexed_threads) call_each(Body body, Pointers at, Grid grid, bool early) {
   const Index index = thread_index();
   if (index >= grid.size()) return;
   const Index line = index / grid.inner;
-  await_earlier_kernels();
+  await_earlier_kernels(early);
   body(at, line / grid.middle, line % grid.middle, index % grid.inner);
 }
 
@@ -21,7 +21,7 @@ Kernel make_indexed(const Body& body, Grid grid, std::size_t kept, const Context
     if (kept > 0 && at.inputs[0] != at.outputs[0])
       check(cudaMemcpyAsync(at.outputs[0], at.inputs[0], kept, cudaMemcpyDeviceToDevice, context.stream()));
     launch_early(context, call_each<Body>, divide_up(grid.size(), indexed_threads), indexed_threads, body, Pointers(at),
-                 grid);
+                 grid, context.starts_early());
   }};
 }
 

@@ -18,7 +18,7 @@ class Magnitude {
     if (largest == nullptr) return;
     const unsigned bits = __reduce_max_sync(all_lanes, max(pair_ << 16, pair_ & 0xffff0000));
     // Few warps have anything new to say, and atomics on one place take their turns.
-    if (threadIdx.x % warp == 0 && bits > __ldca(largest)) atomicMax(largest, bits);
+    if (threadIdx.x % warp == 0 && bits > *largest) atomicMax(largest, bits);
   }
 
  private:

@@ -73,8 +73,11 @@ class Product {
       set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
           std::uintptr_t{alignment_of(operands.inputs[2])});
     }
-    // Tensor cores keep about 14 bits of a sum of FP8 products. A weight's gradient, which sums over all rows of a
-    // micro-batch, is moved to f32 on the way.
+    // cuBLASLt rounds a sum in bf16 otherwise when it is in place, and whether it is depends on the plan of memory.
+    if (op.addend && operands.outputs[0].dtype == DType::bf16 && (context.deterministic() || operands.reproducible))
+      bytes_added_in_place_ = operands.outputs[0].type().bytes();
+    // Tensor cores keep about 14 bits of a sum of FP8 products. Over 16,384 terms that errs by 0.3%, far less than the
+    // factors' rounding. A weight's gradient sums over all rows, however many, so it is moved to f32 on the way.
     if (scaled_ && operands.outputs[0].dtype == DType::bf16)
       set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
     set_preference(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_product_scratch);
@@ -105,15 +108,20 @@ class Product {
       set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, scales[0]);
       set(cublasLtMatmulDescSetAttribute, description_, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, scales[1]);
     }
+    void* addend = op_.addend ? at.inputs.back() : at.outputs[0];
+    if (bytes_added_in_place_ > 0 && addend != at.outputs[0]) {
+      check(cudaMemcpyAsync(at.outputs[0], addend, bytes_added_in_place_, cudaMemcpyDeviceToDevice, stream_));
+      addend = at.outputs[0];
+    }
     const float alpha = 1;
     const float beta = op_.addend ? 1 : 0;
     const std::int32_t one = 1;
     const std::int32_t zero = 0;
     check(cublasLtMatmul(handle_.get(), description_.get(), integers_ ? static_cast<const void*>(&one) : &alpha,
                          at.inputs[1], b_.layout.get(), at.inputs[0], a_.layout.get(),
-                         integers_ ? static_cast<const void*>(&zero) : &beta,
-                         op_.addend ? at.inputs.back() : at.outputs[0], result_.layout.get(), at.outputs[0],
-                         result_.layout.get(), &algorithm.algo, at.scratch, algorithm.workspaceSize, stream_));
+                         integers_ ? static_cast<const void*>(&zero) : &beta, addend, result_.layout.get(),
+                         at.outputs[0], result_.layout.get(), &algorithm.algo, at.scratch, algorithm.workspaceSize,
+                         stream_));
   }
 
  private:
@@ -127,6 +135,7 @@ class Product {
   cudaStream_t stream_;
   Owned<cublasLtHandle_t> handle_;
   bool scaled_;
+  std::size_t bytes_added_in_place_ = 0;
   Matrix a_;
   Matrix b_;
   Matrix result_;

@@ -56,9 +56,9 @@ __global__ void settle_rows(hopper::ExponentialOperands at, Index rows, int colu
 
 }  // namespace
 
-std::optional<Kernel> product_with_loss(const HopperProduct& product, const Group& group, const Operands& operands,
+std::optional<Kernel> product_with_loss(const HopperProduct& product, const Fused& fused, const Operands& operands,
                                         Context& context) {
-  const Group::Member& loss = group.members.back();
+  const Fused::Member& loss = fused.members.back();
   const View gradient = loss.outputs[1].view(operands);
   const Index rows = gradient.shape[0];
   const Index columns = gradient.shape[1];

@@ -78,8 +78,9 @@ struct Rows {
 
 template <class T, int Threads, int Packs>
 __global__ void __maxnreg__(Packs == 1 ? 32 : 128)
-    normalize_rows(const T* x, const float* weight, const float* bias, T* y, float2* saved, Rows rows, float eps) {
-  await_earlier_kernels();
+    normalize_rows(const T* x, const float* weight, const float* bias, T* y, float2* saved, Rows rows, float eps,
+                   bool early) {
+  await_earlier_kernels(early);
   const Index row = thread_index() / Threads;
   if (row >= rows.count) return;
   Share<Threads, Packs> share{rows.width};
@@ -185,7 +186,7 @@ Kernel make_norm(const RowNorm& op, const NormProblem& problem, Context& context
   return {[=, &context, eps = op.eps](const Addresses& at) {
     launch_early(context, normalize_rows<T, Threads, Packs>, divide_up(problem.rows.count * Threads, block), block,
                  at.input<T>(0), at.input<float>(1), at.input<float>(2), at.output<T>(0), at.output<float2>(1),
-                 problem.rows_at(at, context), eps);
+                 problem.rows_at(at, context), eps, context.starts_early());
   }};
 }
 

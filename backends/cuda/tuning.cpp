@@ -48,8 +48,6 @@ class Rehearsal {
   static std::size_t bytes_spanned(const View& view) {
     std::int64_t elements = 1;
     for (int d = 0; d < view.rank(); ++d) elements += (view.shape[d] - 1) * view.strides[d];
-    // A member of a group may read on to the end of the last row.
-    for (int d = 0; d < view.rank(); ++d) elements = std::max(elements, view.shape[d] * view.strides[d]);
     return elements * size_of(view.dtype);
   }
 

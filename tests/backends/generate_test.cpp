@@ -24,7 +24,7 @@ Source kernel_of(const std::vector<Function>& functions, DType dtype, const Shap
     op.terms.push_back({function, dtype});
   }
   const View view = View::dense({dtype, shape});
-  return write_kernel(op, Walk({{view}, std::vector(functions.size(), view)}));
+  return write_kernel(op, Walk({{view}, std::vector(functions.size(), view)}), true);
 }
 
 constexpr std::pair<Function, Domain> entries[] = {
@@ -64,9 +64,9 @@ TEST(GeneratedKernels, CompileBehindEachKindOfProduct) {
   std::vector views(7, View::dense({DType::bf16, {300, 136}}));
   views[3].strides = {0, 2};
   TileChain chain{op, Walk(views, 8), {false, false, true}};
-  EXPECT_EQ(objections(write_chained_product({bf16_transposed, bf16, 3, 2}, chain)), "");
+  EXPECT_EQ(objections(write_chained_product({bf16_n_major, bf16_k_major, 3, 2}, chain)), "");
   chain.sums_columns = true;
-  EXPECT_EQ(objections(write_chained_product({e5m2_e4m3, bf16_transposed, 1, 2}, chain)), "");
+  EXPECT_EQ(objections(write_chained_product({e5m2_e4m3, bf16_n_major, 1, 2}, chain)), "");
   EXPECT_EQ(objections(write_exponentials({e4m3_e4m3})), "");
 }
 

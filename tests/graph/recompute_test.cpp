@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <random>
 
 #include "tests/library/fixtures.hpp"
@@ -98,6 +100,7 @@ TEST_P(Recomputation, ChangesNoByteOfAModelsGradientsOrStatistics) {
   const std::string wide = "model = {kind = 'llama', layers = 2, width = 128, heads = 2, context = 16, vocab = 64}\n";
   const std::pair<std::string, std::string> cases[] = {
       {"model = {kind = 'gpt2', dropout = 0.1, " + text, "bf16"},
+      {"model = {kind = 'gpt2', " + text, "bf16"},
       {"model = {kind = 'llama', " + text, "f32"},
       {"model = {kind = 'llama', " + text, "bf16"},
       {"lora.rank = 4\nmodel = {kind = 'llama', " + text, "bf16"},
@@ -106,9 +109,9 @@ TEST_P(Recomputation, ChangesNoByteOfAModelsGradientsOrStatistics) {
       {"model = {kind = 'resnet', depth = 18, width = 8, classes = 4}\n", "bf16"}};
   for (const auto& [model, precision] : cases) {
     SCOPED_TRACE(precision);
-    const Config config =
-        Config::parse(model + "data.kind = 'random'\ntrain = {batch = 5, micro_batch = 2, exact = true, precision = '" +
-                      precision + "'}");
+    const Config config = Config::parse(
+        fmt::format("{}data.kind = 'random'\ntrain = {{batch = 5, micro_batch = 2, exact = true, precision = '{}'}}",
+                    model, precision));
     const auto workload = jobs::builtin_task(config).workload(config);
     Job job = Job::read(config);
     job.train.sharding = {Job::Strategy::allreduce, 1};

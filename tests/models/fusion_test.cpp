@@ -48,7 +48,7 @@ TEST(Fusion, MatricesThatAreMultipliedAsOneGetTheirGradientFromOneProductInF32) 
 }
 
 TEST(Fusion, ALargeBlockHasItsActivationAndItsLossInItsProducts) {
-  const PlannedWith always({.always_group = true, .most_logits = 1 << 16});
+  const PlannedWith always({.always_fuse = true, .most_logits = 1 << 16});
   EXPECT_THAT(
       kernels_of(training_step("model = {kind = 'llama', layers = 1}\nlora.rank = 8")),
       ::testing::IsSupersetOf({"matmul | matmul+add | swiglu", "matmul | matmul+add | add", "matmul | cross_entropy",

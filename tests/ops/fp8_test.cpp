@@ -1,5 +1,7 @@
 #include "troupe/ops/detail/fp8.hpp"
 
+#include <fmt/format.h>
+
 #include "tests/models/gradients.hpp"
 
 namespace troupe::testing {
@@ -123,8 +125,8 @@ TEST_P(Fp8Products, KeepAFrozenMatrixAsItsCodesAndGiveWhatRoundingItEachTimeGive
     for (const auto& [name, slope] : slopes) EXPECT_LE(relative_error(slope, all.at(name)), 1e-3) << name;
 
     const auto parameter_bytes = [&](const std::string& precision) {
-      const Config config = Config::parse("train = {batch = 2, micro_batch = 2, strategy = 'allreduce', precision = '" +
-                                          precision + "'}\n" + freeze);
+      const Config config = Config::parse(fmt::format(
+          "train = {{batch = 2, micro_batch = 2, strategy = 'allreduce', precision = '{}'}}\n{}", precision, freeze));
       return static_cast<double>(frozen.workload(config)->memory(Job::read(config), 1).value().base.parameters);
     };
     const double matrices = 2 * 128 * (kind == "llama" ? (4 * 128) + (3 * 384) : 12 * 128);

@@ -68,7 +68,7 @@ TEST_P(Strategies, WithoutExactOwnersGetOnlyTheirSumsAndStillLogTheSameNorm) {
 
 // Small buckets give a small model the many gathers of a large one, and poison shows any weight that is read too late.
 TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGathered) {
-  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison,always-group"};
+  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison,always-fuse"};
   const std::map<std::string, std::string> variants[] = {
       {{"model.kind", "'llama'"}, {"train.gradient_checkpointing", "true"}},
       {{"model.kind", "'llama'"}, {"model.tie_embeddings", "false"}, {"optimizer.kind", "'muon'"}},
@@ -95,13 +95,14 @@ TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGat
   }
 }
 
-// Under `exact` a group's members run in turn, so only here do gathered weights and sharded gradients meet one kernel.
-TEST_P(Strategies, KernelsOfWholeGroupsWorkOnGatheredWeights) {
+// Under `exact` a fused op's members run in turn, so only here do gathered weights and sharded gradients meet one
+// kernel.
+TEST_P(Strategies, FusedKernelsWorkOnGatheredWeights) {
   job_ = {{"data.kind", "'random'"}, {"data.valid", "0.0003"},     {"model.kind", "'gpt2'"}, {"model.layers", "2"},
           {"model.width", "128"},    {"model.context", "16"},      {"train.batch", "8"},     {"train.micro_batch", "2"},
           {"train.steps", "2"},      {"train.precision", "'bf16'"}};
   const std::vector<Event> expected = trained(1).events("step");
-  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison,always-group"};
+  prefix_ = {"env", "TROUPE_PLAN=small-buckets,poison,always-fuse"};
   use("fully_sharded");
   const std::vector<Event> steps = trained(2).events("step");
   for (std::size_t i = 0; i < expected.size(); ++i) {

@@ -11,16 +11,17 @@ constexpr int stages = 3;
 constexpr int cluster = 2;  ///< Blocks, with tiles one above the other.
 constexpr int warpgroup = 128;
 constexpr int threads = 4 * warpgroup;
-constexpr int finishers = threads - 2 * warpgroup - 32;
+constexpr int multipliers = 2 * warpgroup;
+constexpr int finishers = threads - multipliers - 32;
 
-/// The types of a and b, and for bf16 whether b has the summed dimension contiguous, as a weight [out, in] has.
-enum class Factors : unsigned char { none, bf16, bf16_transposed, e4m3_e4m3, e5m2_e4m3 };
+/// The types of a and b, and which dimension of b[k, n] is contiguous. In FP8 that is k, as it always is in a.
+enum class Factors : unsigned char { none, bf16_k_major, bf16_n_major, e4m3_e4m3, e5m2_e4m3 };
 
 struct Shared {
   unsigned char a[stages][tile_rows * line_bytes];
   unsigned char b[stages][tile_columns * line_bytes];
   unsigned char tile[tile_rows][tile_columns * 2];
-  unsigned long long loaded[stages], used[stages], written, finished;  ///< Barriers.
+  unsigned long long loaded[stages], used[stages], written, finished;  ///< Barriers: full and empty, twice.
 };
 
 /// A CUtensorMap.

@@ -15,7 +15,7 @@ struct NoMeasure {
   __device__ void end(float* /*to*/) {}
 };
 
-struct LargestMagnitude : NoMeasure {
+struct Largest : NoMeasure {
   float largest = 0;
 
   __device__ void take(const float (&values)[8], bool /*counts*/) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Hopper's instructions for barriers, bulk copies and tensor cores.
+// Hopper's instructions for barriers (mbarrier), bulk copies (TMA, with multicast) and tensor cores (wgmma).
 
 #include "backends/cuda/nvrtc/arguments.hpp"
 #include "backends/cuda/nvrtc/packs.cuh"
@@ -101,8 +101,8 @@ __device__ inline u64 describe(const void* lines) {
 /// not compile in a block of 512 threads.
 template <Factors F, int Half>
 __device__ void start_product(Sums& d, u64 a, u64 b, bool adds) {
-  if constexpr (F == Factors::bf16) TROUPE_WGMMA("k16.f32.bf16.bf16", ", 0, 0");
-  if constexpr (F == Factors::bf16_transposed) TROUPE_WGMMA("k16.f32.bf16.bf16", ", 0, 1");
+  if constexpr (F == Factors::bf16_k_major) TROUPE_WGMMA("k16.f32.bf16.bf16", ", 0, 0");
+  if constexpr (F == Factors::bf16_n_major) TROUPE_WGMMA("k16.f32.bf16.bf16", ", 0, 1");
   if constexpr (F == Factors::e4m3_e4m3) TROUPE_WGMMA("k32.f32.e4m3.e4m3", "");
   if constexpr (F == Factors::e5m2_e4m3) TROUPE_WGMMA("k32.f32.e5m2.e4m3", "");
 }

@@ -5,7 +5,7 @@
 //
 // - one thread loads the factors. The two blocks of a cluster each load half of b, for both.
 // - eight warps multiply, and leave the tile in shared memory, in bf16.
-// - seven finish that tile, in any way, while the next is multiplied. So the tensor cores need not wait for them.
+// - seven finish that tile with any epilogue, while the next is multiplied. So the tensor cores need not wait for them.
 //
 // `Settings` has the `Factors` first and second, the `second_slices` of 32 bytes that a step of the second pair needs,
 // and the `parts`: with 2, a tile has the same columns of both halves of the result, as a gated activation wants them.
@@ -25,7 +25,7 @@ struct Tile {
   }
 };
 
-__device__ inline int finisher_thread() { return threadIdx.x - 2 * warpgroup; }
+__device__ inline int finisher_thread() { return threadIdx.x - multipliers; }
 
 __device__ inline int divide_up(int a, int b) { return (a + b - 1) / b; }
 
@@ -55,14 +55,14 @@ struct Stage {
 
 template <Factors F>
 __device__ void load_steps(const FactorPair& pair, int row, int column, Shared& shared, Stage& stage) {
-  constexpr int depth = F == Factors::bf16 || F == Factors::bf16_transposed ? line_bytes / 2 : line_bytes;
+  constexpr int depth = F == Factors::bf16_k_major || F == Factors::bf16_n_major ? line_bytes / 2 : line_bytes;
   for (int k = 0; k < pair.steps * depth; k += depth, stage.advance()) {
     u64& loaded = shared.loaded[stage.index];
     unsigned char* const half = shared.b[stage.index] + blockIdx.x % cluster * (sizeof shared.b[0] / cluster);
     await(shared.used[stage.index], stage.parity ^ 1);
     expect_bytes(loaded, sizeof shared.a[0] + sizeof shared.b[0]);
     copy_box(shared.a[stage.index], pair.a, k, row, loaded);
-    if constexpr (F == Factors::bf16_transposed) {
+    if constexpr (F == Factors::bf16_n_major) {
       broadcast_box(half, pair.b, column, k, loaded);
       broadcast_box(half + 64 * line_bytes, pair.b, column + 64, k, loaded);
     } else {
@@ -85,7 +85,7 @@ __device__ void load_tiles(const Product& product, Shared& shared) {
 /// While this warpgroup waits for its products, the other keeps the tensor cores busy.
 template <Factors F, int Slices>
 __device__ void multiply_steps(Sums& sums, int steps, bool adds, int top, Shared& shared, Stage& stage) {
-  constexpr int to_next_of_b = F == Factors::bf16_transposed ? 16 * line_bytes : 32;
+  constexpr int to_next_of_b = F == Factors::bf16_n_major ? 16 * line_bytes : 32;
 #pragma unroll 1
   for (int step = 0; step < steps; ++step, stage.advance()) {
     const u64 a = describe(shared.a[stage.index] + top * line_bytes);
@@ -156,8 +156,8 @@ __device__ void multiply_and_finish(const Product& product, Finisher finisher) {
   Shared& shared = *(Shared*)memory;
   if (threadIdx.x == 0) {
     for (u64& loaded : shared.loaded) prepare(loaded, 1);
-    for (u64& used : shared.used) prepare(used, cluster * 8);
-    prepare(shared.written, 8);
+    for (u64& used : shared.used) prepare(used, cluster * multipliers / 32);
+    prepare(shared.written, multipliers / 32);
     prepare(shared.finished, finishers / 32);
     asm volatile("fence.mbarrier_init.release.cluster;");
   }
@@ -165,13 +165,16 @@ __device__ void multiply_and_finish(const Product& product, Finisher finisher) {
 
   // The compiler learns from the shuffle that a whole warp goes one way. Those that hold the sums take the others'
   // registers.
+  constexpr int most_registers = 168;
+  constexpr int other_registers = 88;
+  static_assert(multipliers * most_registers + (threads - multipliers) * other_registers == 1 << 16);
   const int first = __shfl_sync(~0U, threadIdx.x, 0);
-  if (first < 2 * warpgroup) {
-    asm volatile("setmaxnreg.inc.sync.aligned.u32 168;");
+  if (first < multipliers) {
+    asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(most_registers));
     multiply_tiles<Settings>(product, first / warpgroup * tile_rows / 2, shared);
   } else {
-    asm volatile("setmaxnreg.dec.sync.aligned.u32 88;");
-    if (first < 2 * warpgroup + finishers) {
+    asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(other_registers));
+    if (first < multipliers + finishers) {
       finish_tiles<Settings>(product, finisher, shared);
     } else if (threadIdx.x == first) {
       load_tiles<Settings>(product, shared);

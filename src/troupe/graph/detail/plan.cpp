@@ -28,7 +28,7 @@ PlanOptions& plan_options() {
                        .reuse_memory = !has("no-reuse"),
                        .poison = has("poison"),
                        .profile = has("profile"),
-                       .always_group = has("always-group"),
+                       .always_fuse = has("always-fuse"),
                        .largest_bucket = has("small-buckets") ? 4096 : PlanOptions().largest_bucket};
   }();
   return options;
@@ -43,7 +43,7 @@ Program optimize(std::span<const Assignment> assignments, const ComputeCopies& c
   if (budget > 0) recompute(program, budget);
   place(program, plan_options().passes);
   // A kernel for a small product would take longer to compile than it can save.
-  if (plan_options().passes) group_neighbours(program, plan_options().always_group ? 0 : 4e9);
+  if (plan_options().passes) fuse_neighbours(program, plan_options().always_fuse ? 0 : 4e9);
   return program;
 }
 

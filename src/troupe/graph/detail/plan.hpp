@@ -9,15 +9,15 @@ namespace troupe::detail {
 struct PlanOptions {
   bool passes = true;
   bool reuse_memory = true;
-  bool poison = false;        ///< Fill memory with NaN whenever it holds nothing.
-  bool profile = false;       ///< Time the kernels of what is replayed, and print a table.
-  bool always_group = false;  ///< Run a product with its neighbours in one kernel, also where that is slower.
+  bool poison = false;       ///< Fill memory with NaN whenever it holds nothing.
+  bool profile = false;      ///< Time the kernels of what is replayed, and print a table.
+  bool always_fuse = false;  ///< Run a product with its neighbours in one kernel, also where that is slower.
   std::int64_t most_logits = std::int64_t{1} << 29;     ///< That an output head holds at once.
   std::int64_t largest_bucket = std::int64_t{1} << 23;  ///< Of gradients, unless one tensor is larger.
 };
 
 /// What every plan of this process is made with. It starts from the words no-passes, no-reuse, poison, profile,
-/// always-group and small-buckets in the environment variable TROUPE_PLAN.
+/// always-fuse and small-buckets in the environment variable TROUPE_PLAN.
 PlanOptions& plan_options();
 
 /// Lowers the assignments and runs the passes. With a `budget` of bytes for the temporaries, it recomputes to meet

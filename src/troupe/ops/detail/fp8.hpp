@@ -59,7 +59,7 @@ struct Fp8Op : Op {
   bool writes(const View& view) const override { return reads(view); }
 };
 
-/// A matrix in bf16 gives its largest absolute value in f32, which is NaN if any is.
+/// A matrix in bf16 gives its largest absolute value (amax) in f32, which is NaN if any is.
 struct LargestMagnitude final : Fp8Op {
   std::string name() const override { return "largest_magnitude"; }
 };

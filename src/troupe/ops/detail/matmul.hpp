@@ -22,10 +22,11 @@ struct Matmul final : Op {
   static constexpr std::int64_t mixed_multiple = 16;
 
   bool bias = false;
-  bool mixed =
-      false;  ///< Only on a CPU: a is f32 with contiguous rows, and b bf16 with sizes that `mixed_multiple` divides.
   bool addend = false;
   Fp8Formats fp8;
+
+  /// Only on a CPU: a is f32 with contiguous rows, and b bf16 with sizes that `mixed_multiple` divides.
+  bool mixed = false;
 
   std::string name() const override;
   std::vector<Tensor> gradient(const Backward& backward) const override;

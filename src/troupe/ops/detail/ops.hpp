@@ -2,7 +2,7 @@
 
 // Every op that a back end needs a kernel for.
 
-#include "troupe/graph/detail/group.hpp"
+#include "troupe/graph/detail/fused.hpp"
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/convolution.hpp"
 #include "troupe/ops/detail/custom.hpp"

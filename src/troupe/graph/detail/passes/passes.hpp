@@ -35,9 +35,9 @@ void place(Program& program, bool elide_moves);
 /// Whether an instruction adds to its last input, so that `place` may have that computed in the slot of its result.
 bool may_add_in_place(const Instruction& instruction);
 
-/// Makes a `Group` of each product of at least so many flops, the product that it adds, and the chain or the loss
+/// Makes one `Fused` op of each product of at least so many flops, the product that it adds, and the chain or the loss
 /// behind it; and takes into that, or into a norm, the search for its result's largest magnitude or the sums of its
 /// columns. It comes after `place`.
-void group_neighbours(Program& program, double least_flops);
+void fuse_neighbours(Program& program, double least_flops);
 
 }  // namespace troupe::detail

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "troupe/graph/detail/group.hpp"
+#include "troupe/graph/detail/fused.hpp"
 #include "troupe/graph/detail/passes/passes.hpp"
 #include "troupe/ops/detail/elementwise.hpp"
 #include "troupe/ops/detail/fp8.hpp"
@@ -32,9 +32,9 @@ bool reads_value(const Instruction& instruction, int value) {
   return std::ranges::count(instruction.inputs, value, &Operand::value) > 0;
 }
 
-class Grouping {
+class NeighbourFusion {
  public:
-  Grouping(Program& program, double least_flops)
+  NeighbourFusion(Program& program, double least_flops)
       : program_(program), least_flops_(least_flops), reads_(program.values.size()) {
     for (const Instruction& instruction : program.instructions) {
       for (const Operand& input : instruction.inputs) ++reads_[input.value];
@@ -45,10 +45,12 @@ class Grouping {
     std::vector<Instruction> all = std::exchange(program_.instructions, {});
     for (auto next = all.begin(); next != all.end();) {
       std::vector members{std::move(*next++)};
-      if (is_large_product(members) && next != all.end() && finishes(*next, members.back()))
+      take_added_product(members);
+      if (are_large_products(members) && next != all.end() && finishes(*next, members.back()))
         members.push_back(std::move(*next++));
       if (next != all.end() && measures(*next, members)) members.push_back(std::move(*next++));
-      program_.instructions.push_back(members.size() == 1 ? std::move(members.front()) : group_of(std::move(members)));
+      program_.instructions.push_back(members.size() == 1 ? std::move(members.front())
+                                                          : fused_from(std::move(members)));
     }
   }
 
@@ -69,17 +71,24 @@ class Grouping {
     });
   }
 
-  /// Whether the one member is a product that is worth a kernel of its own. If all that it adds is another product, as
-  /// under LoRA, that one is taken out of the program and put before it.
-  bool is_large_product(std::vector<Instruction>& members) {
+  bool are_large_products(std::span<const Instruction> members) const {
+    double all = 0;
+    for (const Instruction& member : members) {
+      if (narrow_product(member) == nullptr || !program_.whole(member.outputs.front())) return false;
+      all += flops(member);
+    }
+    return all >= least_flops_;
+  }
+
+  /// If all that the one member adds is another product, as under LoRA, takes that out of the program and puts it
+  /// first.
+  void take_added_product(std::vector<Instruction>& members) {
     const Matmul* const op = narrow_product(members.front());
-    if (op == nullptr || !program_.whole(members.front().outputs.front())) return false;
-    const double own = flops(members.front());
-    const auto other = op->addend ? movable_product(members.front().inputs.back()) : program_.instructions.end();
-    if (other == program_.instructions.end() || own + flops(*other) < least_flops_) return own >= least_flops_;
+    const auto other =
+        op != nullptr && op->addend ? movable_product(members.front().inputs.back()) : program_.instructions.end();
+    if (other == program_.instructions.end() || !are_large_products(std::array{*other, members.front()})) return;
     members.insert(members.begin(), std::move(*other));
     program_.instructions.erase(other);
-    return true;
   }
 
   /// The product that writes an operand for this one reader, if it may run later than it does.
@@ -138,23 +147,23 @@ class Grouping {
     }
   }
 
-  Instruction group_of(std::vector<Instruction> members) {
-    const auto group = std::make_shared<Group>();
+  Instruction fused_from(std::vector<Instruction> members) {
+    const auto fused = std::make_shared<Fused>();
     const int measured = is_measure(members.back()) ? members.back().inputs.front().value : -1;
     for (auto member = members.begin(); member != members.end(); ++member) {
       for (const Operand& output : member->outputs) {
         std::ptrdiff_t within = 0;
         for (const Instruction& later : std::span(member + 1, members.end()))
           within += std::ranges::count(later.inputs, output.value, &Operand::value);
-        group->kept.push_back(within == 0 || reads_[output.value] > within);
-        group->measured.push_back(output.value == measured);
+        fused->kept.push_back(within == 0 || reads_[output.value] > within);
+        fused->measured.push_back(output.value == measured);
       }
     }
     for (std::size_t i = members.size() - 1; i > 0; --i) work_in_place(members[i - 1], members[i]);
 
-    Instruction all{group};
+    Instruction all{fused};
     for (const Instruction& instruction : members) {
-      Group::Member& member = group->members.emplace_back(instruction.op);
+      Fused::Member& member = fused->members.emplace_back(instruction.op);
       for (const Operand& input : instruction.inputs) member.inputs.push_back(place_of(input, all));
       for (const Operand& output : instruction.outputs) {
         member.outputs.push_back({.is_output = true, .index = all.outputs.size()});
@@ -165,7 +174,7 @@ class Grouping {
   }
 
   /// In the latest output so far with which an input's value begins, or else as one more input.
-  Group::Place place_of(const Operand& input, Instruction& all) const {
+  Fused::Place place_of(const Operand& input, Instruction& all) const {
     for (std::size_t o = all.outputs.size(); o-- > 0 && program_.values[input.value].kind == Value::Kind::temporary;) {
       const Operand& output = all.outputs[o];
       if (output.value == input.value && output.view.offset == 0) return {true, o, input.view};
@@ -181,6 +190,6 @@ class Grouping {
 
 }  // namespace
 
-void group_neighbours(Program& program, double least_flops) { Grouping(program, least_flops).run(); }
+void fuse_neighbours(Program& program, double least_flops) { NeighbourFusion(program, least_flops).run(); }
 
 }  // namespace troupe::detail

@@ -6,13 +6,14 @@ namespace troupe::detail {
 
 /// Neighbouring instructions that a back end may run as one kernel, and otherwise runs in turn. Its outputs are all of
 /// theirs, and its inputs what they read besides.
-struct Group final : Op {
+struct Fused final : Op {
   /// Where an operand of a member lies.
   struct Place {
     bool is_output = false;
-    std::size_t index = 0;  ///< Among the group's inputs or outputs.
-    std::optional<View>
-        part;  ///< If the member reads that output otherwise than it was written, with the offset from it.
+    std::size_t index = 0;  ///< Among the fused op's inputs or outputs.
+
+    /// What the member reads of an output, with the offset from that.
+    std::optional<View> part;
 
     View view(const Operands& operands) const;
     void* address(const Addresses& at) const;
@@ -23,23 +24,26 @@ struct Group final : Op {
     std::vector<Place> inputs;
     std::vector<Place> outputs;
 
-    Operands operands(const Operands& of_group) const;
+    Operands operands(const Operands& of_all) const;
 
     /// They point into `storage`.
-    Addresses addresses(const Addresses& of_group, std::vector<void*>& storage) const;
+    Addresses addresses(const Addresses& of_all, std::vector<void*>& storage) const;
   };
 
   std::vector<Member> members;
-  std::vector<bool> kept;  ///< For each output, whether it is read after the group. If not, it need not be written.
-  std::vector<bool>
-      measured;  ///< For each output, whether the last member finds its largest magnitude or its columns' sums.
+
+  /// For each output, whether it is read after the fused op. If not, it need not be written.
+  std::vector<bool> kept;
+
+  /// For each output, whether the last member finds its largest magnitude or its columns' sums.
+  std::vector<bool> measured;
 
   std::string name() const override;
   double flops(std::span<const View> inputs, std::span<const View> outputs) const override;
 };
 
 /// The kernel that runs the members' own, one after another.
-Kernel in_turn(const Group& group, const Operands& operands,
+Kernel in_turn(const Fused& fused, const Operands& operands,
                const std::function<Kernel(const Op&, const Operands&)>& compile);
 
 }  // namespace troupe::detail
