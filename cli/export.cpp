@@ -2,6 +2,7 @@
 
 #include "cli/trained_run.hpp"
 #include "run/model_files.hpp"
+#include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/chat/chat_format.hpp"
@@ -11,6 +12,9 @@
 #include "troupe/jobs/detail/published_files.hpp"
 #include "troupe/nn/detail/reference.hpp"
 #include "troupe/nn/detail/variable.hpp"
+#include "troupe/ops/creation.hpp"
+#include "troupe/ops/elementwise.hpp"
+#include "troupe/optim/detail/rounding.hpp"
 #include "troupe/store/detail/floats.hpp"
 
 namespace troupe::cli {
@@ -24,9 +28,16 @@ HostTensor values_of(const Variable& variable) {
   return variable.stored ? variable.stored() : variable.initial(0, Device::cpu()).read();
 }
 
+/// An adapter changes most weights by less than a step of bf16, which rounding to the nearest would take away again.
+Tensor rounded_without_bias(const Tensor& merged, const std::string& name) {
+  const Tensor zero = zeros({}, {merged.device(), DType::i32});
+  const detail::RoundingWords words(detail::derive(0, name), zero, zero);
+  return cast(detail::round_stochastically(merged, words.at(0, merged.shape()), 0), DType::f32);
+}
+
 /// The model's tensors with any adapters merged in, each worked out when it is read. Only one that was not trained has
 /// `bytes`.
-SavedTensors merged_tensors(const nn::Module& model, const Config& config) {
+SavedTensors merged_tensors(const nn::Module& model, const Config& config, bool for_bf16) {
   detail::drop_reference(model);
   const std::vector<std::string> frozen = detail::read_words(config, "model.freeze");
   std::map<std::string, std::optional<detail::Adapter>> adapters;
@@ -34,10 +45,11 @@ SavedTensors merged_tensors(const nn::Module& model, const Config& config) {
   detail::drop_adapters(model);
   SavedTensors tensors;
   for (const auto& [name, variable] : ModuleAccess::variables(model)) {
-    const auto read = [own = variable, adapter = adapters.at(name)] {
+    const auto read = [name, for_bf16, own = variable, adapter = adapters.at(name)] {
       if (!adapter) return values_of(*own);
-      return adapter->added_to(Tensor(values_of(*own)), Tensor(values_of(*adapter->a)), Tensor(values_of(*adapter->b)))
-          .read();
+      const Tensor merged =
+          adapter->added_to(Tensor(values_of(*own)), Tensor(values_of(*adapter->a)), Tensor(values_of(*adapter->b)));
+      return (for_bf16 ? rounded_without_bias(merged, name) : merged).read();
     };
     tensors[name] = {name, {variable->stored_bytes ? variable->stored_dtype : "F32", variable->shape}, read};
     if (!adapters.at(name) && (variable->frozen || detail::matches(frozen, name)))
@@ -104,7 +116,7 @@ void write_transformers(Export& what) {
   const bool is_as_published = what.dtype().empty() && !published.empty();
   const std::string dtype = is_as_published ? published : what.dtype().empty() ? "F32" : what.dtype();
   run::TensorSources tensors;
-  for (const auto& [name, tensor] : merged_tensors(what.model, what.run.config())) {
+  for (const auto& [name, tensor] : merged_tensors(what.model, what.run.config(), dtype == "BF16")) {
     tensors[name] = in_dtype(tensor, is_as_published && tensor.bytes ? tensor.entry.dtype : dtype);
   }
   add_batch_counts(tensors, what.run.step());
@@ -139,7 +151,7 @@ void write_peft(Export& what) {
 
 void write_gguf(const Export& what) {
   if (!what.files.contains("tokenizer.json")) throw InputError("--format gguf is only for language models");
-  const SavedTensors tensors = merged_tensors(what.model, what.run.config());
+  const SavedTensors tensors = merged_tensors(what.model, what.run.config(), what.options.dtype == "bf16");
   make_empty_folder(what.options.to);
   detail::write_gguf(what.options.to / "model.gguf", what.files, tensors,
                      what.options.dtype.empty() ? "f16" : what.options.dtype);

@@ -146,6 +146,7 @@ clip = 1.0                # the gradient's largest norm; leave it out for no cli
 [optimizer]
 kind = "adamw"
 lr = 2e-4
+# precision = "bf16"      # without [lora]: 10 bytes a parameter instead of 18
 
 [schedule]
 kind = "cosine"           # or "constant", "linear", ...; with warmup

@@ -27,10 +27,10 @@ void quantize_model(const QuantizeOptions& options, const TaskFactory& make_task
     before += TensorType{DType::f32, tensor.shape}.bytes();
     after += tensor.codes.bytes().size() + tensor.scales.bytes().size();
   }
-  fmt::println(stderr, "wrote the model of step {} to {}, with {} of {} tensors quantized, at {:.1f}% of its size",
-               run.step().number, options.to.string(), state.quantized.size(),
-               state.quantized.size() + state.plain.size(),
-               100 * static_cast<double>(after) / static_cast<double>(before));
+  fmt::println(
+      stderr, "wrote the model of step {} to {}, with {} of {} tensors quantized, at {:.1f}% of its size in f32",
+      run.step().number, options.to.string(), state.quantized.size(), state.quantized.size() + state.plain.size(),
+      100 * static_cast<double>(after) / static_cast<double>(before));
 }
 
 }  // namespace troupe::cli

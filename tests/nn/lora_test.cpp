@@ -113,6 +113,10 @@ TEST_P(Adapting, ABaseInBf16GivesWhatItsValuesGiveInF32) {
   const NamedTensors wide =
       transformed(narrow, [](const auto& /*name*/, const Tensor& x) { return cast(x, DType::f32); });
   expect_same(step_from(narrow, ""), step_from(wide, ""));
+  {
+    const PlannedWith in_chunks({.poison = true, .most_logits = 256});
+    expect_same(step_from(narrow, ""), step_from(wide, ""));
+  }
 
   const auto logits = [&](const NamedTensors& tensors, std::size_t rows) {
     models::Generator generator(jobs::builtin_language_model(job_from(configs().at("llama3").at(0), tensors)), device(),
@@ -260,6 +264,26 @@ TEST_P(Adapting, DpoComparesWithTheModelAsItBegan) {
     EXPECT_NEAR(scores.at("margin"), margin, 1e-5) << keys;
     EXPECT_NEAR(scores.at("loss"), std::log1p(std::exp(-margin)), 1e-5) << keys;
     EXPECT_EQ(scores.at("accuracy"), 1) << keys;
+  }
+}
+
+// The margin is a difference of two sums over an answer, so it shows any rounding that only one of them has.
+TEST_P(Adapting, DpoBeginsWithoutAMarginInAnyPrecision) {
+  const HostTensor row(std::vector{3, 4, 5, 6, 3, 4, 7, 0, /**/ 0, 1, 2, 3, 0, 1, 2, 0, /**/ 0, 0, 0, 0, 1, 1, 1, 0},
+                       {1, 3, 8});
+  const auto pairs = rows_of(row, {std::vector{-1, 5, 6, -1, -1, 7, -1, -1}, {1, 8}}, {0});
+  for (const std::string keys : {"", "lora.rank = 8"}) {
+    for (const std::string precision : {"bf16", "fp8"}) {
+      const models::Decoder net = jobs::builtin_language_model(Config::parse(
+          "model = {kind = 'llama', layers = 2, width = 128}\ndata = {kind = 'preferences', tokenizer = 'bytes'}\n" +
+          keys));
+      Trainer trainer(
+          [&](const Config& config) { return detail::dpo_task(config, net, {pairs, pairs}, 3); },
+          "dpo.beta = 1\ntrain = {batch = 1, exact = true, micro_batch = 1, precision = '" + precision + "'}",
+          device());
+      EXPECT_NEAR(trainer.evaluate().at("margin"), 0, 1e-6) << keys << " in " << precision;
+      EXPECT_NEAR(trainer.train(Step{1}).loss, std::log(2), 1e-6) << keys << " in " << precision;
+    }
   }
 }
 

@@ -141,6 +141,13 @@ TEST_P(Fp8Products, AreRefusedForAModelThatHasNoneWideEnough) {
 
 TROUPE_ON_EVERY_DEVICE(Fp8Products);
 
+TEST(Fp8Choice, IsAmongAJobsNotes) {
+  const Config config =
+      Config::parse("data.kind = 'random'\nmodel = {kind = 'llama', layers = 3}\ntrain.precision = 'fp8'");
+  EXPECT_THAT(jobs::builtin_task(config).workload(config)->outline().notes,
+              ::testing::Contains(::testing::StartsWith("12 matrix products of the forward pass are in FP8")));
+}
+
 TEST(Fp8Choice, LeavesOutTheHeadAndWhatIsNarrow) {
   const auto weight = [](std::int64_t out, std::int64_t in) { return zeros({out, in}, {Device::cpu(), DType::bf16}); };
   const Tensor wide = relu(linear(weight(16, 128), weight(256, 128)));

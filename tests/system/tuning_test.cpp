@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 #include "tests/system/harness/fixture.hpp"
 
@@ -60,6 +62,20 @@ class Tuning : public DeviceTest {
     return tensors;
   }
 
+  /// Of tensors in f32, or in bf16, which is the upper half of that.
+  static std::vector<float> values_of(const Tensors& tensors) {
+    std::vector<float> values;
+    for (const auto& [dtype, bytes] : tensors | std::views::values) {
+      const std::size_t width = dtype == "BF16" ? 2 : 4;
+      for (std::size_t at = 0; at < bytes.size(); at += width) {
+        std::array<char, 4> value{};
+        bytes.copy(&value.at(4 - width), width, at);
+        values.push_back(std::bit_cast<float>(value));
+      }
+    }
+    return values;
+  }
+
   Tensors exported(const RunFolder& run, const std::string& name, const Words& flags = {}) {
     expect_exit(troupe(Words{"export", run.path, "--to", folder_ / name} + flags), exit_finished);
     return tensors_of(name);
@@ -85,6 +101,25 @@ TEST_P(Tuning, AKillChangesNoByteOfQloraWithDropout) {
   Process& job = train(run_, 2);
   kill(await_training(job, 2).back(), SIGKILL);
   finish_and_expect_undisturbed(job);
+}
+
+// Each change is far below a step of bf16, so rounding to the nearest would leave most weights as they were.
+TEST_P(Tuning, AMergedExportInBf16KeepsAllOfASmallAdapterOnAverage) {
+  begin_with_base();
+  job_["optimizer.lr"] = "5e-6";
+  const RunFolder run = trained(1);
+  const Tensors narrow = exported(run, "narrow");
+  const std::vector<float> before = values_of(tensors_of("base"));
+  const std::vector<float> rounded = values_of(narrow);
+  const std::vector<float> whole = values_of(exported(run, "wide", {"--dtype", "f32"}));
+  float kept = 0;
+  float all = 0;
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    kept += (rounded.at(i) - before[i]) * (whole.at(i) - before[i]);
+    all += (whole.at(i) - before[i]) * (whole.at(i) - before[i]);
+  }
+  EXPECT_NEAR(kept / all, 1, 0.15);
+  EXPECT_EQ(exported(run, "again"), narrow);
 }
 
 TEST_P(Tuning, AnExportHasTheBasesDtypeAndAllThatWasNotTrained) {

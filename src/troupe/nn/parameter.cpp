@@ -52,9 +52,14 @@ Tensor Adapter::added_to(const Tensor& matrix, const Tensor& of_a, const Tensor&
 }
 
 Tensor Variable::adapted_value() {
-  if (!adapter || (AsReference::is_active() && !adapter->is_loaded)) return value();
+  if (!adapter) return value();
+  Adapter applied = *adapter;
+  if (AsReference::is_active() && !adapter->is_loaded) {
+    if (value().device().default_float == DType::f32) return value();
+    applied.scale = 0;  // In bf16 the reference needs the same kernels, to round as the model does.
+  }
   const bool training = Trace::current() != nullptr ? Trace::current()->training : settings->training;
-  return adapter->added_to(value(), adapter->a->value(), adapter->b->value(), training);
+  return applied.added_to(value(), applied.a->value(), applied.b->value(), training);
 }
 
 Tensor Variable::value() {

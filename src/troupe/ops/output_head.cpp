@@ -81,7 +81,7 @@ Tensor in_chunks(const LargeHead& head, const Tensor& targets) {
       return scaled ? cast(x * unsqueeze(results[2], 1), x.dtype()) : x;
     };
     losses.push_back(results[0]);
-    d_rows.push_back(with_scales(matmul(d_logits, head.weight)));
+    d_rows.push_back(with_scales(matmul(d_logits, cast(head.weight, rows.dtype()))));
     const Tensor term = cast(matmul(transpose(d_logits, 0, 1), with_scales(rows)), DType::f32);
     d_weight = d_weight.defined() ? d_weight + term : term;
   }

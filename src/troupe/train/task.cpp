@@ -13,6 +13,7 @@
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/metrics/detail/report.hpp"
 #include "troupe/ops/detail/attention.hpp"
+#include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/normalization.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
 #include "troupe/train/detail/memory_needs.hpp"
@@ -39,6 +40,11 @@ void read_training(const Config& config, const nn::Module& model, Recipe& recipe
   recipe.rules = read_rules(config, parameter_shapes(model));
   recipe.state_dtype = read_state_dtype(config);
   recipe.schedule = read_schedule(config);
+}
+
+/// Without giving the job a default, which is for `Job::read` to do.
+std::string precision_in(const Config& config) {
+  return config.entries().contains("train.precision") ? config.get<std::string>("train.precision") : "f32";
 }
 
 /// BatchNorm normalises over a micro-batch, and in bf16 cuDNN draws attention's dropout for one at a time.
@@ -86,8 +92,14 @@ class TracedWorkload final : public Workload {
       : outline_(outline_of(*recipe)), recipe_(std::move(recipe)) {
     outline_.published = published;
     outline_.micro_batch_matters = recipe_->micro_batch_matters;
-    if (const auto keys = config.entries(); keys.contains("model.new")) {
+    const auto keys = config.entries();
+    if (keys.contains("model.new"))
       outline_.notes.push_back("not loaded from model.from, but drawn anew: " + keys.at("model.new"));
+    if (!recipe_->quantized && precision_in(config) == "fp8") {
+      const std::size_t count = choose_fp8_products(trace_example(*recipe_, 2, true, DType::bf16).loss).size();
+      if (count > 0)
+        outline_.notes.push_back(
+            fmt::format("{} matrix products of the forward pass are in FP8, with their gradients", count));
     }
   }
 
@@ -177,8 +189,7 @@ std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
   if (!recipe.quantized) read_training(config, model, recipe);
   read_sample_types(recipe);
   if (!recipe.quantized) {
-    const auto keys = config.entries();
-    const bool in_bf16 = keys.contains("train.precision") && config.get<std::string>("train.precision") != "f32";
+    const bool in_bf16 = precision_in(config) != "f32";
     recipe.micro_batch_matters = depends_on_micro_batch(trace_example(recipe, 2, true).loss, in_bf16);
   }
   const auto evaluated = [&](std::int64_t samples) { return trace_example(recipe, samples, false); };

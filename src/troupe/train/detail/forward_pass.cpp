@@ -102,6 +102,12 @@ std::unordered_set<const Node*> read_in_fp8(const Tensor& loss) {
   return read;
 }
 
+/// DPO's reference is not: it has to be evaluated as the weights that it is a copy of are.
+bool may_be_kept_in_fp8(const Variable& variable) {
+  const Shape& shape = variable.shape;
+  return shape.size() == 2 && std::gcd(shape[0], shape[1]) % fp8_multiple == 0 && variable.copy_of.empty();
+}
+
 /// An entry with its place in the order of a buffer.
 struct Ranked {
   std::uint64_t rank = 0;
@@ -200,8 +206,8 @@ Tensor ForwardPass::observed(const Layout::Entry& entry) const {
   return all.size() == 1 ? all.front() : std::accumulate(all.begin() + 1, all.end(), all.front()) / all.size();
 }
 
-Output trace_example(const Recipe& recipe, std::int64_t samples, bool training) {
-  return ForwardPass(recipe, unsorted_layout(recipe), {Device::cpu(), samples, training}).output();
+Output trace_example(const Recipe& recipe, std::int64_t samples, bool training, DType precision) {
+  return ForwardPass(recipe, unsorted_layout(recipe), {{.default_float = precision}, samples, training}).output();
 }
 
 Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device, bool fp8) {
@@ -224,9 +230,7 @@ Layout discover_layout(const Recipe& recipe, std::int64_t samples, Device device
     if (variable.is_frozen_parameter()) {
       const bool in_bf16 = gradient.defined() && !needs_f32.contains(node);
       frozen[node] = {.rank = i, .entry = as_frozen(entry, in_bf16, device.default_float)};
-      if (in_fp8.contains(node) && variable.shape.size() == 2 &&
-          std::gcd(variable.shape[0], variable.shape[1]) % fp8_multiple == 0)
-        frozen[node].entry.dtype = DType::u8;
+      if (in_fp8.contains(node) && may_be_kept_in_fp8(variable)) frozen[node].entry.dtype = DType::u8;
     } else if (pass.observed(entry).defined()) {
       statistics.push_back(entry);
     } else if (gradient.defined() && !variable.momentum) {

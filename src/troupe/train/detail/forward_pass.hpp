@@ -35,7 +35,7 @@ class ForwardPass {
 
 /// Traces a recipe's forward pass for a few samples on the CPU, and runs nothing: that finds what does not fit
 /// together.
-Output trace_example(const Recipe& recipe, std::int64_t samples, bool training);
+Output trace_example(const Recipe& recipe, std::int64_t samples, bool training, DType precision = DType::f32);
 
 /// Traces a step, and lays the variables out by how it uses them. With `fp8`, a frozen matrix of a product in FP8 is
 /// kept so.
