@@ -48,6 +48,7 @@ struct Message {
     infoRequest @29 :InfoRequest;
     clusterInfo @30 :ClusterInfo;
     account @31 :Account;
+    faulted @32 :Faulted;
   }
 }
 
@@ -64,7 +65,6 @@ struct Owners { first @0 :Int32; second @1 :Int32; }
 struct Move { shard @0 :Int32; from @1 :Int32; to @2 :Int32; turn @3 :Int32; }
 struct ShardDigest { shard @0 :Int32; digest @1 :UInt64; }
 struct Deadlines { deadAfter @0 :Nanoseconds; stuckAfter @1 :Nanoseconds; patience @2 :Nanoseconds; }
-struct StepResult { loss @0 :Float64; gradientNorm @1 :Float64; learningRate @2 :Float64; skipped @3 :Bool; }
 struct Culprit { microBatch @0 :Int64; slot @1 :Int32; }
 struct SampleFault { sample @0 :Int64; fault @1 :Text; }
 struct Assignment { runs @0 :List(Range); }
@@ -86,7 +86,8 @@ struct PhaseTimes {
 
 struct Span {
   enum Activity {
-    microBatch @0; data @1; reduce @2; measure @3; vote @4; update @5; gather @6; evaluate @7; state @8; bucket @9;
+    microBatch @0; data @1; reduce @2; measure @3; vote @4; update @5; gather @6; evaluate @7; state @8; act @9;
+    bucket @10;
   }
   activity @0 :Activity;
   step @1 :Step;
@@ -112,6 +113,14 @@ struct GpuReading {
 }
 
 struct Vitals { memory @0 :UInt64; mail @1 :UInt64; gpus @2 :List(GpuReading); }
+
+struct StepResult {
+  loss @0 :Float64;
+  gradientNorm @1 :Float64;
+  learningRate @2 :Float64;
+  skipped @3 :Bool;
+  figures @4 :List(Float64);
+}
 
 struct StepRecord {
   step @0 :Step;
@@ -242,6 +251,8 @@ struct Broken { generation @0 :Generation; peer @1 :Int32; cause @2 :Text; }
 # Work
 
 struct Assign { generation @0 :Generation; last @1 :Step; traced @2 :Range; }
+
+struct Faulted { generation @0 :Generation; cause @1 :Text; }
 
 struct Reduced {
   generation @0 :Generation;

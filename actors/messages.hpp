@@ -235,6 +235,12 @@ struct Reduced {
   std::vector<ShardDigest> digests;  ///< Now and then, of the state before the step.
 };
 
+/// The job's own environment or reward has failed, so this worker cannot finish its step or its evaluation.
+struct Faulted {
+  Generation generation;
+  std::string cause;
+};
+
 struct Commit {
   Generation generation;
   Step step;
@@ -316,7 +322,7 @@ struct Written {
 using Message =
     std::variant<AgentHello, WorkerHello, Outcome, Welcome, Ready, Heartbeat, WorkerConfig, WorkerList, Dismiss, Exited,
                  Leaving, Halt, Halted, Form, Broken, Assign, Reduced, Commit, Committed, Evaluate, Tallied, Snapshot,
-                 Snapped, Request, Access, Want, Chunk, Stored, Written, InfoRequest, ClusterInfo, Account>;
+                 Snapped, Request, Access, Want, Chunk, Stored, Written, InfoRequest, ClusterInfo, Account, Faulted>;
 
 Bytes encode(const Message& message);
 

@@ -131,9 +131,20 @@ Tally tally_of(const Subject& subject, const std::vector<actors::WorkerConfig>& 
   return total;
 }
 
+void write_episode(const EvalOptions& options, const TaskFactory& make_task) {
+  if (options.episode.extension() != ".gif") throw InputError("--episode writes a GIF, so its name must end in .gif");
+  const TrainedRun run(options.run, make_task);
+  const detail::TracedTask task = run.parts();
+  if (!task.collection || !task.collection->write_episode) throw InputError("--episode is for a job with environments");
+  run.attach_to(task.model);
+  task.collection->write_episode(options.episode);
+  fmt::println(stderr, "wrote an episode to {}", options.episode.string());
+}
+
 }  // namespace
 
 void evaluate(const EvalOptions& options, const TaskFactory& make_task) {
+  if (!options.episode.empty()) write_episode(options, make_task);
   const std::vector<actors::WorkerConfig> workers = cluster::plan_workers(options.local);
   std::error_code absent;
   Subject subject =

@@ -247,6 +247,8 @@ void add_using_commands(CLI::App& app, Invocation& call) {
   add_run(eval, call.evaluation.run, "The run folder, or a job file");
   add_path(eval, "--data", call.evaluation.data, "Labelled data (default: the job's validation data)")
       ->type_name("PATH");
+  add_path(eval, "--episode", call.evaluation.episode, "Also write a policy's first episode as an animation")
+      ->type_name("FILE.gif");
   add_overrides(eval, call.evaluation.overrides);
   add_local_workers(eval, call.evaluation.local);
   eval.add_flag("--json", call.evaluation.json, "As one JSON object");

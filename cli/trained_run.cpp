@@ -69,7 +69,9 @@ Config job_of_trained(const RunFolder& folder) {
 /// Otherwise `troupe` would ask for a key in a job that is not its own.
 void expect_own_model(const Config& config, const RunFolder& folder, const TaskFactory& make_task) {
   const auto* const function = make_task.target<decltype(&jobs::builtin_task)>();
-  if (function == nullptr || *function != &jobs::builtin_task || config.entries().contains("model.kind")) return;
+  if (function == nullptr || *function != &jobs::builtin_task || config.entries().contains("model.kind") ||
+      config.entries().contains("data.name"))
+    return;
   throw InputError(fmt::format("{} was trained by a program with a model of its own; give the command to that program",
                                folder.root.string()));
 }

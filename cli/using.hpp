@@ -18,7 +18,8 @@ struct RunChoice {
 struct EvalOptions {
   RunChoice run;  ///< Or a job file, for the model that it starts from.
   std::vector<std::string> overrides;
-  std::filesystem::path data;  ///< Empty for the job's validation data.
+  std::filesystem::path data;     ///< Empty for the job's validation data.
+  std::filesystem::path episode;  ///< Where to write one as an animation, if anywhere.
   cluster::LocalWorkers local;
   bool json = false;
 };

@@ -21,7 +21,9 @@ using Entries = std::map<std::string, std::string>;
 /// Whether a run may go on with another value. The data and the first weights may move, since their fingerprints are
 /// checked.
 bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 17> prefixes{"train.gradient_checkpointing",
+  constexpr std::array<std::string_view, 19> prefixes{"rl.environment_steps",
+                                                      "rl.timeout",
+                                                      "train.gradient_checkpointing",
                                                       "train.exact",
                                                       "train.steps",
                                                       "train.epochs",
@@ -214,6 +216,7 @@ Checkpoints::Policy retention_of(const Config& config, const Job& job, const Out
 std::vector<std::string> summary_of(const Outline& outline) {
   std::vector lines{fmt::format("{} samples to train on, and {} held out to evaluate on", outline.train_samples,
                                 outline.valid_samples > 0 ? std::to_string(outline.valid_samples) : "none")};
+  if (!outline.summary.empty()) lines = {outline.summary};
   lines.insert(lines.end(), outline.notes.begin(), outline.notes.end());
   return lines;
 }
@@ -301,7 +304,7 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
           log,
           checkpoints,
           std::move(stopping),
-          BestScore(retention, checkpoints, evaluations)};
+          BestScore(retention.best.value_or(request.workload->outline().metrics.at(0)), checkpoints, evaluations)};
   run.write_files(disk, record);
   for (const auto& leftover : {folder.stop_request(), folder.unsaved_mark()}) disk.remove(leftover);
   return OpenedRun{std::move(run), static_cast<int>(status.workers.size())};

@@ -37,11 +37,17 @@ std::int64_t largest_part(std::int64_t wanted, const std::function<bool(std::int
 }
 
 /// What the job allows, the fastest first. A second copy is given up last, since without it a death loses steps.
-std::vector<Sharding> candidates_for(const Job::Train& train) {
+std::vector<Sharding> candidates_for(const Job::Train& train, const Outline& outline) {
   const Sharding& given = train.sharding;
   std::vector<Strategy> strategies{given.strategy};
   if (given.strategy == Strategy::automatic)
     strategies = {Strategy::allreduce, Strategy::sharded, Strategy::fully_sharded};
+  std::erase_if(strategies, [&](Strategy strategy) { return strategy > outline.most_sharded; });
+  if (strategies.empty()) {
+    throw InputError(
+        fmt::format(R"(train.strategy is "{}", and this job needs more of the model on each worker; leave it out)",
+                    name_of(given.strategy)));
+  }
   std::vector<Sharding> candidates;
   for (const int copies : {2, 1}) {
     if (given.copies != 0 && copies != given.copies) continue;
@@ -63,7 +69,7 @@ std::string describe_sharding(const Sharding& sharding) {
 class Planner {
  public:
   Planner(const Workload& workload, const Job& job, const MemoryBudget& budget)
-      : workload_(workload), job_(job), budget_(budget), candidates_(candidates_for(job.train)) {}
+      : workload_(workload), job_(job), budget_(budget), candidates_(candidates_for(job.train, workload.outline())) {}
 
   Plan choose() {
     std::optional<std::int64_t> fixed = job_.train.micro_batch;
@@ -117,6 +123,7 @@ class Planner {
   Sharding roomiest(Sharding best, std::int64_t micro_batch) {
     const auto needed = [&](Strategy strategy) { return footprint({strategy, best.copies}, micro_batch).needed; };
     for (const Strategy strategy : {Strategy::sharded, Strategy::fully_sharded}) {
+      if (strategy > workload_.outline().most_sharded) break;
       const Sharding other{strategy, best.copies, best.activation_budget};
       if (needed(strategy) + (budget_.bytes / 20) < needed(best.strategy) && fits(other, micro_batch)) best = other;
     }
@@ -224,7 +231,8 @@ class Planner {
       Job::Train train = job_.train;
       train.sharding = given;
       train.may_recompute = may_recompute;
-      return std::ranges::any_of(candidates_for(train), [&](const Sharding& each) { return fits(each, micro_batch); });
+      return std::ranges::any_of(candidates_for(train, workload_.outline()),
+                                 [&](const Sharding& each) { return fits(each, micro_batch); });
     };
     const auto [strategy, copies, activations] = job_.train.sharding;
     const bool may_recompute = job_.train.may_recompute;
@@ -241,7 +249,9 @@ class Planner {
   }
 
   std::string last_resort(const Sharding& least, std::int64_t micro_batch) {
-    const MemoryPlan base = needs(least, micro_batch).value().base;
+    const MemoryNeeds& all = needs(least, micro_batch).value();
+    const MemoryPlan& base = all.base;
+    if (!all.advice.empty() && 2 * base.data > base.total()) return "use more memory or " + all.advice;
     const bool is_mostly_frozen = least.strategy == Strategy::fully_sharded && base.parameters > base.activations;
     return fmt::format("{}use more memory or make the model smaller",
                        is_mostly_frozen ? "every worker holds all frozen weights, so " : "");

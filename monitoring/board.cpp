@@ -77,6 +77,14 @@ void Board::spent(Slot slot, const Account& account, std::optional<Vitals> vital
   if (vitals) worker.vitals = std::move(*vitals);
 }
 
+std::vector<std::pair<std::string, double>> Board::step_figures() const {
+  std::vector<std::pair<std::string, double>> known;
+  for (std::size_t i = 0; latest && i < std::min(figure_names.size(), latest->result.figures.size()); ++i) {
+    if (std::isfinite(latest->result.figures[i])) known.emplace_back(figure_names[i], latest->result.figures[i]);
+  }
+  return known;
+}
+
 const SlotFigures& Board::of(int slot) const {
   static const SlotFigures blank;
   return slot < std::ssize(slots) ? slots[slot] : blank;

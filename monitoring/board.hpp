@@ -20,6 +20,7 @@ struct Speed {
 
   // Each is 0 if it is unknown.
   double tokens_a_second = 0;
+  double environment_steps_a_second = 0;
   double flops_a_second = 0;
   double share_of_peak = 0;  ///< Of the workers' GPUs.
 };
@@ -60,6 +61,9 @@ struct Board {
   void lagged(Slot slot, Duration lag);
   void spent(Slot slot, const Account& account, std::optional<Vitals> vitals);
 
+  /// Those of the latest step that are known, with their names.
+  std::vector<std::pair<std::string, double>> step_figures() const;
+
   /// Blank for a slot of which nothing is known yet.
   const SlotFigures& of(int slot) const;
 
@@ -79,6 +83,7 @@ struct Board {
   std::array<std::int64_t, step_bounds.size() + 1> steps_within{};  ///< By the first bound that they are within.
 
   std::optional<StepRecord> latest;
+  std::vector<std::string> figure_names;
   SampleWork work;
   Speed speed;
   std::vector<std::pair<std::string, double>> scores;  ///< Of the latest evaluation, in the outline's order.

@@ -107,6 +107,7 @@ void EventFile::add(const LogEntry& entry) {
     scalar("train/lr", stepped->result.learning_rate);
     scalar("train/grad_norm", stepped->result.gradient_norm);
     scalar("train/workers", stepped->workers);
+    for (const auto& [name, value] : stepped->figures) scalar("train/" + name, value);
   } else {
     for (const auto& [name, score] : std::get<Scores>(entry.event)) scalar("valid/" + name, score);
   }

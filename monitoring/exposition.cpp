@@ -51,6 +51,8 @@ void expose_speed(Exposition& out, const Speed& speed) {
   };
   out.gauge("samples_per_second", "The speed of the last few seconds of steps.", speed.samples_a_second);
   if_known("tokens_per_second", "That speed in tokens.", speed.tokens_a_second);
+  if_known("environment_steps_per_second", "That speed in steps of all environments.",
+           speed.environment_steps_a_second);
   if_known("flops_per_second", "That speed in the FLOPs that the model needs.", speed.flops_a_second);
   if_known("peak_flops_ratio", "Those as a share of the GPUs' dense bf16 peak (MFU).", speed.share_of_peak);
 }
@@ -80,6 +82,9 @@ void expose_learning(Exposition& out, const Board& board) {
     out.gauge("loss", about_loss, result.loss, {{"split", "train"}});
     out.gauge("gradient_norm", "Of the last step, before clipping.", result.gradient_norm);
     out.gauge("learning_rate", "Of the last step.", result.learning_rate);
+  }
+  for (const auto& [name, value] : board.step_figures()) {
+    out.gauge("step_figure", "Each figure that the last step has reported beside its loss.", value, {{"name", name}});
   }
   for (const auto& [name, score] : board.scores) {
     name == "loss" ? out.gauge("loss", about_loss, score, {{"split", "valid"}})

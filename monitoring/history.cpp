@@ -9,6 +9,7 @@ namespace troupe::monitoring {
 namespace {
 
 constexpr std::size_t max_marks = 400;
+constexpr std::size_t max_figures = 32;
 constexpr std::size_t max_mark_text = 400;
 
 /// Each lost worker has a cause of its own, but a thousand who join together are one event.
@@ -42,6 +43,11 @@ void History::Point::absorb(const Point& later) {
   norm_sum += later.norm_sum;
   least_loss = std::min(least_loss, later.least_loss);
   most_loss = std::max(most_loss, later.most_loss);
+  figures.resize(std::max(figures.size(), later.figures.size()));
+  for (std::size_t i = 0; i < later.figures.size(); ++i) {
+    figures[i].sum += later.figures[i].sum;
+    figures[i].count += later.figures[i].count;
+  }
 }
 
 void History::add(const LogEntry& entry) {
@@ -62,6 +68,13 @@ void History::add_step(const LogEntry& entry, const LogEntry::Stepped& stepped) 
     point.finite = 1;
     point.loss_sum = point.least_loss = point.most_loss = result.loss;
     point.norm_sum = result.gradient_norm;
+  }
+  for (const auto& [name, value] : stepped.figures) {
+    const std::size_t number = std::ranges::find(figure_names_, name) - figure_names_.begin();
+    if (number == max_figures || !std::isfinite(value)) continue;
+    if (number == figure_names_.size()) figure_names_.push_back(name);
+    point.figures.resize(figure_names_.size());
+    point.figures[number] = {value, 1};
   }
 
   if (!points_.empty() && points_.back().steps < steps_a_point_) return points_.back().absorb(point);

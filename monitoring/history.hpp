@@ -43,6 +43,12 @@ class History {
     double least_loss = std::numeric_limits<double>::infinity();
     double most_loss = -std::numeric_limits<double>::infinity();
 
+    struct Mean {
+      double sum = 0;
+      std::int64_t count = 0;
+    };
+    std::vector<Mean> figures;  ///< Of the first of `figure_names`.
+
     double loss() const { return loss_sum / static_cast<double>(finite); }
     double norm() const { return norm_sum / static_cast<double>(finite); }
     void absorb(const Point& later);
@@ -51,6 +57,8 @@ class History {
   void add(const LogEntry& entry);
 
   const std::vector<Point>& points() const { return points_; }
+
+  const std::vector<std::string>& figure_names() const { return figure_names_; }
 
   /// Evenly thinned out, but always with the latest.
   const std::vector<Evaluation>& evaluations() const { return evaluations_; }
@@ -71,6 +79,7 @@ class History {
   void add_members(const LogEntry& entry, const LogEntry::Members& members);
 
   std::vector<Point> points_;
+  std::vector<std::string> figure_names_;
   std::int64_t steps_a_point_ = 1;
   std::vector<Evaluation> evaluations_;
   std::int64_t evaluated_ = 0;

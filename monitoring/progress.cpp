@@ -33,13 +33,21 @@ std::optional<std::string> Progress::line(const SampleWork& work, double peak_fl
   speed_ = {.samples_a_second = samples_a_second,
             .seconds_left = seconds_a_step * static_cast<double>(last_step_ - latest_.step),
             .tokens_a_second = samples_a_second * static_cast<double>(work.tokens),
+            .environment_steps_a_second = samples_a_second * work.environment_steps,
             .flops_a_second = samples_a_second * work.flops,
             .share_of_peak = peak_flops > 0 ? samples_a_second * work.flops / peak_flops : 0};
   std::string rates = spell_rate(samples_a_second) + " samples/s";
   if (speed_.tokens_a_second > 0) rates += fmt::format("  {} tokens/s", spell_rate(speed_.tokens_a_second));
+  if (work.environment_steps > 0) rates = spell_rate(speed_.environment_steps_a_second) + " environment steps/s";
   if (speed_.share_of_peak > 0) rates += fmt::format("  {} of peak", spell_share(speed_.share_of_peak));
-  return fmt::format("step {}/{}  loss {:.4f}  {}  {}  {} left", latest_.step.number, last_step_.number,
-                     latest_.result.loss, rates, count_of(latest_.workers, "worker"), spell_time(speed_.seconds_left));
+  std::string figures;
+  for (std::size_t i = 0; i < std::min(figure_names_.size(), latest_.result.figures.size()); ++i) {
+    const double value = latest_.result.figures[i];
+    if (std::isfinite(value)) figures += fmt::format("  {} {}", figure_names_[i], spell_figure(value));
+  }
+  return fmt::format("step {}/{}  loss {:.4f}{}  {}  {}  {} left", latest_.step.number, last_step_.number,
+                     latest_.result.loss, figures, rates, count_of(latest_.workers, "worker"),
+                     spell_time(speed_.seconds_left));
 }
 
 }  // namespace troupe::monitoring

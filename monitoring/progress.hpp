@@ -9,12 +9,13 @@ namespace troupe::monitoring {
 /// The line that tells people how far the job is, with the speed of its last few seconds.
 class Progress {
  public:
-  explicit Progress(Step last_step) : last_step_(last_step) {}
+  explicit Progress(Step last_step, std::vector<std::string> figure_names = {})
+      : last_step_(last_step), figure_names_(std::move(figure_names)) {}
 
   void stepped(const StepRecord& record, std::int64_t samples);
 
-  /// As in "step 212/938  loss 0.4312  5120 samples/s  2 workers  18 s left", with the tokens a second and the share of
-  /// `peak_flops` where those are known. Nothing if no step is new.
+  /// As in "step 212/938  loss 0.4312  5120 samples/s  2 workers  18 s left", with the figures, the tokens a second and
+  /// the share of `peak_flops` where those are known. Nothing if no step is new.
   std::optional<std::string> line(const SampleWork& work, double peak_flops);
 
   /// As of the last line.
@@ -28,6 +29,7 @@ class Progress {
   };
 
   Step last_step_;
+  std::vector<std::string> figure_names_;
   StepRecord latest_;
   Speed speed_;
   Totals totals_;

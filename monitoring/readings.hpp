@@ -43,6 +43,7 @@ struct Span {
     gather,
     evaluate,
     state,
+    act,
     bucket,
   };
 

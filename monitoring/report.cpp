@@ -47,6 +47,21 @@ Json metrics_of(const History& history, const Outline& outline) {
   return metrics;
 }
 
+Json figures_of(const History& history) {
+  Json figures = Json::array();
+  for (std::size_t i = 0; const std::string& name : history.figure_names()) {
+    Json rows = Json::array();
+    for (const History::Point& point : history.points()) {
+      if (i >= point.figures.size() || point.figures[i].count == 0) continue;
+      rows.push_back(
+          {point.step.number, shortened(point.figures[i].sum / static_cast<double>(point.figures[i].count))});
+    }
+    figures.push_back({{"name", name}, {"points", std::move(rows)}});
+    ++i;
+  }
+  return figures;
+}
+
 Json answers_of(const History& history) {
   Json rows = Json::array();
   for (const auto& [step, replies] : history.replies()) {
@@ -104,6 +119,7 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
                   {"last_step", status.last_step.number},
                   {"speed", board.speed.samples_a_second},
                   {"tokens_a_sample", board.work.tokens},
+                  {"environment_steps_a_sample", board.work.environment_steps},
                   {"share_of_peak", board.speed.share_of_peak},
                   {"seconds_left", board.speed.seconds_left},
                   {"saved", board.saved.number},
@@ -111,6 +127,7 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
                   {"starts", board.starts},
                   {"points", points_of(*board.history)},
                   {"metrics", metrics_of(*board.history, run.workload->outline())},
+                  {"figures", figures_of(*board.history)},
                   {"answers", answers_of(*board.history)},
                   {"logged_marks", marks_of(board.history->marks())},
                   {"own_marks", marks_of(own_marks)},

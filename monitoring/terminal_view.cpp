@@ -54,10 +54,18 @@ Element training_figures(const Board& board, int columns) {
   std::vector<std::pair<std::string, std::string>> figures{{"loss", fmt::format("{:.4f}", result.loss)},
                                                            {"samples/s", spell_rate(speed.samples_a_second)}};
   if (speed.tokens_a_second > 0) figures.emplace_back("tokens/s", spell_rate(speed.tokens_a_second));
+  if (speed.environment_steps_a_second > 0)
+    figures.back() = {"environment steps/s", spell_rate(speed.environment_steps_a_second)};
   if (speed.share_of_peak > 0) figures.emplace_back("of peak", spell_share(speed.share_of_peak));
   figures.emplace_back("workers", std::to_string(board.status.workers.size()));
   figures.emplace_back("lr", fmt::format("{:.3g}", result.learning_rate));
   figures.emplace_back("grad norm", fmt::format("{:.3g}", result.gradient_norm));
+  return row_of_figures(figures, columns);
+}
+
+Element step_figures(const Board& board, int columns) {
+  std::vector<std::pair<std::string, std::string>> figures;
+  for (const auto& [name, value] : board.step_figures()) figures.emplace_back(name, spell_figure(value));
   return row_of_figures(figures, columns);
 }
 
@@ -164,6 +172,7 @@ std::string terminal_view(const Board& board, Screen screen) {
   const int columns = std::min(screen.columns, most_columns);
   Elements view{headline(board)};
   if (board.latest) view.push_back(training_figures(board, columns));
+  if (!board.step_figures().empty()) view.push_back(step_figures(board, columns));
   if (!board.scores.empty()) view.push_back(held_out_figures(board, columns));
 
   // A third of the screen is left to the lines above.

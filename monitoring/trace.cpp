@@ -11,9 +11,10 @@
 namespace troupe::monitoring {
 namespace {
 
-constexpr std::array<std::string_view, 10> activity_names{
-    "micro-batch", "wait for data",           "wait for the sum", "measure",    "wait for the commit",
-    "update",      "wait for the parameters", "evaluate",         "move state", "reduce bucket"};
+constexpr std::array<std::string_view, 11> activity_names{
+    "micro-batch",  "wait for data",           "wait for the sum", "measure",    "wait for the commit",
+    "update",       "wait for the parameters", "evaluate",         "move state", "act",
+    "reduce bucket"};
 static_assert(activity_names.size() == static_cast<std::size_t>(Span::Activity::bucket) + 1);
 
 /// By hand, since there may be half a million. Times are microseconds since the first span.

@@ -22,6 +22,11 @@ inline std::string spell_rate(double rate) {
   return rate < 10 ? fmt::format("{:.2g}", rate) : fmt::format("{:.0f}", rate);
 }
 
+/// As in "100000", "-163.2" and "0.01234".
+inline std::string spell_figure(double value) {
+  return std::abs(value) < 1000 || std::abs(value) > 1e15 ? fmt::format("{:.4g}", value) : fmt::format("{:.0f}", value);
+}
+
 /// As in "48%" and "0.62%".
 inline std::string spell_share(double share) { return spell_rate(100 * share) + "%"; }
 

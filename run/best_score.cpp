@@ -2,9 +2,8 @@
 
 namespace troupe::run {
 
-BestScore::BestScore(const Checkpoints::Policy& policy, const Checkpoints::Inventory& saved,
-                     std::span<const Evaluation> logged) {
-  if (policy.best) metric_ = *policy.best;
+BestScore::BestScore(Outline::Metric metric, const Checkpoints::Inventory& saved, std::span<const Evaluation> logged)
+    : metric_(std::move(metric)) {
   std::map<Step, double> scores;
   if (saved.best_score) scores[saved.best] = *saved.best_score;
   for (const auto& [step, all] : logged) {

@@ -7,7 +7,7 @@
 
 namespace troupe::run {
 
-/// The best evaluation of a run, over all its starts: by the metric of `checkpoint.best`, or else by the loss.
+/// The best evaluation of a run, over all its starts: by the metric of `checkpoint.best`, or else by the main one.
 class BestScore {
  public:
   struct Entry {
@@ -18,7 +18,7 @@ class BestScore {
   BestScore() = default;
 
   /// A checkpoint may remember an evaluation that the log has lost to rotation.
-  BestScore(const Checkpoints::Policy& policy, const Checkpoints::Inventory& saved, std::span<const Evaluation> logged);
+  BestScore(Outline::Metric metric, const Checkpoints::Inventory& saved, std::span<const Evaluation> logged);
 
   void count(const Evaluation& evaluation);
 

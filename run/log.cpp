@@ -52,7 +52,14 @@ LogEntry parse_step(Step step, std::string_view rest) {
   stepped.result.gradient_norm = take_number(rest, R"("grad_norm":)", std::nan(""));
   stepped.samples = take_number(rest, R"("samples":)", std::int64_t{0});
   stepped.workers = take_number(rest, R"("workers":)", 0);
-  stepped.result.skipped = rest.find(R"("skipped":true)") != std::string_view::npos;
+  const std::size_t skip = rest.find(R"(,"skipped":true)");
+  stepped.result.skipped = skip != std::string_view::npos;
+  rest = rest.substr(0, skip);
+  for (std::size_t begin = 0; (begin = rest.find(",\"")) != std::string_view::npos;) {
+    rest.remove_prefix(begin + 2);
+    const std::string_view name = rest.substr(0, rest.find('"'));
+    stepped.figures.emplace_back(name, take_number(rest, "\":", std::nan("")));
+  }
   return {step, time, stepped};
 }
 
@@ -112,13 +119,16 @@ std::vector<Evaluation> Log::evaluations() const {
 }
 
 // By hand, since there may be thousands a second.
-void Log::add_step(const StepRecord& record, const Timeline& timeline) {
+void Log::add_step(const StepRecord& record, const Timeline& timeline, std::span<const std::string> figures) {
   const auto out = std::back_inserter(unwritten_);
   const StepResult& result = record.result;
   fmt::format_to(out, R"({}{},"epoch":{},"time":{:.6f},"loss":{},"lr":{},"grad_norm":{},"samples":{},"workers":{})",
                  step_event, record.step.number, timeline.epoch(record.step), record.time, json_number(result.loss),
                  json_number(result.learning_rate), json_number(result.gradient_norm), record.samples(timeline),
                  record.workers);
+  for (std::size_t i = 0; i < std::min(figures.size(), result.figures.size()); ++i) {
+    if (std::isfinite(result.figures[i])) fmt::format_to(out, R"(,"{}":{:.9g})", figures[i], result.figures[i]);
+  }
   if (result.skipped) unwritten_ += R"(,"skipped":true)";
   if (!record.culprits.empty()) {
     const Culprit& first = record.culprits.front();

@@ -27,6 +27,7 @@ struct LogEntry {
     StepResult result;
     std::int64_t samples = 0;
     int workers = 0;
+    std::vector<std::pair<std::string, double>> figures;  ///< In place of the result's.
   };
 
   struct Members {
@@ -72,7 +73,8 @@ class Log {
   /// All that the file holds, which this reads from end to end.
   std::vector<Evaluation> evaluations() const;
 
-  void add_step(const StepRecord& record, const Timeline& timeline);
+  /// `figures` names those of the step's result.
+  void add_step(const StepRecord& record, const Timeline& timeline, std::span<const std::string> figures = {});
   void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,
                       const std::map<std::string, CountTable>& tables = {}, const std::vector<Reply>& replies = {});
   void add_members(Step step, double time, int workers, std::string_view reason, std::string_view change,

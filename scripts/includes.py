@@ -22,7 +22,7 @@ MAY_INCLUDE = {
 FOLDERS = {*MAY_INCLUDE, "tests", "bench"}
 
 # All that the actors and the run folder know of the library: nothing of graphs, ops or models.
-SEEN_BY_ACTORS = re.compile(r"troupe/(core/|store/|train/(job|ownership|replica|tally|timeline|workload)\.hpp)")
+SEEN_BY_ACTORS = re.compile(r"troupe/(core/|store/|train/(acting|job|ownership|replica|tally|timeline|workload)\.hpp)")
 
 # The NCCL communicator is linked into the CUDA module, and shares its error checks.
 SHARED_IN_CUDA_MODULE = "backends/cuda/check.hpp"

@@ -119,6 +119,7 @@ class Learner : public Actor {
   bool balance(Step step, std::span<const Duration> times);
   void announce_assignment(bool by_speed);
   void hear(const Member& alone, Committed committed);
+  void hear(const Member& /*member*/, const Faulted& faulted) { on(Stop{faulted.cause, Outcome::Code::failed}); }
   void commit(Stepped stepped);
   void log(Stepped stepped);
   void evaluate();

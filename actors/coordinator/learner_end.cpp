@@ -58,7 +58,8 @@ std::string Learner::describe_best() const {
                        disk.locate(Checkpoints(disk, run_.folder, {}).folder_of(best->step)).string());
   }
   if (run_.retention.best) return clause + " (those weights were not kept)";
-  return clause + R"( (those weights were not kept; checkpoint.best = "loss" keeps the best))";
+  return fmt::format(R"({} (those weights were not kept; checkpoint.best = "{}" keeps the best))", clause,
+                     best_.metric());
 }
 
 }  // namespace troupe::actors

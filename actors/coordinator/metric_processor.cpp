@@ -42,12 +42,13 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
               .pid = environment().pid(),
               .coordinator = options_.coordinator,
               .metrics = options_.metrics},
-      progress_(run.schedule.last_step()),
+      progress_(run.schedule.last_step(), run.workload->outline().figures),
       train_damage_(run.workload->outline().train_samples),
       valid_damage_(run.workload->outline().valid_samples) {
   {
     const auto start = board();
     start->name = run.folder.name();
+    start->figure_names = run.workload->outline().figures;
     start->starts = run.record.starts;
     start->began = start->saved_at = environment().unix_time();
     start->saved = run.checkpoints.newest;
@@ -121,7 +122,7 @@ void MetricProcessor::on(const Assigned& assigned) {
 void MetricProcessor::on(const Stepped& stepped) {
   const Timeline& timeline = run_.schedule.timeline();
   for (const StepRecord& record : stepped.records) {
-    log_.add_step(record, timeline);
+    log_.add_step(record, timeline, run_.workload->outline().figures);
     board()->stepped(record, record.samples(timeline));
     progress_.stepped(record, record.samples(timeline));
     status_.step = record.step;
@@ -147,7 +148,8 @@ void MetricProcessor::on(const Tallies& tallies) {
   options_.learner.send(evaluation);
   board()->evaluated(evaluation.scores, run_.workload->outline());
 
-  std::string line = fmt::format("step {}: on {} held-out samples", tallies.step.number, all.samples);
+  std::string line =
+      fmt::format("step {}: on {} {}", tallies.step.number, all.samples, run_.workload->outline().held_out);
   for (const Outline::Metric& metric : run_.workload->outline().metrics) {
     line += fmt::format(", {} {:.4f}", metric.name, evaluation.scores.at(metric.name));
   }

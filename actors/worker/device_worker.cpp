@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/worker/shard_moves.hpp"
+#include "troupe/train/acting.hpp"
 
 namespace troupe::actors {
 
@@ -37,7 +38,8 @@ void DeviceWorker::prepare(const Welcome& welcome) {
                  ReplicaOptions{.device = options_.device,
                                 .threads = threads_,
                                 .buffers = buffers,
-                                .data_threads = options_.threads > 0 ? options_.threads : options_.fair_threads});
+                                .data_threads = options_.threads > 0 ? options_.threads : options_.fair_threads,
+                                .progress = progress()});
   lap();
 }
 
@@ -148,8 +150,23 @@ void DeviceWorker::wake() {
   if (std::exchange(awake_, true)) return;
   later([this] {
     awake_ = false;
-    if (orders_ && advance()) wake();
+    try {
+      if (orders_ && advance()) wake();
+    } catch (const ExperienceError& error) {
+      give_up(error.what());
+    }
   });
+}
+
+/// State that has just come from a peer may be garbage, and so proves nothing about the job.
+void DeviceWorker::give_up(const std::string& cause) {
+  constexpr std::size_t longest_cause = 2000;
+  options_.stats->set_working(false);
+  orders_->stage = Stage::halted;
+  report();
+  const std::string text = cause.substr(0, longest_cause);
+  if (state_->holding().shards != state_->owned()) return options_.learner.send(Broken{orders_->generation, -1, text});
+  options_.learner.send(Faulted{orders_->generation, text});
 }
 
 /// Does the next piece of work, if there is one.
@@ -168,7 +185,11 @@ bool DeviceWorker::advance() {
     answer_prompts();
   } else if (free && orders_->portions.size() > 0) {
     evaluate();
-  } else if (stage == Stage::computing || (free && done() < orders_->last)) {
+  } else if (free && done() < orders_->last) {
+    begin_step();
+  } else if (stage == Stage::acting) {
+    act();
+  } else if (stage == Stage::computing) {
     compute();
   } else {
     report();

@@ -60,7 +60,7 @@ class DeviceWorker : public Actor {
   void on(const Snapshot& snapshot);
 
  private:
-  enum class Stage : std::uint8_t { halted, installing, between_steps, computing, voting };
+  enum class Stage : std::uint8_t { halted, installing, between_steps, acting, computing, voting };
   enum class Prompts : std::uint8_t { owed, begun, answered };
   using Activity = Span::Activity;
   using AfterPass = std::function<void(const Ownership::PassResult&, Duration busy)>;
@@ -83,6 +83,7 @@ class DeviceWorker : public Actor {
     std::optional<Snapshot> snapshot;
     bool has_given_last_account = false;
     Reduced vote;
+    Duration acted{};                        ///< Within the open step.
     std::optional<std::int64_t> not_finite;  ///< The first micro-batch of the step's rounds whose loss was not.
     std::optional<Commit> reassign;
   };
@@ -101,6 +102,7 @@ class DeviceWorker : public Actor {
 
   void wake();
   bool advance();
+  void give_up(const std::string& cause);
   void reassign();
   void take_snapshot();
   void answer_prompts();
@@ -108,6 +110,8 @@ class DeviceWorker : public Actor {
   void report_portion();
 
   // Steps, in device_worker_steps.cpp
+  void begin_step();
+  void act();
   void compute();
   void compute_round(Step step);
   void run_pass(const Span& what, AfterPass after, Duration busy = {});

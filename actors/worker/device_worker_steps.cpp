@@ -1,10 +1,11 @@
-// A step: compute, reduce, vote, commit. Under `sharded`, owners then hand out their new weights. A lone worker commits
-// at once, and looks at the result a few steps later so that its device never runs dry.
+// A step: act if the job does, compute, reduce, vote, commit. Under `sharded`, owners then hand out their new weights.
+// A lone worker commits at once, and looks at the result a few steps later so that its device never runs dry.
 
 #include <algorithm>
 
 #include "actors/worker/device_worker.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/train/acting.hpp"
 
 namespace troupe::actors {
 namespace {
@@ -20,13 +21,41 @@ constexpr std::int64_t steps_between_digests = 100;
 
 }  // namespace
 
+void DeviceWorker::begin_step() {
+  if (unmeasured_.empty()) step_began_ = now();
+  orders_->vote = {.generation = orders_->generation};
+  orders_->acted = {};
+  orders_->not_finite.reset();
+  Acting* const acting = replica().acting();
+  const std::int64_t groups = acting != nullptr ? acting->groups(done() + 1) : 0;
+  orders_->stage = groups > 0 ? Stage::acting : Stage::computing;
+  if (groups == 0) return compute();
+  acting->begin(done() + 1, even_part(groups, orders_->form.size, orders_->form.rank));
+  act();
+}
+
+void DeviceWorker::act() {
+  const Span what{Activity::act, done() + 1};
+  Acting& acting = *replica().acting();
+  bool has_acted = false;
+  work(what, [&] { has_acted = acting.advance(); });
+  if (!has_acted) return;
+
+  const std::int64_t groups = acting.groups(what.step);
+  const int size = orders_->form.size;
+  for (int rank = 0; size > 1 && rank < std::min<std::int64_t>(size, groups); ++rank) {
+    const std::span<std::byte> experience = acting.experience(even_part(groups, size, rank));
+    orders_->queue.add({.queue = [=](collective::Communicator& peers) { peers.broadcast(experience, rank); }});
+  }
+  orders_->queue.then([this, what, &acting] {
+    work(what, [&] { acting.end(); });
+    orders_->acted = now() - step_began_;
+    orders_->stage = Stage::computing;
+  });
+}
+
 void DeviceWorker::compute() {
   const Step step = done() + 1;
-  if (std::exchange(orders_->stage, Stage::computing) != Stage::computing) {
-    if (unmeasured_.empty()) step_began_ = now();
-    orders_->vote = {.generation = orders_->generation};
-    orders_->not_finite.reset();
-  }
   if (orders_->steps->in_rounds()) return compute_round(step);
   const Time began = now();
   const std::optional<std::int64_t> index = orders_->steps->next(step);
@@ -39,7 +68,7 @@ void DeviceWorker::compute() {
   if (last && alone()) {
     work({Activity::update, step}, [&] { commit_alone(step); });
   } else if (last) {
-    orders_->vote.computed = now() - step_began_;
+    orders_->vote.computed = now() - step_began_ - orders_->acted;
     await_sum();
   }
   if (index) options_.stats->note_micro_batch(lap_began_ - began);

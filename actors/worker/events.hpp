@@ -9,7 +9,7 @@
 
 namespace troupe::actors {
 
-using ToCoordinator = Address<Ready, Halted, Broken, Reduced, Committed, Tallied, Snapped, Account>;
+using ToCoordinator = Address<Ready, Halted, Broken, Reduced, Committed, Tallied, Snapped, Account, Faulted>;
 
 // From the GradientAggregator to the DeviceWorker
 

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "troupe/core/error.hpp"
+#include "troupe/train/acting.hpp"
 
 namespace troupe::actors {
 
@@ -59,6 +60,7 @@ void LocalState::commit(Step step, bool skipped) {
     for (std::size_t i = 0; has_owners && i + 1 < owned_.size(); ++i) replica_->update(step, shards()[owned_[i]]);
     replica_->update(step, {has_owners ? replica_->trained_size() : 0, replica_->buckets().back().end});
   }
+  if (Acting* const acting = replica_->acting()) acting->commit(step);
   vote_.reset();
   holding_.version = {generation_, step};
   if (holding_.shards == owned_) return;

@@ -47,7 +47,7 @@ class LocalState {
   void initialize(const std::function<void()>& progress);
   void note_fetched(const std::vector<int>& shards) { holding_.shards = shards; }
 
-  /// Applies the summed gradient to all that it owns.
+  /// Applies the summed gradient to all that it owns, and takes in any experience of the step.
   void commit(Step step, bool skipped);
 
   /// Of those among these shards that another worker may have too.

@@ -47,9 +47,10 @@ function drawFigures(run) {
   const figures = [
     ["Step", whole(run.step), `of ${whole(run.last_step)}`],
     ["Loss", figure(run.points.at(-1)?.loss)],
-    ...(scored.length > 1 ? scored.slice(1, 3) : scored).map(({ name, points }) => [`Held-out ${name}`, figure(points.at(-1)[1])]),
+    ...(scored.length > 1 ? scored.filter(({ name }) => name !== "loss").slice(0, 2) : scored).map(({ name, points }) => [`Held-out ${name}`, figure(points.at(-1)[1])]),
     [training ? "Samples a second" : "Samples a second, over all", figure(speed, 3)],
     ...(run.tokens_a_sample > 0 ? [[training ? "Tokens a second" : "Tokens a second, over all", figure(speed * run.tokens_a_sample, 3)]] : []),
+    ...(run.environment_steps_a_sample > 0 ? [[`Environment steps a second${training ? "" : ", over all"}`, figure(speed * run.environment_steps_a_sample, 3)]] : []),
     ...(run.share_of_peak > 0 ? [["Share of peak", `${figure(100 * run.share_of_peak, 3)}%`, training ? "" : "in the last steps"]] : []),
     ["Workers", whole(ended ? (run.points.at(-1)?.workers ?? 0) : run.slots.filter((slot) => slot.pid).length)],
     ["Recoveries", whole(run.recoveries), run.starts > 1 ? "in this start" : ""],
@@ -78,7 +79,8 @@ function thinned(points, most) {
 
 function drawCurves(run) {
   const end = Math.max(run.step, run.points.at(-1)?.step ?? 0, 1);
-  const [heldOut, ...metrics] = run.metrics;
+  const heldOut = run.metrics.find(({ name }) => name === "loss");
+  const metrics = run.metrics.filter((metric) => metric !== heldOut);
   const training = run.points.map((point) => [point.step, point.loss, point.least, point.most]);
   const series = [{ name: "training", tone: "blue", points: thinned(training, $("loss").clientWidth / 3) }];
   if (heldOut?.points.length > 0) series.push({ name: "held-out", tone: "orange", points: heldOut.points, dots: true });
@@ -87,6 +89,7 @@ function drawCurves(run) {
   const of = (field) => run.points.map((point) => [point.step, point[field]]);
   const small = [
     ...metrics.map(({ name, points }) => ({ name: `Held-out ${name}`, tone: "orange", points, dots: true })),
+    ...run.figures.map(({ name, points }) => ({ name: `Training ${name}`, tone: "blue", points: thinned(points, 120) })),
     { name: "Gradient norm", tone: "violet", points: thinned(of("norm"), 120), fromZero: true },
     { name: "Learning rate", tone: "green", points: of("rate"), fromZero: true },
   ];

@@ -9,6 +9,8 @@
 #include "troupe/models/text_classifier.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/shaping.hpp"
+#include "troupe/rl/environments.hpp"
+#include "troupe/rl/task.hpp"
 
 namespace troupe::jobs {
 namespace {
@@ -96,11 +98,26 @@ Task text_task(const Config& config, const StartingPoint& start) {
   return classifier(model, data);
 }
 
+Task environment_task(const Config& config) {
+  struct Kind {
+    std::string_view name;
+    std::unique_ptr<rl::Environment> (*make)();
+  };
+  static constexpr Kind kinds[] = {{"CartPole-v1", rl::cart_pole},
+                                   {"Pendulum-v1", rl::pendulum},
+                                   {"Acrobot-v1", rl::acrobot},
+                                   {"MountainCar-v0", rl::mountain_car},
+                                   {"Catch-v0", rl::catch_game}};
+  return rl::task(config, detail::read_row(config, "data.name", kinds).make);
+}
+
 }  // namespace
 
 Decoder builtin_language_model(const Config& config) { return detail::language_model(config, StartingPoint(config)); }
 
 Task builtin_task(const Config& config) {
+  if (config.holds<std::string>("data.kind") && config.get<std::string>("data.kind") == "environment")
+    return environment_task(config);
   struct Kind {
     std::string_view name;
     Task (*make)(const Config&, const StartingPoint&);

@@ -30,6 +30,10 @@ struct Output {
   Tensor targets;      ///< [...]. A negative class or token is padding.
   Tensor predictions;  ///< Numbers, classes or tokens. Where there are none, metrics take the argmax of the logits.
   std::optional<Spelling> spelling;  ///< Set if the rows of targets[batch, length] are sequences of tokens.
+
+  /// Up to 12 named tensors with values for each sample, whose means each step reports beside its loss. A name is made
+  /// of small letters, digits and underscores.
+  std::vector<std::pair<std::string, Tensor>> figures;
 };
 
 /// The cross-entropy of logits[..., classes] for targets[...], of which negative ones are ignored.

@@ -66,7 +66,10 @@ Tensor Variable::value() {
   if (reference && AsReference::is_active()) return reference->value();
   if (Trace* const trace = Trace::current()) {
     const auto found = trace->bound.find(this);
-    if (found != trace->bound.end()) return cast(found->second, DType::f32);  // A frozen one may be kept in bf16.
+    if (found != trace->bound.end()) {
+      const Tensor values = cast(found->second, DType::f32);  // A frozen one may be kept in bf16.
+      return trace->parameters_are_fixed ? detach(values) : values;
+    }
     if (quantized) return trace->bound[this] = as_weight(quantized->to(trace->counters.device()));
     throw InputError(fmt::format("\"{}\" is used in a training step, but is not part of the task's model", path));
   }

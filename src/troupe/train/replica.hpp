@@ -13,6 +13,7 @@
 
 namespace troupe {
 
+class Acting;
 class Ownership;
 
 /// All that a replica needs to go on from a step, under PyTorch's names and in its layouts.
@@ -26,7 +27,8 @@ struct StepResult {
   double loss = 0;
   double gradient_norm = 0;  ///< Before clipping.
   double learning_rate = 0;
-  bool skipped = false;  ///< Something in the buffer is not finite, so `update` changes nothing.
+  bool skipped = false;         ///< Something in the buffer is not finite, so `update` changes nothing.
+  std::vector<double> figures;  ///< One for each of the outline's; NaN for one that is not known yet.
 };
 
 /// One copy of a model with its optimizer and its data, on one device.
@@ -67,6 +69,9 @@ class Replica {
 
   /// Null for a replica that moves its state only by `snapshot` and `restore`, and so only follows `allreduce`.
   virtual Ownership* ownership() { return nullptr; }
+
+  /// Null for a replica that acts in no environments.
+  virtual Acting* acting() { return nullptr; }
 
   /// Buffer number k, in the device's memory. It never moves.
   virtual std::span<float> buffer(int k) = 0;

@@ -65,6 +65,32 @@ std::vector<std::string> notes_on(const data::Splits& data) {
   return notes;
 }
 
+std::vector<std::string> figures_of(const Output& output) {
+  constexpr std::array taken{"event",     "step",    "epoch",   "time",    "loss",        "lr",
+                             "grad_norm", "samples", "workers", "skipped", "micro_batch", "worker"};
+  std::vector<std::string> names;
+  for (const auto& [name, values] : output.figures) {
+    const bool is_word = !name.empty() && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == name.npos;
+    const bool is_free = std::ranges::count(taken, name) + std::ranges::count(names, name) == 0;
+    if (!is_word || !is_free || !values.defined() || values.size() == 0 || std::ssize(names) == Scalars::most_figures) {
+      throw InputError(
+          fmt::format("the task's output has the figure {:?}; expected at most {} tensors with values, each under a "
+                      "name of small letters, digits and underscores that a step of the log does not have yet",
+                      name, Scalars::most_figures));
+    }
+    names.push_back(name);
+  }
+  return names;
+}
+
+void add_collection(Outline& outline, const Collection& collection) {
+  outline.metrics = collection.metrics;
+  outline.figures.insert(outline.figures.end(), collection.figures.begin(), collection.figures.end());
+  outline.summary = collection.summary;
+  outline.held_out = collection.held_out;
+  outline.most_sharded = collection.most_sharded;
+}
+
 /// Drawn values follow from the job's seed, so they are left out.
 std::uint64_t frozen_fingerprint(const Recipe& recipe) {
   std::uint64_t key = 0;
@@ -116,7 +142,10 @@ class TracedWorkload final : public Workload {
     return memory_needs(recipe_, job, buffers);
   }
 
-  SampleWork work(const Job& job) const override { return sample_work(*recipe_, job.train.micro_batch.value()); }
+  SampleWork work(const Job& job) const override {
+    if (recipe_->collection) return {.environment_steps = recipe_->collection->environment_steps};
+    return sample_work(*recipe_, job.train.micro_batch.value());
+  }
 
   std::map<std::string, FrozenTensor> frozen(const Job& job) const override {
     std::map<std::string, FrozenTensor> tensors;
@@ -126,7 +155,12 @@ class TracedWorkload final : public Workload {
     return tensors;
   }
 
-  std::map<std::string, double> report(const Tally& tally) const override { return values_of(recipe_->metrics, tally); }
+  std::map<std::string, double> report(const Tally& tally) const override {
+    if (!recipe_->collection) return values_of(recipe_->metrics, tally);
+    std::map<std::string, double> means;
+    for (const auto& [name, sums] : tally.sums) means[name] = sums.at(0) / static_cast<double>(tally.samples);
+    return means;
+  }
 
   std::map<std::string, CountTable> tables(const Tally& tally) const override {
     return tables_of(recipe_->metrics, tally);
@@ -147,6 +181,11 @@ class TracedWorkload final : public Workload {
 void read_sample_types(Recipe& recipe) {
   const data::Splits& data = recipe.data;
   if (!data.train || data.train->size() == 0) throw InputError("the task has no samples to train on");
+  if (recipe.collection) {
+    recipe.input = recipe.collection->input;
+    recipe.target = recipe.collection->target;
+    return;
+  }
   const data::Sample first = first_intact(*data.train);
   recipe.input = first.input.type();
   recipe.target = first.target.type();
@@ -172,6 +211,8 @@ Outline outline_of(const Recipe& recipe) {
   if (data.preparation) outline.preparation = data.preparation->to_json();
   outline.notes = notes_on(data);
   outline.prompts = recipe.prompts.texts;
+  outline.figures = recipe.figures;
+  if (recipe.collection) add_collection(outline, *recipe.collection);
   return outline;
 }
 
@@ -182,18 +223,31 @@ Task TracedTask::with_prompts(Task task, EvalPrompts prompts) {
   return task;
 }
 
+Task TracedTask::with_collection(Task task, Collection collection) {
+  const auto traced = std::make_shared<TracedTask>(*task.traced_);
+  traced->collection = std::make_shared<Collection>(std::move(collection));
+  task.traced_ = traced;
+  return task;
+}
+
 std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
-  Recipe recipe{.variables = ModuleAccess::variables(model), .forward = forward, .data = data, .prompts = prompts};
+  Recipe recipe{.variables = ModuleAccess::variables(model),
+                .forward = forward,
+                .data = data,
+                .prompts = prompts,
+                .collection = collection};
   recipe.quantized =
       std::erase_if(recipe.variables, [](const auto& entry) { return entry.second->quantized.has_value(); }) > 0;
   if (!recipe.quantized) read_training(config, model, recipe);
   read_sample_types(recipe);
   if (!recipe.quantized) {
     const bool in_bf16 = precision_in(config) != "f32";
-    recipe.micro_batch_matters = depends_on_micro_batch(trace_example(recipe, 2, true).loss, in_bf16);
+    const Output example = trace_example(recipe, 2, true);
+    recipe.micro_batch_matters = depends_on_micro_batch(example.loss, in_bf16);
+    recipe.figures = figures_of(example);
   }
   const auto evaluated = [&](std::int64_t samples) { return trace_example(recipe, samples, false); };
-  recipe.metrics = read_metrics(config, evaluated, metrics);
+  if (!collection) recipe.metrics = read_metrics(config, evaluated, metrics);
   return std::make_shared<Recipe>(std::move(recipe));
 }
 

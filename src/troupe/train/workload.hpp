@@ -27,7 +27,7 @@ struct Outline {
     std::string name;
     bool higher_is_better = false;
   };
-  std::vector<Metric> metrics;  ///< What evaluation reports; "loss" comes first.
+  std::vector<Metric> metrics;  ///< What evaluation reports. The first is the main one: "loss", if it has that.
 
   std::vector<std::string> notes;  ///< What a person should know of how the data was read, a line each.
 
@@ -35,6 +35,14 @@ struct Outline {
   bool micro_batch_matters = false;
 
   std::vector<std::string> prompts;  ///< That the model answers at each evaluation.
+
+  std::vector<std::string> figures;  ///< What each step reports beside its loss.
+
+  std::string summary;                        ///< In place of a line that counts the samples; may be empty.
+  std::string held_out = "held-out samples";  ///< What evaluation counts.
+
+  /// The last strategy, in the order of their declaration, that the replicas can follow.
+  Job::Strategy most_sharded = Job::Strategy::fully_sharded;
 };
 
 struct ReplicaOptions {
@@ -43,6 +51,9 @@ struct ReplicaOptions {
   int buffers = 1;       ///< How many gradient buffers.
   bool training = true;  ///< If not, it only evaluates, and its state is the model alone.
   int data_threads = 1;  ///< For making samples.
+
+  /// For the replica to call now and then within long work, so that it does not count as stuck.
+  std::function<void()> progress = [] {};
 };
 
 /// The bytes that a replica takes on its device, by kind.
@@ -65,6 +76,7 @@ struct MemoryNeeds {
   std::size_t sums = 0;      ///< What being the first owner of all shards would add.
   std::size_t loading = 0;   ///< Of the host's memory, while published weights are loaded.
   double recomputation = 0;  ///< About how much the job's activation budget adds to a step's time: 0.1 for a tenth.
+  std::string advice;        ///< What would make it need less, if not a smaller model.
 };
 
 /// A parameter that no step changes. Each worker loads it itself, so it is no part of the state.
@@ -76,8 +88,9 @@ struct FrozenTensor {
 
 /// What training on one sample amounts to. Each is 0 if it is unknown.
 struct SampleWork {
-  std::int64_t tokens = 0;  ///< With any padding.
-  double flops = 0;         ///< Of the products, convolutions and attention in both passes, without recomputation.
+  std::int64_t tokens = 0;       ///< With any padding.
+  double flops = 0;              ///< Of the products, convolutions and attention in both passes, without recomputation.
+  double environment_steps = 0;  ///< That are taken for it.
 };
 
 /// A model with its data, loss, optimizer and metrics, as the cluster sees it. Making one allocates no parameters.

@@ -20,8 +20,9 @@ class Trace {
   static Trace* current();
 
   bool training = false;
-  std::int64_t samples = 0;  ///< In the micro-batch.
-  Tensor counters;           ///< The `RandomCounters` of the micro-batch.
+  bool parameters_are_fixed = false;  ///< No gradient flows into them.
+  std::int64_t samples = 0;           ///< In the micro-batch.
+  Tensor counters;                    ///< The `RandomCounters` of the micro-batch.
   std::uint64_t next_random_stream = 0;
 
   /// What stands for each parameter and running statistic, by the address of its state.

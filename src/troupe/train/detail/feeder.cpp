@@ -137,6 +137,12 @@ Feeder::Contents Feeder::load(Staging& staging, Order order) {
   const RandomCounters counters{training ? of_step("training") : derive(seed_, "evaluation"),
                                 static_cast<std::uint64_t>(places.begin)};
   std::memcpy(host.data(), &counters, sizeof counters);
+  if (collector_ != nullptr) {
+    collector_->make_samples(std::get<MicroBatch>(order).step, places, host.subspan(layout.inputs),
+                             host.subspan(BatchLayout::targets));
+    staging.send(layout.bytes);
+    return {places.size()};
+  }
   const std::uint64_t augmentation = training ? of_step("augmentation") : 0;
   const std::uint64_t epoch_key = training ? derive(derive(seed_, "epoch"), timeline_.epoch(training->step)) : 0;
   std::map<std::int64_t, SampleFault> damaged;  // By row.

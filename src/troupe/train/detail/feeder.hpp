@@ -25,7 +25,12 @@ class Feeder {
   /// The back end must outlive the feeder. Up to `threads` make the samples of a micro-batch.
   Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend, int threads);
 
-  void announce(MicroBatch micro_batch) { place(micro_batch); }
+  /// Has this make the samples, in place of the data set. It needs the weights, so nothing is then loaded ahead.
+  void take_from(Collector& collector) { collector_ = &collector; }
+
+  void announce(MicroBatch micro_batch) {
+    if (collector_ == nullptr) place(micro_batch);
+  }
 
   /// Returns the samples that are damaged, and calls `use` unless all are. Announcements that came before this
   /// micro-batch's are dropped.
@@ -62,6 +67,7 @@ class Feeder {
   void hand_over(Staging& staging, std::int64_t samples, std::chrono::steady_clock::time_point asked, const Use& use);
 
   std::shared_ptr<const Recipe> recipe_;
+  Collector* collector_ = nullptr;
   std::uint64_t seed_;
   Timeline timeline_;
   std::vector<std::unique_ptr<Staging>> stagings_;  ///< The first is for loading on the spot.

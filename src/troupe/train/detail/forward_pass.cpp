@@ -185,7 +185,8 @@ ForwardPass::ForwardPass(const Recipe& recipe, const Layout& layout, const Optio
     return placeholder(slot::batch, static_cast<std::int64_t>(byte_offset / size_of(type.dtype)), type, device);
   };
   const Tensor inputs = stacked(BatchLayout(recipe, options.samples).inputs, recipe.input);
-  output_ = recipe.forward({.inputs = is_floating(inputs.dtype()) ? cast(inputs, device.default_float) : inputs,
+  const bool rounds = is_floating(inputs.dtype()) && !recipe.collection;  // Observations are normalised first.
+  output_ = recipe.forward({.inputs = rounds ? cast(inputs, device.default_float) : inputs,
                             .targets = stacked(BatchLayout::targets, recipe.target)});
   expect(output_.loss.defined() && output_.count.defined() && output_.loss.size() == 1 && output_.count.size() == 1 &&
              is_floating(output_.loss.dtype()),

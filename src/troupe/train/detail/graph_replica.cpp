@@ -43,9 +43,18 @@ class GraphReplica final : public Replica, private Ownership {
         feeder_(recipe_, job, backend(), options.data_threads),
         buffers_(options.training ? make_buffers(options.buffers) : std::vector<Memory>()),
         shards_(executor_, tracer_, strategy_, options.training),
-        pieces_(executor_, tracer_, shards_, options.data_threads) {
+        on_host_(options.training && recipe_->collection ? recipe_->collection->state : decltype(Collection::state)(),
+                 backend(), options.device),
+        pieces_(executor_, tracer_, shards_, on_host_, options.data_threads),
+        weights_{executor_, layout(), tracer_.device(),
+                 [this](std::span<const Assignment> all) { return relocated(tracer_.finish(all)); }} {
     pieces_.load_frozen();
     if (options.training) prepare_training(job);
+    if (recipe_->collection) {
+      const auto refresh_copy = [this] { shards_.refresh(shards_.common()); };
+      collector_ = recipe_->collection->make({weights_, job.seed, on_host_, options.progress, refresh_copy});
+      feeder_.take_from(*collector_);
+    }
     if (strategy_ != Job::Strategy::allreduce) return;
     std::vector<int> all(shards_.common() + 1);
     std::iota(all.begin(), all.end(), 0);
@@ -56,6 +65,7 @@ class GraphReplica final : public Replica, private Ownership {
   std::int64_t cut_before(std::int64_t place) const override { return layout().cut_before(place); }
   std::int64_t trained_size() const override { return layout().trained_size; }
   Ownership* ownership() override { return this; }
+  Acting* acting() override { return collector_ ? collector_->acting() : nullptr; }
 
   std::span<float> buffer(int k) override {
     return {reinterpret_cast<float*>(buffers_.at(k).get()), static_cast<std::size_t>(layout().gradient_size)};
@@ -94,10 +104,16 @@ class GraphReplica final : public Replica, private Ownership {
   }
 
   void measure(Step step) override { updates_->measure(step, /*from_squares=*/false); }
-  StepResult result(Step step) override { return updates_->result(step, learning_rate(step)); }
   void update(Step step, Range range) override { updates_->update(range, learning_rate(step)); }
 
+  StepResult result(Step step) override {
+    StepResult result = updates_->result(step, learning_rate(step));
+    if (collector_) std::ranges::copy(collector_->figures(step), std::back_inserter(result.figures));
+    return result;
+  }
+
   Tally evaluate(Range samples) override {
+    if (collector_) return collector_->evaluate(samples);
     Tally tally;
     tally.damaged = feeder_.feed_validation(samples, [&](void* batch, std::int64_t intact) {
       Evaluation& evaluation = evaluations_[tally.samples = intact];
@@ -112,8 +128,7 @@ class GraphReplica final : public Replica, private Ownership {
     if (!recipe_->prompts.begin || strategy_ == Job::Strategy::fully_sharded) return std::vector<std::string>();
     if (afresh) {
       answering_ = {};  // Any that was broken off gives up its cache first.
-      const auto optimize = [this](std::span<const Assignment> all) { return relocated(tracer_.finish(all)); };
-      answering_ = recipe_->prompts.begin({executor_, layout(), tracer_.device(), optimize});
+      answering_ = recipe_->prompts.begin(weights_);
     }
     auto answers = answering_();
     if (answers) answering_ = {};
@@ -142,9 +157,6 @@ class GraphReplica final : public Replica, private Ownership {
 
   std::span<const Range> shards() const override { return layout().shards; }
   void hold(int shard, int sums) override { shards_.hold(shard, sums); }
-  void release(int shard) override { shards_.release(shard); }
-  std::vector<std::span<float>> memory(int shard) override { return shards_.memory(shard); }
-  void refresh(int shard) override { shards_.refresh(shard); }
   std::span<const StateTensor> tensors() const override { return pieces_.tensors(); }
   std::vector<Piece> pieces(int shard) const override { return pieces_.pieces(shard); }
   void read(std::span<const HostPiece> pieces) override { pieces_.read(pieces); }
@@ -158,9 +170,25 @@ class GraphReplica final : public Replica, private Ownership {
     pieces_.initialize(shards, progress);
   }
 
+  void release(int shard) override {
+    shards_.release(shard);
+    if (shard == common()) on_host_.clear();
+  }
+
+  std::vector<std::span<float>> memory(int shard) override {
+    std::vector<std::span<float>> parts = shards_.memory(shard);
+    if (shard == common() && !on_host_.empty()) parts.push_back(on_host_.on_device());
+    return parts;
+  }
+
+  void refresh(int shard) override {
+    shards_.refresh(shard);
+    if (shard == common()) on_host_.refresh();
+  }
+
   std::uint64_t digest(int shard) override {
-    std::uint64_t all = 0;
-    for (const std::span<float> part : memory(shard)) all = derive(all, backend().digest(part));
+    std::uint64_t all = shard == common() && collector_ ? collector_->digest() : 0;
+    for (const std::span<float> part : shards_.memory(shard)) all = derive(all, backend().digest(part));
     return all;
   }
 
@@ -289,7 +317,10 @@ class GraphReplica final : public Replica, private Ownership {
   Feeder feeder_;
   std::vector<Memory> buffers_;
   ShardMemory shards_;
+  HostState on_host_;
   StatePieces pieces_;
+  Inference weights_;
+  std::unique_ptr<Collector> collector_;
   std::optional<Updates> updates_;
   std::optional<WeightGroups> groups_;
   std::optional<ShardedPasses> passes_;

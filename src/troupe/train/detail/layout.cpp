@@ -75,7 +75,7 @@ Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::v
   trained_size = end = round_up(end, Replica::block);
   for (Entry& entry : this->statistics) end = append(entry, end);
   totals = end;
-  gradient_size = round_up(totals + 3, Replica::block);
+  gradient_size = round_up(totals + 3 + Scalars::most_figures, Replica::block);
   buckets.push_back({begin, gradient_size});
   for (Entry& entry : this->unused) end = append(entry, end);
   common_size = end - trained_size;

@@ -4,13 +4,15 @@
 //
 //   state    | trained parameters |
 //   common                        | running statistics | unused parameters |
-//   gradient | their gradients    | weighted sums      | loss, count, weight |
+//   gradient | their gradients    | weighted sums      | loss, count, weight, figures |
 //   moments  | the first row, once for each tensor that the optimizer keeps |
 //   frozen   | frozen parameters, each in f32, in bf16, in FP8, or packed: its codes and then its scales | FP8's scales
 //   |
 //
 // Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
 // tensor that is never cut begins a block. Padding in the state and the gradient is zero, and stays so.
+
+#include <array>
 
 #include "troupe/train/detail/recipe.hpp"
 
@@ -42,12 +44,15 @@ enum : int {
 
 /// The slot `scalars`: what the host, `measure` and `update` pass to each other.
 struct Scalars {
+  static constexpr std::int64_t most_figures = 12;
+
   float learning_rate = 0;
   float loss = 0;
   float gradient_norm = 0;
   float scale = 0;
   float finite = 0;
   std::int32_t updates = 0;
+  std::array<float, most_figures> figures{};
 };
 
 /// The slot `batch`: RandomCounters, then the targets, then the inputs. Offsets count bytes.
@@ -91,7 +96,7 @@ struct Layout {
   std::vector<Entry> frozen;
 
   std::int64_t trained_size = 0;
-  std::int64_t totals = 0;  ///< Where loss, count and weight begin.
+  std::int64_t totals = 0;  ///< Where loss, count, weight and figures begin.
   std::int64_t gradient_size = 0;
   std::int64_t common_size = 0;
   std::int64_t frozen_bytes = 0;

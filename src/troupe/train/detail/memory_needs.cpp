@@ -5,6 +5,7 @@
 
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/train/detail/feeder.hpp"
+#include "troupe/train/detail/host_state.hpp"
 #include "troupe/train/detail/sharded_passes.hpp"
 
 namespace troupe::detail {
@@ -72,6 +73,18 @@ std::set<std::int64_t> short_micro_batches(const Job& job, std::int64_t train_sa
   return sizes;
 }
 
+/// On a GPU, the state passes through the device's memory when a worker joins, and the plan cannot tell a GPU from a
+/// CPU. So all of it counts there, and as `loading` for the host.
+void add_collector(MemoryNeeds& needs, const Collection& collection, const Job& job) {
+  const std::size_t state = HostState::bytes_of(collection.state);
+  const Collection::Needs own = collection.needs(job);
+  needs.base.data += state + own.host + own.device;
+  needs.base.activations = std::max(needs.base.activations, own.arena);
+  needs.state += state;
+  needs.loading = std::max(needs.loading, state + own.host);
+  needs.advice = collection.advice;
+}
+
 }  // namespace
 
 MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job& job, int buffers) {
@@ -88,6 +101,7 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
                                      static_cast<double>(layout.trained_size),
                     .state = state_bytes(layout, tracer.state_dtype()),
                     .loading = loading_bytes(layout)};
+  if (recipe->collection) add_collector(needs, *recipe->collection, job);
   MemoryPlan& base = needs.base;
   MemoryPlan& owned = sharding.has_owners() ? needs.shards : base;
   const std::size_t kept = layout.trained_size * size_of(tracer.state_dtype());

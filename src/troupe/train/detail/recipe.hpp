@@ -3,6 +3,7 @@
 #include "troupe/metrics/detail/metric.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/optim/detail/from_config.hpp"
+#include "troupe/train/detail/collector.hpp"
 #include "troupe/train/detail/eval_prompts.hpp"
 #include "troupe/train/task.hpp"
 
@@ -21,8 +22,10 @@ struct Recipe {
   std::map<std::string, Rule> rules;  ///< For each parameter.
   Schedule schedule;
   std::vector<Metric> metrics;
+  std::vector<std::string> figures;  ///< Those of the output.
   EvalPrompts prompts;
-  DType state_dtype = DType::f32;  ///< In which trained parameters and their optimizer's state are kept.
+  std::shared_ptr<const Collection> collection;  ///< If the samples do not come straight from `data`.
+  DType state_dtype = DType::f32;                ///< In which trained parameters and their optimizer's state are kept.
 };
 
 /// Sets `input` and `target` from the data, or throws an InputError.

@@ -9,7 +9,8 @@ FullPrograms::FullPrograms(const Tracer& tracer, const Recipe& recipe, const Job
     : trained_samples(std::min(*job.train.micro_batch, recipe.data.train->size())),
       training(tracer.accumulate(trained_samples, false)) {
   const std::int64_t held_out = recipe.data.valid ? recipe.data.valid->size() : 0;
-  if (held_out > 0) evaluation = tracer.evaluate(std::min(*job.train.micro_batch, held_out)).program;
+  if (held_out > 0 && !recipe.collection)
+    evaluation = tracer.evaluate(std::min(*job.train.micro_batch, held_out)).program;
 }
 
 Exchange gathering(const WeightGroup& group, void* memory, const ShardMemory& shards) {

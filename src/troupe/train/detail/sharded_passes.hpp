@@ -10,7 +10,7 @@ namespace troupe::detail {
 struct FullPrograms {
   std::int64_t trained_samples = 0;
   Program training;
-  Program evaluation;  ///< Empty without validation data.
+  Program evaluation;  ///< Empty without validation data, and where a collector evaluates.
 
   FullPrograms(const Tracer& tracer, const Recipe& recipe, const Job& job);
 };

@@ -18,8 +18,12 @@ HostTensor stored_values(const Variable& variable, DType dtype) {
 
 }  // namespace
 
-StatePieces::StatePieces(Executor& executor, const Tracer& tracer, ShardMemory& shards, int threads)
-    : executor_(executor), tracer_(tracer), shards_(shards), threads_(std::min(threads, most_copiers)) {
+StatePieces::StatePieces(Executor& executor, const Tracer& tracer, ShardMemory& shards, HostState& on_host, int threads)
+    : executor_(executor),
+      tracer_(tracer),
+      shards_(shards),
+      on_host_(on_host),
+      threads_(std::min(threads, most_copiers)) {
   for (const auto* const entries : {&layout().trained, &layout().statistics, &layout().unused}) {
     for (const Layout::Entry& entry : *entries) add({entry.name, type_of(entry)}, {&entry});
   }
@@ -30,6 +34,7 @@ StatePieces::StatePieces(Executor& executor, const Tracer& tracer, ShardMemory& 
     }
   }
   add({"step", {DType::i32, {}}, true}, {});
+  for (const auto& [name, type] : on_host.types()) add({name, type, true}, {.on_host = true});
 }
 
 TensorType StatePieces::type_of(const Layout::Entry& entry) const {
@@ -47,7 +52,9 @@ std::vector<Piece> StatePieces::pieces(int shard) const {
     const Layout::Entry* const entry = sources_[tensor].entry;
     const std::int64_t width = bytes_of_one(tensors_[tensor].type.dtype);
     if (entry == nullptr) {
-      if (shard == shards_.common()) pieces.push_back({tensor, {0, width}});
+      const auto bytes = static_cast<std::int64_t>(shard == shards_.common() ? tensors_[tensor].type.bytes() : 0);
+      for (std::int64_t at = 0; at < bytes; at += Piece::most_bytes)
+        pieces.push_back({tensor, {at, std::min(at + Piece::most_bytes, bytes)}});
       continue;
     }
     const Range within = overlap(entry->range(), shards_.range(shard));
@@ -63,7 +70,8 @@ std::vector<Piece> StatePieces::pieces(int shard) const {
 }
 
 std::byte* StatePieces::address(const Piece& piece) const {
-  const auto& [entry, column] = sources_.at(piece.tensor);
+  const auto& [entry, column, on_host] = sources_.at(piece.tensor);
+  if (on_host) return &on_host_[tensors_[piece.tensor].name][piece.bytes.begin];
   if (entry == nullptr) return reinterpret_cast<std::byte*>(shards_.updates());
   const std::int64_t width = bytes_of_one(tensors_[piece.tensor].type.dtype);
   const std::int64_t place = entry->offset + (piece.bytes.begin / width);
@@ -76,6 +84,8 @@ std::byte* StatePieces::address(const Piece& piece) const {
 
 void StatePieces::read(std::span<const HostPiece> pieces) {
   in_parallel(pieces, [&](const HostPiece& each) {
+    if (sources_.at(each.piece.tensor).on_host)
+      return void(std::copy_n(address(each.piece), each.memory.size(), each.memory.begin()));
     executor_.backend().read(each.memory, address(each.piece));
     const Layout::Entry* const entry = sources_[each.piece.tensor].entry;
     if (entry != nullptr && entry->channels_last()) rearrange(each.memory, type_of(*entry), false);
@@ -83,7 +93,9 @@ void StatePieces::read(std::span<const HostPiece> pieces) {
 }
 
 void StatePieces::write(std::span<const HostPiece> pieces) {
+  on_host_.changed();
   in_parallel(pieces, [&](const HostPiece& each) {
+    if (sources_.at(each.piece.tensor).on_host) return void(std::ranges::copy(each.memory, address(each.piece)));
     const Layout::Entry* const entry = sources_.at(each.piece.tensor).entry;
     if (entry == nullptr || !entry->channels_last()) return executor_.backend().write(address(each.piece), each.memory);
     std::vector<std::byte> turned(each.memory.begin(), each.memory.end());
@@ -172,6 +184,7 @@ void StatePieces::restore(const ReplicaState& state) {
 
   write(all_pieces_of(const_cast<ReplicaState&>(state)));  // It only reads them.
   for (int shard = 0; shard <= shards_.common(); ++shard) shards_.refresh(shard);
+  on_host_.refresh();
   frozen().write(layout(), state.model);
 }
 

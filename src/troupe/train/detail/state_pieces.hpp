@@ -2,6 +2,7 @@
 
 #include "troupe/core/detail/thread_pool.hpp"
 #include "troupe/train/detail/frozen_memory.hpp"
+#include "troupe/train/detail/host_state.hpp"
 #include "troupe/train/detail/shard_memory.hpp"
 #include "troupe/train/ownership.hpp"
 
@@ -11,7 +12,7 @@ namespace troupe::detail {
 class StatePieces {
  public:
   /// Up to `threads` copy at once.
-  StatePieces(Executor& executor, const Tracer& tracer, ShardMemory& shards, int threads);
+  StatePieces(Executor& executor, const Tracer& tracer, ShardMemory& shards, HostState& on_host, int threads);
 
   /// As in Ownership.
   std::span<const StateTensor> tensors() const { return tensors_; }
@@ -28,10 +29,11 @@ class StatePieces {
   void restore(const ReplicaState& state);
 
  private:
-  /// Where a tensor is kept: an entry's values or one of its moments, or else the count of updates.
+  /// Where a tensor is kept: an entry's values or one of its moments, the host's state, or else the count of updates.
   struct Source {
     const Layout::Entry* entry = nullptr;
     std::optional<std::int64_t> column;
+    bool on_host = false;
   };
 
   const Layout& layout() const { return tracer_.layout(); }
@@ -46,6 +48,7 @@ class StatePieces {
   Executor& executor_;
   const Tracer& tracer_;
   ShardMemory& shards_;
+  HostState& on_host_;
   int threads_;
   std::optional<ThreadPool> pool_;
   std::vector<StateTensor> tensors_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "troupe/train/detail/collector.hpp"
 #include "troupe/train/detail/eval_prompts.hpp"
 #include "troupe/train/task.hpp"
 
@@ -14,12 +15,14 @@ struct TracedTask {
   std::function<Output(const Batch&)> forward;
   std::vector<Metric> metrics;  ///< Its own.
   EvalPrompts prompts;
+  std::shared_ptr<const Collection> collection;
 
   /// Null for a task with a Replica of its own making.
   static const TracedTask* of(const Task& task) { return task.traced_.get(); }
 
-  /// The same task, which must be a traced one, with prompts to answer.
+  /// The same task, which must be a traced one, with prompts to answer; and with samples that it collects itself.
   static Task with_prompts(Task task, EvalPrompts prompts);
+  static Task with_collection(Task task, Collection collection);
 
   std::shared_ptr<const Recipe> recipe(const Config& config) const;
   std::unique_ptr<Workload> workload(const Config& config) const;

@@ -53,11 +53,15 @@ Program Tracer::accumulate(std::int64_t samples, bool add) const {
     assignments.push_back({sum, add ? sum + cast(value, DType::f32) : cast(value, DType::f32)});
   };
 
-  // Statistics are weighted by their micro-batch's size, in such a way that a full one's are stored as they are.
+  // Statistics and figures are weighted by their micro-batch's size, in such a way that a full one's are stored as they
+  // are.
   const double weight = static_cast<double>(samples) / static_cast<double>(*job_.train.micro_batch);
   contribute(layout_.totals, pass.output().loss);
   contribute(layout_.totals + 1, pass.output().count);
   contribute(layout_.totals + 2, full({}, weight, {device_, DType::f32}));
+  for (std::int64_t place = layout_.totals + 3; const auto& [name, values] : pass.output().figures) {
+    contribute(place++, sum(cast(values, DType::f32)) * (weight / static_cast<double>(values.size())));
+  }
   for (const Entry& entry : layout_.statistics) {
     const Tensor observed = pass.observed(entry).defined() ? pass.observed(entry) : pass.value(entry);
     contribute(entry.offset, as_laid_out(entry, weight == 1 ? observed : observed * weight));
@@ -108,12 +112,17 @@ Program Tracer::measure_with(const Tensor& squares) const {
   const Tensor share = where(count > 0, 1 / count, 0);
   const Tensor norm = sqrt(squares) * share;
   const Tensor scale = job_.train.clip ? share * minimum(*job_.train.clip / (norm + 1e-6), 1) : share;
-  return optimize(std::array<Assignment, 4>{{
+  std::vector<Assignment> assignments{
       {scalar(offsetof(Scalars, loss)), total(0) * share},
       {scalar(offsetof(Scalars, gradient_norm)), norm},
       {scalar(offsetof(Scalars, scale)), scale},
       {scalar(offsetof(Scalars, finite)), cast(abs(squares + tail) <= FLT_MAX, DType::f32)},
-  }});
+  };
+  if (const Shape shape{std::ssize(recipe_->figures)}; shape[0] > 0) {
+    assignments.push_back({floats(slot::scalars, offsetof(Scalars, figures) / sizeof(float), shape),
+                           floats(slot::totals, layout_.totals - layout_.trained_size + 3, shape) / total(2)});
+  }
+  return optimize(assignments);
 }
 
 Program Tracer::update(Range range, Range held) const {

@@ -12,6 +12,7 @@ class Tracer {
 
   const Layout& layout() const { return layout_; }
   Device device() const { return device_; }
+  std::size_t figures() const { return recipe_->figures.size(); }
   std::uint64_t seed() const { return job_.seed; }
   bool has_compute_copy() const { return device_.default_float == DType::bf16; }
 

@@ -49,7 +49,8 @@ StepResult Updates::result(Step step, double learning_rate) {
   ensure(measured.step == step, "a step's result is taken after it was measured, and in time");
   Scalars scalars;
   std::memcpy(&scalars, measured.scalars->host().data(), sizeof scalars);
-  return {scalars.loss, scalars.gradient_norm, learning_rate, scalars.finite == 0};
+  const auto figures = std::span(scalars.figures).first(tracer_.figures());
+  return {scalars.loss, scalars.gradient_norm, learning_rate, scalars.finite == 0, {figures.begin(), figures.end()}};
 }
 
 void Updates::update(Range range, double learning_rate) {
