@@ -11,14 +11,15 @@ HWY_BEFORE_NAMESPACE();
 namespace troupe::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Computes a term for a tile, whose length is a multiple of the lanes. Each element takes four bytes.
-using Loop = void (*)(const void* const* arguments, void* to, Index count);
+/// Computes a term for a tile, in whole vectors. Each element takes four bytes.
+using Loop = void (*)(const void* first, const void* second, const void* third, void* to, Index count);
 
 template <class T, int Arity, class Formula>
-void apply_formula(const void* const* arguments, void* to, Index count) {
-  const auto* const a = static_cast<const T*>(arguments[0]);
-  const auto* const b = static_cast<const T*>(arguments[1]);
-  const auto* const c = static_cast<const T*>(arguments[2]);
+void apply_formula(const void* first, const void* second, const void* third, void* to, Index count) {
+  const auto* const a = static_cast<const T*>(first);
+  const auto* const b = static_cast<const T*>(second);
+  const auto* const c = static_cast<const T*>(third);
+  HWY_UNROLL(2)
   for (Index i = 0; i < count; i += lanes) {
     const auto y = Formula::of(load(a + i), Arity > 1 ? load(b + i) : 0, Arity > 2 ? load(c + i) : 0);
     store(y, static_cast<hn::TFromV<decltype(y.raw)>*>(to) + i);
@@ -87,18 +88,26 @@ void transfer(const View& view, void* memory, Index begin, void* tile, Index cou
   using Wide = std::conditional_t<std::is_integral_v<T>, std::int32_t, float>;
   const Index width = view.shape.back();
   const Index stride = view.strides.back();
-  for (Index done = 0; done < count;) {
-    Index rest = begin + done;
-    const Index run = std::min(count - done, width - (rest % width));
-    T* at = static_cast<T*>(memory);
-    for (int d = view.rank() - 1; d >= 0; rest /= view.shape[d--]) at += rest % view.shape[d] * view.strides[d];
+  const Index row_stride = view.rank() > 1 ? view.strides[view.rank() - 2] : 0;
+  T* row = nullptr;
+  Index rows_left = 0;  // Before the next-to-last dimension ends. Within it, no row needs a division.
+  for (Index done = 0, column = begin % width; done < count; column = 0, row += row_stride, --rows_left) {
+    if (rows_left == 0) {
+      Index rest = (begin + done) / width;
+      rows_left = view.rank() > 1 ? view.shape[view.rank() - 2] - (rest % view.shape[view.rank() - 2]) : 1;
+      row = static_cast<T*>(memory);
+      for (int d = view.rank() - 2; d >= 0; rest /= view.shape[d--]) row += rest % view.shape[d] * view.strides[d];
+    }
+    const Index run = std::min(count - done, width - column);
+    T* const at = row + (column * stride);
     Wide* const wide = static_cast<Wide*>(tile) + std::exchange(done, done + run);
 
-    if (stride == 1) {
+    const bool fills_vectors = 2 * run > lanes;  // Masked loads and stores cost as much as several plain ones.
+    if (stride == 1 && fills_vectors) {
       for (Index i = 0; i < run; i += lanes) {
         Loads ? store(load(at + i, run - i), wide + i, run - i) : store(load(wide + i, run - i), at + i, run - i);
       }
-    } else if (Loads && stride == 0) {
+    } else if (Loads && stride == 0 && fills_vectors) {
       const Lanes<Wide> value = convert<Wide>(*at);
       for (Index i = 0; i < run; i += lanes) store(value, wide + i, run - i);
     } else {
@@ -126,68 +135,61 @@ bool is_plain(const View& view) { return size_of(view.dtype) == 4 && view.contig
 
 class Interpreter {
  public:
-  Interpreter(const Elementwise& op, const Operands& operands) : op_(op), size_(operands.outputs.front().size()) {
+  Interpreter(const Elementwise& op, const Operands& operands) : size_(operands.outputs.front().size()) {
     for (const View& view : operands.inputs) inputs_.push_back(Access::to<true>(view));
     for (const View& view : operands.outputs) outputs_.push_back(Access::to<false>(view));
-    for (int t = 0; const Term& term : op.terms) {
-      Step step{.loop = loop_of(term, op.terms)};
-      if (term.function == Function::input) {
-        const View& view = inputs_[term.arguments[0]].view;
-        step.uniform = view.strides == Shape{0};
-        // A result has to be a copy, in case another output replaces this input.
-        step.in_place = is_plain(view) && std::ranges::count(op.results, t) == 0;
-      }
-      steps_.push_back(step);
-      ++t;
-    }
-    for (std::size_t o = 0; o < outputs_.size(); ++o) {
-      const bool is_last = op.results[o] + 1 == std::ssize(steps_) && steps_.back().loop != nullptr;
-      if (is_last && is_plain(outputs_[o].view) && std::ranges::count(op.results, op.results[o]) == 1) direct_ = o;
-    }
-    tile_ = std::clamp<Index>(24 * 1024 / 4 / std::ssize(steps_) / 64 * 64, 192, 1024);
+    results_ = op.results;
+    for (const Term& term : op.terms) add_step(term, loop_of(term, op.terms));
+    assign_registers();
+    find_direct_outputs();
+    tile_ = std::clamp<Index>(16 * 1024 / 4 / registers_ / 64 * 64, shortest_tile, 1024);
     if (size_ >= beyond_the_cache && std::ssize(steps_) >= long_chain) share_out_prefetches();
   }
 
   Index tiles() const { return divide_up(size_, tile_); }
-  Index cost() const { return tile_ * std::ssize(steps_); }
+
+  /// A term that stays in the cache costs about a quarter of a pass through memory.
+  Index cost() const { return tile_ * divide_up(std::ssize(varying_) + 1, 4); }
 
   void run(const Addresses& at, Index begin, Index end) const {
-    alignas(64) std::array<std::byte, Elementwise::max_terms * 192 * 4> storage;
-    std::memset(storage.data(), 0, steps_.size() * tile_ * 4);
-    std::array<const void*, Elementwise::max_terms> values{};
+    alignas(64) std::array<float, Elementwise::max_terms * shortest_tile> storage;
+    for (Index r = 0; size_ % lanes != 0 && r < registers_; ++r)  // The lanes behind the last element.
+      store(Floats(0), &storage[(r * tile_) + (size_ % tile_ / lanes * lanes)]);
+    const std::uint32_t may_be_direct = direct_outputs(at);
+    std::array<void*, Elementwise::max_terms> values;
     for (Index tile = begin; tile < end; ++tile) {
       const Index start = tile * tile_;
       const Index count = std::min(tile_, size_ - start);
-      const std::size_t direct = count % lanes == 0 ? direct_ : none;
-      for (std::size_t t = 0; t < steps_.size(); ++t) {
-        const auto [function, dtype, arguments, constant] = op_.terms[t];
-        void* const own = storage.data() + (t * tile_ * 4);
-        values[t] = own;
-        for (const auto [input, offset] : steps_[t].ahead) __builtin_prefetch(at.input<float>(input) + start + offset);
-        if (steps_[t].loop != nullptr) {
-          const std::array from{values[arguments[0]], values[arguments[1]], values[arguments[2]]};
-          void* const to = direct != none && t + 1 == steps_.size() ? at.output<float>(direct) + start : own;
-          steps_[t].loop(from.data(), to, divide_up(count, lanes) * lanes);
-        } else if (steps_[t].in_place && count % lanes == 0) {
-          values[t] = at.input<float>(arguments[0]) + start;
-        } else if (function == Function::input && (tile == begin || !steps_[t].uniform)) {
+      const bool is_whole = count % lanes == 0;
+      const std::uint32_t direct = is_whole ? may_be_direct : 0;
+      for (const int t : tile == begin ? all_ : varying_) {
+        const Step& step = steps_[t];
+        const auto& [function, dtype, arguments, constant] = step.term;
+        void* to = &storage[step.in_register * tile_];
+        for (const auto [input, offset] : step.ahead) __builtin_prefetch(at.input<float>(input) + start + offset);
+        if (step.loop != nullptr) {
+          if (step.output >= 0 && (direct >> step.output & 1) != 0) to = at.output<float>(step.output) + start;
+          step.loop(values[arguments[0]], values[arguments[1]], values[arguments[2]], to, count);
+        } else if (step.in_place && is_whole) {
+          to = static_cast<float*>(at.inputs[arguments[0]]) + start;
+        } else if (function == Function::input) {
           const Access& input = inputs_[arguments[0]];
-          input.transfer_tile(input.view, at.inputs[arguments[0]], start, own, count);
-        } else if (function == Function::constant && tile == begin) {
-          is_floating(dtype) ? void(std::fill_n(static_cast<float*>(own), count, constant))
-                             : void(std::fill_n(static_cast<std::int32_t*>(own), count, constant));
+          input.transfer_tile(input.view, at.inputs[arguments[0]], start, to, count);
+        } else {
+          is_floating(dtype) ? void(std::fill_n(static_cast<float*>(to), count, constant))
+                             : void(std::fill_n(static_cast<std::int32_t*>(to), count, constant));
         }
+        values[t] = to;
       }
       for (std::size_t o = 0; o < outputs_.size(); ++o) {
-        if (o == direct) continue;
-        outputs_[o].transfer_tile(outputs_[o].view, at.outputs[o], start, storage.data() + (op_.results[o] * tile_ * 4),
-                                  count);
+        if ((direct >> o & 1) == 0)
+          outputs_[o].transfer_tile(outputs_[o].view, at.outputs[o], start, values[results_[o]], count);
       }
     }
   }
 
  private:
-  static constexpr std::size_t none = SIZE_MAX;
+  static constexpr Index shortest_tile = 192;
   static constexpr Index beyond_the_cache = 1 << 18;
   static constexpr Index long_chain = 16;
 
@@ -198,11 +200,71 @@ class Interpreter {
   };
 
   struct Step {
+    Term term;
     Loop loop = nullptr;
-    bool uniform = false;   ///< An input that is the same in every tile.
+    bool uniform = false;   ///< It is the same in every tile.
     bool in_place = false;  ///< An input that is read where it lies.
+    int last_use = 0;
+    int in_register = 0;  ///< A register is room for one tile.
+    int output = -1;      ///< That it may write itself, so that its stores overlap its arithmetic.
     std::vector<Line> ahead;
   };
+
+  void add_step(Term term, Loop loop) {
+    const int t = static_cast<int>(steps_.size());
+    Step step{.loop = loop, .uniform = term.function == Function::constant, .last_use = t};
+    if (term.function == Function::input) {
+      const View& view = inputs_[term.arguments[0]].view;
+      step.uniform = view.strides == Shape{0};
+      // A result has to be a copy, in case another output replaces this input.
+      step.in_place = is_plain(view) && std::ranges::count(results_, t) == 0;
+    }
+    for (int i = 0; loop != nullptr && i < 3; ++i) {
+      if (i >= arity(term.function)) term.arguments[i] = term.arguments[0];
+      steps_[term.arguments[i]].last_use = t;
+    }
+    step.term = term;
+    all_.push_back(t);
+    if (!step.uniform) varying_.push_back(t);
+    steps_.push_back(step);
+  }
+
+  /// Terms take turns in as few registers as can be, so that those stay in the first-level cache.
+  void assign_registers() {
+    std::vector<int> busy_until;
+    for (int t = 0; t < std::ssize(steps_); ++t) {
+      Step& step = steps_[t];
+      const auto free = std::ranges::find_if(busy_until, [&](int last) { return last <= t && !step.uniform; });
+      step.in_register = static_cast<int>(free - busy_until.begin());
+      if (free == busy_until.end()) busy_until.emplace_back();
+      const bool stays = step.uniform || std::ranges::count(results_, t) > 0;
+      busy_until[step.in_register] = stays ? std::numeric_limits<int>::max() : step.last_use;
+    }
+    registers_ = std::ssize(busy_until);
+  }
+
+  void find_direct_outputs() {
+    for (int o = 0; o < std::ssize(outputs_); ++o) {
+      Step& result = steps_[results_[o]];
+      if (result.loop == nullptr || result.output >= 0 || !is_plain(outputs_[o].view)) continue;
+      result.output = o;
+      direct_ |= 1U << o;
+      for (int t = 0; t < std::ssize(steps_); ++t) {
+        const Step& step = steps_[t];
+        if (step.term.function == Function::input && (step.in_place ? step.last_use : t) > results_[o])
+          read_later_.emplace_back(o, step.term.arguments[0]);
+      }
+    }
+  }
+
+  /// A bit for each output that its term can write, since it replaces no input that is still to be read.
+  std::uint32_t direct_outputs(const Addresses& at) const {
+    std::uint32_t direct = direct_;
+    for (const auto& [output, input] : read_later_) {
+      if (at.outputs[output] == at.inputs[input]) direct &= ~(1U << output);
+    }
+    return direct;
+  }
 
   /// Gives each term that computes a share of the next tile's inputs to ask for. Otherwise memory would stand idle
   /// during a long chain, such as an optimizer's, and the arithmetic would then wait for it.
@@ -222,14 +284,17 @@ class Interpreter {
     }
   }
 
-  Elementwise op_;
   Index size_;
-  Index tile_;
+  Index tile_ = 0;
+  Index registers_ = 0;
   std::vector<Step> steps_;
+  std::vector<int> all_;
+  std::vector<int> varying_;  ///< The terms that are not uniform.
   std::vector<Access> inputs_;
   std::vector<Access> outputs_;
-  /// The output that the last term writes itself, so that its stores overlap its arithmetic. No input is read after it.
-  std::size_t direct_ = none;
+  std::vector<int> results_;
+  std::uint32_t direct_ = 0;
+  std::vector<std::pair<int, int>> read_later_;  ///< Outputs, with inputs that are read after their terms.
 };
 
 }  // namespace

@@ -29,6 +29,7 @@ struct SmallProduct {
   Matrix c;
   float scale = 1;
   bool add = false;
+  const float* bias = nullptr;  ///< Unless null, a row of whole vectors that each sum begins with.
 
   /// For c[m, n] and b[k, n].
   void operator()(Index m, Index n, Index k) const {
@@ -54,7 +55,8 @@ struct SmallProduct {
     const Index across = transposed ? a.stride : 1;
     Floats sums[Rows * Vectors];
     HWY_UNROLL(24)
-    for (Floats& sum : sums) sum = 0;
+    for (Index i = 0; i < Index{Rows} * Vectors; ++i)
+      sums[i] = bias != nullptr ? load(bias + column + (i % Vectors * lanes)) : 0;
     const float* left = a.first + (row * down);
     const float* right = b.first + column;
     for (Index step = 0; step < k; ++step, left += across, right += b.stride) {
