@@ -28,6 +28,7 @@ import machine
 import quality
 import quantization
 import recovery
+import rl
 import same_bytes
 import scaling
 import state
@@ -149,6 +150,10 @@ BENCHMARKS: dict[str, Benchmark] = {
     "large-state": judged(lambda args, scratch: large_state.measure(args.troupe, args.peer != ["none"], scratch)),
     "chat": judged(lambda args, scratch: chat.measure(args.troupe, args.rounds, scratch)),
     "large-lora": judged(lambda args, scratch: large_lora.measure(args.troupe, args.device, scratch)),
+    "rl-returns": judged(lambda args, scratch: rl.returns(args.troupe, args.device, scratch)),
+    "rl-speed": judged(lambda args, scratch: rl.speeds(args.troupe, args.rounds, scratch)),
+    "rl-pictures": judged(lambda args, scratch: rl.pictures(args.troupe, args.device, scratch)),
+    "grpo": judged(lambda args, scratch: rl.grpo(args.troupe, args.device, scratch)),
     "scaling": tabled(run_scaling),
     "uneven": tabled(lambda args, scratch: scaling.uneven(args.troupe, scratch)),
     "overheads": tabled(
@@ -194,8 +199,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error(f"--troupe: {args.troupe} is not a file")
     if args.device == "cuda" and not machine.ask_gpu("name"):
         parser.error("--device cuda: nvidia-smi finds no GPU")
-    if {"large-state", "large-lora"} & set(args.benchmarks) and args.device != "cuda":
-        parser.error("large-state and large-lora need a GPU, and --device cuda")
+    if {"large-state", "large-lora", "grpo"} & set(args.benchmarks) and args.device != "cuda":
+        parser.error("large-state, large-lora and grpo need a GPU, and --device cuda")
     if "quality" in args.benchmarks and not args.text.is_file():
         parser.error(f"--text: {args.text} is not a file; `./dev data shakespeare` makes the default")
     if not set(args.workload) <= set(suitable):

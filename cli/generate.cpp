@@ -15,7 +15,7 @@ namespace {
 using TakePrompt = std::function<void(std::string, const std::string&)>;
 
 void read_prompt_records(const std::filesystem::path& file, const TakePrompt& take) {
-  detail::read_chat_records(file, {}, [&](const detail::ChatRecord& record) {
+  detail::read_chat_records(file, detail::ChatKind::chat, {}, [&](const detail::ChatRecord& record) {
     const std::string place = fmt::format("{}:{}", file.string(), record.line);
     const detail::Json fields = detail::parse_json(record.json, file.string(), record.line);
     const detail::Json& prompt = detail::member(fields, "prompt");

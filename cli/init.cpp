@@ -156,8 +156,66 @@ every = "5min"            # or a number of steps
 keep = 2
 )";
 
+constexpr std::string_view grpo_layout = R"(# Train this with: troupe train {file} --out runs/grpo
+# See the reward before training with: troupe eval {file}
+seed = 1
+
+[model]
+from = "HuggingFaceTB/SmolLM2-135M-Instruct"  # a name on the hub, a model's folder, or an earlier run
+
+[lora]                    # leave this section out to train all weights, with an lr of about 1e-6
+rank = 16
+
+[data]
+kind = "prompts"
+path = "data/train.jsonl" # from this file's folder; records with a prompt and an answer
+valid = 0.05              # the share of the prompts that is held out; or a file
+
+[rl]
+algorithm = "grpo"
+group = 8                 # answers to each prompt
+answer_tokens = 64        # the most of each
+kl_weight = 0.0           # above 0, it keeps the model near where it began
+
+[reward]
+number = 1.0              # if the answer's last number is right; also exact, length, and regex with a pattern
+
+[train]
+steps = 100
+batch = 4                 # prompts a step, over all workers
+clip = 1.0
+
+[optimizer]
+lr = 1e-4
+)";
+
+constexpr std::string_view environment_layout = R"(# Train this with: troupe train {file} --out runs/policy
+seed = 1
+
+[data]
+kind = "environment"
+name = "CartPole-v1"      # or "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "Catch-v0"
+
+[rl]
+algorithm = "ppo"         # or "dqn" for discrete actions, "sac" for continuous ones
+environment_steps = 100_000
+
+[train]
+batch = 64                # transitions a step, over all workers
+clip = 0.5
+
+[checkpoint]
+best = "return"           # also keep the policy that scores best
+)";
+
+/// The kinds that are no `model.kind`.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 3> whole_layouts{
+    {{"chat", chat_layout}, {"grpo", grpo_layout}, {"environment", environment_layout}}};
+
 std::string starting_job(const std::string& kind, const std::filesystem::path& file) {
-  if (kind == "chat") return fmt::format(chat_layout, fmt::arg("file", file.string()));
+  for (const auto& [name, whole] : whole_layouts) {
+    if (kind == name) return fmt::format(fmt::runtime(whole), fmt::arg("file", file.string()));
+  }
   const Starter& starter = *std::ranges::find(starters, kind, &Starter::kind);
   return fmt::format(layout, fmt::arg("file", file.string()), fmt::arg("kind", kind), fmt::arg("model", starter.model),
                      fmt::arg("data", starter.data), fmt::arg("train", starter.train));
@@ -168,7 +226,7 @@ std::string starting_job(const std::string& kind, const std::filesystem::path& f
 std::vector<std::string> init_kinds() {
   std::vector<std::string> kinds(starters.size());
   std::ranges::transform(starters, kinds.begin(), &Starter::kind);
-  kinds.emplace_back("chat");
+  for (const auto& [name, whole] : whole_layouts) kinds.emplace_back(name);
   return kinds;
 }
 

@@ -323,7 +323,7 @@ void add_other_commands(CLI::App& app, Invocation& call) {
   stop.callback([&] { cli::stop(call.run); });
 
   CLI::App& init = *app.add_subcommand("init", "Write a commented job file to start from");
-  init.add_option("KIND", call.kind, "The model, or chat to tune a published one")
+  init.add_option("KIND", call.kind, "The model; or chat, grpo or environment")
       ->required()
       ->check(CLI::IsMember(cli::init_kinds()))
       ->type_name("");

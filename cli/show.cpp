@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "cli/using.hpp"
@@ -10,6 +11,7 @@
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/chat/prompts.hpp"
 #include "troupe/data/detail/chat/rows.hpp"
 #include "troupe/data/detail/text/unpacked_text.hpp"
 #include "troupe/data/preparation.hpp"
@@ -117,6 +119,15 @@ void show_samples(const ShowOptions& options, const TaskFactory& make_task) {
   if (const auto* const rows = dynamic_cast<const detail::ChatRows*>(data->train.get())) {
     for (std::int64_t i = 0; i < std::min<std::int64_t>(options.samples, rows->items()); ++i) {
       print(show_conversations(rows->sequences(i), *data->preparation->tokenizer()));
+    }
+    return;
+  }
+  if (const auto* const prompts = dynamic_cast<const detail::Prompts*>(data->train.get())) {
+    for (const detail::Prompt& prompt : prompts->all() | std::views::take(options.samples)) {
+      print({{{"tokens", prompt.tokens},
+              {"trained", std::vector(prompt.tokens.size(), false)},
+              {"expected", prompt.expected}},
+             fmt::format("{:?} -> {:?}", data->preparation->tokenizer()->decode(prompt.tokens), prompt.expected)});
     }
     return;
   }

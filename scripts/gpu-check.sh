@@ -1,6 +1,6 @@
 # Part of ./dev: an archive with which a GPU host that has no toolchain checks this build.
 
-gpu_check_programs=(troupe library_test nccl_test nvrtc_test system_test own-op given-outputs generate_bench)
+gpu_check_programs=(troupe library_test nccl_test nvrtc_test system_test own-op given-outputs faulty-rl generate_bench)
 
 # The libraries that these files need, less the C library and NVIDIA's, which a GPU host has.
 libraries_to_bring() {

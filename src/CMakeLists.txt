@@ -45,4 +45,4 @@ endif()
 troupe_part(library
   SOURCES troupe/graph/*.cpp troupe/ops/*.cpp troupe/nn/*.cpp troupe/optim/*.cpp troupe/metrics/*.cpp
           troupe/models/*.cpp troupe/jobs/*.cpp troupe/rl/*.cpp troupe/train/task.cpp troupe/train/detail/*.cpp
-  LINKS GIF::GIF nlohmann_json::nlohmann_json)
+  LINKS GIF::GIF nlohmann_json::nlohmann_json ${PCRE2_LIBRARY})

@@ -66,6 +66,7 @@
 #include "troupe/rl/environment.hpp"
 #include "troupe/rl/environments.hpp"
 #include "troupe/rl/network.hpp"
+#include "troupe/rl/reward.hpp"
 #include "troupe/rl/task.hpp"
 #include "troupe/store/quantized_files.hpp"
 #include "troupe/store/safetensors.hpp"

@@ -100,6 +100,12 @@ Trainer::Trainer(const TaskFactory& make_task, const std::string& job, Device de
 }
 
 StepResult Trainer::measure(Step step) {
+  if (Acting* const acting = replica_->acting(); acting != nullptr && acting->groups(step) > 0) {
+    acting->begin(step, {0, acting->groups(step)});
+    while (!acting->advance()) {
+    }
+    acting->end();
+  }
   const std::int64_t count = Timeline(job_, workload_->outline().train_samples).micro_batches(step);
   for (std::int64_t index = 0; index < count; ++index) replica_->prefetch({step, index});
   for (std::int64_t index = 0; index < count; ++index) replica_->accumulate({step, index}, {.add = index > 0}, {});
@@ -110,6 +116,7 @@ StepResult Trainer::measure(Step step) {
 StepResult Trainer::train(Step step) {
   const StepResult result = measure(step);
   replica_->update(step, {0, replica_->buckets().back().end});
+  if (Acting* const acting = replica_->acting()) acting->commit(step);
   return result;
 }
 

@@ -1,6 +1,6 @@
 """Writes the reference values beside this file: all, or those of the scripts that are named, as in `make.py ops`.
 
-Needs torch, torchvision, torchmetrics, transformers and safetensors.
+Needs torch, torchvision, torchmetrics, transformers, gymnasium and safetensors.
 """
 
 import importlib
@@ -9,7 +9,18 @@ from pathlib import Path
 
 from safetensors.torch import save_file
 
-scripts = ["ops", "functions", "layers", "quantization", "training", "models", "decoders", "pretrained", "metrics"]
+scripts = [
+    "ops",
+    "functions",
+    "layers",
+    "quantization",
+    "training",
+    "models",
+    "decoders",
+    "pretrained",
+    "metrics",
+    "rl",
+]
 for script in sys.argv[1:] or scripts:
     tensors = {
         name: (value.float() if value.is_floating_point() else value.int()).detach().contiguous().clone()

@@ -1,4 +1,4 @@
-# The program and the job file of docs/api.md, from its blocks of code.
+# The programs and the job files of the manual, from its blocks of code.
 
 # write_blocks(PAGE LANGUAGE FILE): joins the page's blocks in that language.
 function(write_blocks page language file)
@@ -12,7 +12,14 @@ function(write_blocks page language file)
   file(CONFIGURE OUTPUT ${file} CONTENT "@code@" @ONLY)
 endfunction()
 
-write_blocks(${PROJECT_SOURCE_DIR}/docs/api.md cpp ${CMAKE_CURRENT_BINARY_DIR}/spirals.cpp)
-write_blocks(${PROJECT_SOURCE_DIR}/docs/api.md toml ${PROJECT_BINARY_DIR}/spirals.toml)
-add_executable(spirals ${CMAKE_CURRENT_BINARY_DIR}/spirals.cpp)
-target_link_libraries(spirals PRIVATE troupe::troupe troupe_settings)
+# add_tutorial(NAME PAGE): the program NAME, and NAME.toml in the build folder.
+function(add_tutorial name page)
+  write_blocks(${PROJECT_SOURCE_DIR}/docs/${page} cpp ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  write_blocks(${PROJECT_SOURCE_DIR}/docs/${page} toml ${PROJECT_BINARY_DIR}/${name}.toml)
+  add_executable(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  target_link_libraries(${name} PRIVATE troupe::troupe troupe_settings)
+endfunction()
+
+add_tutorial(spirals api.md)
+add_tutorial(own-reward grpo.md)
+add_tutorial(lander reinforcement-learning.md)

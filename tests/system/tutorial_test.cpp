@@ -13,5 +13,12 @@ TEST_F(Tutorial, LearnsTheSpiralsOnTwoWorkers) {
   EXPECT_GT(run_.events("eval").back().accuracy, 0.95);
 }
 
+TEST_F(Tutorial, LearnsToLand) {
+  expect_exit(start({program_folder() / "lander", "train", program_folder() / "../lander.toml", "--out", run_.path,
+                     "--device", "cpu"}),
+              exit_finished);
+  EXPECT_GT(run_.events("eval").back().mean_return, 8);
+}
+
 }  // namespace
 }  // namespace troupe::test

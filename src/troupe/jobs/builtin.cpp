@@ -124,9 +124,17 @@ Task builtin_task(const Config& config) {
   };
   std::vector<Kind> kinds{
       {"mlp", mlp_task}, {"cnn", cnn_task}, {"resnet", resnet_task}, {"text-classifier", text_task}};
-  for (const DecoderFamily& family : decoder_families()) kinds.push_back({family.name, detail::language_task});
+  const auto language_task = [](const Config& job, const StartingPoint& from) {
+    return detail::language_task(job, from);
+  };
+  for (const DecoderFamily& family : decoder_families()) kinds.push_back({family.name, language_task});
   const StartingPoint start(config);
   return detail::read_row(config, "model.kind", kinds).make(config, start);
 }
 
 }  // namespace troupe::jobs
+
+troupe::Task troupe::rl::grpo_task(const Config& config, const Reward& reward) {
+  config.get<std::string>("data.kind", "prompts");
+  return detail::language_task(config, detail::StartingPoint(config), reward);
+}

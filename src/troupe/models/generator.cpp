@@ -7,7 +7,9 @@
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/thread_pool.hpp"
 #include "troupe/ops/detail/arguments.hpp"
+#include "troupe/ops/detail/random.hpp"
 #include "troupe/ops/elementwise.hpp"
+#include "troupe/ops/random.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
 #include "troupe/train/detail/forward_pass.hpp"
@@ -76,6 +78,37 @@ class Generator::Steps {
     return tokens;
   }
 
+  /// The largest of the logits plus Gumbel noise is a draw from their softmax.
+  Tokens drawn(float temperature, detail::RandomCounters counters) {
+    struct Arguments {
+      detail::RandomCounters counters;
+      float temperature;
+    };
+    const Device device = weights_.device;
+    if (!draw_) {
+      draw_arguments_ = weights_.executor.zeroed(sizeof(Arguments));
+      draw_ = weights_.compile([&] {
+        detail::Trace::current()->samples = sizes.rows;
+        const Tensor logits = detail::placeholder(slot::cache, 0, {DType::f32, {sizes.rows, vocabulary()}}, device);
+        const Tensor scale = detail::placeholder(slot::batch, offsetof(Arguments, temperature) / sizeof(float),
+                                                 {DType::f32, {}}, device);
+        const Tensor noise = -log(-log(maximum(rand(logits.shape(), {device, DType::f32}), 0x1p-25)));
+        const Tensor before =
+            detail::placeholder(slot::results, likeliest_offset(), {DType::i32, {sizes.rows}}, device);
+        return std::vector<detail::Assignment>{{before, where(before < 0, -1, argmax(logits + (scale * noise), -1))}};
+      });
+    }
+    const Arguments arguments{counters, temperature};
+    weights_.executor.backend().upload(draw_arguments_.get(), std::as_bytes(std::span(&arguments, 1)));
+    draw_->replay(
+        weights_.executor.slots(
+            {{slot::batch, draw_arguments_.get()}, {slot::results, results_.get()}, {slot::cache, results_.get()}}),
+        draw_->whole());
+    return likeliest();
+  }
+
+  void forget() { std::ranges::fill(cached_, Tokens()); }
+
  private:
   std::int64_t likeliest_offset() const { return ((sizes.rows * vocabulary()) + 63) / 64 * 64; }
   std::int64_t layers() const { return model.options().transformer.layers; }
@@ -142,9 +175,9 @@ class Generator::Steps {
   std::unique_ptr<detail::LoadedModel> own_;
   detail::Inference weights_;
   std::vector<Tokens> cached_;  ///< What each row of the cache holds.
-  detail::Memory inputs_, results_, cache_;
+  detail::Memory inputs_, results_, cache_, draw_arguments_;
   std::unique_ptr<detail::Staging> logits_;
-  std::unique_ptr<detail::Plan> prompt_step_, token_step_;
+  std::unique_ptr<detail::Plan> prompt_step_, token_step_, draw_;
 };
 
 namespace {
@@ -178,6 +211,15 @@ std::span<float> Generator::next_logits(std::span<const Tokens> texts) {
   steps_->read(texts);
   return steps_->logits().first(texts.size() * steps_->vocabulary());
 }
+
+Tokens Generator::draw_next(std::span<const Tokens> texts, float temperature, std::uint64_t key,
+                            std::int64_t first_row) {
+  steps_->read(texts);
+  return temperature == 0 ? steps_->likeliest()
+                          : steps_->drawn(temperature, {key, static_cast<std::uint64_t>(first_row)});
+}
+
+void Generator::forget() { steps_->forget(); }
 
 void Generator::generate(std::span<const Tokens> prompts, const SamplingOptions& options,
                          const std::function<void(std::size_t, std::int32_t)>& emit) {

@@ -24,7 +24,7 @@ class Generator {
   /// Loads the model's weights as they are now. It computes in the device's `default_float`.
   Generator(const Decoder& model, Device device, GeneratorSizes sizes);
 
-  /// Over weights that are on a device already, and that do not change while it lives.
+  /// Over weights that are on a device already, and that change only before a `forget`.
   Generator(const Decoder& model, const detail::Inference& weights, GeneratorSizes sizes);
 
   Generator(const Generator&) = delete;
@@ -36,6 +36,13 @@ class Generator {
   /// For each text, which is not empty and fits the context, the logits of the token that follows it: [texts,
   /// vocabulary], valid until the next call. What a text begins with as it did in the last call is not computed again.
   std::span<float> next_logits(std::span<const Tokens> texts);
+
+  /// For each of the generator's rows, a token drawn from those logits at this temperature, or -1 if they are not
+  /// finite. The draw is made on the device, and follows from `key` and from `first_row` plus the row's number.
+  Tokens draw_next(std::span<const Tokens> texts, float temperature, std::uint64_t key, std::int64_t first_row);
+
+  /// Empties the cache, as it must be once the weights have changed.
+  void forget();
 
   /// Hands over each new token with the number of its prompt, as it comes. A prompt's draws do not depend on the other
   /// prompts. When the context is full, the model starts again from the later half of it.

@@ -69,8 +69,10 @@ class Algorithm : public nn::Module {
  public:
   struct Options {
     Schedule schedule;
-    std::int64_t notes = 0;  ///< How many `annotate` makes for a transition.
-    bool normalize = false;  ///< The default of `rl.normalize`, for observations that are values.
+    std::int64_t notes = 0;       ///< How many `annotate` makes for a transition.
+    bool normalize = false;       ///< The default of `rl.normalize`, for observations that are values.
+    double learning_rate = 3e-4;  ///< That of `optimizer.lr`,
+    bool anneals = false;         ///< and whether it falls to 0 in a straight line unless the job has a `schedule`.
   };
 
   /// After every so many steps, each parameter of `target` moves by this share of the way to that of `source`.

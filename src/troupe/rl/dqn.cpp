@@ -16,14 +16,14 @@ namespace {
 class Dqn final : public Algorithm {
  public:
   Dqn(const Setup& setup, const Architecture& architecture)
-      : Algorithm({.schedule = {.rollout = 4}}),
+      : Algorithm({.schedule = {.rollout = 4}, .learning_rate = 2e-3, .anneals = true}),
         choices_(setup.spaces.actions.count),
         discount_(setup.number("discount", 0.99, 0, 1)),
         final_epsilon_(setup.number("final_epsilon", 0.05, 0, 1)),
         exploration_steps_(setup.count("exploration_steps", 10'000)),
         q_(*this, "q", architecture, {choices_}),
         target_(*this, "target", architecture, {choices_}) {
-    follow({.target = target_, .source = q_, .every = setup.count("target_every", 250)});
+    follow({.target = target_, .source = q_, .every = setup.count("target_every", 50)});
   }
 
   /// Epsilon-greedy, where epsilon falls from 1 in a straight line.

@@ -76,9 +76,10 @@ Turns read_turns(const Setup& setup, const Schedule& usual) {
   Schedule& schedule = turns.schedule;
   const std::int64_t rollout = schedule.environments * schedule.rollout;
   config.require(rollout <= 1'000'000'000, "rl.rollout", "at most 1000000000 steps in all of rl.environments");
-  turns.group = detail::read_size(
-      config, "rl.group", std::min(schedule.environments, std::max<std::int64_t>(8, (schedule.environments + 7) / 8)));
-  config.require(turns.group <= schedule.environments, "rl.group",
+  turns.group =
+      detail::read_size(config, "rl.acting_batch",
+                        std::min(schedule.environments, std::max<std::int64_t>(8, (schedule.environments + 7) / 8)));
+  config.require(turns.group <= schedule.environments, "rl.acting_batch",
                  fmt::format("at most rl.environments, which is {}", schedule.environments));
   if (usual.is_on_policy()) {
     schedule.epochs = setup.count("epochs", usual.epochs);
@@ -180,9 +181,10 @@ Task task(const Config& config, EnvironmentFactory environments, const TaskOptio
   config.require(config.find<std::string>("optimizer.precision").value_or("f32") == "f32", "optimizer.precision",
                  R"("f32" in a job with environments)");
   config.get<std::string>("optimizer.kind", "adam");
-  config.get("optimizer.lr", 3e-4);
 
   const Policy policy = read_policy(config, read_world(config, std::move(environments)), options);
+  config.get("optimizer.lr", policy.algorithm->options().learning_rate);
+  if (policy.algorithm->options().anneals) config.get<std::string>("schedule.kind", "linear");
   const std::int64_t steps = read_steps(config, policy.layout.turns);
   const std::int64_t episodes = config.get("eval.episodes", 100);
   config.require(episodes >= 0 && episodes <= 1'000'000, "eval.episodes", "a number from 0 to 1000000");

@@ -34,6 +34,8 @@ class Chaos {
       simulation_.settings.insert(simulation_.settings.end(), {"eval.stop_on=loss", "eval.patience=2"});
       simulation_.toy.valid_truth = 0.3F;
     }
+    if (std::ranges::count(simulation_.settings, "train.strategy=fully_sharded") == 0 && dice_.one_in(2))
+      simulation_.toy.acts_every = any({1, 3});
     if (dice_.one_in(8)) simulation_.toy.poisoned_samples = {3};
     if (dice_.one_in(4)) simulation_.device = Device::cuda();  // Where a lone worker takes its results late.
     simulation_.micro_batch_time = any({1ms, 10ms, 30ms});

@@ -77,6 +77,10 @@ simulated::World::Program Simulation::worker_program(const Bytes& worker_config)
       process.spend(world_.schedule().up_to(2 * micro_batch_time));
       on_accumulate(process, micro_batch);
     };
+    its_toy.on_act = [&](Step step, std::int64_t group) {
+      process.spend(world_.schedule().up_to(2 * micro_batch_time));
+      on_act(process, step, group);
+    };
     its_toy.on_update = [&](Step step, const std::map<std::int64_t, float*>& weights) {
       if (step < furthest_) ++replayed_;
       furthest_ = std::max(furthest_, step);

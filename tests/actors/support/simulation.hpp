@@ -44,6 +44,9 @@ class Simulation {
   /// Called in a worker for each micro-batch; it may throw, or spend time.
   std::function<void(Process&, MicroBatch)> on_accumulate = [](Process&, MicroBatch) {};
 
+  /// The same for each group that it acts for.
+  std::function<void(Process&, Step, std::int64_t group)> on_act = [](Process&, Step, std::int64_t) {};
+
   /// Called in a worker after each update, with one of its weights, which it may spoil.
   std::function<void(Process&, Step, float&)> on_update = [](Process&, Step, float&) {};
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tests/actors/support/toy_replica.hpp"
+#include "troupe/train/acting.hpp"
 
 namespace troupe::toy {
 namespace {
@@ -19,7 +20,9 @@ class ToyWorkload final : public Workload {
                  .frozen_fingerprint = options.frozen_fingerprint,
                  .preparation = options.preparation,
                  .metrics = {{"loss"}},
-                 .micro_batch_matters = options.micro_batch_matters} {}
+                 .micro_batch_matters = options.micro_batch_matters} {
+    if (options.acts_every > 0) outline_.most_sharded = Job::Strategy::central;
+  }
 
   const Outline& outline() const override { return outline_; }
   SampleWork work(const Job& /*job*/) const override { return options_.work; }
@@ -78,6 +81,7 @@ actors::LoadedJob load(const Config& config, const Options& options) {
 Course train_plainly(const Config& config, Options options) {
   const Options quiet;
   options.on_accumulate = quiet.on_accumulate;
+  options.on_act = quiet.on_act;
   options.on_update = quiet.on_update;
   auto [job, workload] = load(config, options);
   job.train.sharding = {Job::Strategy::allreduce, 1};
@@ -87,6 +91,13 @@ Course train_plainly(const Config& config, Options options) {
 
   Course course{{weights_of(replica->snapshot().model)}, {StepResult()}, {0}};
   for (Step step{1}; step <= timeline.last_step(); ++step) {
+    Acting* const acting = replica->acting();
+    if (acting != nullptr && acting->groups(step) > 0) {
+      acting->begin(step, {0, acting->groups(step)});
+      while (!acting->advance()) {
+      }
+      acting->end();
+    }
     const std::int64_t count = timeline.micro_batches(step);
     for (std::int64_t index = 0; const collective::Fold& fold : collective::plan_folds({0, count}, count)) {
       replica->accumulate({step, index++}, {fold.buffer}, {});
@@ -94,6 +105,7 @@ Course train_plainly(const Config& config, Options options) {
     }
     replica->measure(step);
     replica->update(step, {0, replica->buckets().back().end});
+    if (acting != nullptr) acting->commit(step);
     course.weights.push_back(weights_of(replica->snapshot().model));
     course.results.push_back(replica->result(step));
     course.valid_losses.push_back(workload->report(replica->evaluate({0, options.valid_samples})).at("loss"));

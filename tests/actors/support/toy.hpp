@@ -22,6 +22,11 @@ struct Options {
   std::set<std::int64_t> damaged_samples;   ///< Of the training data.
   std::set<std::int64_t> damaged_valid_samples;
 
+  /// Unless 0, it acts in five groups at the first step and then this often. What they bring depends on the weights and
+  /// on all earlier experience, and shifts the truth that it learns.
+  std::int64_t acts_every = 0;
+
+  std::function<void(Step, std::int64_t group)> on_act = [](Step, std::int64_t) {};
   std::function<void(MicroBatch)> on_accumulate = [](MicroBatch) {};
 
   /// It gets the weights that the replica owns, and may change them.

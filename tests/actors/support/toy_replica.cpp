@@ -6,6 +6,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "tests/actors/support/toy_acting.hpp"
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/error.hpp"
 
@@ -35,6 +36,7 @@ class ToyReplica final : public Replica, private Ownership {
         buffers_(fully_sharded() ? 1 : buffers, std::vector<float>(buffer_size)) {
     for (int shard = 0; shard < shard_count; ++shard) shards_.push_back({shard * shard_size, (shard + 1) * shard_size});
     gathered_.fill(unknown);
+    if (acts()) tensors_.push_back({"experience", {DType::f32, {1}}, true});
     for (int shard = 0; shard <= shard_count; ++shard) {
       sharding_.has_owners() ? ToyReplica::release(shard) : ToyReplica::hold(shard, 1);
     }
@@ -44,6 +46,7 @@ class ToyReplica final : public Replica, private Ownership {
   std::span<const Range> buckets() const override { return buckets_; }
   std::int64_t trained_size() const override { return trained; }
   Ownership* ownership() override { return options_.has_ownership ? this : nullptr; }
+  Acting* acting() override { return acts() ? &acting_ : nullptr; }
   std::span<float> buffer(int k) override { return buffers_.at(k); }
   void prefetch(MicroBatch micro_batch) override { timeline_.places(micro_batch); }
 
@@ -62,7 +65,9 @@ class ToyReplica final : public Replica, private Ownership {
         damaged_.push_back({sample, "photo " + std::to_string(sample) + " is damaged"});
         continue;
       }
-      const float error = options_.poisoned_samples.contains(sample) ? std::nanf("") : error_of(sample);
+      const float error = options_.poisoned_samples.contains(sample)
+                              ? std::nanf("")
+                              : error_of(sample, 1 + acting_.in(micro_batch.step));
       for (std::int64_t i = 0; i < width; ++i) sums[i * stride] += 2 * error * feature(sample, i);
       sums[trained] += error * error;
       sums[trained + 1] += 1;
@@ -122,7 +127,10 @@ class ToyReplica final : public Replica, private Ownership {
     const auto tensor = [](std::span<const float> values) {
       return HostTensor({DType::f32, {std::ssize(values)}}, std::as_bytes(values));
     };
-    return {{{"weights", tensor(weights_)}}, {{"momentum", tensor(momentum_)}, {"updates", tensor({&updates_, 1})}}};
+    ReplicaState state{{{"weights", tensor(weights_)}},
+                       {{"momentum", tensor(momentum_)}, {"updates", tensor({&updates_, 1})}}};
+    if (acts()) state.optimizer["experience"] = tensor({&acting_.committed, 1});
+    return state;
   }
 
   void restore(const ReplicaState& state) override {
@@ -130,6 +138,7 @@ class ToyReplica final : public Replica, private Ownership {
     compute_copy_ = weights_;
     std::ranges::copy(state.optimizer.at("momentum").values<float>(), momentum_.begin());
     updates_ = state.optimizer.at("updates").values<float>()[0];
+    if (acts()) acting_.committed = state.optimizer.at("experience").values<float>()[0];
   }
 
   void synchronize() override {}
@@ -138,6 +147,7 @@ class ToyReplica final : public Replica, private Ownership {
  private:
   using Weights = std::array<float, width>;
 
+  bool acts() const { return options_.acts_every > 0; }
   bool fully_sharded() const { return sharding_.strategy == Job::Strategy::fully_sharded; }
   static std::span<float> part_of(Weights& all, int shard) {
     return std::span(all).subspan(shard * shard_width, shard_width);
@@ -169,6 +179,7 @@ class ToyReplica final : public Replica, private Ownership {
   }
 
   std::vector<std::span<float>> memory(int shard) override {
+    if (shard == shard_count && acts()) return {{&updates_, 1}, {&acting_.committed, 1}};
     if (shard == shard_count) return {{&updates_, 1}};
     return {part_of(weights_, shard), part_of(momentum_, shard)};
   }
@@ -190,12 +201,14 @@ class ToyReplica final : public Replica, private Ownership {
   std::vector<Piece> pieces(int shard) const override {
     constexpr std::int64_t bytes = shard_width * sizeof(float);
     const Range range{shard * bytes, (shard + 1) * bytes};
+    if (shard == shard_count && acts()) return {{2, {0, sizeof(float)}}, {3, {0, sizeof(float)}}};
     return shard == shard_count ? std::vector<Piece>{{2, {0, sizeof(float)}}}
                                 : std::vector<Piece>{{0, range}, {1, range}};
   }
 
   std::byte* address(const Piece& piece) {
-    return reinterpret_cast<std::byte*>(std::array{weights_.data(), momentum_.data(), &updates_}[piece.tensor]) +
+    return reinterpret_cast<std::byte*>(
+               std::array{weights_.data(), momentum_.data(), &updates_, &acting_.committed}[piece.tensor]) +
            piece.bytes.begin;
   }
 
@@ -282,6 +295,7 @@ class ToyReplica final : public Replica, private Ownership {
 
   Timeline timeline_;
   Options options_;
+  ToyActing acting_{options_, [this](std::int64_t sample) { return error_of(sample); }};
   float rate_;
   Job::Sharding sharding_;
   std::array<Range, 2> buckets_{{{0, 2 * block}, {2 * block, buffer_size}}};

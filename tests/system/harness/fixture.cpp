@@ -94,7 +94,7 @@ Process& JobTest::start(const Words& command) {
 }
 
 Process& JobTest::troupe(const Words& arguments) {
-  return start(prefix_ + Words{program_folder() / "troupe"} + arguments);
+  return start(prefix_ + Words{program_folder() / program_} + arguments);
 }
 
 Process& JobTest::train(const RunFolder& run, int workers, const Words& flags) {
@@ -155,7 +155,9 @@ void JobTest::expect_undisturbed() {
   for (const char* kind : {"step", "eval"}) {
     const std::vector<Event> expected = calm.events(kind);
     const std::vector<Event> logged = run_.events(kind);
-    const auto facts = [](const Event& e) { return std::tie(e.step, e.samples, e.loss, e.grad_norm, e.accuracy); };
+    const auto facts = [](const Event& e) {
+      return std::tie(e.step, e.samples, e.loss, e.grad_norm, e.accuracy, e.mean_return);
+    };
     ASSERT_FALSE(expected.empty());
     for (std::size_t i = 0; i < std::min(logged.size(), expected.size()); ++i) {
       ASSERT_EQ(facts(logged[i]), facts(expected[i])) << "in the " << kind << " events";

@@ -35,7 +35,7 @@ class JobTest : public testing::Test {
   /// Any command. It lives until the end of the test at most.
   Process& start(const Words& command);
 
-  /// `troupe` with these arguments, behind `prefix_`.
+  /// `program_` with these arguments, behind `prefix_`.
   Process& troupe(const Words& arguments);
 
   Process& train(const RunFolder& run, int workers, const Words& flags = {});
@@ -67,6 +67,7 @@ class JobTest : public testing::Test {
   std::string device_ = "cpu";
   std::string address_;  ///< The coordinator's.
   Words prefix_;
+  std::string program_ = "troupe";
   RunFolder run_;
 
  private:

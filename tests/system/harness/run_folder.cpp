@@ -25,6 +25,7 @@ Event event_of(const Json& line) {
           .lr = number("lr"),
           .grad_norm = number("grad_norm"),
           .accuracy = number("accuracy"),
+          .mean_return = number("return"),
           .skipped = line.value("skipped", false),
           .reason = line.value("reason", "")};
 }

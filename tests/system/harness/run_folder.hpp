@@ -20,6 +20,7 @@ struct Event {
   double lr = 0;
   double grad_norm = 0;
   double accuracy = 0;
+  double mean_return = 0;
   bool skipped = false;
   std::string reason;
 };

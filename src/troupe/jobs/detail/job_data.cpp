@@ -67,8 +67,9 @@ bool can_measure_rows(const Config& config, const StartingPoint& start) {
 data::Splits read_conversations(const Config& config, const StartingPoint& start, std::int64_t longest) {
   const ChatFormat format = brought_chat_format(config, start);
   return read_after_run(start.run(), config, [&](const Config& job) {
-    const bool has_pairs = job.choice("data.kind", {"chat", "preferences"}) == "preferences";
-    return (has_pairs ? read_preferences : read_chat)(job, format, longest);
+    const std::string kind = job.choice("data.kind", {"chat", "preferences", "prompts"});
+    if (kind == "prompts") return read_prompts(job, format);
+    return (kind == "preferences" ? read_preferences : read_chat)(job, format, longest);
   });
 }
 
@@ -78,7 +79,7 @@ bool is_planned(const Config& config) { return config.entries().contains(std::st
 
 bool has_conversations(const Config& config) {
   const auto kind = config.find<std::string>("data.kind");
-  return kind == "chat" || kind == "preferences";
+  return kind == "chat" || kind == "preferences" || kind == "prompts";
 }
 
 std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem::path& file) {
@@ -88,7 +89,8 @@ std::shared_ptr<const data::Preparation> load_preparation(const std::filesystem:
   };
   static constexpr Kind kinds[] = {{"csv", csv_preparation},      {"idx", idx_preparation},
                                    {"images", image_preparation}, {"text", text_preparation},
-                                   {"chat", chat_preparation},    {"preferences", chat_preparation}};
+                                   {"chat", chat_preparation},    {"preferences", chat_preparation},
+                                   {"prompts", chat_preparation}};
   const std::string text = read_file(file, largest_preparation);
   const Json name = member(parse_json(text, file.string()), "kind");
   for (const Kind& kind : kinds) {
@@ -122,6 +124,7 @@ data::Splits read_labelled_texts(const Config& config, const StartingPoint& star
 data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t longest,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;
+  if (config.find<std::string>("data.kind") == "prompts") return read_conversations(config, start, longest);
   if (has_conversations(config)) {
     return !can_measure_rows(config, start) && plans_without_data(config) ? planned_chat(config, longest, vocabulary)
                                                                           : read_conversations(config, start, longest);
@@ -129,7 +132,7 @@ data::Splits read_running_text(const Config& config, const StartingPoint& start,
   const std::int64_t context = read_size(config, "data.context", longest);
   config.require(context <= longest, "data.context", fmt::format("at most model.context, which is {}", longest));
   if (plans_without_data(config)) return data::random_tokens({.context = context, .vocabulary = vocabulary});
-  if (config.choice("data.kind", {"text", "chat", "preferences", "random"}) == "text") {
+  if (config.choice("data.kind", {"text", "chat", "preferences", "prompts", "random"}) == "text") {
     return read_after_run(start.run(), config, [&](const Config& job) {
       return read_text(job, job.get("data.context", context), start.tokenizer());
     });

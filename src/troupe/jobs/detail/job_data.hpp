@@ -24,7 +24,7 @@ constexpr std::string_view other_data_key = "run.other_data";
 
 bool is_planned(const Config& config);
 
-/// Whether `data.kind` is "chat" or "preferences".
+/// Whether `data.kind` is "chat", "preferences" or "prompts".
 bool has_conversations(const Config& config);
 
 constexpr std::size_t largest_preparation = std::size_t{1} << 29;  ///< In bytes.

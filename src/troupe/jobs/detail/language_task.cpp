@@ -6,6 +6,7 @@
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/jobs/detail/decoder_keys.hpp"
 #include "troupe/jobs/detail/dpo.hpp"
+#include "troupe/jobs/detail/grpo/grpo.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/packed_rows.hpp"
 #include "troupe/jobs/detail/prompt_keys.hpp"
@@ -16,6 +17,8 @@ namespace troupe::detail {
 namespace {
 
 bool has_preferences(const Config& config) { return config.find<std::string>("data.kind") == "preferences"; }
+
+bool has_prompts(const Config& config) { return config.find<std::string>("data.kind") == "prompts"; }
 
 Task next_token_task(const models::Decoder& model, const data::Splits& data, std::int64_t most_targets) {
   SequenceOptions options;
@@ -42,11 +45,14 @@ models::Decoder language_model(const Config& config, const StartingPoint& start)
                       .ignore = {"*.attn.bias", "*.attn.masked_bias", "*.rotary_emb.inv_freq"},
                       .blocks = body + std::string(names.blocks),
                       .transposed = options.family.like_gpt2});
-  if (has_preferences(config)) keep_reference(model, read_words(config, "model.freeze"));
+  if (has_preferences(config) || (has_prompts(config) && read_kl_weight(config) > 0))
+    keep_reference(model, read_words(config, "model.freeze"));
   return model;
 }
 
-Task language_task(const Config& config, const StartingPoint& start) {
+Task language_task(const Config& config, const StartingPoint& start, const rl::Reward& reward) {
+  config.require(has_prompts(config) || (!reward && !config.entries().contains("rl.algorithm")), "data.kind",
+                 R"("prompts" for GRPO, or "environment" for the other algorithms)");
   const std::int64_t longest = read_size(config, "model.context", 128);
   const std::int64_t vocabulary = config.find<std::int64_t>("model.vocab") ? read_size(config, "model.vocab", 0) : 256;
   const data::Splits data = read_running_text(config, start, longest, vocabulary);
@@ -57,8 +63,9 @@ Task language_task(const Config& config, const StartingPoint& start) {
 
   const models::Decoder model = language_model(config, start);
   const std::int64_t most_targets = config.entries().contains(std::string(other_data_key)) ? 0 : signature.most_targets;
-  const Task task = has_preferences(config) ? dpo_task(config, model, data, most_targets)
-                                            : next_token_task(model, data, most_targets);
+  const Task task = has_prompts(config)       ? grpo_task(config, start, model, data, reward)
+                    : has_preferences(config) ? dpo_task(config, model, data, most_targets)
+                                              : next_token_task(model, data, most_targets);
   return TracedTask::with_prompts(task, read_eval_prompts(config, start, model, data));
 }
 

@@ -2,7 +2,7 @@
 
 #include "troupe/jobs/detail/starting_point.hpp"
 #include "troupe/models/decoder.hpp"
-#include "troupe/train/task.hpp"
+#include "troupe/rl/reward.hpp"
 
 namespace troupe::detail {
 
@@ -10,6 +10,6 @@ namespace troupe::detail {
 models::Decoder language_model(const Config& config, const StartingPoint& start);
 
 /// That on running text, on conversations, or on preferences.
-Task language_task(const Config& config, const StartingPoint& start);
+Task language_task(const Config& config, const StartingPoint& start, const rl::Reward& reward = {});
 
 }  // namespace troupe::detail

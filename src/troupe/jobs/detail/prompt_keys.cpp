@@ -100,12 +100,6 @@ Questions questions_of(std::span<const std::string> texts, const data::Preparati
   return questions;
 }
 
-/// A chunk of the prompts goes through one block at a time, and then each row's last token through the head.
-std::size_t answering_arena(const models::DecoderOptions& options, std::int64_t rows, std::int64_t context) {
-  const std::int64_t widest = (3 * options.hidden) + (4 * options.transformer.width);
-  return rows * ((std::min<std::int64_t>(context, 256) * widest) + options.transformer.vocabulary) * sizeof(float);
-}
-
 }  // namespace
 
 EvalPrompts read_eval_prompts(const Config& config, const StartingPoint& start, const models::Decoder& model,
@@ -143,8 +137,7 @@ EvalPrompts read_eval_prompts(const Config& config, const StartingPoint& start, 
   const auto begin = [questions, model](const Inference& weights) {
     return std::bind_front(&GreedyAnswers::advance, std::make_shared<GreedyAnswers>(questions, model, weights));
   };
-  const std::int64_t values_a_token = 2 * options.transformer.layers * options.kv_heads * options.head_width;
-  return {texts, begin, std::ssize(texts) * questions.context * values_a_token,
+  return {texts, begin, cache_values(options, std::ssize(texts), questions.context),
           answering_arena(options, std::ssize(texts), questions.context)};
 }
 

@@ -35,6 +35,16 @@ models::Tokens stop_tokens(const PublishedFiles& files, const data::Tokenizer& t
   return tokens;
 }
 
+std::int64_t cache_values(const models::DecoderOptions& options, std::int64_t rows, std::int64_t context) {
+  return rows * context * 2 * options.transformer.layers * options.kv_heads * options.head_width;
+}
+
+// A chunk of the prompts goes through one block at a time, and then each row's last token through the head.
+std::size_t answering_arena(const models::DecoderOptions& options, std::int64_t rows, std::int64_t context) {
+  const std::int64_t widest = (3 * options.hidden) + (4 * options.transformer.width);
+  return rows * ((std::min<std::int64_t>(context, 256) * widest) + options.transformer.vocabulary) * sizeof(float);
+}
+
 models::SamplingOptions published_sampling(const PublishedFiles& files, bool insists_on_drawing) {
   const std::string file = "generation_config.json";
   if (!files.contains(file)) return {};

@@ -18,6 +18,11 @@ models::Tokens tokens_to_answer(const ChatFormat& format, std::string_view messa
 /// The tokenizer's end of text, the ends that the model's files name, and the end of a turn if there is a `format`.
 models::Tokens stop_tokens(const PublishedFiles& files, const data::Tokenizer& tokenizer, const ChatFormat* format);
 
+/// What a Generator of these sizes takes on its device: values in the job's precision, and about so many bytes of the
+/// arena.
+std::int64_t cache_values(const models::DecoderOptions& options, std::int64_t rows, std::int64_t context);
+std::size_t answering_arena(const models::DecoderOptions& options, std::int64_t rows, std::int64_t context);
+
 /// What generation_config.json says, with transformers' defaults; ours if there is no such file. Without `do_sample`
 /// the temperature is 0, unless the caller `insists_on_drawing`.
 models::SamplingOptions published_sampling(const PublishedFiles& files, bool insists_on_drawing);

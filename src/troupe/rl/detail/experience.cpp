@@ -113,7 +113,8 @@ void Experience::sample(std::uint64_t seed, Step step, Range places, int observa
 const std::vector<std::int64_t>& Experience::order_of(std::uint64_t key) {
   if (std::exchange(order_key_, key) == key && !order_.empty()) return order_;
   order_.resize(layout_.turns.capacity());
-  for (std::int64_t i = 0; i < std::ssize(order_); ++i) order_[i] = std::exchange(order_[derive(key, i) % (i + 1)], i);
+  std::iota(order_.begin(), order_.end(), 0);
+  for (std::size_t i = 1; i < order_.size(); ++i) std::swap(order_[i], order_[derive(key, i) % (i + 1)]);
   return order_;
 }
 

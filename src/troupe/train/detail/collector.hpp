@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "troupe/data/dataset.hpp"
 #include "troupe/train/workload.hpp"
 
 namespace troupe::detail {
@@ -17,7 +18,10 @@ class Collector {
   /// What it works with, all of which outlives it.
   struct Setting {
     const Inference& weights;
+    const data::Splits& data;
+    const Timeline& timeline;
     std::uint64_t seed;
+    std::int64_t micro_batch;
     HostState& state;  ///< Empty in a replica that only evaluates.
     std::function<void()> progress;
 

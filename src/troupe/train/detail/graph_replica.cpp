@@ -52,7 +52,8 @@ class GraphReplica final : public Replica, private Ownership {
     if (options.training) prepare_training(job);
     if (recipe_->collection) {
       const auto refresh_copy = [this] { shards_.refresh(shards_.common()); };
-      collector_ = recipe_->collection->make({weights_, job.seed, on_host_, options.progress, refresh_copy});
+      collector_ = recipe_->collection->make({weights_, recipe_->data, timeline_, job.seed, *job.train.micro_batch,
+                                              on_host_, options.progress, refresh_copy});
       feeder_.take_from(*collector_);
     }
     if (strategy_ != Job::Strategy::allreduce) return;

@@ -21,21 +21,6 @@ std::uint64_t digest_of_text(std::string_view text, std::uint64_t key) {
   return content_digest(std::as_bytes(std::span(text)), key);
 }
 
-/// Records that ask the same are copies, however they answer.
-std::uint64_t digest_of_question(const OrderedJson& messages) {
-  std::uint64_t so_far = 0;
-  std::uint64_t before_last_answer = 0;
-  for (const OrderedJson& message : messages) {
-    if (member(message, "role") == "assistant") before_last_answer = so_far;
-    for (const char* const key : {"role", "content", "tool_calls"}) {
-      const OrderedJson& value = member(message, key);
-      so_far = value.is_string() ? digest_of_text(value.get_ref<const std::string&>(), so_far)
-                                 : digest_of_text(value.dump(), so_far);
-    }
-  }
-  return before_last_answer;
-}
-
 struct TokenizedRecord {
   std::vector<ChatTokens> sequences;  ///< None if there is nothing to train on.
   std::uint64_t content = 0;
@@ -89,7 +74,7 @@ class ChatTokenizer {
 
   std::vector<std::string> add_file(const std::filesystem::path& file, const std::string& encoding) {
     csv::Faults faults(file.string(), is_parquet(file) ? csv::Places::rows : csv::Places::lines);
-    std::vector<std::string> notes = read_chat_records(file, encoding, [&](ChatRecord record) {
+    std::vector<std::string> notes = read_chat_records(file, kind_, encoding, [&](ChatRecord record) {
       bytes_ += record.json.size();
       batch_.push_back(std::move(record));
       if (bytes_ >= batch_bytes || batch_.size() == batch_records) flush(faults);

@@ -7,6 +7,7 @@
 
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/chat/messages.hpp"
+#include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/listing.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 
@@ -176,11 +177,28 @@ Conversation conversation_of(OrderedJson messages, const RecordFields& fields) {
 
 }  // namespace
 
-const std::vector<std::string>& chat_fields() {
+std::uint64_t digest_of_question(const OrderedJson& messages) {
+  std::uint64_t so_far = 0;
+  std::uint64_t before_last_answer = 0;
+  const auto digest_of = [&](std::string_view text) { return content_digest(std::as_bytes(std::span(text)), so_far); };
+  for (const OrderedJson& message : messages) {
+    if (member(message, "role") == "assistant") before_last_answer = so_far;
+    for (const char* const key : {"role", "content", "tool_calls"}) {
+      const OrderedJson& value = member(message, key);
+      so_far = value.is_string() ? digest_of(value.get_ref<const std::string&>()) : digest_of(value.dump());
+    }
+  }
+  return before_last_answer;
+}
+
+const std::vector<std::string>& chat_fields(ChatKind kind) {
+  static const std::vector<std::string> of_prompts{"messages", "conversations", "conversation", "system",
+                                                   "tools",    "prompt",        "question",     "problem",
+                                                   "answer",   "solution",      "completion"};
   static const std::vector<std::string> names{"messages", "conversations", "conversation", "system", "tools",
                                               "prompt",   "completion",    "instruction",  "input",  "output",
                                               "history",  "chosen",        "rejected"};
-  return names;
+  return kind == ChatKind::prompts ? of_prompts : names;
 }
 
 std::vector<Conversation> conversations_in(const ChatRecord& record, ChatKind kind) {
@@ -199,6 +217,29 @@ std::vector<Conversation> conversations_in(const ChatRecord& record, ChatKind ki
     throw InputError(R"("chosen" and "rejected" begin with different questions, expected two answers to one prompt)");
   }
   return conversations;
+}
+
+Question question_in(const ChatRecord& record) {
+  const RecordFields fields(record);
+  const auto first_of = [&](std::initializer_list<std::string> names) {
+    const auto* const found = std::ranges::find_if(names, [&](const std::string& name) { return fields.has(name); });
+    return found == names.end() ? std::string() : *found;
+  };
+  const std::string asked = first_of({"prompt", "question", "problem"});
+  OrderedJson messages = asked.empty() ? listed_messages(fields) : fields.messages(asked, "user");
+  if (messages.is_null()) fields.refuse(R"("prompt", "question", "problem" or "messages")");
+  const std::string answered = first_of({"answer", "solution", "completion"});
+  if (fields.has_messages(answered))
+    messages = joined_messages(std::move(messages), fields.messages(answered, "assistant"));
+  std::string expected;
+  if (!messages.empty() && is_from_assistant(messages.back())) {
+    expected = text_of_content(member(messages.back(), "content"), "the last message");
+    messages.erase(messages.size() - 1);
+  }
+  if (!answered.empty() && !fields.has_messages(answered)) expected = fields.text(answered);
+  const OrderedJson question = first_question(messages);
+  if (question.is_null() || question == "") throw InputError("has no words of the user, expected a prompt");
+  return {conversation_of(std::move(messages), fields), std::move(expected)};
 }
 
 }  // namespace troupe::detail

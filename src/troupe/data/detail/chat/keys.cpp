@@ -6,6 +6,7 @@
 
 #include "troupe/core/detail/keys.hpp"
 #include "troupe/data/detail/chat/preparation.hpp"
+#include "troupe/data/detail/chat/prompts.hpp"
 #include "troupe/data/detail/split.hpp"
 #include "troupe/data/detail/text_file.hpp"
 #include "troupe/data/detail/valid_key.hpp"
@@ -54,14 +55,12 @@ std::vector<data::Identity> identities_in(const ChatCorpus& chats) {
   return identities;
 }
 
-/// Of the trainable records.
-Split hold_out_chats(const ChatCorpus& chats, double fraction) {
-  const std::vector<data::Identity> identities = identities_in(chats);
+Split hold_out_identities(const std::vector<data::Identity>& identities, double fraction, const Corpus& corpus) {
   if (std::ranges::count(identities, identities[0].content, &data::Identity::content) == std::ssize(identities)) {
     throw InputError(
         fmt::format("{}: nothing can be held out, since it has only one prompt before its last answers; check the "
                     "roles, or unset data.valid",
-                    chats.corpus.path.string()));
+                    corpus.path.string()));
   }
   return split_by_class(identities, fraction);
 }
@@ -96,7 +95,8 @@ data::Splits read_rows_of_kind(const Config& config, ChatKind kind, const ChatFo
 
   std::optional<Split> split;
   if (apart) split = split_without_copies(identities_in(chats), identities_in(*apart));
-  if (const auto* const fraction = std::get_if<double>(&valid_key)) split = hold_out_chats(chats, *fraction);
+  if (const auto* const fraction = std::get_if<double>(&valid_key))
+    split = hold_out_identities(identities_in(chats), *fraction, chats.corpus);
   std::vector<std::string> notes = chats.notes;
   if (split) notes.insert(notes.end(), split->notes.begin(), split->notes.end());
   if (pack && std::ssize(chats.trainable) < few_conversations) {
@@ -125,6 +125,38 @@ data::Splits read_chat(const Config& config, const ChatFormat& format, std::int6
 
 data::Splits read_preferences(const Config& config, const ChatFormat& format, std::int64_t longest) {
   return read_rows_of_kind(config, ChatKind::preferences, format, longest);
+}
+
+data::Splits read_prompts(const Config& config, const ChatFormat& format) {
+  const ChatFormat used = read_template_key(config, format);
+  const std::string encoding = read_encoding_key(config);
+  std::variant<std::monostate, double, std::filesystem::path> valid_key;
+  read_valid(config, "a path", valid_key);
+  Corpus files = ChatCorpus::files_at(config.path("data.path"), encoding);
+  std::shared_ptr<const Prompts> valid;
+  if (const auto* const path = std::get_if<std::filesystem::path>(&valid_key)) {
+    const Corpus valid_files = ChatCorpus::files_at(*path, encoding);
+    files.leave_out(valid_files);
+    valid = std::make_shared<Prompts>(Prompts::read(valid_files, used));
+  }
+  auto train = std::make_shared<const Prompts>(Prompts::read(files, used));
+
+  if (const auto* const fraction = std::get_if<double>(&valid_key); fraction != nullptr || valid) {
+    const Split split = valid ? split_without_copies(identities_of(*train), identities_of(*valid))
+                              : hold_out_identities(identities_of(*train), *fraction, files);
+    const auto selected = [whole = train](const Selection& selection, std::vector<std::string> notes) {
+      std::vector<Prompt> some(selection.size());
+      for (std::int64_t i = 0; i < selection.size(); ++i) some[i] = whole->all()[selection[i]];
+      return std::make_shared<Prompts>(std::move(some), std::move(notes));
+    };
+    std::vector<std::string> notes = train->notes();
+    notes.insert(notes.end(), split.notes.begin(), split.notes.end());
+    if (!valid) valid = selected(split.valid, {});
+    train = selected(split.train, std::move(notes));
+  }
+  const RowOptions rows{.context = train->longest(), .pack = false};
+  return {train, valid, used.tokenizer().size(),
+          std::make_shared<ChatPreparation>(ChatKind::prompts, used, rows, encoding)};
 }
 
 data::Splits planned_chat(const Config& config, std::int64_t longest, std::int64_t vocabulary) {

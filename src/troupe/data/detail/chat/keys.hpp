@@ -1,6 +1,6 @@
 #pragma once
 
-// The `chat` and `preferences` kinds of data, as a job file and a run folder speak of them.
+// The `chat`, `preferences` and `prompts` kinds of data, as a job file and a run folder speak of them.
 
 #include <string_view>
 
@@ -25,10 +25,13 @@ constexpr std::int64_t most_pairs_in_a_row = 32;
 data::Splits read_chat(const Config& config, const ChatFormat& format, std::int64_t longest);
 data::Splits read_preferences(const Config& config, const ChatFormat& format, std::int64_t longest);
 
+/// Both sides are `Prompts`. It reads data.path, valid, template and encoding.
+data::Splits read_prompts(const Config& config, const ChatFormat& format);
+
 /// Rows of padding that stand for either kind in a plan. They are as long as data.context or its default could be.
 data::Splits planned_chat(const Config& config, std::int64_t longest, std::int64_t vocabulary);
 
-/// Of either kind, from what its `to_json` has written. Throws an InputError that begins with `origin`.
+/// Of any of these kinds, from what its `to_json` has written. Throws an InputError that begins with `origin`.
 std::shared_ptr<const data::Preparation> chat_preparation(std::string_view json, std::string_view origin);
 
 /// Null for other kinds of data.

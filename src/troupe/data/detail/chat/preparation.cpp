@@ -4,12 +4,16 @@
 
 #include "troupe/core/detail/keys.hpp"
 #include "troupe/data/detail/chat/keys.hpp"
+#include "troupe/data/detail/chat/prompts.hpp"
 #include "troupe/data/detail/tokenizer/rules.hpp"
 
 namespace troupe::detail {
 namespace {
 
 constexpr int chat_preparation_format = 1;
+
+/// By ChatKind.
+constexpr std::array<std::string_view, 3> chat_kind_names{"chat", "preferences", "prompts"};
 
 }  // namespace
 
@@ -23,6 +27,8 @@ ChatPreparation::ChatPreparation(ChatKind kind, ChatFormat format, const RowOpti
                  .most_targets = rows.most_targets} {}
 
 std::shared_ptr<const data::Dataset> ChatPreparation::labelled(const std::filesystem::path& path) const {
+  if (kind_ == ChatKind::prompts)
+    return std::make_shared<Prompts>(Prompts::read(ChatCorpus::files_at(path, encoding_), format_));
   const ChatCorpus chats(ChatCorpus::files_at(path, encoding_), kind_, format_);
   return ChatRows::of(chats, chats.trainable, rows_, chats.notes);
 }
@@ -50,7 +56,7 @@ std::string ChatPreparation::describe(const HostTensor& input) const {
 
 std::string ChatPreparation::to_json() const {
   const data::Tokenizer& tokenizer = format_.tokenizer();
-  Json json{{"kind", kind_ == ChatKind::chat ? "chat" : "preferences"},
+  Json json{{"kind", chat_kind_names.at(static_cast<std::size_t>(kind_))},
             {"format", chat_preparation_format},
             {"context", rows_.context},
             {"pack", rows_.pack},
@@ -63,8 +69,9 @@ std::string ChatPreparation::to_json() const {
 
 std::shared_ptr<const data::Preparation> chat_preparation(std::string_view json, std::string_view origin) {
   const Json saved = parse_json(json, origin);
-  const Json& kind = member(saved, "kind");
-  if (kind != "chat" && kind != "preferences") throw InputError(fmt::format("{}: is not that of a chat model", origin));
+  const auto* const kind =
+      std::ranges::find_if(chat_kind_names, [&](std::string_view name) { return member(saved, "kind") == name; });
+  if (kind == chat_kind_names.end()) throw InputError(fmt::format("{}: is not that of a chat model", origin));
   if (const Json& format = member(saved, "format"); format != chat_preparation_format) {
     throw InputError(fmt::format("{}: has the format {:.20}, and this version of Troupe reads {}", origin,
                                  format.dump(), chat_preparation_format));
@@ -80,7 +87,7 @@ std::shared_ptr<const data::Preparation> chat_preparation(std::string_view json,
     throw InputError(fmt::format("{}: is damaged: it lacks its context, packing or tokenizer", origin));
   }
   const auto tokenizer = data::Tokenizer::parse(std::move(*tokenizer_json), origin, text("end_of_text"));
-  return std::make_shared<ChatPreparation>(kind == "chat" ? ChatKind::chat : ChatKind::preferences,
+  return std::make_shared<ChatPreparation>(static_cast<ChatKind>(kind - chat_kind_names.begin()),
                                            ChatFormat::from_json(tokenizer, member(saved, "chat"), origin),
                                            RowOptions{.context = context.get<std::int64_t>(), .pack = pack.get<bool>()},
                                            text("encoding").value_or(""));

@@ -7,6 +7,8 @@
 
 namespace troupe::detail {
 
+enum class ChatKind { chat, preferences, prompts };
+
 /// A line of JSON Lines, an element of an array, or a row of a table.
 struct ChatRecord {
   std::string json;       ///< Not yet parsed, so that many threads can do that.
@@ -16,7 +18,7 @@ struct ChatRecord {
 
 /// Hands on each record of a file in JSON Lines, JSON, CSV or Parquet, or of a workbook. Returns notes on how it was
 /// read. Every fault is an InputError that names the file.
-std::vector<std::string> read_chat_records(const std::filesystem::path& file, const std::string& encoding,
-                                           const std::function<void(ChatRecord)>& take);
+std::vector<std::string> read_chat_records(const std::filesystem::path& file, ChatKind kind,
+                                           const std::string& encoding, const std::function<void(ChatRecord)>& take);
 
 }  // namespace troupe::detail
