@@ -252,7 +252,7 @@ struct Broken { generation @0 :Generation; peer @1 :Int32; cause @2 :Text; }
 
 struct Assign { generation @0 :Generation; last @1 :Step; traced @2 :Range; }
 
-struct Faulted { generation @0 :Generation; cause @1 :Text; }
+struct Faulted { generation @0 :Generation; cause @1 :Text; doubtful @2 :Bool; }
 
 struct Reduced {
   generation @0 :Generation;

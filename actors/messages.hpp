@@ -239,6 +239,7 @@ struct Reduced {
 struct Faulted {
   Generation generation;
   std::string cause;
+  bool doubtful = false;  ///< Its state has just come from a peer, and so may be garbage.
 };
 
 struct Commit {

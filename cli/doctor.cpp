@@ -172,8 +172,10 @@ std::optional<std::uint64_t> check_job(const cluster::JobOptions& options, const
   if (!loaded) return std::nullopt;
   const Outline& outline = workload->outline();
   Findings::fine("job", fmt::format("{} is valid", options.file.string()));
-  Findings::fine("data", fmt::format("{} samples to train on and {} to evaluate, with the fingerprint {:016x}",
-                                     outline.train_samples, outline.valid_samples, outline.data_fingerprint));
+  const std::string counts =
+      fmt::format("{} samples to train on and {} to evaluate", outline.train_samples, outline.valid_samples);
+  Findings::fine("data", fmt::format("{}, with the fingerprint {:016x}",
+                                     outline.summary.empty() ? counts : outline.summary, outline.data_fingerprint));
   std::size_t state = 0;
   if (!workers.empty()) {
     findings.run("memory", [&] {

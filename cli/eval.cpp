@@ -46,8 +46,8 @@ std::unique_ptr<Workload> with_weights(const TrainedRun& run, const nn::Module& 
   return workload;
 }
 
-void set_own_workload(const TrainedRun& run, Subject& subject) {
-  const Task task = run.task();
+void set_own_workload(const TrainedRun& run, const EvalOptions& options, Subject& subject) {
+  const Task task = run.task(options.overrides);
   if (const detail::TracedTask* const traced = detail::TracedTask::of(task)) {
     subject.workload = with_weights(run, traced->model, [&] { return traced->workload(run.config()); });
     return;
@@ -59,7 +59,11 @@ void set_own_workload(const TrainedRun& run, Subject& subject) {
 
 Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
   const TrainedRun run(options.run, make_task);
-  if (!options.overrides.empty()) throw InputError("--set is for a job file; a run's model is evaluated as it is");
+  const bool has_episodes = run.config().entries().contains("eval.episodes");
+  for (const std::string& setting : options.overrides) {
+    if (has_episodes && (setting.starts_with("eval.episodes=") || setting.starts_with("data.max_steps="))) continue;
+    throw InputError("--set is for a job file; a run's model is evaluated as it is");
+  }
   if (run.is_quantized() && run.config().find<std::string>("data.kind") == "preferences")
     throw InputError("a quantized model has no reference for DPO to compare with; score its run");
   Subject subject{.job = Job::read(run.config()), .step = run.step()};
@@ -69,9 +73,10 @@ Subject trained(const EvalOptions& options, const TaskFactory& make_task) {
     return subject;
   }
   try {
-    set_own_workload(run, subject);
+    set_own_workload(run, options, subject);
     run.expect_own_data(subject.workload->outline());
   } catch (const InputError& error) {
+    if (has_episodes) throw;
     throw InputError(fmt::format("{}; to score the run without its job's files, name data with --data", error.what()));
   }
   return subject;

@@ -51,8 +51,8 @@ std::pair<RunFolder, Step> run_and_step(const std::filesystem::path& path) {
 }
 
 /// It also has this process follow the job's edition. The first did not name itself.
-Config saved_job(const RunFolder& folder) {
-  const Config config = Config::load(folder.job());
+Config saved_job(const RunFolder& folder, const std::vector<std::string>& overrides = {}) {
+  const Config config = Config::load(folder.job(), overrides);
   detail::use_edition(config.get("edition", 1));
   return config;
 }
@@ -226,7 +226,9 @@ Task TrainedRun::task_of(const Config& config) const {
   return task;
 }
 
-Task TrainedRun::task() const { return task_of(saved_job(folder_)); }
+Task TrainedRun::task(const std::vector<std::string>& overrides) const {
+  return task_of(saved_job(folder_, overrides));
+}
 
 void TrainedRun::expect_own_data(const Outline& outline) const {
   if (!data_fingerprint_) {

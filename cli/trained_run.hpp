@@ -25,7 +25,7 @@ class TrainedRun {
   NamedTensors weights(const std::map<std::string, FrozenTensor>& without) const;
 
   /// The run's task as it was trained, which needs its data and any model that it started from.
-  Task task() const;
+  Task task(const std::vector<std::string>& overrides = {}) const;
 
   /// Throws an InputError unless this is the data that the run was trained and evaluated on. Other data is split
   /// otherwise, so a score on it may count samples that the model has learnt.

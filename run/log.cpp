@@ -127,7 +127,8 @@ void Log::add_step(const StepRecord& record, const Timeline& timeline, std::span
                  json_number(result.learning_rate), json_number(result.gradient_norm), record.samples(timeline),
                  record.workers);
   for (std::size_t i = 0; i < std::min(figures.size(), result.figures.size()); ++i) {
-    if (std::isfinite(result.figures[i])) fmt::format_to(out, R"(,"{}":{:.9g})", figures[i], result.figures[i]);
+    if (std::isfinite(result.figures[i]))
+      fmt::format_to(out, R"(,"{}":{:.{}g})", figures[i], result.figures[i], result.figures[i] < 1e6 ? 6 : 15);
   }
   if (result.skipped) unwritten_ += R"(,"skipped":true)";
   if (!record.culprits.empty()) {

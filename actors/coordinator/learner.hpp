@@ -119,7 +119,6 @@ class Learner : public Actor {
   bool balance(Step step, std::span<const Duration> times);
   void announce_assignment(bool by_speed);
   void hear(const Member& alone, Committed committed);
-  void hear(const Member& /*member*/, const Faulted& faulted) { on(Stop{faulted.cause, Outcome::Code::failed}); }
   void commit(Stepped stepped);
   void log(Stepped stepped);
   void evaluate();
@@ -140,6 +139,7 @@ class Learner : public Actor {
   void tick();
   void break_up_stall();
   void hear(const Member& member, const Broken& broken);
+  void hear(const Member& member, const Faulted& faulted);
   void retry_or_expel();
   void expel(MemberId id, const std::string& reason);
   void remove(MemberId id);

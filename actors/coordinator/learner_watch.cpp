@@ -54,6 +54,11 @@ void Learner::hear(const Member& member, const Broken& broken) {
   });
 }
 
+void Learner::hear(const Member& /*member*/, const Faulted& faulted) {
+  if (faulted.doubtful && !retried_) return retry_or_expel();
+  on(Stop{faulted.cause, Outcome::Code::failed});
+}
+
 void Learner::retry_or_expel() {
   recovering_ = true;
   if (std::exchange(retried_, true)) {

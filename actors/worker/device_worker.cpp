@@ -39,7 +39,8 @@ void DeviceWorker::prepare(const Welcome& welcome) {
                                 .threads = threads_,
                                 .buffers = buffers,
                                 .data_threads = options_.threads > 0 ? options_.threads : options_.fair_threads,
-                                .progress = progress()});
+                                .progress = progress(),
+                                .may_break_off = [this] { break_off_if_halted(); }});
   lap();
 }
 
@@ -70,6 +71,7 @@ void DeviceWorker::on(const Halting& halting) {
 void DeviceWorker::on(const Form& form) {
   if (!in(form.generation)) return;
   orders_->form = form;
+  orders_->aborts = options_.stats->aborts();
   orders_->stage = Stage::installing;
 }
 
@@ -153,20 +155,25 @@ void DeviceWorker::wake() {
     try {
       if (orders_ && advance()) wake();
     } catch (const ExperienceError& error) {
-      give_up(error.what());
+      constexpr std::size_t longest_cause = 2000;
+      give_up();
+      options_.learner.send(Faulted{orders_->generation, std::string(error.what()).substr(0, longest_cause),
+                                    state_->holding().shards != state_->owned()});
+    } catch (const Interruption&) {
+      give_up();
     }
   });
 }
 
-/// State that has just come from a peer may be garbage, and so proves nothing about the job.
-void DeviceWorker::give_up(const std::string& cause) {
-  constexpr std::size_t longest_cause = 2000;
+void DeviceWorker::break_off_if_halted() const {
+  options_.stats->note_progress();
+  if (options_.stats->aborts() != orders_.value().aborts) throw Interruption();
+}
+
+void DeviceWorker::give_up() {
   options_.stats->set_working(false);
   orders_->stage = Stage::halted;
   report();
-  const std::string text = cause.substr(0, longest_cause);
-  if (state_->holding().shards != state_->owned()) return options_.learner.send(Broken{orders_->generation, -1, text});
-  options_.learner.send(Faulted{orders_->generation, text});
 }
 
 /// Does the next piece of work, if there is one.

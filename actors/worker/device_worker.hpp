@@ -65,12 +65,16 @@ class DeviceWorker : public Actor {
   using Activity = Span::Activity;
   using AfterPass = std::function<void(const Ownership::PassResult&, Duration busy)>;
 
+  /// Breaks off long work in a replica once its generation has ended.
+  struct Interruption {};
+
   /// All that ends with a generation.
   struct Orders {
     Generation generation;
     CollectiveQueue queue;
     Stage stage = Stage::halted;
     Form form;
+    std::int64_t aborts = 0;  ///< Before the form.
     std::optional<ShardReader> reader;
     std::optional<ShareOfSteps> steps;
     Step last;                                         ///< That has been assigned.
@@ -102,7 +106,8 @@ class DeviceWorker : public Actor {
 
   void wake();
   bool advance();
-  void give_up(const std::string& cause);
+  void break_off_if_halted() const;
+  void give_up();
   void reassign();
   void take_snapshot();
   void answer_prompts();

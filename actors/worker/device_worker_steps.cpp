@@ -188,10 +188,15 @@ StepRecord DeviceWorker::record_of(Step step) {
   return record;
 }
 
-void DeviceWorker::blame(StepRecord& record) {
+/// Running a micro-batch again may ask for its rewards again. If that fails, nobody is named.
+void DeviceWorker::blame(StepRecord& record) try {
   if (!record.result.skipped) return;
   const auto index = orders_->steps->in_rounds() ? orders_->not_finite : orders_->steps->find_culprit(record.step);
   if (index) record.culprits.push_back({*index, welcome_.slot});
+} catch (const ExperienceError&) {
+  return;
+} catch (const Interruption&) {
+  return;
 }
 
 void DeviceWorker::remember(const StepRecord& record) {

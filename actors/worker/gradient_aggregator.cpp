@@ -86,6 +86,7 @@ void GradientAggregator::then(std::function<void()> next) {
 }
 
 void GradientAggregator::abort() {
+  options_.stats->note_abort();
   std::unique_ptr<Group> group = std::move(group_);
   if (!group || !group->communicator) return;
   const Generation generation = group->generation;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <utility>
 
@@ -25,6 +26,10 @@ class WorkerStats {
     const std::scoped_lock lock(mutex_);
     ++next_.progress;
   }
+
+  /// The aggregator counts the generations that it has left, so that long work can notice before it reads its mail.
+  void note_abort() { ++aborts_; }
+  std::int64_t aborts() const { return aborts_; }
 
   void spend(Duration PhaseTimes::* phase, Duration time) {
     const std::scoped_lock lock(mutex_);
@@ -77,6 +82,7 @@ class WorkerStats {
   }
 
  private:
+  std::atomic<std::int64_t> aborts_ = 0;
   /// As many as easily fit in a frame.
   static constexpr std::size_t max_spans = Link::max_frame / 2 / sizeof(Span);
 

@@ -56,6 +56,12 @@ TEST_F(ActingPhase, AFaultyEnvironmentHasTheJobSaveAndGoOnOnceItIsMended) {
     EXPECT_EQ(first.outcome()->exit_status(), 1);
     EXPECT_THAT(first.outcome()->message, testing::HasSubstr("the pole has melted; step 12 is saved"));
 
+    const Process& unmended = other.start_coordinator();
+    const Process& its_agent = other.start_agent("node", workers);
+    ASSERT_TRUE(other.run_until_ended(unmended) && other.run_until_ended(its_agent));
+    EXPECT_THAT(unmended.outcome()->message, testing::HasSubstr("the pole has melted"));
+    EXPECT_THAT(other.transcript(), testing::Not(testing::HasSubstr("could not work with")));
+
     other.on_act = [](Process&, Step, std::int64_t) {};
     const Process& second = other.start_coordinator();
     other.start_agent("node", workers);

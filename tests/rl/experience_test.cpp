@@ -4,6 +4,7 @@
 
 #include <cmath>
 #include <set>
+#include <thread>
 
 #include "tests/library/fixtures.hpp"
 
@@ -50,7 +51,8 @@ struct Witness final : rl::Algorithm {
                                                   {"least", amin(seen)},
                                                   {"most", amax(seen)},
                                                   {"gap", abs(next - seen - 1)},
-                                                  {"terminated", batch.terminated}});
+                                                  {"terminated", batch.terminated},
+                                                  {"undefined", log(-batch.rewards)}});
   }
 };
 
@@ -84,23 +86,43 @@ TROUPE_ON_EVERY_DEVICE(Experience);
 
 // Each episode is one step with a reward of 1. At a discount of a half, going on for ever would be worth 2.
 TEST_P(Experience, ATruncatedEpisodeBootstrapsAndATerminatedOneDoesNot) {
-  for (const auto& [algorithm, value, keys] :
-       {std::tuple("dqn", "q.head.bias", "rl.warmup = 16\nrl.target_every = 20"),
-        {"ppo", "value.head.bias", "rl.rollout = 2"},
-        {"sac", "q.0.head.bias",
-         "rl.warmup = 16\nrl.target_rate = 0.1\nrl.temperature = 1e-6\nmodel.freeze = ['log_temperature']"}}) {
+  const std::map<std::string, std::string> keys{
+      {"dqn", "rl.warmup = 16\nrl.target_every = 20\nmodel.hidden = []"},
+      {"ppo", "rl.rollout = 2\nmodel.hidden = []"},
+      {"sac", "rl.warmup = 16\nrl.target_rate = 0.1\nrl.temperature = 1e-6\nmodel.hidden = [2]"}};
+  for (const auto& [algorithm, own] : keys) {
     for (const bool truncates : {false, true}) {
       counter_.length = truncates ? 2 : 1;
-      counter_.its_spaces = {
-          rl::values(1),
-          std::string(algorithm) == "sac" ? rl::Actions::continuous({-1}, {1}) : rl::Actions::discrete(2), 1};
-      Trainer job = trainer(
-          fmt::format("rl.algorithm = '{}'\nrl.discount = 0.5\nmodel.hidden = []\ntrain = {{batch = 16, steps = 600}}\n"
-                      "optimizer = {{kind = 'sgd', lr = 0.3}}\n{}",
-                      algorithm, keys));
-      for (Step step{1}; step <= Step{600}; ++step) job.train(step);
-      EXPECT_NEAR(first_of(job, value), truncates ? 2 : 1, 0.02) << algorithm;
+      counter_.its_spaces = {rl::values(1),
+                             algorithm == "sac" ? rl::Actions::continuous({-1}, {1}) : rl::Actions::discrete(2), 1};
+      Trainer job =
+          trainer(fmt::format("rl.algorithm = '{}'\nrl.discount = 0.5\ntrain = {{batch = 16, steps = 600}}\n"
+                              "optimizer = {{kind = 'sgd', lr = 0.2}}\n{}",
+                              algorithm, own));
+      for (Step step{1}; step < Step{600}; ++step) job.train(step);
+      const auto last = figures(job, 600);
+      const double value = algorithm == "ppo"   ? first_of(job, "value.head.bias")
+                           : algorithm == "dqn" ? last.at("q_value")
+                                                : -last.at("policy_loss");
+      EXPECT_NEAR(value, truncates ? 2 : 1, 0.02) << algorithm;
     }
+  }
+}
+
+TEST_P(Experience, TheLargestObservationsLeaveTheNormaliserFinite) {
+  counter_.length = 2;
+  counter_.scale = std::numeric_limits<float>::max() / 2;
+  Trainer job = trainer("rl = {algorithm = 'ppo', rollout = 2, epochs = 1}\ntrain = {batch = 16, steps = 3}");
+  for (Step step{1}; step <= Step{3}; ++step) EXPECT_FALSE(job.train(step).skipped);
+  EXPECT_TRUE(std::isfinite(first_of(job, "normalizer.variance")));
+}
+
+TEST_P(Experience, TheBuiltInEncoderSeesEveryPixelOfAnyImage) {
+  for (const Shape& image : {Shape{1, 40, 40}, {3, 1, 2}, {1, 10, 32}, {2, 37, 43}}) {
+    const rl::Network network(nn::Module(), "", {image, {}, {}, relu}, {1});
+    network.to(device());
+    const Tensor pictures = rand({16, image[0], image[1], image[2]}, {device()});
+    EXPECT_GT(amin(sum(abs(gradients(sum(network(pictures)), {pictures})[0]), {0})).item(), 0) << to_string(image);
   }
 }
 
@@ -117,6 +139,27 @@ TEST_P(Experience, TheBufferHoldsTheLatestTransitionsWithThoseOfTheOpenStep) {
     EXPECT_EQ(seen.at("environment_steps"), 3 * time);
     EXPECT_TRUE(std::isnan(seen.at("return")));
   }
+}
+
+TEST_P(Experience, AFigureThatIsNotFiniteSkipsNoStep) {
+  const StepResult result = witness({}, "train.batch = 4").train(Step{1});
+  EXPECT_TRUE(std::isnan(result.figures.at(5)));
+  EXPECT_FALSE(result.skipped);
+}
+
+TEST_P(Experience, EnvironmentsLiveAndDieOnOneThread) {
+  struct Homely : Counter {
+    std::thread::id home = std::this_thread::get_id();
+
+    Homely() {
+      on_step = [this](rl::Action) { EXPECT_EQ(std::this_thread::get_id(), home); };
+    }
+    ~Homely() override { EXPECT_EQ(std::this_thread::get_id(), home); }
+  };
+  Trainer job([](const Config& config) { return rl::task(config, [] { return std::make_unique<Homely>(); }); },
+              "rl.algorithm = 'dqn'\ntrain = {batch = 8, steps = 1}", device());
+  job.train(Step{1});
+  EXPECT_EQ(job.evaluate().at("return"), 1);
 }
 
 TEST_P(Experience, AnEpisodesLastTransitionLeadsToItsLastObservation) {
@@ -149,6 +192,8 @@ TEST_P(Experience, ObservationsAreNormalisedByAllEarlierRollouts) {
   Trainer job = witness({.rollout = 4, .epochs = 1}, "train.batch = 4\nrl.normalize = true");
   EXPECT_NEAR(figures(job, 1).at("seen"), 1.5, 1e-5);
   EXPECT_NEAR(figures(job, 2).at("seen"), (5.5 - 1.5) / std::sqrt(1.25), 1e-5);  // 4 to 7, by the statistics of 0 to 3.
+  EXPECT_FLOAT_EQ(first_of(job, "normalizer.mean"), 1.5) << "a policy is used as it was last trained";
+  job.train(Step{3});
   EXPECT_FLOAT_EQ(first_of(job, "normalizer.mean"), 3.5);
   EXPECT_FLOAT_EQ(first_of(job, "normalizer.variance"), 5.25);
 }

@@ -93,6 +93,8 @@ TEST_F(RlJobs, TheCartPoleExampleIsSolvedAndCanBeScoredWatchedAndExported) {
               run_.events("eval").back().mean_return, 1e-6);
   EXPECT_THAT(read_file(folder_ / "one.gif"), testing::AllOf(testing::StartsWith("GIF89a"), testing::EndsWith(";")));
 
+  expect_exit(troupe({"eval", run_.path, "--set", "eval.episodes=3", "--set", "data.max_steps=20"}), exit_finished,
+              {"samples 3  return 20 "});
   expect_exit(troupe({"export", run_.path, "--to", folder_ / "exported"}), exit_finished);
   EXPECT_THAT(read_file(folder_ / "exported/model.safetensors"),
               testing::AllOf(HasSubstr("policy.head.weight"), HasSubstr("normalizer.mean")));
@@ -118,6 +120,16 @@ TEST_F(RlJobs, ABufferThatCannotFitIsRefusedAtTheStart) {
   job_["rl.buffer"] = "1000";
   job_["train.strategy"] = "'sharded'";
   expect_exit(train(run_, 2), exit_bad_input, {"train.strategy is \"sharded\""});
+}
+
+TEST_F(RlJobs, AnEvaluationWithoutAnEndDoesNotHoldUpAStop) {
+  program_ = "faulty-rl";
+  job_ = endless_rl_job("ppo");
+  job_["data.max_steps"] = "1000000000000";
+  Process& job = train(run_, 2);
+  job.await("the evaluation", [&] { return run_.last_step().step == 200; });
+  job.signal(SIGTERM);
+  expect_exit(job, exit_stopped, {"resumes from step 200"});
 }
 
 TEST_F(RlJobs, AFaultyEnvironmentIsNamedAndItsJobGoesOnUnchangedOnceItIsMended) {

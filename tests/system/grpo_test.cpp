@@ -73,6 +73,15 @@ TEST_P(Grpo, AFaultyRewardIsNamedWithItsPrompt) {
   }
 }
 
+TEST_P(Grpo, ARunWithAProgramsOwnRewardIsExportedButNotScoredByAnother) {
+  program_ = "faulty-rl";
+  job_["train.steps"] = "2";
+  const RunFolder run = trained(1);
+  program_ = "troupe";
+  expect_exit(troupe({"export", run.path, "--to", folder_ / "exported"}), exit_finished);
+  expect_exit(troupe({"eval", run.path}), exit_bad_input, {"give the command to that program"});
+}
+
 TEST_P(Grpo, PromptsThatCouldNeverBeJudgedAreRefusedByTheirLine) {
   job_.erase("data.valid");
   job_["reward.number"] = "1";

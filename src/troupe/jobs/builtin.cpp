@@ -118,6 +118,8 @@ Decoder builtin_language_model(const Config& config) { return detail::language_m
 Task builtin_task(const Config& config) {
   if (config.holds<std::string>("data.kind") && config.get<std::string>("data.kind") == "environment")
     return environment_task(config);
+  config.require(!config.holds<std::int64_t>("rl.environment_steps"), "data.kind",
+                 R"("environment" with a data.name; a simulator of your own needs its own program)");
   struct Kind {
     std::string_view name;
     Task (*make)(const Config&, const StartingPoint&);

@@ -40,8 +40,7 @@ class Generator::Steps {
         cached_(sizes.rows),
         inputs_(weights_.executor.zeroed(2 * sizes.rows * chunk * sizeof(std::int32_t))),
         results_(weights_.executor.zeroed((likeliest_offset() + sizes.rows) * sizeof(float))),
-        cache_(weights_.executor.zeroed(2 * layers() * table_spacing() * size_of(weights_.device.default_float))),
-        logits_(weights_.executor.backend().make_staging(sizes.rows * vocabulary() * sizeof(float))) {}
+        cache_(weights_.executor.zeroed(2 * layers() * table_spacing() * size_of(weights_.device.default_float))) {}
 
   const Decoder model;
   const GeneratorSizes sizes;
@@ -66,6 +65,7 @@ class Generator::Steps {
 
   /// Of the token that follows each row's text: [rows, vocabulary].
   std::span<float> logits() {
+    if (!logits_) logits_ = weights_.executor.backend().make_staging(sizes.rows * vocabulary() * sizeof(float));
     logits_->fetch(results_.get());
     return {reinterpret_cast<float*>(logits_->host().data()), static_cast<std::size_t>(sizes.rows * vocabulary())};
   }

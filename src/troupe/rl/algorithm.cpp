@@ -37,22 +37,22 @@ std::int64_t Setup::count(const std::string& key, std::int64_t fallback, std::in
   return value;
 }
 
-void Algorithm::follow(Following following) {
-  const auto targets = detail::ModuleAccess::variables(following.target);
-  const auto sources = detail::ModuleAccess::variables(following.source);
+void Algorithm::follow(const nn::Module& target, const nn::Module& source, Pace pace) {
+  const auto targets = detail::ModuleAccess::variables(target);
+  const auto sources = detail::ModuleAccess::variables(source);
   const auto is_alike = [](const auto& one, const auto& other) {
     return one.first == other.first && one.second->shape == other.second->shape;
   };
   detail::expect(std::ranges::equal(targets, sources, is_alike), "follow", "two modules with the same parameters");
-  detail::expect(following.rate > 0 && following.rate <= 1 && following.every >= 1, "follow",
+  detail::expect(pace.rate > 0 && pace.rate <= 1 && pace.every >= 1, "follow",
                  "a rate above 0 and up to 1, and at least one step between two moves");
-  for (const auto& [name, target] : targets) {
-    const detail::Variable& source = *sources.at(name);
-    target->copy_of = source.path;
-    target->init = source.init;
-    if (source.given.defined()) target->give(source.given);
+  for (const auto& [name, copy] : targets) {
+    const detail::Variable& original = *sources.at(name);
+    copy->copy_of = original.path;
+    copy->init = original.init;
+    if (original.given.defined()) copy->give(original.given);
   }
-  followings_.push_back(std::move(following));
+  followings_.push_back({target, source, pace});
 }
 
 Tensor with_fixed_parameters(const std::function<Tensor()>& block) {

@@ -75,12 +75,16 @@ class Algorithm : public nn::Module {
     bool anneals = false;         ///< and whether it falls to 0 in a straight line unless the job has a `schedule`.
   };
 
-  /// After every so many steps, each parameter of `target` moves by this share of the way to that of `source`.
+  /// After every so many steps, each parameter of a target network moves by this share of the way to its source's.
+  struct Pace {
+    double rate = 1;
+    std::int64_t every = 1;
+  };
+
   struct Following {
     nn::Module target;
     nn::Module source;
-    double rate = 1;
-    std::int64_t every = 1;
+    Pace pace;
   };
 
   explicit Algorithm(const Options& options) : options_(options) {}
@@ -105,7 +109,7 @@ class Algorithm : public nn::Module {
 
  protected:
   /// Makes a target network of a module that is built like its source. It starts as a copy, and must get no gradient.
-  void follow(Following following);
+  void follow(const nn::Module& target, const nn::Module& source, Pace pace);
 
  private:
   Options options_;

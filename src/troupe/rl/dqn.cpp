@@ -23,7 +23,7 @@ class Dqn final : public Algorithm {
         exploration_steps_(setup.count("exploration_steps", 10'000)),
         q_(*this, "q", architecture, {choices_}),
         target_(*this, "target", architecture, {choices_}) {
-    follow({.target = target_, .source = q_, .every = setup.count("target_every", 50)});
+    follow(target_, q_, {.every = setup.count("target_every", 50)});
   }
 
   /// Epsilon-greedy, where epsilon falls from 1 in a straight line.

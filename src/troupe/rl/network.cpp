@@ -1,6 +1,7 @@
 #include "troupe/rl/network.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numbers>
 
@@ -13,23 +14,25 @@
 namespace troupe::rl {
 namespace {
 
-/// Those of Mnih et al. (2015). For a small image, kernels shrink to fit and strides to 1.
-Encoder convolutions(const nn::Module& place, const Shape& image) {
+/// Those of Mnih et al. (2015), or 3 by 3 for an image that is too small for them. Each has just enough padding to see
+/// the last row and column.
+Encoder convolutions(const nn::Module& place, Shape shape) {
   struct Layer {
     std::int64_t channels, kernel, stride;
   };
+  constexpr std::array<Layer, 3> usual{{{32, 8, 4}, {64, 4, 2}, {64, 3, 1}}};
+  constexpr std::array<Layer, 3> small{{{32, 3, 2}, {64, 3, 2}, {64, 3, 1}}};
   std::vector<nn::Conv2d> layers;
-  std::int64_t channels = image[0];
-  std::int64_t side = std::min(image[1], image[2]);
-  const bool is_small = side < 36;
-  for (const Layer layer : {Layer{32, 8, 4}, Layer{64, 4, 2}, Layer{64, 3, 1}}) {
-    const std::int64_t kernel = std::min(side, is_small ? 3 : layer.kernel);
-    const std::int64_t stride = is_small ? 1 : layer.stride;
-    const nn::Init init = nn::Init::normal(std::sqrt(2.0 / static_cast<double>(channels * kernel * kernel)));
-    layers.emplace_back(place, std::to_string(layers.size()), channels, layer.channels, kernel,
-                        nn::ConvOptions{.stride = stride, .init = init});
-    channels = layer.channels;
-    side = ((side - kernel) / stride) + 1;
+  for (const auto [channels, kernel, stride] : std::min(shape[1], shape[2]) < 36 ? small : usual) {
+    std::vector<std::int64_t> padding;
+    for (std::int64_t& side : std::span(shape).last(2)) {
+      std::int64_t& pad = padding.emplace_back(0);
+      while (side + (2 * pad) < kernel || (side + (2 * pad) - kernel) % stride > pad) ++pad;
+      side = ((side + (2 * pad) - kernel) / stride) + 1;
+    }
+    const nn::Init init = nn::Init::normal(std::sqrt(2.0 / static_cast<double>(shape[0] * kernel * kernel)));
+    layers.emplace_back(place, std::to_string(layers.size()), std::exchange(shape[0], channels), channels, kernel,
+                        nn::ConvOptions{.stride = stride, .padding = {padding[0], padding[1]}, .init = init});
   }
   return [layers](Tensor x) {
     for (const nn::Conv2d& layer : layers) x = relu(layer(x));
@@ -78,7 +81,7 @@ Tensor Network::operator()(const Tensor& observations, const Tensor& actions) co
   Tensor x = encoder_(observations);
   if (actions.defined()) x = concat({x, cast(actions, x.dtype())}, 1);
   for (const nn::Linear& layer : std::span(layers_).first(layers_.size() - 1)) x = activation_(layer(x));
-  return cast(layers_.back()(x), DType::f32);
+  return layers_.back()(cast(x, DType::f32));  // In bf16, values near 100 would be half a unit apart.
 }
 
 }  // namespace troupe::rl

@@ -42,7 +42,7 @@ class Sac final : public Algorithm {
         targets_(*this, "target", architecture, width_),
         log_temperature_(*this, "log_temperature", {1},
                          nn::Init::constant(std::log(setup.number("temperature", 1, 1e-6, 1e6)))) {
-    follow({.target = targets_, .source = critics_, .rate = setup.number("target_rate", 0.005, 1e-6, 1)});
+    follow(targets_, critics_, {.rate = setup.number("target_rate", 0.005, 1e-6, 1)});
   }
 
   Tensor explore(const Tensor& observations, const Tensor& /*environment_steps*/) const override {
@@ -105,7 +105,10 @@ class Sac final : public Algorithm {
 std::unique_ptr<Algorithm> sac(const Setup& setup) {
   setup.config.require(!setup.spaces.actions.is_discrete(), "rl.algorithm",
                        R"("ppo" or "dqn", since this environment's actions are discrete)");
-  return std::make_unique<Sac>(setup, setup.architecture({256, 256}, "relu"));
+  const Architecture architecture = setup.architecture({256, 256}, "relu");
+  setup.config.require(!architecture.hidden.empty(), "model.hidden",
+                       "at least one layer, in which a critic can relate the action to the observation");
+  return std::make_unique<Sac>(setup, architecture);
 }
 
 }  // namespace troupe::rl

@@ -150,7 +150,11 @@ Policy read_policy(const Config& config, World world, const TaskOptions& options
 detail::Collection collection_of(const Policy& policy, std::int64_t steps, std::int64_t episodes) {
   const Turns& turns = policy.layout.turns;
   const std::int64_t environments = turns.schedule.environments;
-  const std::size_t rollout_bytes = environments * policy.layout.rollout_bytes_each(0);
+  // A simulator is taken to be as large as its state, of which each has a copy beside it.
+  const std::size_t each = (2 * policy.layout.entry_bytes()) + policy.layout.observation_bytes;
+  const std::size_t order_bytes = turns.schedule.is_on_policy() ? turns.capacity() * sizeof(std::int64_t) : 0;
+  const std::size_t host_bytes =
+      (environments * (policy.layout.rollout_bytes_each(0) + each)) + (turns.evaluated_at_once() * each) + order_bytes;
   const std::string summary =
       fmt::format("{} steps in {} environment{}, and {} episodes to evaluate on; {}{}",
                   turns.transitions_of(turns.turn_of({steps})).end, environments, environments == 1 ? "" : "s",
@@ -170,7 +174,7 @@ detail::Collection collection_of(const Policy& policy, std::int64_t steps, std::
                                static_cast<double>(turns.steps_a_turn()) / static_cast<double>(turns.batch),
           .advice = turns.schedule.is_on_policy() ? "lower rl.rollout or rl.environments" : "lower rl.buffer",
           .write_episode = std::bind_front(detail::write_episode, policy),
-          .needs = [rollout_bytes](const Job& /*job*/) { return detail::Collection::Needs{.host = rollout_bytes}; }};
+          .needs = [host_bytes](const Job& /*job*/) { return detail::Collection::Needs{.host = host_bytes}; }};
 }
 
 }  // namespace
@@ -189,7 +193,7 @@ Task task(const Config& config, EnvironmentFactory environments, const TaskOptio
   const std::int64_t episodes = config.get("eval.episodes", 100);
   config.require(episodes >= 0 && episodes <= 1'000'000, "eval.episodes", "a number from 0 to 1000000");
 
-  const std::uint64_t fingerprint = detail::derive(policy.world.state_bytes, describe_spaces(policy.world.spaces));
+  const std::uint64_t fingerprint = detail::derive(0, describe_spaces(policy.world.spaces));
   const data::Splits data{std::make_shared<Uncollected>(steps * policy.layout.turns.batch, fingerprint),
                           std::make_shared<Uncollected>(episodes, 0)};
   const Task traced(nn::Module(*policy.algorithm), data,

@@ -65,13 +65,14 @@ std::vector<std::string> notes_on(const data::Splits& data) {
   return notes;
 }
 
-std::vector<std::string> figures_of(const Output& output) {
+std::vector<std::string> figures_of(const Output& output, const Collection* collection) {
   constexpr std::array taken{"event",     "step",    "epoch",   "time",    "loss",        "lr",
                              "grad_norm", "samples", "workers", "skipped", "micro_batch", "worker"};
   std::vector<std::string> names;
   for (const auto& [name, values] : output.figures) {
     const bool is_word = !name.empty() && name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == name.npos;
-    const bool is_free = std::ranges::count(taken, name) + std::ranges::count(names, name) == 0;
+    const bool is_free = std::ranges::count(taken, name) + std::ranges::count(names, name) == 0 &&
+                         (collection == nullptr || std::ranges::count(collection->figures, name) == 0);
     if (!is_word || !is_free || !values.defined() || values.size() == 0 || std::ssize(names) == Scalars::most_figures) {
       throw InputError(
           fmt::format("the task's output has the figure {:?}; expected at most {} tensors with values, each under a "
@@ -244,7 +245,7 @@ std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
     const bool in_bf16 = precision_in(config) != "f32";
     const Output example = trace_example(recipe, 2, true);
     recipe.micro_batch_matters = depends_on_micro_batch(example.loss, in_bf16);
-    recipe.figures = figures_of(example);
+    recipe.figures = figures_of(example, collection.get());
   }
   const auto evaluated = [&](std::int64_t samples) { return trace_example(recipe, samples, false); };
   if (!collection) recipe.metrics = read_metrics(config, evaluated, metrics);

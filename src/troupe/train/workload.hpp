@@ -54,6 +54,9 @@ struct ReplicaOptions {
 
   /// For the replica to call now and then within long work, so that it does not count as stuck.
   std::function<void()> progress = [] {};
+
+  /// The same where an `evaluate` or an `accumulate` could be broken off, which this does by throwing.
+  std::function<void()> may_break_off = [] {};
 };
 
 /// The bytes that a replica takes on its device, by kind.

@@ -32,7 +32,7 @@ std::vector<Assignment> moves_of(const rl::Algorithm::Following& following, cons
     const TensorType type{DType::f32, {source->range().size()}};
     const Tensor from = placeholder(slot::state, source->offset, type, weights.device);
     const Tensor to = placeholder(slot::common, target->offset - layout.trained_size, type, weights.device);
-    moves.push_back({to, following.rate == 1 ? from : to + (following.rate * (from - to))});
+    moves.push_back({to, following.pace.rate == 1 ? from : to + (following.pace.rate * (from - to))});
   }
   return moves;
 }
@@ -55,10 +55,9 @@ class EnvironmentCollector final : public Collector, private Acting {
   }
 
   Tally evaluate(Range samples) override {
-    // A simulator may be large, so it takes no more of them than training does, or than are a small batch.
-    const std::int64_t at_once = std::min(samples.size(), std::max<std::int64_t>(turns().group, 16));
+    const std::int64_t at_once = std::min(samples.size(), turns().evaluated_at_once());
     auto& evaluator = evaluators_.try_emplace(at_once, policy_, setting_.weights, thread_, at_once).first->second;
-    return evaluator.play(samples, [&](Episodes& /*episodes*/) { setting_.progress(); });
+    return evaluator.play(samples, [&](Episodes& /*episodes*/) { setting_.may_break_off(); });
   }
 
   Acting* acting() override { return this; }
@@ -107,27 +106,34 @@ class EnvironmentCollector final : public Collector, private Acting {
       experience_.commit();
       rollouts_.note_commit();
     }
-    // Only between turns, so that a turn is learnt from as it was seen.
-    const bool normalizes = policy_.normalizer && turns().begins_turn(step + 1);
-    if (normalizes) set_normalizer(experience_.update_normalizer(turns().turn_of(step)));
+    const bool normalizes = policy_.normalizer && update_normalizer(step);
     bool has_moved = false;
     for (std::size_t i = 0; i < moves_.size(); ++i) {
-      if (step.number % policy_.algorithm->followings()[i].every != 0) continue;
+      if (step.number % policy_.algorithm->followings()[i].pace.every != 0) continue;
       moves_[i]->replay(setting_.weights.executor.slots(), moves_[i]->whole());
       has_moved = true;
     }
     if (normalizes || has_moved) setting_.refresh();
   }
 
-  void set_normalizer(std::span<const float> statistics) {
+  /// Says whether anything has changed.
+  bool update_normalizer(Step step) {
     const auto& [executor, layout, device, finish] = setting_.weights;
-    const std::size_t width = statistics.size() / 2;
-    for (std::size_t first = 0; const auto& [name, variable] : ModuleAccess::variables(policy_.normalizer.value())) {
-      const std::int64_t offset = entry_of(layout.unused, variable)->offset - layout.trained_size;
-      executor.backend().upload(executor.at<float>(slot::common) + offset,
-                                std::as_bytes(statistics.subspan(first, width)));
-      first += width;
+    const auto variables = ModuleAccess::variables(policy_.normalizer.value());
+    const auto address = [&](const std::string& name) {
+      return executor.at<float>(slot::common) +
+             (entry_of(layout.unused, variables.at(name))->offset - layout.trained_size);
+    };
+    const std::size_t width = policy_.layout.normalized;
+    if (turns().begins_turn(step)) {
+      for (const std::string name : {"mean", "variance"})
+        executor.backend().copy(address(name), address("next_" + name), width * sizeof(float));
     }
+    if (!turns().begins_turn(step + 1)) return turns().begins_turn(step);
+    const std::vector<float> statistics = experience_.update_normalizer(turns().turn_of(step));
+    executor.backend().upload(address("next_mean"), std::as_bytes(std::span(statistics).first(width)));
+    executor.backend().upload(address("next_variance"), std::as_bytes(std::span(statistics).last(width)));
+    return true;
   }
 
   Policy policy_;

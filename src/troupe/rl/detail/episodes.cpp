@@ -52,13 +52,9 @@ struct Episodes::Shared {
 
   rl::Action action(std::int64_t i) {
     const auto& [count, low, high] = world.spaces.actions;
-    if (count > 0) {
-      if (actions[i] >= 0 && actions[i] < static_cast<float>(count)) return {static_cast<int>(actions[i])};
-      throw Error(fmt::format("the policy has chosen action {}, and there are {}", actions[i], count));
-    }
+    if (count > 0) return {static_cast<int>(actions[i])};
     for (std::size_t k = 0; k < scaled.size(); ++k) {
       const float value = actions[(i * scaled.size()) + k];
-      if (std::isnan(value)) throw Error(fmt::format("value {} of the policy's action is nan", k));
       scaled[k] = std::lerp(low[k], high[k], (std::clamp(value, -1.0F, 1.0F) + 1) / 2);
     }
     return {.values = scaled};
@@ -94,6 +90,12 @@ struct Episodes::Shared {
 Episodes::Episodes(const World& world, GuardedThread& thread, std::int64_t count)
     : thread_(thread), shared_(std::make_shared<Shared>(world, count)) {}
 
+// They end on the thread that made them, unless that may still be inside one.
+Episodes::~Episodes() {
+  if (has_failed_) return;
+  thread_.for_each(std::ssize(places()), [shared = shared_](std::int64_t i) { shared->environments[i].reset(); });
+}
+
 std::span<Episodes::Place> Episodes::places() const { return shared_->places; }
 std::span<const std::byte> Episodes::observations() const { return shared_->observations; }
 std::span<float> Episodes::actions() const { return shared_->actions; }
@@ -105,7 +107,21 @@ void Episodes::schedule(std::int64_t index, std::uint64_t seed) const {
 }
 
 void Episodes::reset() { for_each(Place::Stage::due, "in reset", &Shared::reset); }
-void Episodes::step() { for_each(Place::Stage::open, "", &Shared::step); }
+
+void Episodes::step() {
+  const rl::Actions& space = shared_->world.spaces.actions;
+  const auto is_possible = [&](float value) {
+    return space.is_discrete() ? value >= 0 && value < static_cast<float>(space.count) : !std::isnan(value);
+  };
+  if (const auto odd = std::ranges::find_if_not(actions(), is_possible); odd != actions().end()) {
+    throw ExperienceError(
+        fmt::format("the policy has chosen the action {}, which the environment does not have; if it has diverged, "
+                    "lower optimizer.lr",
+                    *odd));
+  }
+  for_each(Place::Stage::open, "", &Shared::step);
+}
+
 void Episodes::save() { for_each(Place::Stage::open, "in save", &Shared::save); }
 void Episodes::load() { for_each(Place::Stage::open, "in load", &Shared::load); }
 
@@ -120,6 +136,7 @@ void Episodes::for_each(Place::Stage stage, std::string_view doing, void (Shared
     if (shared->places[i].stage == stage) (*shared.*call)(i);
   });
   if (!failure) return;
+  has_failed_ = true;
   const Episode& episode = places()[failure->index].episode;
   const std::string when = doing.empty()        ? fmt::format("in step {}", episode.steps + 1)
                            : episode.steps == 0 ? std::string(doing)

@@ -35,6 +35,9 @@ class Episodes {
 
   /// The thread must outlive it.
   Episodes(const World& world, GuardedThread& thread, std::int64_t count);
+  Episodes(const Episodes&) = delete;
+  Episodes& operator=(const Episodes&) = delete;
+  ~Episodes();
 
   std::span<Place> places() const;
 
@@ -65,6 +68,7 @@ class Episodes {
 
   GuardedThread& thread_;
   std::shared_ptr<Shared> shared_;
+  bool has_failed_ = false;
 };
 
 }  // namespace troupe::detail

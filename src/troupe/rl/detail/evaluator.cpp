@@ -1,5 +1,7 @@
 #include "troupe/rl/detail/evaluator.hpp"
 
+#include "troupe/train/acting.hpp"
+
 namespace troupe::detail {
 
 Evaluator::Evaluator(const Policy& policy, const Inference& weights, GuardedThread& thread, std::int64_t at_once)
@@ -9,7 +11,7 @@ Evaluator::Evaluator(const Policy& policy, const Inference& weights, GuardedThre
       act_(weights, at_once, std::array{policy.observations({at_once})},
            [&](std::span<const Tensor> given) { return policy.actions(given[0]); }) {}
 
-Tally Evaluator::play(Range numbers, const std::function<void(Episodes&)>& watch) {
+Tally Evaluator::play(Range numbers, const std::function<void(Episodes&)>& watch) try {
   using Stage = Episodes::Place::Stage;
   constexpr std::uint64_t first_seed = std::uint64_t{1} << 31;
   Episodes episodes(policy_.world, thread_, at_once_);
@@ -32,6 +34,8 @@ Tally Evaluator::play(Range numbers, const std::function<void(Episodes&)>& watch
     }
   }
   return {numbers.size(), {{"return", {total}}, {"episode_length", {steps}}}};
+} catch (const ExperienceError& error) {
+  throw ExperienceError(std::string("in evaluation, ") + error.what());
 }
 
 }  // namespace troupe::detail

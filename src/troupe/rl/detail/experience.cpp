@@ -1,5 +1,6 @@
 #include "troupe/rl/detail/experience.hpp"
 
+#include <cfloat>
 #include <cmath>
 #include <numeric>
 
@@ -150,7 +151,7 @@ std::vector<float> Experience::update_normalizer(std::int64_t turn) {
   }
   state_.changed();
   std::vector<float> statistics(means.begin(), means.end());
-  for (const double sum : squares) statistics.push_back(static_cast<float>(sum / count));
+  for (const double sum : squares) statistics.push_back(static_cast<float>(std::min<double>(sum / count, FLT_MAX)));
   return statistics;
 }
 

@@ -9,7 +9,11 @@
 namespace troupe::detail {
 
 Policy::Normalizer::Normalizer(const Module& parent, std::int64_t width)
-    : Module(parent, "normalizer"), mean(*this, "mean", {width}, 0, 0), variance(*this, "variance", {width}, 1, 0) {}
+    : Module(parent, "normalizer"),
+      mean(*this, "mean", {width}, 0, 0),
+      variance(*this, "variance", {width}, 1, 0),
+      next_mean(*this, "next_mean", {width}, 0, 0),
+      next_variance(*this, "next_variance", {width}, 1, 0) {}
 
 TensorType Policy::observations(Shape leading) const {
   const TensorType& one = world.spaces.observation;
@@ -19,8 +23,8 @@ TensorType Policy::observations(Shape leading) const {
 
 Tensor Policy::actions(const Tensor& observations, const Tensor& environment_steps) const {
   const bool explores = environment_steps.defined();
-  Tensor chosen =
-      explores ? algorithm->explore(prepared(observations), environment_steps) : algorithm->act(prepared(observations));
+  Tensor chosen = explores ? algorithm->explore(prepared(observations), environment_steps)
+                           : algorithm->act(prepared(observations, false));
   const rl::Actions& space = world.spaces.actions;
   const Shape shape = space.is_discrete() ? Shape{observations.size(0)} : Shape{observations.size(0), space.width()};
   expect(chosen.defined() && chosen.shape() == shape && is_floating(chosen.dtype()) != space.is_discrete(),
@@ -37,11 +41,13 @@ Tensor Policy::notes(const Batch& batch) const {
   return notes;
 }
 
-Tensor Policy::prepared(const Tensor& observations) const {
+Tensor Policy::prepared(const Tensor& observations, bool for_next_step) const {
   const DType precision = observations.device().default_float;
   if (observations.dtype() == DType::u8) return cast(cast(observations, DType::f32) / 255, precision);
   if (!normalizer) return cast(observations, precision);
-  const Tensor standard = (observations - normalizer->mean.value()) * rsqrt(normalizer->variance.value() + 1e-8);
+  const Tensor mean = (for_next_step ? normalizer->next_mean : normalizer->mean).value();
+  const Tensor variance = (for_next_step ? normalizer->next_variance : normalizer->variance).value();
+  const Tensor standard = (observations - mean) * rsqrt(variance + 1e-8);
   return cast(clamp(standard, -10, 10), precision);
 }
 

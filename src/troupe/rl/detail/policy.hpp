@@ -8,10 +8,13 @@ namespace troupe::detail {
 /// A job's algorithm, taking observations and transitions as they are stored. Its functions check what the algorithm
 /// returns.
 struct Policy {
-  /// The means and variances of the observations, which are saved with the weights.
+  /// The means and variances of the observations, which are saved with the weights. They change only between turns, so
+  /// that a turn is learnt from as it was seen. The first two are those of the last step, to evaluate and export with.
   struct Normalizer : nn::Module {
     nn::RunningStatistic mean;
     nn::RunningStatistic variance;
+    nn::RunningStatistic next_mean;
+    nn::RunningStatistic next_variance;
 
     Normalizer(const Module& parent, std::int64_t width);
   };
@@ -33,7 +36,7 @@ struct Policy {
   Output loss(const Batch& batch) const { return algorithm->loss(transitions(batch)); }
 
  private:
-  Tensor prepared(const Tensor& observations) const;
+  Tensor prepared(const Tensor& observations, bool for_next_step = true) const;
   rl::Transitions transitions(const Batch& batch) const;
 };
 

@@ -17,6 +17,9 @@ struct Turns {
 
   std::int64_t groups() const { return (schedule.environments + group - 1) / group; }
 
+  /// A simulator may be large, so evaluation takes no more of them than a group, or than make a small batch.
+  std::int64_t evaluated_at_once() const { return std::max<std::int64_t>(group, 16); }
+
   /// The environments of some groups.
   Range environments(Range groups) const {
     return {std::min(groups.begin * group, schedule.environments), std::min(groups.end * group, schedule.environments)};

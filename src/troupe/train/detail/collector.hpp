@@ -22,8 +22,9 @@ class Collector {
     const Timeline& timeline;
     std::uint64_t seed;
     std::int64_t micro_batch;
-    HostState& state;  ///< Empty in a replica that only evaluates.
-    std::function<void()> progress;
+    HostState& state;                ///< Empty in a replica that only evaluates.
+    std::function<void()> progress;  ///< These two are as in ReplicaOptions.
+    std::function<void()> may_break_off;
 
     /// To be called after it has written to a variable that is not trained.
     std::function<void()> refresh;

@@ -53,7 +53,7 @@ class GraphReplica final : public Replica, private Ownership {
     if (recipe_->collection) {
       const auto refresh_copy = [this] { shards_.refresh(shards_.common()); };
       collector_ = recipe_->collection->make({weights_, recipe_->data, timeline_, job.seed, *job.train.micro_batch,
-                                              on_host_, options.progress, refresh_copy});
+                                              on_host_, options.progress, options.may_break_off, refresh_copy});
       feeder_.take_from(*collector_);
     }
     if (strategy_ != Job::Strategy::allreduce) return;

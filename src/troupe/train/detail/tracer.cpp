@@ -106,7 +106,7 @@ Program Tracer::measure_from_squares() const {
 }
 
 Program Tracer::measure_with(const Tensor& squares) const {
-  const Tensor tail = sum(floats(slot::totals, 0, {layout_.gradient_size - layout_.trained_size}));
+  const Tensor tail = sum(floats(slot::totals, 0, {layout_.totals + 3 - layout_.trained_size}));  // No figures.
 
   const Tensor count = total(1);
   const Tensor share = where(count > 0, 1 / count, 0);

@@ -238,7 +238,8 @@ Question question_in(const ChatRecord& record) {
   }
   if (!answered.empty() && !fields.has_messages(answered)) expected = fields.text(answered);
   const OrderedJson question = first_question(messages);
-  if (question.is_null() || question == "") throw InputError("has no words of the user, expected a prompt");
+  if (question.is_null() || (question.is_string() && question.get_ref<const std::string&>().empty()))
+    throw InputError("has no words of the user, expected a prompt");
   return {conversation_of(std::move(messages), fields), std::move(expected)};
 }
 

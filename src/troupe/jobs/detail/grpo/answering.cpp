@@ -52,7 +52,7 @@ std::vector<Answerer::Scored> Answerer::answer(std::span<const Prompt* const> pr
       answer.finished = std::ranges::count(answering_.stop, next[row]) > 0;
       if (!answer.finished) answer.text += streams[row].add(next[row]);
     }
-    setting_.progress();
+    setting_.may_break_off();
   }
 
   std::vector<Scored> scored;

@@ -63,10 +63,12 @@ struct Grpo : Answering {
       return detach(surprise_at_targets());
     }();
     const Tensor surprise = surprise_at_targets();  // Minus the log-probability, and 0 behind an answer's end.
-    Output output{
-        .loss = sum(advantage * surprise),
-        .count = sum(answer_length),
-        .figures = {{"return", reward}, {"answer_length", answer_length}, {"entropy", mean_by_answer(surprise)}}};
+    Output output{.loss = sum(advantage * surprise),
+                  .count = sum(answer_length),
+                  .figures = {{"return", reward},
+                              {"answer_length", answer_length},
+                              {"entropy", mean_by_answer(surprise)},
+                              {"informative", advantage != 0}}};
     if (kl_weight == 0) return output;
     const Tensor log_ratio = surprise - reference;
     const Tensor kl = expm1(log_ratio) - log_ratio;
@@ -187,10 +189,10 @@ Task grpo_task(const Config& config, const StartingPoint& start, const models::D
   };
   const auto needs = [=, group = grpo.group](const Job& job) {
     const std::int64_t rows = job.train.micro_batch.value() * (group + 1);
-    const std::size_t logits = 2 * rows * options.transformer.vocabulary * sizeof(float);
+    const std::size_t logits = rows * options.transformer.vocabulary * sizeof(float);
     return Collection::Needs{
         .device = (cache_values(options, rows, row_length) * size_of(job.train.precision)) + logits,
-        .arena = answering_arena(options, rows, row_length) + logits};
+        .arena = answering_arena(options, rows, row_length) + (2 * logits)};
   };
   const Task task(model, data,
                   [grpo](const models::Decoder& /*model*/, const Batch& batch) { return grpo.loss(batch); });

@@ -70,6 +70,7 @@ std::string_view without_margins(std::string_view text) {
 
 Rewards read_rewards(const Config& config, std::int64_t answer_tokens, const rl::Reward& own) {
   std::vector<std::pair<double, rl::Reward>> parts;
+  constexpr std::string_view weights = "a weight other than 0 for reward.exact, number, regex or length";
   if (own) parts.emplace_back(1, own);
   const auto add = [&](const std::string& name, rl::Reward reward) {
     const double weight = config.find<double>("reward." + name).value_or(0);
@@ -93,15 +94,20 @@ Rewards read_rewards(const Config& config, std::int64_t answer_tokens, const rl:
     config.get("reward.regex", 1.0);
     add("regex", [regex](const rl::Answer& answer) { return regex.find(answer.text).has_value(); });
   }
-  config.require(!parts.empty(), "rl.algorithm",
-                 "a section [reward] beside it, with a weight for exact, number, regex or length");
+  // The run's job records a program's own reward, so that no other program takes the rest for the whole.
+  const bool has_own = own ? config.get("reward.own", true) : config.find<bool>("reward.own").value_or(false);
+  if (parts.empty() && !has_own) {
+    for (const auto& [key, value] : config.entries()) config.require(!key.starts_with("reward."), key, weights);
+    throw InputError(fmt::format("the job has no section [reward]; expected {}", weights));
+  }
 
   const auto total = [parts](const rl::Answer& answer) {
     double sum = 0;
     for (const auto& [weight, reward] : parts) sum += weight * reward(answer);
     return sum;
   };
-  const auto check = [=](const Prompt& prompt) {
+  const auto check = [=, lacks_own = has_own && !own](const Prompt& prompt) {
+    if (lacks_own) throw InputError("this job has a reward of a program's own; give the command to that program");
     if ((compares_text || compares_numbers) && without_margins(prompt.expected).empty()) {
       throw InputError(fmt::format(R"({}: has no "answer" for reward.{} to compare with)", prompt.place,
                                    compares_text ? "exact" : "number"));
