@@ -73,7 +73,7 @@ def dqn(batch):
     with torch.no_grad():
         best = model.q(batch["next"]).argmax(1)
         goal = batch["rewards"] + DISCOUNT * (1 - batch["terminated"]) * model.target(batch["next"])[range(BATCH), best]
-    return model, [(F.smooth_l1_loss(model.q(batch["seen"])[range(BATCH), batch["actions"]], goal), model.q)]
+    return model, [(F.mse_loss(model.q(batch["seen"])[range(BATCH), batch["actions"]], goal) / 2, model.q)]
 
 
 def ppo(batch, discrete):

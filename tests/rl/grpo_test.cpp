@@ -24,6 +24,7 @@ TEST(Rewards, ANumberIsRightIfItIsTheAnswersLast) {
                                                  {"10-7", "7", true},
                                                  {"so 7", "-7", false},
                                                  {"about .5", "0.5", true},
+                                                 {"0.001", "1e-3", true},
                                                  {"142", "42", false},
                                                  {"3.14", "14", false},
                                                  {"none", "0", false},
@@ -32,6 +33,15 @@ TEST(Rewards, ANumberIsRightIfItIsTheAnswersLast) {
         << text;
   }
   EXPECT_EQ(reward_of("number = 1", {.text = "4", .finished = false, .expected = "4"}), 0) << "it might go on as 42";
+}
+
+TEST(Rewards, AnExpectedNumberThatCouldBeMisreadIsRefused) {
+  const detail::Rewards rewards = detail::read_rewards(Config::parse("reward.number = 1"), 10, {});
+  for (const char* const text :
+       {"12,5", "1.234,5", "1.234.567", "0,125", "1 250", "3/4", "9:30", "\\frac{3}{4}", "2^5", "7-", "(7)"})
+    EXPECT_THAT([&] { rewards.check({.expected = text}); }, refuses("expected a number as in")) << text;
+  for (const char* const text : {"1,234,567.5", "$18.", "16 - 3 = <<16-3=13>>13\n#### 13", "48/2 = 24 clips", "-0.125"})
+    EXPECT_NO_THROW(rewards.check({.expected = text})) << text;
 }
 
 TEST(Rewards, AreAddedByTheirWeights) {

@@ -1,10 +1,10 @@
 // Deep Q-learning (Mnih et al., 2015), with the double estimate of van Hasselt et al. (2016): the online network picks
-// the next action, and the target network values it.
+// the next action, and the target network values it. The error is not clipped: that would mute the rare transitions
+// that end an episode, and values then drift upwards.
 
 #include "troupe/graph/autodiff.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/indexing.hpp"
-#include "troupe/ops/loss.hpp"
 #include "troupe/ops/random.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -16,7 +16,7 @@ namespace {
 class Dqn final : public Algorithm {
  public:
   Dqn(const Setup& setup, const Architecture& architecture)
-      : Algorithm({.schedule = {.rollout = 4}, .learning_rate = 2e-3, .anneals = true}),
+      : Algorithm({.schedule = {.rollout = 4, .buffer = 10'000}, .learning_rate = 2e-3, .anneals = true}),
         choices_(setup.spaces.actions.count),
         discount_(setup.number("discount", 0.99, 0, 1)),
         final_epsilon_(setup.number("final_epsilon", 0.05, 0, 1)),
@@ -40,7 +40,7 @@ class Dqn final : public Algorithm {
     const Tensor next_value = value_of(act(batch.next_observations), target_(batch.next_observations));
     const Tensor goal = detach(batch.rewards + (discount_ * (1 - batch.terminated) * next_value));
     const Tensor value = value_of(batch.actions, q_(batch.observations));
-    return mean_loss(huber_loss(value, goal), {{"q_value", value}});
+    return mean_loss(square(value - goal) / 2, {{"q_value", value}});
   }
 
  private:

@@ -46,10 +46,11 @@ class Regex {
   std::string fault_;
 };
 
-/// As in "-3", "1,250" and "0.5". A minus behind a digit, a letter or a bracket subtracts, and is no sign.
+/// As in "-3", "1,250", "0.5" and "1e-3". A minus behind a digit, a letter or a bracket subtracts, and is no sign.
 std::optional<double> last_number(std::string_view text) {
   static const Regex number(
-      R"((?:(?<![\w)])[-\x{2212}])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+)(?=\D*$))");
+      R"((?:(?<![\w)])[-\x{2212}])?(?:(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|(?<![\w.])\.\d+))"
+      R"((?:[eE][-+]?\d+)?(?=\D*$))");
   const auto found = number.find(text);
   if (!found) return {};
   const std::size_t first = found->find_first_of(".0123456789");
@@ -58,6 +59,15 @@ std::optional<double> last_number(std::string_view text) {
   double value = HUGE_VAL;
   std::from_chars(digits.data(), digits.data() + digits.size(), value);
   return first > 0 ? -value : value;
+}
+
+/// Whether a text ends in a number that is not plain, of which `last_number` would take only a part: as in "12,5",
+/// "1 250", "3/4", "9:30", "\frac{3}{4}", "2^5", "7-" and "(7)".
+bool ends_in_doubtful_number(std::string_view text) {
+  static const Regex doubtful(
+      R"((?:\d(?:[ /:^'\x{a0}\x{2019}\x{202f}]|\}\{|\^\{)[\d.,]*\d|\d,(?!\d{3}(?!\d))[\d.]*\d|\d\.\d+[.,]\d+|\b0,\d+)\D*$)"
+      R"(|^\s*(?:[\d.,]+-|\([\d.,]+\))\s*$)");
+  return doubtful.find(text).has_value();
 }
 
 std::string_view without_margins(std::string_view text) {
@@ -112,9 +122,10 @@ Rewards read_rewards(const Config& config, std::int64_t answer_tokens, const rl:
       throw InputError(fmt::format(R"({}: has no "answer" for reward.{} to compare with)", prompt.place,
                                    compares_text ? "exact" : "number"));
     }
-    if (compares_numbers && !last_number(prompt.expected)) {
+    if (compares_numbers && (!last_number(prompt.expected) || ends_in_doubtful_number(prompt.expected))) {
       throw InputError(
-          fmt::format("{}: its answer is {:.40?}, expected a number for reward.number", prompt.place, prompt.expected));
+          fmt::format("{}: its answer is {:.40?}, expected a number as in -1250.5 at its end, for reward.number",
+                      prompt.place, prompt.expected));
     }
   };
   return {total, check};
