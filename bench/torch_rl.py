@@ -1,6 +1,7 @@
 """Trains Stable-Baselines3 with the hyperparameters of a Troupe run's job.toml, and prints how long learning took."""
 
 import json
+import math
 import sys
 import time
 import tomllib
@@ -38,7 +39,7 @@ def make_model(job: dict[str, Any]) -> Any:
             clip_range=rl["clip_range"],
             ent_coef=rl["entropy_weight"],
             vf_coef=rl["value_weight"],
-            max_grad_norm=train["clip"],
+            max_grad_norm=train.get("clip", math.inf),
             **shared,
         )
     shared |= {
@@ -53,7 +54,7 @@ def make_model(job: dict[str, Any]) -> Any:
         target_update_interval=rl["target_every"] * rl["rollout"] * rl["environments"] // rl["updates"],
         exploration_fraction=rl["exploration_steps"] / rl["environment_steps"],
         exploration_final_eps=rl["final_epsilon"],
-        max_grad_norm=train["clip"],
+        max_grad_norm=train.get("clip", math.inf),
         **shared,
     )
 

@@ -202,7 +202,6 @@ environment_steps = 100_000
 
 [train]
 batch = 64                # transitions a step, over all workers
-clip = 0.5
 
 [checkpoint]
 best = "return"           # also keep the policy that scores best
