@@ -99,14 +99,14 @@ HWY_INLINE Floats log(Floats a) {
 /// A ratio of polynomials, fitted for the least largest relative error up to 9, from where tanh rounds to 1: within
 /// 4e-7.
 HWY_INLINE Floats tanh(Floats a) {
-  const Floats x = select(a < -9, -9, select(a > 9, 9, a));
+  const Floats x = abs(a);
   const Floats s = x * x;
   const auto polynomial = [](Floats s, float c1, float c2, float c3, float c4) HWY_ATTR {
     return multiply_add(multiply_add(multiply_add(multiply_add(c4, s, c3), s, c2), s, c1), s, 1);
   };
   const Floats y = x * polynomial(s, 0.133839801F, 0.00349899614F, 2.06612658e-5F, 1.34198261e-8F) /
                    polynomial(s, 0.46717301F, 0.0258902069F, 0.000329103874F, 7.80473101e-7F);
-  return select((abs(y) > 1) | (abs(x) == 9), hn::CopySign(Floats(1).raw, x.raw), y);
+  return hn::CopySignToAbs(select((y > 1) | (x >= 9), 1, y).raw, a.raw);
 }
 
 /// Taylor's series near 0, and formula 7.1.26 of Abramowitz and Stegun beyond: within 4e-7.

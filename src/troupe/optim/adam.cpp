@@ -36,13 +36,14 @@ class Adam final : public optim::Optimizer {
     const Tensor step_size = progress.learning_rate / correction(beta1);
     const Tensor deviation_scale = rsqrt(correction(beta2));
     const bool coupled = decay_ == Decay::coupled;
-    const Tensor kept = 1 - (progress.learning_rate * (coupled ? 0 : weight_decay));
+    const Tensor kept =
+        coupled || weight_decay == 0 ? parameter : (1 - (progress.learning_rate * weight_decay)) * parameter;
     const Tensor slope = coupled && weight_decay != 0 ? gradient + (weight_decay * parameter) : gradient;
 
     state[0] = (beta1 * state[0]) + ((1 - beta1) * slope);
     state[1] = (beta2 * state[1]) + ((1 - beta2) * square(slope));
     if (amsgrad) state[2] = maximum(state[2], state[1]);
-    return (kept * parameter) - (step_size * state[0] / ((sqrt(state.back()) * deviation_scale) + eps));
+    return kept - (step_size * state[0] / ((sqrt(state.back()) * deviation_scale) + eps));
   }
 
  private:

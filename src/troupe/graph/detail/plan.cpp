@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <utility>
 
 #include "troupe/graph/detail/passes/passes.hpp"
 
@@ -62,18 +63,27 @@ Plan::Plan(Backend& backend, Program program) : backend_(backend), program_(std:
 }
 
 void Plan::run(Bindings bindings, Segment segment) {
+  resolve(bindings, segment, addresses_);
+  launch(bindings, segment, addresses_);
+}
+
+void Plan::resolve(Bindings bindings, Segment segment, std::vector<void*>& addresses) const {
+  addresses.clear();
   for (int position = segment.begin; position < segment.end; ++position) {
     const Instruction& instruction = program_.instructions[position];
-    addresses_.clear();
-    for (const Operand& input : instruction.inputs) addresses_.push_back(address(input, bindings));
-    for (const Operand& output : instruction.outputs) addresses_.push_back(address(output, bindings));
-    const std::span all(addresses_);
-    const std::size_t scratch = arena_.blocks[arena_.block_of_scratch[position]].offset;
+    for (const Operand& input : instruction.inputs) addresses.push_back(address(input, bindings));
+    for (const Operand& output : instruction.outputs) addresses.push_back(address(output, bindings));
+    addresses.push_back(static_cast<std::byte*>(bindings[0]) + arena_.blocks[arena_.block_of_scratch[position]].offset);
+  }
+}
 
+void Plan::launch(Bindings bindings, Segment segment, std::span<void* const> addresses) {
+  const auto take = [&](std::size_t count) { return std::exchange(addresses, addresses.subspan(count)).first(count); };
+  for (int position = segment.begin; position < segment.end; ++position) {
+    const Instruction& instruction = program_.instructions[position];
     if (profile_) profile_->mark(position);
     if (options_.poison) poison(bindings, &Arena::Block::first, position);
-    kernels_[position].run({all.first(instruction.inputs.size()), all.last(instruction.outputs.size()),
-                            static_cast<std::byte*>(bindings[0]) + scratch});
+    kernels_[position].run({take(instruction.inputs.size()), take(instruction.outputs.size()), take(1).front()});
     if (options_.poison) poison(bindings, &Arena::Block::last, position);
   }
   if (profile_) profile_->mark(segment.end);
@@ -86,7 +96,9 @@ void Plan::replay(Bindings bindings, Segment segment) {
   });
   if (found == recordings_.end()) {
     const std::vector<void*> kept(bindings.begin(), bindings.end());
-    found = recordings_.insert(found, {kept, segment, backend_.record([this, kept, segment] { run(kept, segment); })});
+    resolve(bindings, segment, addresses_);
+    const auto launches = [this, kept, segment, addresses = addresses_] { launch(kept, segment, addresses); };
+    found = recordings_.insert(found, {kept, segment, backend_.record(launches)});
   }
   found->launch();
   if (profile_) profile_->collect(segment.begin, segment.end);

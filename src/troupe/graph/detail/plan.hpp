@@ -63,6 +63,9 @@ class Plan {
     std::function<void()> launch;
   };
 
+  /// For each instruction in turn: where its inputs, its outputs and its scratch memory lie.
+  void resolve(Bindings bindings, Segment segment, std::vector<void*>& addresses) const;
+  void launch(Bindings bindings, Segment segment, std::span<void* const> addresses);
   void poison(Bindings bindings, int Arena::Block::* edge, int position);
 
   Backend& backend_;

@@ -106,7 +106,8 @@ class EnvironmentCollector final : public Collector, private Acting {
       experience_.commit();
       rollouts_.note_commit();
     }
-    const bool normalizes = policy_.normalizer && update_normalizer(step);
+    const bool normalizes = policy_.normalizer && (turns().begins_turn(step) || turns().begins_turn(step + 1));
+    if (normalizes) update_normalizer(step);
     bool has_moved = false;
     for (std::size_t i = 0; i < moves_.size(); ++i) {
       if (step.number % policy_.algorithm->followings()[i].pace.every != 0) continue;
@@ -116,8 +117,8 @@ class EnvironmentCollector final : public Collector, private Acting {
     if (normalizes || has_moved) setting_.refresh();
   }
 
-  /// Says whether anything has changed.
-  bool update_normalizer(Step step) {
+  /// At a turn's first step or its last.
+  void update_normalizer(Step step) {
     const auto& [executor, layout, device, finish] = setting_.weights;
     const auto variables = ModuleAccess::variables(policy_.normalizer.value());
     const auto address = [&](const std::string& name) {
@@ -129,11 +130,10 @@ class EnvironmentCollector final : public Collector, private Acting {
       for (const std::string name : {"mean", "variance"})
         executor.backend().copy(address(name), address("next_" + name), width * sizeof(float));
     }
-    if (!turns().begins_turn(step + 1)) return turns().begins_turn(step);
+    if (!turns().begins_turn(step + 1)) return;
     const std::vector<float> statistics = experience_.update_normalizer(turns().turn_of(step));
     executor.backend().upload(address("next_mean"), std::as_bytes(std::span(statistics).first(width)));
     executor.backend().upload(address("next_variance"), std::as_bytes(std::span(statistics).last(width)));
-    return true;
   }
 
   Policy policy_;
