@@ -299,6 +299,7 @@ TEST_F(Watching, OneScrapeShowsWhoComputesAndWhoWaits) {
 TEST_F(Watching, ReplacedWorkersAddNoSeriesAndNoCounterFalls) {
   Process& job = train(run_, 3);
   job.await("a second evaluation", [&] { return run_.events("eval").size() > 1; });
+  job.await("the last series to appear", [&] { return Scrape(run_).series.contains("troupe_flops_per_second"); });
   const Scrape before(run_);
   for (int slot = 0; slot < 3; ++slot) kill(await_training(job, 3)[slot], SIGKILL);
   await_training(job, 3);
