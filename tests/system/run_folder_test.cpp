@@ -46,7 +46,10 @@ class TheRunFolder : public JobTest {
     EXPECT_TRUE(files_in(other_) == others_files_);
     job_["train.steps"] = std::to_string(run_.checkpoints().at(run_.checkpoints().size() - 1) + 3);
     job_.erase("checkpoint.every");
-    expect_exit(train(run_, 1), exit_finished, {"from its checkpoint"});
+    const double last_before = run_.last_step().time;  // A rescued folder's log may have no step at all.
+    expect_exit(train(run_, 1), exit_finished);
+    const auto is_new = [&](const Event& step) { return step.time > last_before; };
+    EXPECT_EQ(std::ranges::count_if(run_.events("step"), is_new), 3);
     EXPECT_TRUE(read_file(run_.path / "model.safetensors") == read_file(trained(1).path / "model.safetensors"));
   }
 
