@@ -132,12 +132,18 @@ struct StepRecord {
   damaged @6 :List(SampleFault);
 }
 
+struct Confusion { label @0 :Int32; prediction @1 :Int32; }
+struct Mistake { place @0 :Int64; classes @1 :Confusion; probability @2 :Float64; loss @3 :Float64; }
+
 struct Tally {
+  struct Count { key @0 :Confusion; value @1 :Int64; }
   struct Sums { key @0 :Text; value @1 :List(Float64); }
   samples @0 :Int64;
   sums @1 :List(Sums);
   damaged @2 :List(SampleFault);
   answers @3 :List(Text);
+  confusions @4 :List(Count);
+  mistakes @5 :List(Mistake);
 }
 
 # Joining

@@ -39,6 +39,12 @@ struct Identity {
   std::int64_t label = no_class;
 };
 
+/// How a person finds a sample in their files. Either part may be empty.
+struct SampleSource {
+  std::string place;    ///< As in "train.csv:212", or the path of an image.
+  std::string excerpt;  ///< The start of what stands there.
+};
+
 /// Numbered samples, all of the types of the first. Its functions may be called from any thread.
 class Dataset {
  public:
@@ -72,6 +78,9 @@ class Dataset {
 
   /// By default it makes the sample, and tells nothing if that is costly.
   virtual std::optional<Identity> identity(std::int64_t index) const;
+
+  /// For the report, which names the validation samples that a classifier gets most wrong.
+  virtual SampleSource source(std::int64_t /*index*/) const { return {}; }
 
   /// What a person should know of how the data was read, such as what was cut or skipped: a short line each.
   virtual std::vector<std::string> notes() const { return {}; }

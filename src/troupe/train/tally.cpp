@@ -5,6 +5,11 @@
 namespace troupe {
 
 Tally& Tally::operator+=(const Tally& other) {
+  for (const auto& [classes, count] : other.confusions) confusions[classes] += count;
+  for (const Mistake& mistake : other.mistakes) mistakes.emplace_back(mistake).place += samples;
+  std::ranges::stable_sort(mistakes, std::greater(), &Mistake::loss);
+  mistakes.resize(std::min(mistakes.size(), most_mistakes));
+
   samples += other.samples;
   damaged.insert(damaged.end(), other.damaged.begin(), other.damaged.end());
   answers.insert(answers.end(), other.answers.begin(), other.answers.end());

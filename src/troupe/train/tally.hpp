@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -13,12 +14,35 @@ struct SampleFault {
   std::string fault;
 };
 
-/// The sums and counts that evaluation takes over some samples. Adding tallies gives that of all their samples.
+/// A cell of the confusion matrix: a sample's class, and the one that the model gave it.
+struct Confusion {
+  std::int32_t label = 0;
+  std::int32_t prediction = 0;
+
+  auto operator<=>(const Confusion&) const = default;
+};
+
+/// A sample that the model gave another class than its own.
+struct Mistake {
+  std::int64_t place = 0;  ///< Among the samples of its tally.
+  Confusion classes;
+  double probability = 0;  ///< Of the prediction.
+  double loss = 0;         ///< The cross-entropy of the label.
+};
+
+/// The sums and counts that evaluation takes over some samples. Adding tallies in order gives that of all their
+/// samples.
 struct Tally {
+  static constexpr std::size_t most_mistakes = 50;
+
   std::int64_t samples = 0;
   std::map<std::string, std::vector<double>> sums;  ///< By metric.
   std::vector<SampleFault> damaged;                 ///< They are not among the samples.
   std::vector<std::string> answers;                 ///< To the job's prompts. One tally of an evaluation has them.
+
+  // Of a classifier.
+  std::map<Confusion, std::int64_t> confusions;  ///< How often each has occurred.
+  std::vector<Mistake> mistakes;                 ///< Those with the greatest loss, the worst first.
 
   Tally& operator+=(const Tally& other);
 };
