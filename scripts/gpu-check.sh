@@ -21,7 +21,7 @@ gpu_check() {
   mapfile -t files < <(libraries_to_bring "$tree"/bin/* "$root/build/lib/libtroupe_cuda.so")
   cp --dereference "${files[@]}" "$root/build/lib/libtroupe_cuda.so" "$tree/lib"
   "${compiler%g++}strip" "$tree"/bin/* "$tree"/lib/*
-  (cd "$root" && cp --parents bench/*.py tests/reference/*.{safetensors,json} "$tree")
+  (cd "$root" && cp --parents bench/*.py examples/*/job.toml tests/reference/*.{safetensors,json} "$tree")
   cp "$root/scripts/gpu_check.py" "$tree"
   git -C "$root" describe --always --dirty >"$tree/commit"
   tar --create --use-compress-program='xz -1 -T0' --file "$root/dist/$name.tar.xz" -C "$root/build" "$name"

@@ -77,7 +77,8 @@ data::Splits detail::read_csv(const Config& config, const data::Preparation* fir
   return csv::read_splits(options, csv::start_of(config, options, first));
 }
 
-data::Splits detail::read_csv_texts(const Config& config, const data::Preparation* first) {
+data::Splits detail::read_csv_texts(const Config& config, const data::Preparation* first,
+                                    const PublishedText* /*published*/) {
   data::CsvOptions options = csv::read_options(config);
   options.task = data::CsvTask::classification;
   options.text = csv::read_column(config, "data.text");

@@ -33,6 +33,21 @@ struct Signature {
   /// If the targets are tokens of which some are not trained: the most trained ones in a sample of the
   /// training or validation data. 0 if it is unknown.
   std::int64_t most_targets = 0;
+
+  /// Whether a sample may have any number of the classes. A target is then f32[classes] of zeros and ones.
+  bool multi_label = false;
+
+  /// Whether each sample has a weight. A target is then an f32 vector: the class, number or labels, and last the
+  /// weight.
+  bool weighted = false;
+
+  std::vector<std::int64_t> class_counts;  ///< The training samples of each class; empty if they are unknown.
+};
+
+/// The rows of an input i32[2, context] that a published model's tokenizer has made of a text or a pair of texts.
+struct EncodedText {
+  enum : std::uint8_t { tokens, types, rows };
+  static constexpr std::int32_t padding = -1;  ///< The token behind the text's last.
 };
 
 /// How files become samples: all that a reader has learnt from the training data, such as the statistics of columns and

@@ -52,6 +52,19 @@ std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool add_spec
   return tokens;
 }
 
+EncoderInput Tokenizer::encode_input(std::string_view text, std::optional<std::string_view> second,
+                                     std::int64_t longest) const {
+  if (second) throw InputError("this tokenizer takes no pair of texts");
+  EncoderInput input{.tokens = encode(text)};
+  input.is_cut = std::ssize(input.tokens) > longest;
+  if (input.is_cut) {
+    const auto end = input.tokens.end() - std::ssize(rules_->after_text);
+    input.tokens.erase(end - (std::ssize(input.tokens) - longest), end);
+  }
+  input.types.resize(input.tokens.size());
+  return input;
+}
+
 Encoding Tokenizer::encode_with_ranges(std::string_view text, std::span<const ByteRange> plain) const {
   return detail::tokenizing::Encoder(*rules_).encode_with_ranges(text, plain);
 }

@@ -34,6 +34,13 @@ struct Encoding {
   std::vector<ByteRange> ranges;  ///< Where in the text each token comes from. They never go backwards.
 };
 
+/// A text or a pair of texts, with the special tokens that an encoder expects around them.
+struct EncoderInput {
+  std::vector<std::int32_t> tokens;
+  std::vector<std::int32_t> types;  ///< For each token, what transformers calls its `token_type_ids`.
+  bool is_cut = false;
+};
+
 /// Turns text into tokens and back: byte by byte, or as a tokenizer.json with a BPE model says. Copies share their
 /// tables, and any thread may use them.
 class Tokenizer {
@@ -51,6 +58,9 @@ class Tokenizer {
   /// The ids that transformers gives. Special tokens are those that the post-processor puts around a text, such as BOS;
   /// any that the text spells are always recognised. A byte that is not UTF-8 stands alone.
   std::vector<std::int32_t> encode(std::string_view text, bool add_special_tokens = true) const;
+
+  /// What transformers gives with `truncation=True` and this `max_length`.
+  EncoderInput encode_input(std::string_view text, std::optional<std::string_view> second, std::int64_t longest) const;
 
   /// Without the post-processor's tokens. A special token's name that overlaps one of `plain`, which are sorted, is
   /// encoded as ordinary text.

@@ -4,11 +4,10 @@
 #include "troupe/jobs/detail/decoder_keys.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/language_task.hpp"
+#include "troupe/jobs/detail/mixing.hpp"
 #include "troupe/models/cnn.hpp"
 #include "troupe/models/resnet.hpp"
 #include "troupe/models/text_classifier.hpp"
-#include "troupe/ops/elementwise.hpp"
-#include "troupe/ops/shaping.hpp"
 #include "troupe/rl/environments.hpp"
 #include "troupe/rl/task.hpp"
 
@@ -24,20 +23,10 @@ using detail::signature_of;
 using detail::StartingPoint;
 
 template <class Model>
-Task classifier(const Model& model, const data::Splits& data) {
-  return {model, data,
-          [](const Model& net, const Batch& batch) { return classification(net(batch.inputs), batch.targets); }};
-}
-
-/// The net and the loss work in deviations from the targets' mean, so that one learning rate suits any unit.
-Task regressor(const Mlp& model, const data::Splits& data) {
-  const data::Signature signature = signature_of(data);
-  return {model, data,
-          [mean = signature.target_mean, deviation = signature.target_deviation](const Mlp& net, const Batch& batch) {
-            Output output = regression(flatten(net(batch.inputs)), (batch.targets - mean) / deviation);
-            output.predictions = mean + (deviation * output.predictions);
-            output.targets = batch.targets;
-            return output;
+Task supervised(const Config& config, const Model& model, const data::Splits& data) {
+  const detail::Mixing mixing(config, data);
+  return {model, mixing.data(), [mixing, head = detail::Head(config, data)](const Model& net, const Batch& batch) {
+            return mixing(batch, [&](const Tensor& inputs) { return net(inputs); }, head);
           }};
 }
 
@@ -52,7 +41,7 @@ Task mlp_task(const Config& config, const StartingPoint& start) {
                    .dropout = read_fraction(config, "model.dropout", 0),
                    .embedded = signature_of(data).embedded});
   start.apply(model, {.head = "head", .classes = signature_of(data).classes});
-  return data.classes > 0 ? classifier(model, data) : regressor(model, data);
+  return supervised(config, model, data);
 }
 
 Task cnn_task(const Config& config, const StartingPoint& start) {
@@ -63,7 +52,7 @@ Task cnn_task(const Config& config, const StartingPoint& start) {
                    .classes = data.classes,
                    .dropout = read_fraction(config, "model.dropout", 0)});
   start.apply(model, {.head = "head", .classes = signature_of(data).classes});
-  return classifier(model, data);
+  return supervised(config, model, data);
 }
 
 Task resnet_task(const Config& config, const StartingPoint& start) {
@@ -77,7 +66,7 @@ Task resnet_task(const Config& config, const StartingPoint& start) {
                       .classes = data.classes,
                       .checkpoint_blocks = read_checkpointing(config)});
   start.apply(model, {.head = "fc", .classes = signature_of(data).classes});
-  return classifier(model, data);
+  return supervised(config, model, data);
 }
 
 Task text_task(const Config& config, const StartingPoint& start) {
@@ -95,7 +84,7 @@ Task text_task(const Config& config, const StartingPoint& start) {
                  "model.heads times a number up to 256");
   const TextClassifier model(options);
   start.apply(model, {.head = "head", .classes = signature.classes});
-  return classifier(model, data);
+  return supervised(config, model, data);
 }
 
 Task environment_task(const Config& config) {

@@ -29,6 +29,7 @@ struct Output {
   Tensor logits;       ///< [..., classes], with a row for each target, if the task has classes.
   Tensor targets;      ///< [...]. A negative class or token is padding.
   Tensor predictions;  ///< Numbers, classes or tokens. Where there are none, metrics take the argmax of the logits.
+  Tensor embeddings;   ///< [batch, width]: what the last layer gets, if `troupe predict` may write it.
   std::optional<Spelling> spelling;  ///< Set if the rows of targets[batch, length] are sequences of tokens.
 
   /// Up to 12 named tensors with values for each sample, whose means each step reports beside its loss. A name is made

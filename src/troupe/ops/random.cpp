@@ -41,8 +41,11 @@ std::pair<RandomStream, Tensor> next_random_stream(const Shape& shape, Device de
   Trace* const trace = Trace::current();
   if (trace == nullptr) return {{.number = process_stream++}, counters_for(process_seed, device)};
   RandomStream stream{.number = trace->next_random_stream++};
-  if (!shape.empty() && shape.front() % trace->samples == 0)
+  if (trace->is_packed) {
+    stream.words_per_sample = std::uint64_t{1} << 40;  // Enough that no two micro-batches share a word.
+  } else if (!shape.empty() && shape.front() % trace->samples == 0) {
     stream.words_per_sample = element_count(shape) / trace->samples;
+  }
   return {stream, trace->counters};
 }
 

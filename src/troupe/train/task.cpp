@@ -15,6 +15,7 @@
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/normalization.hpp"
+#include "troupe/ops/detail/random.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
 #include "troupe/train/detail/memory_needs.hpp"
 #include "troupe/train/detail/sample_work.hpp"
@@ -47,11 +48,13 @@ std::string precision_in(const Config& config) {
   return config.entries().contains("train.precision") ? config.get<std::string>("train.precision") : "f32";
 }
 
-/// BatchNorm normalises over a micro-batch, and in bf16 cuDNN draws attention's dropout for one at a time.
-bool depends_on_micro_batch(const Tensor& loss, bool in_bf16) {
+/// BatchNorm normalises over a micro-batch, and in bf16 cuDNN draws attention's dropout for one at a time. All
+/// dropout is drawn so for samples that are packed together.
+bool depends_on_micro_batch(const Tensor& loss, bool in_bf16, bool is_packed) {
   return std::ranges::any_of(ancestors(std::span(&loss, 1), false), [&](const std::shared_ptr<Node>& node) {
     const auto* const attention = as<Attention>(node->op);
-    return as<BatchNorm>(node->op) != nullptr || (in_bf16 && attention != nullptr && attention->settings.dropout > 0);
+    if (attention != nullptr) return (in_bf16 || is_packed) && attention->settings.dropout > 0;
+    return as<BatchNorm>(node->op) != nullptr || (is_packed && as<Random>(node->op) != nullptr);
   });
 }
 
@@ -231,10 +234,18 @@ Task TracedTask::with_collection(Task task, Collection collection) {
   return task;
 }
 
+Task TracedTask::with_packing(Task task, BatchPacking packing) {
+  const auto traced = std::make_shared<TracedTask>(*task.traced_);
+  traced->packing = std::move(packing);
+  task.traced_ = traced;
+  return task;
+}
+
 std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
   Recipe recipe{.variables = ModuleAccess::variables(model),
                 .forward = forward,
                 .data = data,
+                .packing = packing,
                 .prompts = prompts,
                 .collection = collection};
   recipe.quantized =
@@ -244,7 +255,7 @@ std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
   if (!recipe.quantized) {
     const bool in_bf16 = precision_in(config) != "f32";
     const Output example = trace_example(recipe, 2, true);
-    recipe.micro_batch_matters = depends_on_micro_batch(example.loss, in_bf16);
+    recipe.micro_batch_matters = depends_on_micro_batch(example.loss, in_bf16, static_cast<bool>(packing));
     recipe.figures = figures_of(example, collection.get());
   }
   const auto evaluated = [&](std::int64_t samples) { return trace_example(recipe, samples, false); };

@@ -22,6 +22,7 @@ class Trace {
   bool training = false;
   bool parameters_are_fixed = false;  ///< No gradient flows into them.
   std::int64_t samples = 0;           ///< In the micro-batch.
+  bool is_packed = false;             ///< Then no part of a tensor belongs to one sample.
   Tensor counters;                    ///< The `RandomCounters` of the micro-batch.
   std::uint64_t next_random_stream = 0;
 

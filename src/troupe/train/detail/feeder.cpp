@@ -74,7 +74,7 @@ std::vector<SampleFault> Feeder::deliver(Order order, const Use& use) {
   if (std::ranges::count(announced_, order, &Announced::order) == 0) {
     lock.unlock();
     Contents contents = load(*stagings_.front(), order);
-    hand_over(*stagings_.front(), contents.samples, asked, use);
+    hand_over(*stagings_.front(), contents.size, asked, use);
     return std::move(contents.damaged);
   }
   for (;;) {
@@ -82,7 +82,7 @@ std::vector<SampleFault> Feeder::deliver(Order order, const Use& use) {
     const bool wanted = first.order == order;
     if (wanted && !first.failure) {
       lock.unlock();
-      hand_over(*first.staging, first.contents.samples, asked, use);
+      hand_over(*first.staging, first.contents.size, asked, use);
       lock.lock();
     }
     idle_.push_back(first.staging);
@@ -100,11 +100,11 @@ Feeder::Announced Feeder::take_first(std::unique_lock<std::mutex>& lock) {
   return first;
 }
 
-void Feeder::hand_over(Staging& staging, std::int64_t samples, std::chrono::steady_clock::time_point asked,
+void Feeder::hand_over(Staging& staging, const BatchSize& size, std::chrono::steady_clock::time_point asked,
                        const Use& use) {
   time_waiting_ += std::chrono::steady_clock::now() - asked;
-  if (samples == 0) return;
-  use(staging.acquire(), samples);
+  if (size.samples == 0) return;
+  use(staging.acquire(), size);
   staging.release();
 }
 
@@ -164,7 +164,13 @@ Feeder::Contents Feeder::load(Staging& staging, Order order) {
   if (!damaged.empty()) drop_rows(*recipe_, host.data(), places.size(), damaged);
   Contents contents{places.size() - std::ssize(damaged)};
   for (auto& [row, damage] : damaged) contents.damaged.push_back(std::move(damage));
-  staging.send(BatchLayout(*recipe_, contents.samples).bytes);
+  if (recipe_->packing) {
+    const std::span<std::byte> inputs = host.subspan(BatchLayout(*recipe_, contents.size).inputs);
+    const HostTensor packed = recipe_->packing.pack(inputs, contents.size.samples);
+    std::ranges::copy(packed.bytes(), inputs.begin());
+    contents.size.packed = packed.type().shape;
+  }
+  staging.send(BatchLayout(*recipe_, contents.size).bytes);
   return contents;
 }
 

@@ -20,7 +20,7 @@ class Feeder {
   static constexpr int stagings = 4;
 
   /// Takes a micro-batch's place on the device, which is valid for the work that it queues, and its size.
-  using Use = std::function<void(void* batch, std::int64_t samples)>;
+  using Use = std::function<void(void* batch, const BatchSize& size)>;
 
   /// The back end must outlive the feeder. Up to `threads` make the samples of a micro-batch.
   Feeder(std::shared_ptr<const Recipe> recipe, const Job& job, Backend& backend, int threads);
@@ -47,7 +47,7 @@ class Feeder {
 
   /// What a staging holds.
   struct Contents {
-    std::int64_t samples = 0;
+    BatchSize size;
     std::vector<SampleFault> damaged;
   };
 
@@ -64,7 +64,7 @@ class Feeder {
   void load_ahead(const std::stop_token& stop);
   Contents load(Staging& staging, Order order);
   Announced take_first(std::unique_lock<std::mutex>& lock);
-  void hand_over(Staging& staging, std::int64_t samples, std::chrono::steady_clock::time_point asked, const Use& use);
+  void hand_over(Staging& staging, const BatchSize& size, std::chrono::steady_clock::time_point asked, const Use& use);
 
   std::shared_ptr<const Recipe> recipe_;
   Collector* collector_ = nullptr;

@@ -86,10 +86,10 @@ struct HostFeeder::Parts {
   Parts(const ForeignJob& foreign, const Job& job, int threads)
       : recipe(foreign.recipe), feeder(recipe, job, *host, threads) {}
 
-  void hand_over(void* batch, std::int64_t samples, const Use& use) const {
+  void hand_over(void* batch, const BatchSize& size, const Use& use) const {
     const auto* const bytes = static_cast<const std::byte*>(batch);
-    use(rows_of(samples, recipe->input, bytes + BatchLayout(*recipe, samples).inputs),
-        rows_of(samples, recipe->target, bytes + BatchLayout::targets));
+    use(rows_of(size.samples, recipe->input, bytes + BatchLayout(*recipe, size).inputs),
+        rows_of(size.samples, recipe->target, bytes + BatchLayout::targets));
   }
 };
 
@@ -101,12 +101,13 @@ HostFeeder::~HostFeeder() = default;
 void HostFeeder::announce(MicroBatch micro_batch) { parts_->feeder.announce(micro_batch); }
 
 std::vector<SampleFault> HostFeeder::feed(MicroBatch micro_batch, const Use& use) {
-  return parts_->feeder.feed(micro_batch, [&](void* batch, std::int64_t rows) { parts_->hand_over(batch, rows, use); });
+  return parts_->feeder.feed(micro_batch,
+                             [&](void* batch, const BatchSize& rows) { parts_->hand_over(batch, rows, use); });
 }
 
 std::vector<SampleFault> HostFeeder::feed_validation(Range samples, const Use& use) {
-  return parts_->feeder.feed_validation(samples,
-                                        [&](void* batch, std::int64_t rows) { parts_->hand_over(batch, rows, use); });
+  return parts_->feeder.feed_validation(
+      samples, [&](void* batch, const BatchSize& rows) { parts_->hand_over(batch, rows, use); });
 }
 
 std::chrono::nanoseconds HostFeeder::time_waiting() const { return parts_->feeder.time_waiting(); }

@@ -177,17 +177,20 @@ void bind_variables(Trace& trace, const Layout& layout, Device device) {
 ForwardPass::ForwardPass(const Recipe& recipe, const Layout& layout, const Options& options) {
   const Device device = options.device;
   trace_.training = options.training;
-  trace_.samples = options.samples;
+  trace_.samples = options.size.samples;
+  trace_.is_packed = static_cast<bool>(recipe.packing);
   bind_variables(trace_, layout, device);
 
-  const auto stacked = [&](std::size_t byte_offset, TensorType type) {
-    type.shape.insert(type.shape.begin(), options.samples);
+  const auto at = [&](std::size_t byte_offset, const TensorType& type) {
     return placeholder(slot::batch, static_cast<std::int64_t>(byte_offset / size_of(type.dtype)), type, device);
   };
-  const Tensor inputs = stacked(BatchLayout(recipe, options.samples).inputs, recipe.input);
+  const BatchLayout batch(recipe, options.size);
+  const Tensor inputs = at(batch.inputs, batch.input_type);
+  TensorType targets = recipe.target;
+  targets.shape.insert(targets.shape.begin(), options.size.samples);
   const bool rounds = is_floating(inputs.dtype()) && !recipe.collection;  // Observations are normalised first.
-  output_ = recipe.forward({.inputs = rounds ? cast(inputs, device.default_float) : inputs,
-                            .targets = stacked(BatchLayout::targets, recipe.target)});
+  output_ = recipe.forward(
+      {.inputs = rounds ? cast(inputs, device.default_float) : inputs, .targets = at(BatchLayout::targets, targets)});
   expect(output_.loss.defined() && output_.count.defined() && output_.loss.size() == 1 && output_.count.size() == 1 &&
              is_floating(output_.loss.dtype()),
          "the task's output", "a floating-point sum of losses and their count, both scalars",

@@ -15,7 +15,7 @@ class ForwardPass {
  public:
   struct Options {
     Device device;
-    std::int64_t samples = 0;
+    BatchSize size;
     bool training = true;
   };
 

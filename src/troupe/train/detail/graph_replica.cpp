@@ -75,8 +75,8 @@ class GraphReplica final : public Replica, private Ownership {
   void prefetch(MicroBatch micro_batch) override { feeder_.announce(micro_batch); }
 
   void accumulate(MicroBatch micro_batch, Destination destination, const BucketListener& listener) override {
-    const auto run = [&](void* batch, std::int64_t samples) {
-      const Training& training = training_plan(samples, destination.add);
+    const auto run = [&](void* batch, const BatchSize& size) {
+      const Training& training = training_plan(size, destination.add);
       const auto slots = executor_.slots({{slot::batch, batch}, {slot::gradient, buffer(destination.buffer).data()}});
       if (!listener) return training.plan->replay(slots, training.plan->whole());
       for (int bucket = 0, begin = 0; const int end : training.bucket_ends) {
@@ -116,13 +116,14 @@ class GraphReplica final : public Replica, private Ownership {
   Tally evaluate(Range samples) override {
     if (collector_) return collector_->evaluate(samples);
     Tally tally;
-    tally.damaged = feeder_.feed_validation(samples, [&](void* batch, std::int64_t intact) {
-      Evaluation& evaluation = evaluations_[tally.samples = intact];
+    BatchSize evaluated;
+    tally.damaged = feeder_.feed_validation(samples, [&](void* batch, const BatchSize& intact) {
+      Evaluation& evaluation = evaluations_[evaluated = intact];
       if (!evaluation.plan) evaluation.plan = executor_.plan(relocated(trace_evaluation(intact)));
       evaluation.plan->replay(executor_.slots({{slot::batch, batch}, {slot::results, evaluation.results.get()}}),
                               evaluation.plan->whole());
     });
-    return with_sums(std::move(tally));
+    return with_sums(std::move(tally), evaluated);
   }
 
   std::optional<std::vector<std::string>> answer_prompts(bool afresh) override {
@@ -204,15 +205,16 @@ class GraphReplica final : public Replica, private Ownership {
 
   void begin_training(std::optional<MicroBatch> micro_batch) override {
     pass_tally_ = {};
-    std::int64_t samples = 0;
-    damaged_ = micro_batch ? feeder_.feed(*micro_batch, keeping_batch(samples)) : std::vector<SampleFault>();
-    passes_->prepare(true, samples, [&] { return tracer_.accumulate(samples, false); });
-    passes_->begin(true, samples, nullptr);
+    pass_evaluates_ = {};
+    BatchSize size;
+    damaged_ = micro_batch ? feeder_.feed(*micro_batch, keeping_batch(size)) : std::vector<SampleFault>();
+    passes_->prepare(true, size, [&] { return tracer_.accumulate(size, false); });
+    passes_->begin(true, size, nullptr);
   }
 
   void begin_evaluation(Range samples) override {
     pass_tally_ = {};
-    std::int64_t& intact = pass_tally_.samples;
+    BatchSize& intact = pass_evaluates_ = {};
     if (samples.size() > 0) pass_tally_.damaged = feeder_.feed_validation(samples, keeping_batch(intact));
     passes_->prepare(false, intact, [&] { return trace_evaluation(intact); });
     passes_->begin(false, intact, evaluations_[intact].results.get());
@@ -220,14 +222,14 @@ class GraphReplica final : public Replica, private Ownership {
 
   PassResult end_pass() override {
     PassResult result = passes_->end();
-    result.tally = with_sums(std::move(pass_tally_));
+    result.tally = with_sums(std::move(pass_tally_), pass_evaluates_);
     return result;
   }
 
   /// A pass outlasts the call in which the feeder lends a micro-batch.
-  Feeder::Use keeping_batch(std::int64_t& samples) {
-    return [this, &samples](void* batch, std::int64_t intact) {
-      backend().copy(executor_.at(slot::batch), batch, BatchLayout(*recipe_, samples = intact).bytes);
+  Feeder::Use keeping_batch(BatchSize& size) {
+    return [this, &size](void* batch, const BatchSize& intact) {
+      backend().copy(executor_.at(slot::batch), batch, BatchLayout(*recipe_, size = intact).bytes);
     };
   }
 
@@ -276,26 +278,27 @@ class GraphReplica final : public Replica, private Ownership {
     if (timeline_.micro_batches(Step{1}) > 1 && !job.train.exact) training_plan(samples, true);
   }
 
-  const Training& training_plan(std::int64_t samples, bool add) {
-    Training& training = training_[{samples, add}];
+  const Training& training_plan(const BatchSize& size, bool add) {
+    Training& training = training_[{size, add}];
     if (!training.plan) {
-      training.plan = executor_.plan(relocated(tracer_.accumulate(samples, add)));
+      training.plan = executor_.plan(relocated(tracer_.accumulate(size, add)));
       training.bucket_ends = bucket_ends(training.plan->program(), buckets());
     }
     return training;
   }
 
   /// Also makes room for its results.
-  Program trace_evaluation(std::int64_t samples) {
-    auto [program, types, bytes] = tracer_.evaluate(samples);
-    evaluations_[samples] = {nullptr, std::move(types), bytes, executor_.zeroed(bytes)};
+  Program trace_evaluation(const BatchSize& size) {
+    auto [program, types, bytes] = tracer_.evaluate(size);
+    evaluations_[size] = {nullptr, std::move(types), bytes, executor_.zeroed(bytes)};
     return std::move(program);
   }
 
-  /// Waits for the evaluation of the tally's samples.
-  Tally with_sums(Tally tally) {
+  /// Waits for the evaluation of a micro-batch.
+  Tally with_sums(Tally tally, const BatchSize& size) {
+    tally.samples = size.samples;
     if (tally.samples == 0) return tally;
-    const Evaluation& evaluation = evaluations_.at(tally.samples);
+    const Evaluation& evaluation = evaluations_.at(size);
     std::vector<std::byte> results(evaluation.bytes);
     backend().download(results, evaluation.results.get());
 
@@ -328,9 +331,10 @@ class GraphReplica final : public Replica, private Ownership {
 
   std::vector<SampleFault> damaged_;
   Tally pass_tally_;
+  BatchSize pass_evaluates_;
   std::vector<std::unique_ptr<Event>> events_;  ///< One a bucket, and one for `clear`.
-  std::map<std::pair<std::int64_t, bool>, Training> training_;
-  std::map<std::int64_t, Evaluation> evaluations_;
+  std::map<std::pair<BatchSize, bool>, Training> training_;
+  std::map<BatchSize, Evaluation> evaluations_;
   std::unique_ptr<Plan> add_;
   EvalPrompts::Answering answering_;
 };

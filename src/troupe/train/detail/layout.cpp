@@ -37,9 +37,12 @@ std::vector<Range> cut_into_shards(const Layout& layout) {
 
 }  // namespace
 
-BatchLayout::BatchLayout(const Recipe& recipe, std::int64_t samples)
-    : inputs(round_up<std::size_t>(targets + (samples * recipe.target.bytes()), 256)),
-      bytes(inputs + (samples * recipe.input.bytes())) {}
+BatchLayout::BatchLayout(const Recipe& recipe, const BatchSize& size)
+    : inputs(round_up<std::size_t>(targets + (size.samples * recipe.target.bytes()), 256)), input_type(recipe.input) {
+  input_type.shape.insert(input_type.shape.begin(), size.samples);
+  if (recipe.packing) input_type.shape = size.packed.empty() ? recipe.packing.largest(size.samples) : size.packed;
+  bytes = inputs + input_type.bytes();
+}
 
 std::int64_t Layout::Entry::scales_offset() const {
   return round_up<std::int64_t>(offset + packed_codes(packing.value(), variable->shape).size(), 256) /

@@ -60,8 +60,9 @@ struct BatchLayout {
   static constexpr std::size_t targets = 256;
   std::size_t inputs = 0;
   std::size_t bytes = 0;
+  TensorType input_type;  ///< Of all inputs together.
 
-  BatchLayout(const Recipe& recipe, std::int64_t samples);
+  BatchLayout(const Recipe& recipe, const BatchSize& size);
 };
 
 struct Layout {

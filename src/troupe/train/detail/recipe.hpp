@@ -5,6 +5,7 @@
 #include "troupe/optim/detail/from_config.hpp"
 #include "troupe/train/detail/collector.hpp"
 #include "troupe/train/detail/eval_prompts.hpp"
+#include "troupe/train/detail/packing.hpp"
 #include "troupe/train/task.hpp"
 
 namespace troupe::detail {
@@ -16,6 +17,7 @@ struct Recipe {
   data::Splits data;
   TensorType input;  ///< Of one sample.
   TensorType target;
+  BatchPacking packing;
   bool quantized = false;  ///< Then it is only evaluated: it has no rules, and `variables` lacks the quantized ones.
   bool micro_batch_matters = false;
 

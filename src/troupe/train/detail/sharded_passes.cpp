@@ -44,16 +44,16 @@ ShardedPasses::ShardedPasses(Executor& executor, const Layout& layout, const Sha
   prepare(true, full.trained_samples, [&] { return full.training; });
 }
 
-void ShardedPasses::prepare(bool training, std::int64_t samples, const std::function<Program()>& trace) {
-  Prepared& prepared = prepared_[{training, samples}];
+void ShardedPasses::prepare(bool training, const BatchSize& size, const std::function<Program()>& trace) {
+  Prepared& prepared = prepared_[{training, size}];
   if (prepared.plan) return;
-  auto [program, memory, stops] = shard_program(samples > 0 ? trace() : Program(),
+  auto [program, memory, stops] = shard_program(size.samples > 0 ? trace() : Program(),
                                                 training ? training_order_ : evaluation_order_, groups_, layout_);
   prepared = {executor_.plan(std::move(program)), std::move(memory), std::move(stops)};
 }
 
-void ShardedPasses::begin(bool training, std::int64_t samples, void* results) {
-  pass_ = &prepared_.at({training, samples});
+void ShardedPasses::begin(bool training, const BatchSize& size, void* results) {
+  pass_ = &prepared_.at({training, size});
   training_ = training;
   slots_ = executor_.slots({{slot::results, results}});
   next_stop_ = events_used_ = 0;

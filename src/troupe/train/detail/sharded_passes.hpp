@@ -25,10 +25,10 @@ class ShardedPasses {
                 const FullPrograms& full);
 
   /// Makes the plan of a kind of pass from `trace`, unless it is there. Without samples a pass only serves the others.
-  void prepare(bool training, std::int64_t samples, const std::function<Program()>& trace);
+  void prepare(bool training, const BatchSize& size, const std::function<Program()>& trace);
 
   /// Of one that is prepared. `results` is for an evaluation.
-  void begin(bool training, std::int64_t samples, void* results);
+  void begin(bool training, const BatchSize& size, void* results);
   Ownership::Pause resume();
 
   /// But for its tally.
@@ -50,7 +50,7 @@ class ShardedPasses {
   const WeightGroups& groups_;
   std::vector<Transfer> training_order_;
   std::vector<Transfer> evaluation_order_;
-  std::map<std::pair<bool, std::int64_t>, Prepared> prepared_;
+  std::map<std::pair<bool, BatchSize>, Prepared> prepared_;
   std::vector<std::unique_ptr<Event>> events_;  ///< One before and one behind each segment.
   std::unique_ptr<Staging> loss_;
 

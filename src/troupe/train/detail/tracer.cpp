@@ -44,8 +44,8 @@ Program Tracer::refresh_compute_copy(std::int64_t count) const {
   return optimize(assignments);
 }
 
-Program Tracer::accumulate(std::int64_t samples, bool add) const {
-  const ForwardPass pass(*recipe_, layout_, {device_, samples, true});
+Program Tracer::accumulate(const BatchSize& size, bool add) const {
+  const ForwardPass pass(*recipe_, layout_, {device_, size, true});
   if (job_.train.fp8) choose_fp8_products(pass.output().loss);
   std::vector<Assignment> assignments;
   const auto contribute = [&](std::int64_t offset, const Tensor& value) {
@@ -55,7 +55,7 @@ Program Tracer::accumulate(std::int64_t samples, bool add) const {
 
   // Statistics and figures are weighted by their micro-batch's size, in such a way that a full one's are stored as they
   // are.
-  const double weight = static_cast<double>(samples) / static_cast<double>(*job_.train.micro_batch);
+  const double weight = static_cast<double>(size.samples) / static_cast<double>(*job_.train.micro_batch);
   contribute(layout_.totals, pass.output().loss);
   contribute(layout_.totals + 1, pass.output().count);
   contribute(layout_.totals + 2, full({}, weight, {device_, DType::f32}));
@@ -191,8 +191,8 @@ void Tracer::add_compute_copy(std::vector<Assignment>& assignments, int slot, st
   assignments.push_back({placeholder(slot, offset, rounded.type(), device_), rounded});
 }
 
-Tracer::Evaluation Tracer::evaluate(std::int64_t samples) const {
-  const ForwardPass pass(*recipe_, layout_, {device_, samples, false});
+Tracer::Evaluation Tracer::evaluate(const BatchSize& size) const {
+  const ForwardPass pass(*recipe_, layout_, {device_, size, false});
   Evaluation evaluation;
   std::vector<Assignment> assignments;
   for (const Metric& metric : recipe_->metrics) {

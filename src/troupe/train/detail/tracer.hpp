@@ -26,7 +26,7 @@ class Tracer {
   Program refresh_compute_copy(std::int64_t count) const;
 
   /// Writes the gradient buffer of a micro-batch, or adds to it.
-  Program accumulate(std::int64_t samples, bool add) const;
+  Program accumulate(const BatchSize& size, bool add) const;
 
   Program add_gradients() const;
 
@@ -46,7 +46,7 @@ class Tracer {
     std::vector<std::vector<TensorType>> types;  ///< Of what each metric writes to `results`, one after another.
     std::size_t bytes = 0;
   };
-  Evaluation evaluate(std::int64_t samples) const;
+  Evaluation evaluate(const BatchSize& size) const;
 
   /// The program of assignments that read the weights. The budget is that of `optimize`.
   Program finish(std::span<const Assignment> assignments, std::size_t budget = 0) const;

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "troupe/core/config.hpp"
+#include "troupe/data/preparation.hpp"
+#include "troupe/metrics/output.hpp"
+
+namespace troupe::detail {
+
+/// What the outputs of a model's last layer stand for, and their loss: a class, several labels, or a number.
+class Head {
+ public:
+  /// Reads the job's keys for the loss.
+  Head(const Config& config, const data::Splits& data);
+
+  /// How many outputs the last layer needs.
+  std::int64_t outputs() const { return std::max<std::int64_t>(classes_, 1); }
+
+  /// For outputs[batch, outputs()] and a batch's targets.
+  Output operator()(const Tensor& outputs, const Tensor& targets) const;
+
+ private:
+  data::Signature signature_;
+  std::int64_t classes_;
+};
+
+}  // namespace troupe::detail
