@@ -29,13 +29,6 @@ void for_each_form(const std::function<void(const Tokenizer&, const Json&)>& che
   }
 }
 
-std::string streamed(const Tokenizer& tokenizer, const Tokens& tokens, const Tokens& prompt = {}) {
-  data::TextStream stream(tokenizer, prompt);
-  std::string text;
-  for (const std::int32_t token : tokens) text += stream.add(token);
-  return text + stream.finish();
-}
-
 /// The text of each token's range.
 std::vector<std::string> sources(const Tokenizer& tokenizer, const std::string& text) {
   std::vector<std::string> all;
@@ -145,8 +138,9 @@ TEST(TokenizerForms, HugeRunsOfOneCharacterAreEncoded) {
 TEST(TokenizerForms, AnyValueInAnyPlaceIsReadOrRefusedAndNothingElse) {
   const Json values = Json::parse(R"([null, true, -1, 0, 300, 1.5, "", "a", "a b", "Digits", [], [[]], {}, {"a":1}])");
   std::mt19937 random(2);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
-  for (const char* const name : {"Llama 2", "Llama 3", "Metaspace, split"}) {
-    const Json whole = Json::parse(tokenizer_of_form(name).json());
+  for (const auto& files : {files_of_form("Llama 2"), files_of_form("Llama 3"), files_of_form("Metaspace, split"),
+                            files_of_encoder("BERT"), files_of_encoder("Unigram, as written")}) {
+    const Json whole = Json::parse(files.at("tokenizer.json"));
     const Json leaves = whole.flatten();
     for (const auto& [path, leaf] : leaves.items()) {
       if ((path.starts_with("/model/vocab") || path.starts_with("/model/merges")) && random() % 100 != 0) continue;
@@ -170,6 +164,13 @@ std::map<std::string, std::string> files_of_form(const std::string& name) {
   Json tokenizer = form["tokenizer.json"];
   tokenizer["model"].update(form_reference()["tables"][form["tables"].get<std::string>()]);
   return {{"tokenizer.json", tokenizer.dump()}, {"tokenizer_config.json", form["tokenizer_config.json"].dump()}};
+}
+
+std::string streamed(const Tokenizer& tokenizer, const Tokens& tokens, const Tokens& prompt) {
+  data::TextStream stream(tokenizer, prompt);
+  std::string text;
+  for (const std::int32_t token : tokens) text += stream.add(token);
+  return text + stream.finish();
 }
 
 Tokenizer tokenizer_of_form(const std::string& name) {

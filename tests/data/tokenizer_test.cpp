@@ -28,18 +28,6 @@ const Json& reference() {
   return all;
 }
 
-std::string every_character() {
-  std::string text;
-  for (const auto& [first, end] : {std::pair(0, 0xD800), std::pair(0xE000, 0x33500), std::pair(0xE0000, 0xE0200)}) {
-    for (int code = first; code < end; ++code) {
-      utf8proc_uint8_t bytes[4];
-      const auto length = utf8proc_encode_char(code, bytes);
-      for (const char before : {'a', '1', '!'}) (text += before).append(reinterpret_cast<char*>(bytes), length);
-    }
-  }
-  return text;
-}
-
 void expect_reference_ids(const std::string& name, const Tokenizer& tokenizer) {
   const Json& expected = reference()[name];
   EXPECT_EQ(tokenizer.size(), expected["size"].get<std::int64_t>()) << name;
@@ -150,11 +138,10 @@ TEST(Tokenizer, OlderFilesSpellMergesAsStringsAndNameNoModel) {
 
 TEST(Tokenizer, WhatIsUnsupportedOrBrokenIsRefusedByName) {
   const std::array<std::string, 3> cases[] = {
-      {"/model/type", R"("WordPiece")", "\"WordPiece\" is not supported"},
-      {"/model/type", R"("Unigram")", "\"Unigram\" is not supported"},
+      {"/model/type", R"("WordLevel")", "\"WordLevel\" is not supported"},
       {"/model/dropout", "0.1", "dropout"},
       {"/model/end_of_word_suffix", R"("</w>")", "end_of_word_suffix"},
-      {"/normalizer", R"({"type":"Sequence","normalizers":[{"type":"Precompiled"}]})", "normalizer \"Precompiled\""},
+      {"/normalizer", R"({"type":"Sequence","normalizers":[{"type":"Nmt"}]})", "normalizer \"Nmt\""},
       {"/normalizer", R"({"type":"Replace","content":""})", "\"Replace\" has no pattern"},
       {"/normalizer", R"({"type":"Prepend","prepend":"more than sixteen bytes"})", "up to 16 bytes"},
       {"/pre_tokenizer", R"({"type":"Whitespace"})", "pre-tokenizer \"Whitespace\""},
@@ -205,6 +192,18 @@ TEST(TextStream, GivesWholeCharactersOnly) {
 }
 
 }  // namespace
+
+std::string every_character() {
+  std::string text;
+  for (const auto& [first, end] : {std::pair(0, 0xD800), std::pair(0xE000, 0x33500), std::pair(0xE0000, 0xE0200)}) {
+    for (int code = first; code < end; ++code) {
+      utf8proc_uint8_t bytes[4];
+      const auto length = utf8proc_encode_char(code, bytes);
+      for (const char before : {'a', '1', '!'}) (text += before).append(reinterpret_cast<char*>(bytes), length);
+    }
+  }
+  return text;
+}
 
 data::Tokenizer small_tokenizer(const std::string& name) { return Tokenizer::parse(reference()[name]["json"], name); }
 

@@ -17,6 +17,7 @@
 #include "troupe/data/detail/parquet/parquet_file.hpp"
 #include "troupe/data/detail/tables/keys.hpp"
 #include "troupe/data/detail/text/corpus.hpp"
+#include "troupe/data/detail/tokenizer/rules.hpp"
 #include "troupe/data/idx.hpp"
 #include "troupe/data/tokenizer.hpp"
 #include "troupe/store/quantized_files.hpp"
@@ -185,6 +186,11 @@ Seeds preparation_seeds() {
           R"("deviation":[1,1,0.25],"crop_ratio":0.9,"interpolation":"bicubic"})"};
 }
 
+/// In Base64: a trie of 256 units, in which "e" leads to the replacement "é".
+std::string character_map_seed() {
+  return "AAQAAAAAAAAAAAC" + std::string(529, 'A') + "ZZEB" + std::string(822, 'A') + "DDqQAA";
+}
+
 /// With each kind of step and of added token that is read.
 Seeds tokenizer_seeds() {
   return {
@@ -206,7 +212,18 @@ Seeds tokenizer_seeds() {
       R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Metaspace","replacement":"▁",)"
       R"("prepend_scheme":"first","split":true},{"type":"Split","behavior":"MergedWithPrevious","invert":true,)"
       R"("pattern":{"Regex":"(?i:'s)|\\s+(?!\\S)|\\p{N}{1,3}|[^\\s\\p{L}]+"}}]},)"
-      R"("decoder":{"type":"Metaspace","replacement":"▁"},"model":{"vocab":{"▁":0,"e":1,"ee":2},"merges":["e e"]}})"};
+      R"("decoder":{"type":"Metaspace","replacement":"▁"},"model":{"vocab":{"▁":0,"e":1,"ee":2},"merges":["e e"]}})",
+      R"({"normalizer":{"type":"BertNormalizer","strip_accents":null},"pre_tokenizer":{"type":"BertPreTokenizer"},)"
+      R"("post_processor":{"type":"BertProcessing","cls":["É",1],"sep":["世",2]},"truncation":{"direction":"Left"},)"
+      R"("decoder":{"type":"WordPiece","prefix":"##"},"model":{"unk_token":"?","continuing_subword_prefix":"##",)"
+      R"("max_input_chars_per_word":9,"vocab":{"?":0,"t":1,"##y":2,"##pe":3,"e":4,",":5}}})",
+      R"({"normalizer":{"type":"Sequence","normalizers":[{"type":"Strip","strip_left":true},{"type":"Lowercase"},)"
+      R"({"type":"Precompiled","precompiled_charsmap":")" +
+          character_map_seed() +
+          R"("},{"type":"StripAccents"}]},)"
+          R"("pre_tokenizer":{"type":"WhitespaceSplit"},"post_processor":{"type":"TemplateProcessing",)"
+          R"("single":[{"Sequence":{}}],"pair":[{"Sequence":{"id":"B","type_id":1}},{"Sequence":{"id":"A"}}]},)"
+          R"("model":{"unk_id":0,"vocab":[["?",0],["t",-2.5],["é",-3],["typ",-4],["y",-1e300]]}})"};
 }
 
 void read_tokenizer(std::string_view input) {
@@ -215,6 +232,7 @@ void read_tokenizer(std::string_view input) {
   ensure(std::ranges::all_of(tokens, [&](std::int32_t id) { return id >= 0 && id < tokenizer.size(); }),
          "a token lies within the vocabulary");
   tokenizer.decode(tokens);
+  ensure(tokenizer.encode_input(input, {}, 1 << 30).tokens == tokens, "an encoder's input has the text's tokens");
   const data::ByteRange half{0, input.size() / 2};
   data::TextStream stream(tokenizer);
   const data::Encoding encoding = tokenizer.encode_with_ranges(input, std::span(&half, 1));
@@ -223,6 +241,9 @@ void read_tokenizer(std::string_view input) {
     ensure(std::exchange(done, end) <= begin && begin <= end && end <= input.size(), "ranges go forwards in the text");
     ensure(detail::is_utf8(stream.add(encoding.tokens[i])), "a stream gives whole characters");
   }
+  if (detail::rules_of(tokenizer).for_pair.empty()) return;
+  const data::EncoderInput pair = tokenizer.encode_input(input, input.substr(half.end), 64);
+  ensure(pair.tokens.size() <= 64 && pair.types.size() == pair.tokens.size(), "a pair is cut to its length");
 }
 
 /// The tokenizer of bytes, with words cut apart, a few merges, and an added token.

@@ -171,6 +171,14 @@ TEST_F(Gguf, WhatLlamaCppCannotRunIsRefusedByName) {
   files["tokenizer.json"] = R"({"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true},
                                 "model":{"vocab":{"a":0},"merges":[]}})";
   EXPECT_THAT(fault(), HasSubstr("tokenizer.json: the pre-tokenizer"));
+  files["tokenizer.json"] = R"({"model":{"vocab":[["a",0]],"unk_id":0}})";
+  EXPECT_THAT(fault(), HasSubstr("the model \"Unigram\" has no place"));
+  files["tokenizer.json"] = R"({"model":{"vocab":{"a":0},"unk_token":"a","continuing_subword_prefix":"##",
+                                         "max_input_chars_per_word":100}})";
+  EXPECT_THAT(fault(), HasSubstr("the model \"WordPiece\" has no place"));
+  files["tokenizer.json"] = R"({"normalizer":{"type":"Lowercase"},
+                                "model":{"vocab":{"a":0},"merges":[],"byte_fallback":true}})";
+  EXPECT_THAT(fault(), HasSubstr("tokenizer.json: the normalizer"));
   files["tokenizer.json"] = data::Tokenizer().json();
   EXPECT_THAT(fault(), HasSubstr("has 258 tokens, and the model only 10"));
   add("score.weight", {2, 32});

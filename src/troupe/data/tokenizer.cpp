@@ -3,39 +3,32 @@
 #include <unicode/utf8.h>
 
 #include "troupe/core/detail/edition.hpp"
-#include "troupe/core/detail/encoding.hpp"
-#include "troupe/core/detail/file.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/tokenizer/configured_tokens.hpp"
 #include "troupe/data/detail/tokenizer/encoder.hpp"
+#include "troupe/data/detail/tokenizer/encoder_input.hpp"
+#include "troupe/data/detail/tokenizer/tokenizer_class.hpp"
+#include "troupe/data/detail/tokenizer/tokenizer_files.hpp"
 
 namespace troupe::data {
-namespace {
-
-namespace fs = std::filesystem;
-
-constexpr std::size_t largest_file = 64 << 20;
-
-}  // namespace
 
 Tokenizer::Tokenizer() {
   static const Tokenizer bytes = parse(detail::json_of_byte_tokenizer(), "bytes");
   rules_ = bytes.rules_;
 }
 
-Tokenizer Tokenizer::load(const fs::path& path) {
+Tokenizer Tokenizer::load(const std::filesystem::path& path) {
   std::error_code reported_by_reading;
-  const fs::path file = fs::is_directory(path, reported_by_reading) ? path / "tokenizer.json" : path;
-  std::string json = detail::decode_text(detail::read_file(file, largest_file), file.string());
-  if (json.starts_with("version https://git-lfs")) {
-    throw InputError(file.string() + ": is a Git LFS pointer; fetch the file itself with `git lfs pull`");
-  }
-  detail::Json root = detail::parse_json(json, file.string());
+  const bool is_folder = std::filesystem::is_directory(path, reported_by_reading);
+  const std::filesystem::path file = is_folder ? path / "tokenizer.json" : path;
+  const bool has_file = !is_folder || std::filesystem::exists(file, reported_by_reading);
+  const std::string origin = (has_file ? file : path).string();
+  std::string json = has_file ? detail::read_tokenizer_file(file) : "";
+  detail::Json root = has_file ? detail::parse_json(json, origin) : detail::tokenizer_of_older_files(path);
   const detail::SettingsFiles beside = detail::settings_in(file.parent_path());
-  const bool is_later_edition = !detail::is_first_edition();
-  if (is_later_edition && detail::add_configured_tokens(root, beside)) json = root.dump();
-  return detail::tokenizer_with(detail::read_tokenizer(root, std::move(json), file.string(),
-                                                       detail::configured_end_of_text(beside), is_later_edition));
+  const bool takes_settings = !detail::is_first_edition() || !has_file;
+  if (takes_settings && detail::apply_settings(root, beside, file.parent_path().string())) json = root.dump();
+  return detail::tokenizer_with(
+      detail::read_tokenizer(root, std::move(json), origin, detail::configured_end_of_text(beside), takes_settings));
 }
 
 Tokenizer Tokenizer::parse(std::string json, std::string_view origin, const std::optional<std::string>& end_of_text) {
@@ -54,15 +47,10 @@ std::vector<std::int32_t> Tokenizer::encode(std::string_view text, bool add_spec
 
 EncoderInput Tokenizer::encode_input(std::string_view text, std::optional<std::string_view> second,
                                      std::int64_t longest) const {
-  if (second) throw InputError("this tokenizer takes no pair of texts");
-  EncoderInput input{.tokens = encode(text)};
-  input.is_cut = std::ssize(input.tokens) > longest;
-  if (input.is_cut) {
-    const auto end = input.tokens.end() - std::ssize(rules_->after_text);
-    input.tokens.erase(end - (std::ssize(input.tokens) - longest), end);
-  }
-  input.types.resize(input.tokens.size());
-  return input;
+  detail::tokenizing::Encoder encoder(*rules_);
+  std::vector<std::vector<std::int32_t>> texts{encoder.encode(text)};
+  if (second) texts.push_back(encoder.encode(*second));
+  return detail::tokenizing::encoder_input(*rules_, texts, longest);
 }
 
 Encoding Tokenizer::encode_with_ranges(std::string_view text, std::span<const ByteRange> plain) const {

@@ -41,15 +41,15 @@ struct EncoderInput {
   bool is_cut = false;
 };
 
-/// Turns text into tokens and back: byte by byte, or as a tokenizer.json with a BPE model says. Copies share their
-/// tables, and any thread may use them.
+/// Turns text into tokens and back: byte by byte, or as a tokenizer.json with BPE, WordPiece or Unigram says. Copies
+/// share their tables, and any thread may use them.
 class Tokenizer {
  public:
   /// Each byte is a token.
   Tokenizer();
 
-  /// From a Hugging Face tokenizer.json, or its folder. A tokenizer_config.json beside it names the end-of-text token,
-  /// and may add tokens. Throws an InputError that names the part of any other kind of tokenizer.
+  /// From a Hugging Face tokenizer.json or its folder, with the settings and tokens of the files beside it. BERT's and
+  /// RoBERTa's folders may have their older files instead. Throws an InputError that names what is not supported.
   static Tokenizer load(const std::filesystem::path& path);
 
   /// From the text of a tokenizer.json. Without `end_of_text`, a token with a usual name for that is taken, if any.
@@ -59,7 +59,8 @@ class Tokenizer {
   /// any that the text spells are always recognised. A byte that is not UTF-8 stands alone.
   std::vector<std::int32_t> encode(std::string_view text, bool add_special_tokens = true) const;
 
-  /// What transformers gives with `truncation=True` and this `max_length`.
+  /// What transformers gives with `truncation=True` and this `max_length`. Throws an InputError if the special
+  /// tokens alone are more, or if the tokenizer takes no pair.
   EncoderInput encode_input(std::string_view text, std::optional<std::string_view> second, std::int64_t longest) const;
 
   /// Without the post-processor's tokens. A special token's name that overlaps one of `plain`, which are sorted, is
@@ -81,8 +82,7 @@ class Tokenizer {
 
   std::optional<std::int32_t> end_of_text() const;
 
-  /// The text of its tokenizer.json, with any tokens that the files beside it have added. For bytes, one that gives the
-  /// same tokens.
+  /// The text of a tokenizer.json that gives the same ids on its own, without the files that were beside it.
   const std::string& json() const;
 
  private:

@@ -15,8 +15,8 @@ namespace troupe::detail {
 /// The files that a model may have beside its weights: those of the model itself, and those of its tokenizer.
 inline constexpr std::array<std::string_view, 3> model_settings_files{"config.json", "generation_config.json",
                                                                       "preprocessor_config.json"};
-inline constexpr std::array<std::string_view, 8> tokenizer_files{
-    "added_tokens.json",     "special_tokens_map.json", "vocab.json",          "merges.txt",
+inline constexpr std::array<std::string_view, 9> tokenizer_files{
+    "added_tokens.json",     "special_tokens_map.json", "vocab.json",          "merges.txt",    "vocab.txt",
     "tokenizer_config.json", "chat_template.json",      "chat_template.jinja", "tokenizer.json"};
 
 struct HubSettings {

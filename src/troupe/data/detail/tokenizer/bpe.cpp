@@ -25,13 +25,14 @@ class Bpe final : public Model {
   Bpe(const Json& model, bool is_byte_level)
       : is_byte_level_(is_byte_level),
         takes_whole_words_(flag(model, "ignore_merges")),
-        fuses_unknown_(flag(model, "fuse_unk")) {
+        fuses_unknown_(flag(model, "fuse_unk")),
+        vocabulary_(read_vocabulary(model)) {
     for (const char* const option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
       const Json& value = member(model, option);
       const bool is_set = value.is_string() ? !text_of(value).empty() : !value.is_null() && value != 0;
       if (is_set) unsupported(fmt::format("BPE with {}", option));
     }
-    read_vocabulary(member(model, "vocab"));
+    if (!is_byte_level) list_characters(model["vocab"]);
     read_fallbacks(model);
     read_merges(member(model, "merges"));
   }
@@ -67,17 +68,11 @@ class Bpe final : public Model {
     std::int32_t result = no_token;
   };
 
-  void read_vocabulary(const Json& listed) {
-    if (!listed.is_object() || listed.empty()) throw InputError("its model has no \"vocab\"");
-    vocabulary_.reserve(listed.size());
-    for (const auto& [name, number] : listed.get_ref<const Json::object_t&>()) {
-      const std::int32_t id = read_id(number, name);
-      if (!vocabulary_.add(name, id)) {
-        throw InputError(fmt::format("{:.100?} has the id {} of another token", name, id));
-      }
-      if (const Character only = first_of(name); !is_byte_level_ && only.code >= 0 && only.length == name.size()) {
+  void list_characters(const Json& vocab) {
+    for (const auto& [name, id] : vocab.get_ref<const Json::object_t&>()) {
+      if (const Character only = first_of(name); only.code >= 0 && only.length == name.size()) {
         if (only.code >= std::ssize(character_tokens_)) character_tokens_.resize(only.code + 1, no_token);
-        character_tokens_[only.code] = id;
+        character_tokens_[only.code] = id.get<std::int32_t>();
       }
     }
   }
@@ -91,12 +86,7 @@ class Bpe final : public Model {
     }
     if (std::ranges::count(byte_tokens_, no_token) == 0) return;
     if (is_byte_level_ && falls_back) unsupported("byte_fallback for the bytes that ByteLevel's vocabulary lacks");
-    if (const Json& name = member(model, "unk_token"); name.is_string()) {
-      unknown_ = vocabulary_.id_of(text_of(name));
-      if (unknown_ == no_token) {
-        throw InputError(fmt::format("its unk_token {:.100?} is not in its vocabulary", text_of(name)));
-      }
-    }
+    if (member(model, "unk_token").is_string()) unknown_ = read_unknown_token(model, vocabulary_);
   }
 
   void read_merges(const Json& listed) {

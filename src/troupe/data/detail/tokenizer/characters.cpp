@@ -23,12 +23,6 @@ constexpr auto letter_codes = [] {
   return codes;
 }();
 
-bool is_space(Character character) {
-  if ((character.code >= '\t' && character.code <= '\r') || character.code == 0x85) return true;
-  const auto category = utf8proc_category(character.code);
-  return category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
-}
-
 std::size_t length_while(std::string_view text, const auto& holds) {
   std::size_t length = 0;
   for (Character next = first_of(text); next.code >= 0 && holds(next); next = first_of(text.substr(length))) {
@@ -55,6 +49,18 @@ Character last_of(std::string_view text) {
   return {-1, std::min<std::size_t>(text.size(), 1)};
 }
 
+std::string utf8_of(std::int32_t code) {
+  std::array<utf8proc_uint8_t, 4> bytes{};
+  return {bytes.begin(), bytes.begin() + utf8proc_encode_char(code, bytes.data())};
+}
+
+bool is_space(Character character) {
+  if (character.code < 0x80) return character.code == ' ' || (character.code >= '\t' && character.code <= '\r');
+  const auto category = utf8proc_category(character.code);
+  return category == UTF8PROC_CATEGORY_ZS || category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP ||
+         character.code == 0x85;
+}
+
 bool is_digit(Character character) {
   if (character.code < 0x80) return character.code >= '0' && character.code <= '9';
   const auto category = utf8proc_category(character.code);
@@ -77,10 +83,7 @@ std::size_t trailing_space(std::string_view text) {
 
 std::string letters_of_bytes(std::string_view bytes) {
   std::string letters;
-  for (const unsigned char byte : bytes) {
-    std::array<utf8proc_uint8_t, 4> letter{};
-    letters.append(letter.begin(), letter.begin() + utf8proc_encode_char(letter_codes[byte], letter.data()));
-  }
+  for (const unsigned char byte : bytes) letters += utf8_of(letter_codes[byte]);
   return letters;
 }
 

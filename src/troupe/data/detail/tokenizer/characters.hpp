@@ -17,7 +17,13 @@ struct Character {
 Character first_of(std::string_view text);
 Character last_of(std::string_view text);
 
+std::string utf8_of(std::int32_t code);
+
+/// Whether a byte of UTF-8 does.
+inline bool begins_character(char byte) { return (byte & 0xC0) != 0x80; }
+
 bool is_digit(Character character);
+bool is_space(Character character);
 
 /// Of the UTF-8 that `text` begins with.
 std::size_t valid_length(std::string_view text);

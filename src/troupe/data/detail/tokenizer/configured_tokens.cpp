@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 namespace troupe::detail {
@@ -13,12 +14,6 @@ namespace {
 Json read_settings(const SettingsFiles& files, const std::string& name) {
   Json settings = files(name);
   return settings.is_object() ? std::move(settings) : Json::object();
-}
-
-/// A token is a string, or an object with its content and flags.
-std::string content_of_token(const Json& token) {
-  const Json& content = token.is_object() ? member(token, "content") : token;
-  return content.is_string() ? content.get<std::string>() : std::string();
 }
 
 /// As a tokenizer.json lists it, but for the id.
@@ -48,13 +43,31 @@ std::vector<Json> special_tokens_in(const Json& settings) {
   return tokens;
 }
 
+/// The ids that a model has for these tokens. Unigram's vocabulary is a list, and too long to be indexed for so few.
+Json ids_in_vocabulary(const Json& vocabulary, const std::unordered_set<std::string>& names) {
+  Json ids = Json::object();
+  if (vocabulary.is_object()) {
+    for (const std::string& name : names) {
+      if (vocabulary.contains(name)) ids[name] = vocabulary[name];
+    }
+    return ids;
+  }
+  for (std::size_t id = 0; id < vocabulary.size(); ++id) {
+    const Json& entry = vocabulary[id];
+    const std::string name = entry.is_array() && !entry.empty() ? content_of_token(entry[0]) : "";
+    if (names.contains(name)) ids[name] = id;
+  }
+  return ids;
+}
+
 /// The `added_tokens` of a tokenizer.json.
 class AddedTokenList {
  public:
-  AddedTokenList(Json& list, const Json& vocabulary) : list_(list), vocabulary_(vocabulary), next_(vocabulary.size()) {
+  /// `known` has the ids of those that are among the model's `count` tokens.
+  AddedTokenList(Json& list, Json known, std::size_t count) : list_(list), known_(std::move(known)), next_(count) {
     for (std::size_t place = 0; place < list.size(); ++place) {
       const std::string content = content_of_token(list[place]);
-      if (places_.emplace(content, place).second && !vocabulary.contains(content)) ++next_;
+      if (places_.emplace(content, place).second && !known_.contains(content)) ++next_;
     }
   }
 
@@ -62,7 +75,7 @@ class AddedTokenList {
   void add(Json entry, bool replaces) {
     const std::string content = content_of_token(entry);
     if (const auto [found, is_new] = places_.emplace(content, list_.size()); is_new) {
-      entry["id"] = vocabulary_.contains(content) ? vocabulary_[content] : Json(next_++);
+      entry["id"] = known_.contains(content) ? known_[content] : Json(next_++);
       list_.push_back(std::move(entry));
     } else if (replaces) {
       entry["id"] = member(list_[found->second], "id");
@@ -72,7 +85,7 @@ class AddedTokenList {
 
  private:
   Json& list_;
-  const Json& vocabulary_;
+  Json known_;
   std::size_t next_;
   std::unordered_map<std::string, std::size_t> places_;
 };
@@ -86,6 +99,19 @@ SettingsFiles settings_in(const std::filesystem::path& folder) {
   };
 }
 
+Json tokenizer_settings(const SettingsFiles& files) {
+  Json settings = read_settings(files, "tokenizer_config.json");
+  if (!member(settings, "added_tokens_decoder").is_object()) {
+    settings.update(read_settings(files, "special_tokens_map.json"));
+  }
+  return settings;
+}
+
+std::string content_of_token(const Json& token) {
+  const Json& content = token.is_object() ? member(token, "content") : token;
+  return content.is_string() ? content.get<std::string>() : std::string();
+}
+
 std::optional<std::string> configured_end_of_text(const SettingsFiles& files) {
   for (const char* const name : {"tokenizer_config.json", "special_tokens_map.json"}) {
     if (std::string text = content_of_token(member(read_settings(files, name), "eos_token")); !text.empty()) {
@@ -95,16 +121,14 @@ std::optional<std::string> configured_end_of_text(const SettingsFiles& files) {
   return {};
 }
 
-bool add_configured_tokens(Json& root, const SettingsFiles& files) {
-  Json settings = read_settings(files, "tokenizer_config.json");
+bool add_configured_tokens(Json& root, const Json& settings, const SettingsFiles& files) {
   const bool has_decoder = member(settings, "added_tokens_decoder").is_object();
   std::multimap<std::int64_t, Json> numbered;
   if (has_decoder) {
     for (const auto& [id, token] : settings["added_tokens_decoder"].get_ref<const Json::object_t&>()) {
       numbered.emplace(std::strtoll(id.c_str(), nullptr, 10), token);
     }
-  } else {  // Older versions kept the same in two files.
-    settings.update(read_settings(files, "special_tokens_map.json"));
+  } else {  // Older versions kept them in a file of their own.
     const Json added = read_settings(files, "added_tokens.json");
     for (const auto& [content, id] : added.get_ref<const Json::object_t&>()) {
       if (id.is_number_integer()) numbered.emplace(id.get<std::int64_t>(), content);
@@ -115,8 +139,13 @@ bool add_configured_tokens(Json& root, const SettingsFiles& files) {
 
   const Json& vocabulary = member(member(root, "model"), "vocab");
   Json tokens = member(root, "added_tokens");
-  if (!vocabulary.is_object() || !(tokens.is_array() || tokens.is_null())) return false;  // Reading it says why not.
-  AddedTokenList list(tokens, vocabulary);
+  if (!vocabulary.is_structured() || !(tokens.is_array() || tokens.is_null()))
+    return false;  // Reading it says why not.
+  std::unordered_set<std::string> names;
+  for (const Json& token : tokens) names.insert(content_of_token(token));
+  for (const Json& token : special) names.insert(content_of_token(token));
+  for (const auto& [id, token] : numbered) names.insert(content_of_token(token));
+  AddedTokenList list(tokens, ids_in_vocabulary(vocabulary, names), vocabulary.size());
   for (const auto& [id, token] : numbered) list.add(entry_of_token(token, false), has_decoder);
   for (const Json& token : special) list.add(entry_of_token(token, true), false);
   if (tokens == member(root, "added_tokens")) return false;

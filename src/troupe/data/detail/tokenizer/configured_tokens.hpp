@@ -18,7 +18,14 @@ SettingsFiles settings_in(const std::filesystem::path& folder);
 
 std::optional<std::string> configured_end_of_text(const SettingsFiles& files);
 
-/// Gives a tokenizer.json the tokens that only the other files name. Returns whether that has changed it.
-bool add_configured_tokens(Json& root, const SettingsFiles& files);
+/// Those of tokenizer_config.json, with what older versions kept in special_tokens_map.json. Always an object.
+Json tokenizer_settings(const SettingsFiles& files);
+
+/// A token is a string, or an object with its content and flags. Empty if it is neither.
+std::string content_of_token(const Json& token);
+
+/// Gives a tokenizer.json the tokens that only `settings` and the other files name. Returns whether that has changed
+/// it.
+bool add_configured_tokens(Json& root, const Json& settings, const SettingsFiles& files);
 
 }  // namespace troupe::detail

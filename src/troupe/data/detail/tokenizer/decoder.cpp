@@ -35,6 +35,26 @@ DecoderStep decode_metaspace(const Metaspace& options) {
   return decode_by(replacing(mark, options.prepend_scheme == "never" ? " " : ""), replacing(mark, " "));
 }
 
+/// Takes away the spaces that English does not have before some signs and endings.
+void tidy_spaces(std::string& token, bool /*is_first*/) {
+  using Change = std::pair<std::string_view, std::string_view>;
+  static constexpr Change changes[] = {{" .", "."},   {" ?", "?"},     {" !", "!"},    {" ,", ","},
+                                       {" ' ", "'"},  {" n't", "n't"}, {" 'm", "'m"},  {" do not", " don't"},
+                                       {" 's", "'s"}, {" 've", "'ve"}, {" 're", "'re"}};
+  for (const auto& [loose, tidy] : changes) {
+    for (auto at = token.find(loose); at != std::string::npos; at = token.find(loose, at + tidy.size())) {
+      token.replace(at, loose.size(), tidy);
+    }
+  }
+}
+
+DecoderStep decode_word_piece(const Json& step) {
+  return [prefix = inserted_text(step, "prefix")](std::string& token, bool is_first) {
+    if (is_first) return;
+    token = token.starts_with(prefix) ? token.substr(prefix.size()) : " " + token;
+  };
+}
+
 DecoderStep decode_strip(const Json& step) {
   if (member(step, "start") != 1 || member(step, "stop") != 0) {
     unsupported("the decoder Strip, of anything but one character at the start,");
@@ -64,6 +84,10 @@ std::vector<DecoderStep> read_decoder(const Json& stage, bool is_byte_level) {
     } else if (type == "ByteLevel" || type == "ByteFallback") {
       expect_after({"", "Replace", "Metaspace"});
       steps.emplace_back(type == "ByteLevel" ? decode_letters : decode_fallback);
+    } else if (type == "WordPiece") {
+      expect_after({""});
+      steps.push_back(decode_word_piece(*step));
+      if (flag(*step, "cleanup", true)) steps.emplace_back(tidy_spaces);
     } else if (type == "Strip") {
       expect_after({"Fuse", "ByteLevel"});
       steps.push_back(decode_strip(*step));

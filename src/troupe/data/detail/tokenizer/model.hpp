@@ -29,5 +29,19 @@ class Model {
 };
 
 std::unique_ptr<const Model> read_bpe(const Json& model, bool is_byte_level);
+std::unique_ptr<const Model> read_unigram(const Json& model, bool is_byte_level);
+std::unique_ptr<const Model> read_word_piece(const Json& model, bool is_byte_level);
+
+/// Older files leave it out.
+std::string_view type_of_model(const Json& model);
+
+/// From a "vocab" that gives each name its id.
+Vocabulary read_vocabulary(const Json& model);
+
+/// The id of its "unk_token".
+std::int32_t read_unknown_token(const Json& model, const Vocabulary& vocabulary);
+
+/// A model that tries each length of token at each place needs a limit on them.
+void check_token_lengths(const Vocabulary& vocabulary);
 
 }  // namespace troupe::detail::tokenizing

@@ -1,57 +1,74 @@
 #include "troupe/data/detail/tokenizer/normalizer.hpp"
 
-#include <unicode/bytestream.h>
-#include <unicode/edits.h>
-#include <unicode/normalizer2.h>
-#include <unicode/uniset.h>
+#include <utf8proc.h>
 
-#include <limits>
-
+#include "troupe/data/detail/tokenizer/character_sets.hpp"
+#include "troupe/data/detail/tokenizer/characters.hpp"
 #include "troupe/data/detail/tokenizer/fields.hpp"
+#include "troupe/data/detail/tokenizer/normal_form.hpp"
+#include "troupe/data/detail/tokenizer/precompiled.hpp"
 
 namespace troupe::detail::tokenizing {
 namespace {
 
-/// `tokenizers` normalizes by the tables of Unicode 9, and so leaves later characters as they are.
-const icu::UnicodeSet& characters_of_unicode_9() {
-  static const icu::UnicodeSet characters = [] {
-    UErrorCode status = U_ZERO_ERROR;
-    icu::UnicodeSet set(u"[:age=9.0:]", status);
-    ensure(U_SUCCESS(status) != 0, "ICU knows the ages of characters");
-    set.freeze();
-    return set;
-  }();
-  return characters;
-}
+/// What a character becomes; nothing if it stays.
+using Changed = std::optional<std::string>;
 
-Step unicode_form(const icu::Normalizer2* (*instance)(UErrorCode&)) {
-  return [instance](const Piece& piece, const PieceSink& take) {
-    if (piece.text.size() > std::numeric_limits<std::int32_t>::max()) {
-      throw InputError("a text of 2 GiB or more cannot be normalized");
-    }
-    UErrorCode status = U_ZERO_ERROR;
-    const icu::FilteredNormalizer2 form(*instance(status), characters_of_unicode_9());
-    std::string normal;
-    icu::StringByteSink sink(&normal);
-    icu::Edits edits;
-    form.normalizeUTF8(0, piece.text, sink, &edits, status);
+Step changing_each(auto change) {
+  return [change](const Piece& piece, const PieceSink& take) {
     Rewriter rewriter(piece);
-    for (auto change = edits.getFineChangesIterator(); change.next(status) != 0;) {
-      rewriter.keep(change.sourceIndex());
-      rewriter.replace(change.sourceIndex() + change.oldLength(),
-                       std::string_view(normal).substr(change.destinationIndex(), change.newLength()));
+    for (std::size_t at = 0; at < piece.text.size();) {
+      const Character next = first_of(piece.text.substr(at));
+      if (const Changed changed = change(next)) {
+        rewriter.keep(at);
+        rewriter.replace(at + next.length, *changed);
+      }
+      at += next.length;
     }
-    ensure(U_SUCCESS(status) != 0, "ICU normalizes any UTF-8");
     take(rewriter.finish());
   };
 }
 
+Step dropping(const icu::UnicodeSet& set) { return replacing(one_of(set), ""); }
+
+Changed plain_space(Character character) { return character.code != ' ' && is_space(character) ? " " : Changed(); }
+
+Changed spaced_chinese(Character character) {
+  return chinese_characters().contains(character.code) != 0 ? " " + utf8_of(character.code) + " " : Changed();
+}
+
+/// Whatever its neighbours are, so a final sigma is not told apart.
+Changed lower_case(Character character) {
+  if (character.code == U'İ') return "i\u0307";
+  const std::int32_t lower = utf8proc_tolower(character.code);
+  return lower != character.code ? utf8_of(lower) : Changed();
+}
+
+Step stripping(bool left, bool right) {
+  return [left, right](const Piece& piece, const PieceSink& take) {
+    const std::size_t begin = left && piece.start != Start::continued ? leading_space(piece.text) : 0;
+    take(piece.slice(begin, piece.text.size() - (right ? trailing_space(piece.text.substr(begin)) : 0)));
+  };
+}
+
+void add_bert_steps(const Json& step, std::vector<Step>& steps) {
+  const bool lowers = flag(step, "lowercase", true);
+  if (flag(step, "clean_text", true)) {
+    steps.insert(steps.end(), {dropping(invisible_characters()), changing_each(plain_space)});
+  }
+  if (flag(step, "handle_chinese_chars", true)) steps.push_back(changing_each(spaced_chinese));
+  if (flag(step, "strip_accents", lowers))
+    steps.insert(steps.end(), {normal_form("NFD"), dropping(nonspacing_marks())});
+  if (lowers) steps.push_back(changing_each(lower_case));
+}
+
 Step normalizer_step(const Json& step) {
   const std::string_view type = type_of(step);
-  if (type == "NFC") return unicode_form(icu::Normalizer2::getNFCInstance);
-  if (type == "NFD") return unicode_form(icu::Normalizer2::getNFDInstance);
-  if (type == "NFKC") return unicode_form(icu::Normalizer2::getNFKCInstance);
-  if (type == "NFKD") return unicode_form(icu::Normalizer2::getNFKDInstance);
+  if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") return normal_form(type);
+  if (type == "Lowercase") return changing_each(lower_case);
+  if (type == "StripAccents") return dropping(combining_marks());
+  if (type == "Strip") return stripping(flag(step, "strip_left"), flag(step, "strip_right"));
+  if (type == "Precompiled") return precompiled(text_of(member(step, "precompiled_charsmap")));
   if (type == "Prepend") return prefixing(inserted_text(step, "prepend"), [](const Piece&) { return true; });
   if (type == "Replace") return replacing(read_pattern(step), inserted_text(step, "content"));
   unsupported(fmt::format("the normalizer {:?}", type));
@@ -61,7 +78,13 @@ Step normalizer_step(const Json& step) {
 
 std::vector<Step> read_normalizer(const Json& stage) {
   std::vector<Step> steps;
-  for (const Json* const step : steps_of(stage, "normalizers")) steps.push_back(normalizer_step(*step));
+  for (const Json* const step : steps_of(stage, "normalizers")) {
+    if (type_of(*step) == "BertNormalizer") {
+      add_bert_steps(*step, steps);
+    } else {
+      steps.push_back(normalizer_step(*step));
+    }
+  }
   return steps;
 }
 

@@ -4,7 +4,7 @@
 
 namespace troupe::detail::tokenizing {
 
-/// Sets `before_text` and `after_text` of rules that have all their tokens.
+/// Sets the templates, `before_text` and `after_text` of rules that have all their tokens.
 void read_post_processor(const Json& stage, TokenizerRules& rules);
 
 }  // namespace troupe::detail::tokenizing

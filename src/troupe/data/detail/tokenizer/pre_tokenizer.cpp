@@ -1,5 +1,6 @@
 #include "troupe/data/detail/tokenizer/pre_tokenizer.hpp"
 
+#include "troupe/data/detail/tokenizer/character_sets.hpp"
 #include "troupe/data/detail/tokenizer/characters.hpp"
 #include "troupe/data/detail/tokenizer/fields.hpp"
 
@@ -8,12 +9,6 @@ namespace {
 
 constexpr std::string_view words_of_gpt2 =
     R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
-
-data::ByteRange next_digit(std::string_view text, std::size_t from) {
-  Character next = first_of(text.substr(from));
-  for (; next.length > 0 && !is_digit(next); next = first_of(text.substr(from))) from += next.length;
-  return {from, from + next.length};
-}
 
 Matches read_behavior(std::string_view name) {
   if (name == "Removed") return Matches::removed;
@@ -28,6 +23,11 @@ void add_split(const Json& step, PreTokenizer& made) {
   const Matches matches = read_behavior(text_of(member(step, "behavior")));
   made.steps.push_back(splitting(read_pattern(step), matches, flag(step, "invert")));
   made.only_cuts &= matches != Matches::removed;
+}
+
+void add_split_at_spaces(PreTokenizer& made) {
+  made.steps.push_back(splitting(character_pattern(is_space), Matches::removed));
+  made.only_cuts = false;
 }
 
 void add_byte_level(const Json& step, PreTokenizer& made) {
@@ -77,8 +77,13 @@ PreTokenizer read_pre_tokenizer(const Json& stage) {
     } else if (type == "Metaspace") {
       add_metaspace(*step, made);
     } else if (type == "Digits") {
-      made.steps.push_back(
-          splitting(next_digit, flag(*step, "individual_digits") ? Matches::isolated : Matches::contiguous));
+      const Matches digits = flag(*step, "individual_digits") ? Matches::isolated : Matches::contiguous;
+      made.steps.push_back(splitting(character_pattern(is_digit), digits));
+    } else if (type == "WhitespaceSplit") {
+      add_split_at_spaces(made);
+    } else if (type == "BertPreTokenizer") {
+      add_split_at_spaces(made);
+      made.steps.push_back(splitting(one_of(punctuation()), Matches::isolated));
     } else {
       unsupported(fmt::format("the pre-tokenizer {:?}", type));
     }

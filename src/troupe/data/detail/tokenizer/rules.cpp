@@ -14,10 +14,11 @@ std::string letter_of(int byte) { return letters_of_bytes(std::string(1, static_
 /// First of all, since the kind of model is the best name for what is not supported.
 auto reader_of_model(const Json& model) {
   if (!model.is_object()) throw InputError("has no \"model\", so it is not a tokenizer.json");
-  std::string_view type = type_of(model);
-  if (type.empty()) type = model.contains("merges") ? "BPE" : model.contains("unk_id") ? "Unigram" : "WordPiece";
+  const std::string_view type = type_of_model(model);
   if (type == "BPE") return read_bpe;
-  throw InputError(fmt::format("the model {:.100?} is not supported, only BPE", type));
+  if (type == "Unigram") return read_unigram;
+  if (type == "WordPiece") return read_word_piece;
+  throw InputError(fmt::format("the model {:.100?} is not supported, only BPE, Unigram and WordPiece", type));
 }
 
 void read_stages(const Json& root, TokenizerRules& rules) {
@@ -28,6 +29,7 @@ void read_stages(const Json& root, TokenizerRules& rules) {
   rules.model = read_model(root["model"], rules.pre_tokenizer.is_byte_level);
   rules.added = read_added_tokens(member(root, "added_tokens"), rules.model->vocabulary(), rules.normalizer);
   rules.size = std::max(rules.model->vocabulary().end(), rules.added.vocabulary.end());
+  rules.truncates_left = member(member(root, "truncation"), "direction") == "Left";
 }
 
 void find_end_of_text(std::optional<std::string> name, TokenizerRules& rules) {

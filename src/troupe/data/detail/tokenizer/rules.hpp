@@ -12,6 +12,18 @@
 #include "troupe/data/detail/tokenizer/pre_tokenizer.hpp"
 
 namespace troupe::detail {
+namespace tokenizing {
+
+/// A place in what a model is given: for a special token, or for the tokens of a text.
+struct Slot {
+  std::int32_t token = no_token;
+  int text = 0;  ///< Which of a pair, where there is no token.
+  std::int32_t type = 0;
+};
+
+using Template = std::vector<Slot>;
+
+}  // namespace tokenizing
 
 struct TokenizerRules {
   std::string json;
@@ -23,9 +35,12 @@ struct TokenizerRules {
   std::vector<tokenizing::Step> normalizer;
   tokenizing::PreTokenizer pre_tokenizer;
   std::unique_ptr<const tokenizing::Model> model;
-  std::vector<std::int32_t> before_text;  ///< These two are the post-processor's.
+  tokenizing::Template for_text{{}};                          ///< These four are the post-processor's.
+  tokenizing::Template for_pair{{}, {.text = 1, .type = 1}};  ///< Empty if it has none that can be used.
+  std::vector<std::int32_t> before_text;
   std::vector<std::int32_t> after_text;
   std::vector<tokenizing::DecoderStep> decoder;
+  bool truncates_left = false;
   bool plain_bytes = false;  ///< Whether all this leaves each byte as it is.
 
   /// Among the model's tokens and the added ones.

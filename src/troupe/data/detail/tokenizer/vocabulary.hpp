@@ -32,6 +32,7 @@ class Vocabulary {
     const auto [entry, is_new] = names_.try_emplace(id, name);
     if (is_new) ids_[entry->second] = id;
     end_ = std::max(end_, id + 1);
+    longest_ = std::max(longest_, name.size());
     return is_new;
   }
 
@@ -59,10 +60,14 @@ class Vocabulary {
   /// One more than the highest id.
   std::int32_t end() const { return end_; }
 
+  /// The bytes of the longest name.
+  std::size_t longest() const { return longest_; }
+
  private:
   std::unordered_map<std::int32_t, std::string> names_;
   std::unordered_map<std::string_view, std::int32_t> ids_;
   std::int32_t end_ = 0;
+  std::size_t longest_ = 0;
 };
 
 }  // namespace troupe::detail::tokenizing

@@ -6,9 +6,9 @@
 #include <algorithm>
 
 #include "troupe/data/detail/chat/chat_settings.hpp"
-#include "troupe/data/detail/tokenizer/configured_tokens.hpp"
 #include "troupe/data/detail/tokenizer/fields.hpp"
 #include "troupe/data/detail/tokenizer/rules.hpp"
+#include "troupe/data/detail/tokenizer/tokenizer_class.hpp"
 
 namespace troupe::detail::gguf {
 namespace {
@@ -199,8 +199,11 @@ Metadata tokenizer_keys(const PublishedFiles& files, std::int64_t rows) {
   const auto file = [&](const std::string& name) { return json_among(files, name); };
   Json root = file("tokenizer.json");
   if (root.is_null()) throw InputError("the model has no tokenizer.json, which GGUF needs");
-  add_configured_tokens(root, file);
+  apply_settings(root, file, "tokenizer_config.json");
   const TokenizerRules rules = read_tokenizer(root, {}, "tokenizer.json", {}, true);
+  if (const auto type = tokenizing::type_of_model(root["model"]); type != "BPE") {
+    refuse_tokenizer(fmt::format("the model {:?}", type));
+  }
   const ChatSettings settings = read_chat_settings(files, {});
 
   Metadata keys;
