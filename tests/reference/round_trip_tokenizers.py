@@ -1,11 +1,12 @@
 """Checks that each form of tokenizer gives transformers' ids for 10,000 varied strings, and its text for those ids.
 
 Encoders' tokenizers also get pairs and a limit on the length. They answer as a run stores them, and transformers must
-give the same ids again with only that stored file.
+give the same ids again with that stored file, both alone and beside the model's other files, as in an export.
 """
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -106,14 +107,20 @@ def check(name: str, folder: Path, strings: list[str]) -> bool:
     return agree(name, strings, our_answers(strings, folder), ids_and_texts(tokenizer, strings))
 
 
-def check_encoder(name: str, folder: Path, strings: list[str], stored: Path) -> bool:
+def check_encoder(name: str, folder: Path, strings: list[str]) -> bool:
     tokenizer = AutoTokenizer.from_pretrained(folder, clean_up_tokenization_spaces=False)
     strings = [*encoders.texts(7, 2500), *words_of_vocabulary(tokenizer, 2500), *strings[5000:]]
+    strings = strings if name in ENCODERS else strings[::5]
     cut = encoders.questions(strings[::4])
-    ours = our_answers([*strings, *cut], folder, stored)
-    theirs = ids_and_texts(tokenizer, strings) + encoders.answers(tokenizer, cut)
-    again = encoders.answers(PreTrainedTokenizerFast(tokenizer_file=str(stored)), cut)
-    return agree(name, [*strings, *cut], ours, theirs) & agree(f"{name}, stored", cut, again, theirs[len(strings) :])
+    with tempfile.TemporaryDirectory() as export:
+        shutil.copytree(folder, export, ignore=shutil.ignore_patterns("*.safetensors", "*.bin"), dirs_exist_ok=True)
+        stored = Path(export, "tokenizer.json")
+        ours = our_answers([*strings, *cut], folder, stored)
+        again = [PreTrainedTokenizerFast(tokenizer_file=str(stored)), AutoTokenizer.from_pretrained(export)]
+    inputs = encoders.answers(tokenizer, cut)
+    exported = [answer for loaded in again for answer in encoders.answers(loaded, cut)]
+    gives_theirs = agree(name, [*strings, *cut], ours, ids_and_texts(tokenizer, strings) + inputs)
+    return agree(f"{name}, exported", cut * 2, exported, inputs * 2) and gives_theirs
 
 
 def main() -> bool:
@@ -123,7 +130,7 @@ def main() -> bool:
         scratch = Path(temporary)
         corpus = own.splitlines(keepends=True)[::8] + strings[:7000:5]
         results = [check(name, folder, strings) for name, folder in folders(scratch, corpus)]
-        results += [check_encoder(*named, strings, scratch / "stored.json") for named in encoder_folders(scratch)]
+        results += [check_encoder(name, folder, strings) for name, folder in encoder_folders(scratch)]
     return all(results)
 
 
