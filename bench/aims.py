@@ -20,6 +20,7 @@ AIMS = {
     "cuda": [
         Aim("gpt2", 1.25),
         Aim("resnet50", 1.25, lean=True),
+        Aim("vit-b", 1.15),
         Aim("qwen-0.5b", 1.15, lean=True),
         Aim("llama-1b", 1.15, lean=True),
         Aim("qwen-1.5b", 1.15, lean=True),

@@ -8,6 +8,7 @@ import statistics
 import sys
 import time
 import tomllib
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -33,8 +34,8 @@ def example_job(**train: object) -> dict[str, Section]:
     return {name: job[name] for name in ("model", "lora", "optimizer")} | changes | {"cluster": {"dead_after": "10min"}}
 
 
-def output_of(command: list[object], file: Path) -> list[Event]:
-    with Program(command, file, {}) as program:
+def output_of(command: list[object], file: Path, environment: Mapping[str, str] = {}) -> list[Event]:
+    with Program(command, file, environment) as program:
         program.wait_for_success()
     return [json.loads(line) for line in file.read_text().splitlines() if line.startswith("{")]
 

@@ -34,6 +34,7 @@ import scaling
 import state
 import step_results
 import steps
+import texts
 import watching
 from processes import BenchError, Event
 from workloads import MODES, PRECISION, WORKLOADS
@@ -149,6 +150,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "fsdp": judged(run_fsdp),
     "large-state": judged(lambda args, scratch: large_state.measure(args.troupe, args.peer != ["none"], scratch)),
     "chat": judged(lambda args, scratch: chat.measure(args.troupe, args.rounds, scratch)),
+    "banking77": judged(lambda args, scratch: texts.result(args.troupe, args.device, scratch)),
+    "texts": judged(lambda args, scratch: texts.speeds(args.troupe, args.rounds, scratch)),
     "large-lora": judged(lambda args, scratch: large_lora.measure(args.troupe, args.device, scratch)),
     "rl-returns": judged(lambda args, scratch: rl.returns(args.troupe, args.device, scratch)),
     "rl-speed": judged(lambda args, scratch: rl.speeds(args.troupe, args.rounds, scratch)),

@@ -163,6 +163,38 @@ class Llama(Transformer):
         return x
 
 
+class VitBlock(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.head_size = width // heads
+        self.before, self.after = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.mlp = nn.Sequential(nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width))
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = (split_heads(part, self.head_size).transpose(1, 2) for part in self.qkv(self.before(x)).chunk(3, -1))
+        x = x + self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return x + self.mlp(self.after(x))
+
+
+class Vit(nn.Module):
+    """As timm has it, with one matrix for the queries, keys and values."""
+
+    def __init__(self, layers: int, heads: int, width: int, patch: int) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, patch, stride=patch)
+        self.class_token = nn.Parameter(torch.zeros(1, 1, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(1, 1 + (224 // patch) ** 2, width))
+        self.blocks = nn.Sequential(*(VitBlock(width, heads) for _ in range(layers)))
+        self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, 1000)
+        initialise(self)
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = self.patches(images).flatten(2).transpose(1, 2)
+        x = torch.cat([self.class_token.expand(len(x), -1, -1), x], 1) + self.positions
+        return self.head(self.norm(self.blocks(x)[:, 0]))
+
+
 class WithLoss(nn.Module):
     """Puts the loss inside the module, where torch.compile can fuse it."""
 
@@ -182,7 +214,7 @@ def make_network(model: Section) -> nn.Module:
 
         return torchvision.models.get_model(f"resnet{model['depth']}")
     sizes = {key: value for key, value in model.items() if key not in ("kind", "dropout")}
-    return {"cnn": Cnn, "gpt2": Gpt2}[model["kind"]](**sizes)
+    return {"cnn": Cnn, "gpt2": Gpt2, "vit": Vit}[model["kind"]](**sizes)
 
 
 def with_padded_vocabulary(model: Section) -> Section:
@@ -194,5 +226,5 @@ def random_batch(model: Section, size: int) -> tuple[Tensor, Tensor]:
     if "vocab" in model:
         tokens = torch.randint(model["vocab"], (size, model["context"] + 1))
         return tokens[:, :-1].contiguous(), tokens[:, 1:].contiguous()
-    colours, classes = (3, 1000) if model["kind"] == "resnet" else (1, 10)
+    colours, classes = (3, 1000) if image_side(model) == 224 else (1, 10)
     return torch.rand(size, colours, image_side(model), image_side(model)), torch.randint(classes, (size,))

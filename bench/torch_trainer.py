@@ -29,7 +29,8 @@ class Trainer:
         self.clip = workload.clip
         self.layout = torch.channels_last if mode.channels_last else torch.contiguous_format
         self.micro_batches = mode.micro_batches
-        self.attention = cudnn_attention if workload.model.get("context", 0) >= 1024 else nullcontext
+        is_long = workload.model.get("context", 0) >= 1024
+        self.attention = cudnn_attention if is_long or mode.cudnn_attention else nullcontext
         network.to(device, memory_format=self.layout)
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
 

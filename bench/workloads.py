@@ -9,7 +9,7 @@ PRECISION = {"cpu": "f32", "cuda": "bf16"}
 
 
 def image_side(model: Section) -> int:
-    return 224 if model["kind"] == "resnet" else 28
+    return 224 if model["kind"] in ("resnet", "vit") else 28
 
 
 @dataclass(frozen=True)
@@ -68,12 +68,14 @@ class Mode:
     by_block: bool = False  # A transformer's blocks share one compiled function.
     chunked_loss: bool = False  # Only with `by_block`.
     micro_batches: int = 1
+    cudnn_attention: bool = False  # Also for short sequences.
 
 
 MODES = {
     "eager": Mode(),
     "eager-nchw": Mode(channels_last=False),
     "compile": Mode(compile="default"),
+    "compile-cudnn": Mode(compile="default", cudnn_attention=True),
     "reduce-overhead": Mode(compile="reduce-overhead"),
     "graph": Mode(graph=True),
     "compile-graph": Mode(compile="default", graph=True),
@@ -141,6 +143,14 @@ WORKLOADS = {
         # From random weights it is chaotic: PyTorch's own two image layouts give losses 2% apart after one full step.
         curve_steps=2,
         curve_lr=1e-4,
+    ),
+    "vit-b": Workload(
+        model={"kind": "vit", "layers": 12, "heads": 12, "width": 768, "patch": 16},
+        batch=256,
+        optimizer=ADAMW,
+        clip=1.0,
+        timings={"cuda": replace(LONG_GPU_STEPS, peers=("compile", "compile-cudnn"))},
+        curve_steps=0,
     ),
     "qwen-0.5b": large(shapes.QWEN_500M, 32, BLOCK_PEERS),
     "llama-1b": large(shapes.LLAMA_1B, 8, BLOCK_PEERS),

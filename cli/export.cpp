@@ -7,9 +7,12 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/chat/chat_format.hpp"
 #include "troupe/data/detail/chat/keys.hpp"
+#include "troupe/jobs/detail/classifier_config.hpp"
+#include "troupe/jobs/detail/classifier_task.hpp"
 #include "troupe/jobs/detail/gguf/gguf.hpp"
 #include "troupe/jobs/detail/peft.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
+#include "troupe/jobs/detail/published_head.hpp"
 #include "troupe/nn/detail/reference.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/ops/creation.hpp"
@@ -95,7 +98,16 @@ struct Export {
   const TrainedRun& run;
   const ExportOptions& options;
   nn::Module model;
+  const data::Preparation* preparation;  ///< May be null.
   detail::PublishedFiles files;
+
+  bool is_classifier() const { return detail::is_transformers_classifier(run.config()); }
+
+  SavedTensors with_published_head(SavedTensors tensors) const {
+    if (is_classifier() && preparation != nullptr)
+      detail::export_head(tensors, detail::classifier_head(run.config()), preparation->signature());
+    return tensors;
+  }
 
   /// As safetensors spells the one that was asked for; empty if none was.
   std::string dtype() const {
@@ -116,12 +128,13 @@ void write_transformers(Export& what) {
   const bool is_as_published = what.dtype().empty() && !published.empty();
   const std::string dtype = is_as_published ? published : what.dtype().empty() ? "F32" : what.dtype();
   run::TensorSources tensors;
-  for (const auto& [name, tensor] : merged_tensors(what.model, what.run.config(), dtype == "BF16")) {
+  for (const auto& [name, tensor] :
+       what.with_published_head(merged_tensors(what.model, what.run.config(), dtype == "BF16"))) {
     tensors[name] = in_dtype(tensor, is_as_published && tensor.bytes ? tensor.entry.dtype : dtype);
   }
   add_batch_counts(tensors, what.run.step());
   if (!published.empty() || dtype != "F32") detail::declare_dtype(what.files, dtype);
-  if (!what.run.preparation().empty() && !what.files.contains("tokenizer.json"))
+  if (!what.run.preparation().empty() && (what.is_classifier() || !what.files.contains("tokenizer.json")))
     what.files["preparation.json"] = what.run.preparation();
 
   make_empty_folder(what.options.to);
@@ -134,13 +147,14 @@ void write_peft(Export& what) {
     throw InputError("--format peft: a quantized model's adapters are merged; export its run");
   const detail::PeftAdapter adapter = detail::peft_adapter_of(what.run.config(), what.model);
   const auto variables = ModuleAccess::variables(what.model);
-  run::TensorSources tensors;
+  SavedTensors own;
   for (const std::string& name : adapter.tensors) {
     const auto& variable = variables.at(name);
-    tensors[std::string(detail::peft_prefix) + name] =
-        in_dtype({name, {"F32", variable->shape}, [variable] { return values_of(*variable); }},
-                 what.dtype().empty() ? "F32" : what.dtype());
+    own[name] = {name, {"F32", variable->shape}, [variable] { return values_of(*variable); }};
   }
+  run::TensorSources tensors;
+  for (const auto& [name, tensor] : what.with_published_head(own))
+    tensors[std::string(detail::peft_prefix) + name] = in_dtype(tensor, what.dtype().empty() ? "F32" : what.dtype());
   what.files.erase("config.json");  // With it, transformers would take the folder for a whole model.
   what.files[std::string(detail::peft_config_name)] = adapter.config;
 
@@ -150,7 +164,8 @@ void write_peft(Export& what) {
 }
 
 void write_gguf(const Export& what) {
-  if (!what.files.contains("tokenizer.json")) throw InputError("--format gguf is only for language models");
+  if (what.is_classifier() || !what.files.contains("tokenizer.json"))
+    throw InputError("--format gguf is only for language models");
   const SavedTensors tensors = merged_tensors(what.model, what.run.config(), what.options.dtype == "bf16");
   make_empty_folder(what.options.to);
   detail::write_gguf(what.options.to / "model.gguf", what.files, tensors,
@@ -159,9 +174,10 @@ void write_gguf(const Export& what) {
 
 detail::PublishedFiles files_of(const TrainedRun& run, const RunChoice& choice, const data::Preparation* preparation) {
   const std::string origin = run::RunFolder{choice.folder}.published().string();
-  const detail::PublishedFiles files =
-      detail::files_to_publish(run.config(), preparation != nullptr ? preparation->signature() : data::Signature(),
-                               run.tokenizer(), detail::parse_published(run.published(), origin));
+  const bool has_tokenizer = preparation != nullptr && preparation->tokenizer() != nullptr;
+  const detail::PublishedFiles files = detail::files_to_publish(
+      run.config(), preparation != nullptr ? preparation->signature() : data::Signature(),
+      has_tokenizer ? *preparation->tokenizer() : data::Tokenizer(), detail::parse_published(run.published(), origin));
   const detail::ChatFormat* const chat = preparation != nullptr ? detail::chat_format_of(*preparation) : nullptr;
   return chat != nullptr ? chat->publish(files) : files;
 }
@@ -172,7 +188,8 @@ void export_model(const ExportOptions& options, const TaskFactory& make_task) {
   const TrainedRun run(options.run, make_task);
   const detail::TracedTask task = run.parts();
   run.attach_to(task.model);
-  Export what{run, options, task.model, files_of(run, options.run, task.data.preparation.get())};
+  const data::Preparation* const preparation = task.data.preparation.get();
+  Export what{run, options, task.model, preparation, files_of(run, options.run, preparation)};
   if (options.format == "peft") {
     write_peft(what);
   } else if (options.format == "gguf") {

@@ -167,7 +167,7 @@ Kernel make_attention(const AttentionOp& op, const Operands& operands, Context& 
   const Index keys = operands.inputs[1].shape[1];
   const bool fused =
       q.shape[3] % 8 == 0 && q.shape[3] <= 128 && q.shape[1] > 1 && keys > 1 && op.settings.cap == 0 &&
-      (op.settings.limits != AttentionSettings::Limits::spans || (op.settings.causal && keys % 8 == 0)) &&
+      (op.settings.limits != AttentionSettings::Limits::spans || (q.shape[1] == keys && keys % 8 == 0)) &&
       (!op.settings.causal || q.shape[1] == keys) && cudnn_is_exact_enough(op.settings, context);
   if (fused) return fused_attention(op, operands, context);
   const bool tiled = operands.outputs.size() == 2 && q.shape[3] % 8 == 0 && op.settings.dropout == 0;

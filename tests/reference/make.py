@@ -17,6 +17,7 @@ scripts = [
     "training",
     "models",
     "decoders",
+    "encoders",
     "pretrained",
     "metrics",
     "rl",

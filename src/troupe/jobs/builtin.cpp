@@ -1,13 +1,11 @@
 #include "troupe/jobs/builtin.hpp"
 
 #include "troupe/core/detail/keys.hpp"
-#include "troupe/jobs/detail/decoder_keys.hpp"
+#include "troupe/jobs/detail/classifier_task.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/language_task.hpp"
 #include "troupe/jobs/detail/mixing.hpp"
 #include "troupe/models/cnn.hpp"
-#include "troupe/models/resnet.hpp"
-#include "troupe/models/text_classifier.hpp"
 #include "troupe/rl/environments.hpp"
 #include "troupe/rl/task.hpp"
 
@@ -15,9 +13,7 @@ namespace troupe::jobs {
 namespace {
 
 using namespace models;
-using detail::read_checkpointing;
 using detail::read_fraction;
-using detail::read_size;
 using detail::read_sizes;
 using detail::signature_of;
 using detail::StartingPoint;
@@ -55,38 +51,6 @@ Task cnn_task(const Config& config, const StartingPoint& start) {
   return supervised(config, model, data);
 }
 
-Task resnet_task(const Config& config, const StartingPoint& start) {
-  const data::Splits data = detail::read_samples(config, start, {"images", "idx", "random"},
-                                                 {.shape = {3, 224, 224}, .classes = 1000, .pool = 256});
-  const int depth = config.get("model.depth", 50);
-  config.require(std::ranges::count(std::array{18, 34, 50, 101, 152}, depth) == 1, "model.depth",
-                 "18, 34, 50, 101 or 152");
-  const ResNet model({.depth = depth,
-                      .channels = signature_of(data).input.shape[0],
-                      .classes = data.classes,
-                      .checkpoint_blocks = read_checkpointing(config)});
-  start.apply(model, {.head = "fc", .classes = signature_of(data).classes});
-  return supervised(config, model, data);
-}
-
-Task text_task(const Config& config, const StartingPoint& start) {
-  const data::Splits data = detail::read_labelled_texts(config, start);
-  const data::Signature signature = signature_of(data);
-  const TextClassifierOptions options{.vocabulary = signature.vocabulary,
-                                      .context = element_count(signature.input.shape),
-                                      .layers = read_size(config, "model.layers", 2),
-                                      .heads = read_size(config, "model.heads", 4),
-                                      .width = read_size(config, "model.width", 128),
-                                      .classes = std::ssize(signature.classes),
-                                      .dropout = read_fraction(config, "model.dropout", 0.1)};
-  config.require(options.layers <= 1024, "model.layers", "at most 1024");
-  config.require(options.width % options.heads == 0 && options.width / options.heads <= 256, "model.width",
-                 "model.heads times a number up to 256");
-  const TextClassifier model(options);
-  start.apply(model, {.head = "head", .classes = signature.classes});
-  return supervised(config, model, data);
-}
-
 Task environment_task(const Config& config) {
   struct Kind {
     std::string_view name;
@@ -113,8 +77,14 @@ Task builtin_task(const Config& config) {
     std::string_view name;
     Task (*make)(const Config&, const StartingPoint&);
   };
-  std::vector<Kind> kinds{
-      {"mlp", mlp_task}, {"cnn", cnn_task}, {"resnet", resnet_task}, {"text-classifier", text_task}};
+  std::vector<Kind> kinds{{"mlp", mlp_task},
+                          {"cnn", cnn_task},
+                          {"resnet", detail::resnet_task},
+                          {"vit", detail::vit_task},
+                          {"dinov2", detail::vit_task},
+                          {"text-classifier", detail::text_classifier_task}};
+  for (const char* const name : {"bert", "distilbert", "roberta", "xlm-roberta"})
+    kinds.push_back({name, detail::bert_task});
   const auto language_task = [](const Config& job, const StartingPoint& from) {
     return detail::language_task(job, from);
   };

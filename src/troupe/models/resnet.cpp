@@ -1,5 +1,7 @@
 #include "troupe/models/resnet.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 #include <cmath>
 
@@ -27,37 +29,47 @@ struct ResNet::UnitShape {
   std::int64_t in, out, kernel, stride = 1;
 };
 
-ResNet::Unit ResNet::make_unit(const Module& parent, const std::string& conv, const std::string& norm,
-                               const UnitShape& shape) {
+/// torchvision's for its two layers, and transformers' for the whole.
+struct ResNet::UnitNames {
+  std::string conv, norm, whole;
+};
+
+ResNet::Unit ResNet::make_unit(const Module& parent, const UnitNames& names, const UnitShape& shape) const {
+  const std::string conv = options_.transformers_names ? names.whole + ".convolution" : names.conv;
+  const std::string norm = options_.transformers_names ? names.whole + ".normalization" : names.norm;
   const auto [in, out, kernel, stride] = shape;
   const auto init = nn::Init::normal(std::sqrt(2 / static_cast<double>(out * kernel * kernel)));
   return {{parent, conv, in, out, kernel, {.stride = stride, .padding = kernel / 2, .bias = false, .init = init}},
           {parent, norm, out}};
 }
 
-ResNet::Block ResNet::make_block(const Module& place, const std::vector<UnitShape>& shapes) {
+ResNet::Block ResNet::make_block(const Module& place, const std::vector<UnitShape>& shapes) const {
   Block block;
   UnitShape shortcut{shapes.front().in, shapes.back().out, 1};
   for (const UnitShape& shape : shapes) {
     const std::string number = std::to_string(block.units.size() + 1);
-    block.units.push_back(make_unit(place, "conv" + number, "bn" + number, shape));
+    block.units.push_back(
+        make_unit(place, {"conv" + number, "bn" + number, fmt::format("layer.{}", block.units.size())}, shape));
     shortcut.stride *= shape.stride;
   }
   if (shortcut.in != shortcut.out || shortcut.stride != 1)
-    block.shortcut = make_unit(place, "downsample.0", "downsample.1", shortcut);
+    block.shortcut = make_unit(place, {"downsample.0", "downsample.1", "shortcut"}, shortcut);
   return block;
 }
 
 ResNet::ResNet(const ResNetOptions& options)
-    : checkpoint_blocks_(options.checkpoint_blocks),
-      stem_(make_unit(*this, "conv1", "bn1", {options.channels, options.width, 7, 2})),
-      head_(*this, "fc", 8 * options.width * expansion(options.depth), options.classes) {
+    : options_(options),
+      stem_(make_unit(*this, {"conv1", "bn1", "resnet.embedder.embedder"}, {options.channels, options.width, 7, 2})),
+      head_(*this, options.transformers_names ? "classifier.1" : "fc", 8 * options.width * expansion(options.depth),
+            options.classes) {
   std::int64_t in = options.width;
   for (int stage = 0; const int blocks : blocks_by_stage(options.depth)) {
     const std::int64_t width = options.width << stage++;
     const std::int64_t out = width * expansion(options.depth);
     for (int i = 0; i < blocks; ++i, in = out) {
-      const Module place(*this, "layer" + std::to_string(stage) + "." + std::to_string(i));
+      const Module place(*this, options.transformers_names
+                                    ? fmt::format("resnet.encoder.stages.{}.layers.{}", stage - 1, i)
+                                    : fmt::format("layer{}.{}", stage, i));
       const std::int64_t stride = stage > 1 && i == 0 ? 2 : 1;
       blocks_.push_back(out == width ? make_block(place, {{in, width, 3, stride}, {width, out, 3}})
                                      : make_block(place, {{in, width, 1}, {width, width, 3, stride}, {width, out, 1}}));
@@ -72,10 +84,10 @@ Tensor ResNet::Block::operator()(const Tensor& x) const {
   return relu(y + residual);
 }
 
-Tensor ResNet::operator()(const Tensor& images) const {
+Tensor ResNet::features(const Tensor& images) const {
   Tensor x = max_pool2d(relu(stem_(images)), 3, {.stride = 2, .padding = 1});
-  for (const Block& block : blocks_) x = checkpoint_blocks_ ? checkpoint([&] { return block(x); }) : block(x);
-  return head_(global_average_pool(x));
+  for (const Block& block : blocks_) x = options_.checkpoint_blocks ? checkpoint([&] { return block(x); }) : block(x);
+  return global_average_pool(x);
 }
 
 }  // namespace troupe::models

@@ -8,8 +8,9 @@ struct ResNetOptions {
   int depth = 50;  ///< 18, 34, 50, 101 or 152.
   std::int64_t channels = 3;
   std::int64_t classes = 1000;
-  std::int64_t width = 64;         ///< Of the first stage; each later one doubles it.
-  bool checkpoint_blocks = false;  ///< Keep only each block's input for the backward pass; see `checkpoint`.
+  std::int64_t width = 64;          ///< Of the first stage; each later one doubles it.
+  bool checkpoint_blocks = false;   ///< Keep only each block's input for the backward pass; see `checkpoint`.
+  bool transformers_names = false;  ///< Those of Hugging Face's transformers, in place of torchvision's.
 };
 
 /// ResNet (He et al., 2016) as torchvision builds and names it: a block strides in its 3x3 convolution.
@@ -17,7 +18,11 @@ class ResNet : public nn::Module {
  public:
   explicit ResNet(const ResNetOptions& options);
 
-  Tensor operator()(const Tensor& images) const;
+  Tensor operator()(const Tensor& images) const { return classify(features(images)); }
+
+  /// Its two halves, between which an image is a vector.
+  Tensor features(const Tensor& images) const;
+  Tensor classify(const Tensor& features) const { return head_(features); }
 
  private:
   /// A convolution and its BatchNorm.
@@ -36,10 +41,11 @@ class ResNet : public nn::Module {
   };
 
   struct UnitShape;
-  static Unit make_unit(const Module& parent, const std::string& conv, const std::string& norm, const UnitShape& shape);
-  static Block make_block(const Module& place, const std::vector<UnitShape>& shapes);
+  struct UnitNames;
+  Unit make_unit(const Module& parent, const UnitNames& names, const UnitShape& shape) const;
+  Block make_block(const Module& place, const std::vector<UnitShape>& shapes) const;
 
-  bool checkpoint_blocks_;
+  ResNetOptions options_;
   Unit stem_;
   std::vector<Block> blocks_;
   nn::Linear head_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "troupe/nn/layers.hpp"
+#include "troupe/models/encoder.hpp"
 
 namespace troupe::models {
 
@@ -21,25 +21,18 @@ class TextClassifier : public nn::Module {
   explicit TextClassifier(const TextClassifierOptions& options);
 
   /// The logits [batch, classes] for tokens[batch, positions]. Token 0 pads a text at its end, and has no effect.
-  Tensor operator()(const Tensor& tokens) const;
+  Tensor operator()(const Tensor& tokens) const { return classify(features(tokens)); }
+
+  /// Its two halves, between which a text is [width].
+  Tensor features(const Tensor& tokens) const;
+  Tensor classify(const Tensor& features) const { return head_(dropout_(features)); }
 
  private:
-  struct Block {
-    nn::LayerNorm attention_norm;
-    nn::Linear attention_in;
-    nn::Linear attention_out;
-    nn::LayerNorm mlp_norm;
-    nn::Linear mlp_in;
-    nn::Linear mlp_out;
-  };
-
   Tensor embed(const Tensor& tokens) const;
-  Tensor attend(const Block& block, const Tensor& x, const Tensor& lengths) const;
 
-  TextClassifierOptions options_;
   nn::Embedding tokens_;
   nn::Embedding positions_;
-  std::vector<Block> blocks_;
+  Encoder encoder_;
   nn::LayerNorm final_norm_;
   nn::Linear head_;
   nn::Dropout dropout_;

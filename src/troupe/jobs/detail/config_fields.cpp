@@ -18,6 +18,18 @@ void refuse_setting(const std::filesystem::path& file, const char* pointer, cons
                                value.is_null() ? "missing" : value.dump(), expected));
 }
 
+void expect_settings(const Json& json, const Json& constants, std::string_view kind,
+                     const std::filesystem::path& file) {
+  Json all = constants;
+  all.emplace("quantization_config", nullptr);
+  for (const auto& item : all.items()) {
+    const Json& value = member(json, item.key());
+    if (value.is_null() || value == item.value()) continue;
+    refuse_setting(file, ("/" + item.key()).c_str(), value,
+                   fmt::format("{}, which is all that Troupe's {} computes", item.value().dump(), kind));
+  }
+}
+
 bool adopt_value(const Config& config, std::string_view key, const Json& value, const std::filesystem::path& file) {
   if (value.is_boolean()) {
     config.get(key, value.get<bool>());

@@ -25,6 +25,9 @@ Json value_in(const Config& config, const std::string& key);
 [[noreturn]] void refuse_setting(const std::filesystem::path& file, const char* pointer, const Json& value,
                                  std::string_view expected);
 
+/// Refuses quantized weights, and a setting that is there and is not as in `constants`.
+void expect_settings(const Json& json, const Json& constants, std::string_view kind, const std::filesystem::path& file);
+
 /// Makes a value the default of a key. False for one that no key can hold.
 bool adopt_value(const Config& config, std::string_view key, const Json& value, const std::filesystem::path& file);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "troupe/jobs/detail/classifier_config.hpp"
 #include "troupe/jobs/detail/config_fields.hpp"
 
 namespace troupe::detail {
@@ -126,6 +127,7 @@ const PublishedFamily* family_of_config(const Json& json, const std::filesystem:
   if (family == families.end()) {
     std::vector<std::string_view> types;
     std::ranges::transform(families, std::back_inserter(types), &PublishedFamily::type);
+    std::ranges::copy(classifier_types(), std::back_inserter(types));
     refuse_setting(file, "/model_type", type, fmt::format("one of {}, or a ResNet of timm's", fmt::join(types, ", ")));
   }
   return &*family;
@@ -206,20 +208,12 @@ Json flattened(const Json& original, const PublishedFamily& family, const std::f
 }
 
 void expect_constants(const Json& json, const PublishedFamily& family, const std::filesystem::path& file) {
-  const auto expect = [&](const std::string& pointer, const Json& only) {
-    const Json value = value_at(json, pointer.c_str());
-    if (value.is_null() || value == only) return;
-    refuse_setting(file, pointer.c_str(), value,
-                   fmt::format("{}, which is all that Troupe's {} computes", only.dump(), family.kind));
-  };
-  const Json constants = Json::parse(family.constants);
-  for (const auto& item : constants.items()) expect("/" + item.key(), item.value());
-  expect("/quantization_config", {});
-  if (!kind_has_key(family.kind, "model.rope_share")) expect("/partial_rotary_factor", 1);
-  if (const Json& width = member(json, "n_embd"); width.is_number()) expect("/n_inner", 4 * width.get<double>());
-  const Json& types = member(json, "layer_types");
+  Json constants = Json::parse(family.constants);
+  if (!kind_has_key(family.kind, "model.rope_share")) constants["partial_rotary_factor"] = 1;
+  if (const Json& width = member(json, "n_embd"); width.is_number()) constants["n_inner"] = 4 * width.get<double>();
   if (!kind_has_key(family.kind, "model.window"))
-    expect("/layer_types", each_nth(1, types.size(), "full_attention", {}));
+    constants["layer_types"] = each_nth(1, member(json, "layer_types").size(), "full_attention", {});
+  expect_settings(json, constants, family.kind, file);
 
   const Json& scaling = member(json, "rope_scaling");
   const Json known =

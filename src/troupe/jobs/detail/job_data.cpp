@@ -121,6 +121,16 @@ data::Splits read_labelled_texts(const Config& config, const StartingPoint& star
                         [&](const Config& job) { return read_csv_texts(job, start.preparation().get()); });
 }
 
+data::Splits read_encoded_texts(const Config& config, const StartingPoint& start, std::int64_t longest) {
+  if (const auto prepared = prepared_only(config)) return *prepared;
+  config.choice("data.kind", {"csv"});
+  config.require(start.tokenizer() || config.holds<std::string>("data.tokenizer"), "data.tokenizer",
+                 "the path of a tokenizer.json, since no model.from brings one");
+  const PublishedText published{read_tokenizer_key(config, start.tokenizer()), longest};
+  return read_after_run(start.run(), config,
+                        [&](const Config& job) { return read_csv_texts(job, start.preparation().get(), &published); });
+}
+
 data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t longest,
                                std::int64_t vocabulary) {
   if (const auto prepared = prepared_only(config)) return *prepared;

@@ -38,6 +38,9 @@ data::Splits read_samples(const Config& config, const StartingPoint& start, cons
 
 data::Splits read_labelled_texts(const Config& config, const StartingPoint& start);
 
+/// The same, cut by the tokenizer of an encoder whose context is `longest`.
+data::Splits read_encoded_texts(const Config& config, const StartingPoint& start, std::int64_t longest);
+
 /// The data of a language model whose context is `longest`. The last axis of an input has the length `data.context`.
 data::Splits read_running_text(const Config& config, const StartingPoint& start, std::int64_t longest,
                                std::int64_t vocabulary);

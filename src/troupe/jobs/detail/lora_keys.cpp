@@ -77,9 +77,9 @@ void load_adapter(const nn::Module& model, const SavedTensors& tensors) {
 void read_lora(const Config& config, const nn::Module& model, const LoraContext& context) {
   refuse_pefts_keys(config);
   const bool is_loaded = config.find<std::string>("lora.from").has_value();
-  const SavedTensors saved = is_loaded && (context.reads_files || !config.find<std::int64_t>("lora.rank"))
-                                 ? adopt_peft_adapter(config, model, config.path("lora.from"))
-                                 : SavedTensors();
+  SavedTensors saved = is_loaded && (context.reads_files || !config.find<std::int64_t>("lora.rank"))
+                           ? adopt_peft_adapter(config, model, config.path("lora.from"))
+                           : SavedTensors();
   if (is_loaded) config.holds<std::string>("lora.fingerprint");  // Asked for, so that it is no unknown key.
   if (!config.find<std::int64_t>("lora.rank")) {
     const auto is_of_lora = [](const auto& entry) { return entry.first.starts_with("lora."); };
@@ -99,6 +99,7 @@ void read_lora(const Config& config, const nn::Module& model, const LoraContext&
   const std::vector<std::string> trained = read_layers(config, "lora.train", names, context.blocks);
   for (const auto& [name, parameter] : parameters)
     parameter.freeze(!matches(context.fresh, name) && !matches(trained, name));
+  if (context.fit) context.fit(saved);
   if (!saved.empty()) load_adapter(model, saved);
   for (const auto& [name, variable] : ModuleAccess::variables(model)) {
     if (variable->adapter) variable->adapter->is_loaded = is_loaded;

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "troupe/core/config.hpp"
-#include "troupe/nn/module.hpp"
+#include "troupe/nn/detail/saved_tensors.hpp"
 
 namespace troupe::detail {
 
@@ -11,8 +11,9 @@ namespace troupe::detail {
 struct LoraContext {
   std::string blocks;       ///< The name above the matrices that are adapted unless the job says otherwise, if any.
   bool transposed = false;  ///< Its matrices are [in, out].
-  std::span<const std::string> fresh;  ///< Patterns for what is drawn anew, and so is trained.
-  bool reads_files = true;             ///< False if only the model's form is needed.
+  std::span<const std::string> fresh;      ///< Patterns for what is drawn anew, and so is trained.
+  bool reads_files = true;                 ///< False if only the model's form is needed.
+  std::function<void(SavedTensors&)> fit;  ///< If set, it turns the tensors of an adapter's file into the job's.
 };
 
 /// Does what the section `lora` and the key `model.quantize` say.

@@ -8,6 +8,7 @@
 
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/jobs/detail/classifier_config.hpp"
 #include "troupe/jobs/detail/config_fields.hpp"
 #include "troupe/jobs/detail/decoder_config.hpp"
 #include "troupe/jobs/detail/model_source.hpp"
@@ -162,6 +163,7 @@ PeftAdapter peft_adapter_of(const Config& config, const nn::Module& model) {
             {"bias", "none"},
             {"inference_mode", true}};
   if (is_decoder_kind(config.find<std::string>("model.kind").value_or(""))) json["task_type"] = "CAUSAL_LM";
+  if (is_text_encoder(config)) json["task_type"] = "SEQ_CLS";
   publish_fields(json, config, peft_fields);
   return {json.dump(2) + "\n", {tensors.begin(), tensors.end()}};
 }

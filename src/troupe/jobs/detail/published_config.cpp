@@ -6,6 +6,7 @@
 #include <array>
 #include <span>
 
+#include "troupe/jobs/detail/classifier_config.hpp"
 #include "troupe/jobs/detail/config_fields.hpp"
 #include "troupe/jobs/detail/decoder_config.hpp"
 
@@ -89,6 +90,9 @@ void adopt_published_config(const Config& config, const std::filesystem::path& f
   if (member(json, "library_name") == "troupe") return adopt_section(config, member(json, "model"), file);
   if (member(json, "model_type").is_null() && !value_at(json, "/architecture").is_null())
     return adopt_resnet(config, json, file);
+  if (std::ranges::any_of(classifier_types(),
+                          [&](std::string_view type) { return member(json, "model_type") == type; }))
+    return adopt_classifier_config(config, json, file);
   adopt_decoder_config(config, json, file);
 }
 
@@ -99,6 +103,7 @@ void adopt_model_of(const Config& config, const Config& earlier, const std::file
 Json config_to_publish(const Config& config, const data::Signature& signature, const Json& original) {
   const std::string kind = config.find<std::string>("model.kind").value_or("");
   if (kind.empty()) return {};
+  if (is_transformers_classifier(config)) return classifier_config(config, signature, original);
   if (kind == "resnet") return resnet_config(config, signature, original);
   if (is_decoder_kind(kind)) return decoder_config(config, original);
   return {{"library_name", "troupe"}, {"model", model_section(config)}};

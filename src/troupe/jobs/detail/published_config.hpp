@@ -1,7 +1,7 @@
 #pragma once
 
-// The config.json of a published model and a job's keys, both ways. It has transformers' form for a decoder,
-// timm's for a ResNet, and for any other model the job's own keys.
+// The config.json of a published model and a job's keys, both ways. It has transformers' form for a decoder or an
+// encoder, timm's or transformers' for a ResNet, and for any other model the job's own keys.
 
 #include "troupe/core/config.hpp"
 #include "troupe/core/detail/json.hpp"

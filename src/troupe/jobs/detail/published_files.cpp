@@ -10,6 +10,8 @@
 #include "troupe/core/error.hpp"
 #include "troupe/hub/detail/hub.hpp"
 #include "troupe/jobs/detail/brought_tokenizer.hpp"
+#include "troupe/jobs/detail/classifier_config.hpp"
+#include "troupe/jobs/detail/image_processor.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/published_config.hpp"
 
@@ -95,7 +97,8 @@ PublishedFiles published_files(const Config& config, const ModelSource& source) 
     take_files(files, adapter, tokenizer_files);
     take_files(files, adapter, std::array<std::string_view, 1>{"generation_config.json"});
   }
-  const bool has_tokenizer = config.find<std::string>("data.kind") == "text" || has_conversations(config);
+  const bool has_tokenizer =
+      config.find<std::string>("data.kind") == "text" || has_conversations(config) || is_text_encoder(config);
   if (has_tokenizer && config.find<std::string>("data.tokenizer")) take_own_tokenizer(files, config);
   return files;
 }
@@ -128,13 +131,17 @@ PublishedFiles files_to_publish(const Config& config, const data::Signature& sig
                                 const data::Tokenizer& tokenizer, PublishedFiles kept) {
   Json json = config_to_publish(config, signature, json_among(kept, "config.json"));
   if (json.is_null()) return {};
-  if (json.contains("model_type")) {
+  if (config.find<std::string>("data.kind") == "images" && is_transformers_classifier(config))
+    kept["preprocessor_config.json"] = indented(image_processor_of(config));
+  if (json.contains("model_type") && (is_text_encoder(config) || !is_transformers_classifier(config))) {
     if (!kept.contains("config.json")) json.update(special_ids(kept, tokenizer));
     Json about{{"tokenizer_class", "PreTrainedTokenizerFast"},
                {"model_max_length", config.get<std::int64_t>("model.context")}};
     if (const auto end = tokenizer.end_of_text()) about["eos_token"] = tokenizer.decode(std::span(&*end, 1));
     kept.try_emplace("tokenizer.json", tokenizer.json());
-    kept.try_emplace("tokenizer_config.json", indented(about));
+    // Without one, transformers takes an encoder's own kind of tokenizer, which knows its padding and its pairs.
+    if (!is_text_encoder(config) || !kept.contains("config.json"))
+      kept.try_emplace("tokenizer_config.json", indented(about));
   }
   if (json != json_among(kept, "config.json")) kept["config.json"] = indented(json);
   return kept;

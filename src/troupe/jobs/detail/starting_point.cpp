@@ -9,11 +9,14 @@
 #include "troupe/core/error.hpp"
 #include "troupe/hub/detail/hub.hpp"
 #include "troupe/jobs/detail/brought_tokenizer.hpp"
+#include "troupe/jobs/detail/classifier_config.hpp"
+#include "troupe/jobs/detail/image_processor.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/lora_keys.hpp"
 #include "troupe/jobs/detail/peft.hpp"
 #include "troupe/jobs/detail/published_config.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
+#include "troupe/jobs/detail/published_head.hpp"
 #include "troupe/nn/detail/reference.hpp"
 #include "troupe/nn/detail/variable.hpp"
 #include "troupe/store/detail/header.hpp"
@@ -53,7 +56,15 @@ SavedTensors read_renaming(const Config& config, const SavedTensors& saved) {
 }
 
 /// Programs save a language model with or without its head, and a tied tensor under the one name, the other, or both.
+/// The first BERTs call a LayerNorm's parameters gamma and beta.
 void normalize_names(SavedTensors& tensors, const StartingPoint::Anatomy& anatomy, const Words& wanted) {
+  for (const auto& [old, usual] :
+       {std::pair("LayerNorm.gamma", "LayerNorm.weight"), {"LayerNorm.beta", "LayerNorm.bias"}}) {
+    for (const std::string& name : names_in(tensors)) {
+      if (name.ends_with(old) && std::ranges::count(wanted, name) == 0)
+        tensors.emplace(name.substr(0, name.rfind(old)) + usual, tensors.extract(name).mapped());
+    }
+  }
   for (const std::string& name : wanted) {
     if (!name.starts_with(anatomy.body) || tensors.contains(name)) continue;
     if (auto bare = tensors.extract(name.substr(anatomy.body.size()))) tensors[name] = bare.mapped();
@@ -158,6 +169,13 @@ void StartingPoint::describe(const fs::path& path) {
   }
   if (const fs::path file = source_.find("preparation.json"); !file.empty()) preparation_ = load_preparation(file);
 
+  if (is_text_encoder(config_) && !config_.find<std::string>("data.tokenizer")) {
+    tokenizer_ = brought_tokenizer(config_, source_, preparation_.get());
+  } else if (const fs::path file = source_.find("preprocessor_config.json");
+             !file.empty() && !preparation_ && is_transformers_classifier(config_) &&
+             config_.get<std::string>("data.kind", "images") == "images") {
+    adopt_image_processor(config_, file);
+  }
   if (config_.find<std::string>("data.kind") != "text" && !has_conversations(config_)) return;
   const bool reads_text = !is_planned(config_) || !config_.find<std::int64_t>("model.vocab") ||
                           (has_conversations(config_) && !source_.find("tokenizer.json").empty());
@@ -182,25 +200,40 @@ Words StartingPoint::load(const nn::Module& model, const Anatomy& anatomy) const
   merge_saved_adapters(tensors, source_.adapter_scale(), anatomy.transposed);
   normalize_names(tensors, anatomy, names_in(variables));
 
-  if (const auto head = tensors.find(anatomy.head + ".weight");
-      head != tensors.end() && !config_.holds<std::string>("model.new")) {
-    const bool other_classes = preparation_ && preparation_->signature().classes != anatomy.classes;
-    if (other_classes || head->second.entry.shape != variables.at(head->first)->shape) {
-      config_.get("model.new", Words{anatomy.head});
-    }
+  const fs::path settings = source_.job ? fs::path() : source_.find("config.json");
+  const bool is_published = anatomy.signature && !settings.empty();
+  if (is_published) import_head(tensors, anatomy.head, read_json(settings, 16 << 20), *anatomy.signature);
+
+  Words lacking;
+  std::ranges::copy_if(anatomy.optional, std::back_inserter(lacking),
+                       [&](const std::string& layer) { return !tensors.contains(layer + ".weight"); });
+  if (const auto head = tensors.find(anatomy.head + ".weight"); head != tensors.end()) {
+    const bool other_classes = preparation_ && !is_published && preparation_->signature().classes != anatomy.classes;
+    if (other_classes || head->second.entry.shape != variables.at(head->first)->shape) lacking.push_back(anatomy.head);
   }
+  if (!lacking.empty() && !config_.holds<std::string>("model.new")) config_.get("model.new", lacking);
   Words fresh = read_patterns(config_, "model.new", names_in(variables));
+  std::ranges::copy_if(anatomy.optional, std::back_inserter(fresh), [&](const std::string& layer) {
+    return !tensors.contains(layer + ".weight") && !matches(fresh, layer + ".weight");
+  });
   load_tensors(model, std::move(tensors), fresh, anatomy.ignore);
   return fresh;
 }
 
 void StartingPoint::apply(const nn::Module& model, const Anatomy& anatomy) const {
-  const Words fresh = tensors_.empty() ? Words() : load(model, anatomy);
+  Words fresh = tensors_.empty() ? anatomy.optional : load(model, anatomy);
+  if (is_trained(config_)) std::ranges::copy(read_words(config_, "model.new"), std::back_inserter(fresh));
   if (is_planned(config_) && config_.holds<std::string>("model.from"))
     assume_stored(model, source_.find("config.json"));
   if (!is_trained(config_) && !is_planned(config_))
     ModuleAccess::tree(model).published = keep_published(config_, source_);
-  adapt(config_, model, {anatomy.blocks, anatomy.transposed, fresh, !is_trained(config_) && !is_planned(config_)});
+  LoraContext context{anatomy.blocks, anatomy.transposed, fresh, !is_trained(config_) && !is_planned(config_)};
+  if (anatomy.signature) {
+    fresh.push_back(anatomy.head);  // As in PEFT, a classifier's last layer is always trained.
+    context.fresh = fresh;
+    context.fit = [&](SavedTensors& adapter) { import_head(adapter, anatomy.head, {}, *anatomy.signature); };
+  }
+  adapt(config_, model, context);
 }
 
 }  // namespace troupe::detail

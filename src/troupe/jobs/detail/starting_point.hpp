@@ -19,6 +19,12 @@ class StartingPoint {
     std::vector<std::string> ignore;
     std::string blocks;       ///< The name above the matrices that LoRA adapts, unless the job says otherwise.
     bool transposed = false;  ///< Its matrices are [in, out].
+
+    /// Layers that are drawn anew if the file lacks them, as that of a model which has only been pretrained does.
+    std::vector<std::string> optional;
+
+    /// For a classifier in transformers' form: the job's signature, to which a published head is fitted.
+    std::optional<data::Signature> signature;
   };
 
   /// Finds or fetches `model.from`, and makes what its config.json or its run says the job's defaults. So it comes
@@ -36,6 +42,7 @@ class StartingPoint {
   /// For a job on text that names no tokenizer: the one that came with the weights.
   const std::optional<data::Tokenizer>& tokenizer() const { return tokenizer_; }
 
+  /// Loads the weights, and adds any adapters.
   void apply(const nn::Module& model, const Anatomy& anatomy) const;
 
  private:
