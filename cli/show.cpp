@@ -76,17 +76,48 @@ std::string describe_values(const HostTensor& tensor) {
   return fmt::format("{} from {:.3g} to {:.3g}, with a mean of {:.3g}", to_string(tensor.type()), least, most, mean);
 }
 
-Shown show_sample(const data::Sample& sample, const data::Preparation* preparation) {
-  const data::Signature signature = preparation != nullptr ? preparation->signature() : data::Signature();
-  Json json{{"shape", sample.input.type().shape}};
-  json[signature.vocabulary > 0 ? "tokens" : "input"] = numbers_in(sample.input);
-  json["target"] = numbers_in(sample.target);
-  std::string target = describe_values(sample.target);
-  if (!signature.classes.empty() && json["target"].is_number_integer()) {
-    const std::string& label = signature.classes.at(json["target"].get<std::size_t>());
-    json["label"] = label;
-    target = fmt::format("{:?}", label);
+/// A text that a published tokenizer has cut is shown without its padding.
+Json input_of(const HostTensor& input, const data::Preparation* preparation) {
+  const bool has_tokens = preparation != nullptr && preparation->signature().vocabulary > 0;
+  if (!has_tokens || preparation->tokenizer() == nullptr || input.type().shape.size() != 2) {
+    return {{"shape", input.type().shape}, {has_tokens ? "tokens" : "input", numbers_in(input)}};
   }
+  const std::span<const std::int32_t> values = input.values<std::int32_t>();
+  const auto tokens = values.first(values.size() / data::EncodedText::rows);
+  const auto length = std::ranges::find(tokens, data::EncodedText::padding) - tokens.begin();
+  return {{"tokens", tokens.first(length)}, {"types", values.subspan(tokens.size(), length)}};
+}
+
+/// Also names the classes and the weight in `json`.
+std::string describe_target(const HostTensor& target, const data::Signature& signature, Json& json) {
+  std::vector<float> values = Tensor(target, Device::cpu()).to_vector();
+  std::string weight;
+  if (signature.weighted) {
+    json["weight"] = values.back();
+    weight = fmt::format(", with weight {:.3g}", values.back());
+    values.pop_back();
+  }
+  if (signature.multi_label) {
+    std::vector<std::string> labels;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (values[i] == 1) labels.push_back(signature.classes.at(i));
+    }
+    json["labels"] = labels;
+    return fmt::format("{}{}", labels, weight);
+  }
+  if (!signature.classes.empty() && values.size() == 1) {
+    const std::string& label = signature.classes.at(static_cast<std::size_t>(values[0]));
+    json["label"] = label;
+    return fmt::format("{:?}{}", label, weight);
+  }
+  return signature.weighted ? fmt::format("{:.6g}{}", values[0], weight) : describe_values(target);
+}
+
+Shown show_sample(const data::Sample& sample, const data::Preparation* preparation) {
+  Json json = input_of(sample.input, preparation);
+  json["target"] = numbers_in(sample.target);
+  const std::string target =
+      describe_target(sample.target, preparation != nullptr ? preparation->signature() : data::Signature(), json);
   const std::string input = preparation != nullptr ? preparation->describe(sample.input) : "";
   return {std::move(json), fmt::format("{} -> {}", input.empty() ? describe_values(sample.input) : input, target)};
 }

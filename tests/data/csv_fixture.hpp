@@ -29,7 +29,7 @@ inline std::string table_of(std::string header, int rows, const std::function<st
   return header + '\n';
 }
 
-/// Reads tables whose label is the column "y" through a job file, as users do.
+/// Reads tables through a job file, as users do.
 class CsvFixture : public testing::Test {
  protected:
   /// `keys` are more lines of the job's `[data]`. If they begin with `text`, the table is one of texts.
@@ -41,9 +41,10 @@ class CsvFixture : public testing::Test {
   data::Splits read_file(const std::string& name, const std::string& keys = "",
                          const data::Preparation* first = nullptr) const {
     const Config config =
-        Config::parse("[data]\npath = '" + name + "'\nlabel = 'y'\n" + keys, folder.path() / "job.toml");
-    data::Splits splits =
-        keys.starts_with("text") ? detail::read_csv_texts(config, first) : detail::read_csv(config, first);
+        Config::parse("[data]\npath = '" + name + "'\nlabel = " + label + '\n' + keys, folder.path() / "job.toml");
+    data::Splits splits = keys.starts_with("text")
+                              ? detail::read_csv_texts(config, first, published ? &*published : nullptr)
+                              : detail::read_csv(config, first);
     config.reject_unknown_keys();
     return splits;
   }
@@ -69,6 +70,8 @@ class CsvFixture : public testing::Test {
   }
 
   ScratchFolder folder;
+  std::string label = "'y'";  ///< As the job spells it.
+  std::optional<detail::PublishedText> published;
 };
 
 }  // namespace troupe::test

@@ -38,6 +38,15 @@ struct CsvOptions {
   /// Whether a column of over 1,000 categories is given by number, for a model that takes `Signature::embedded` as
   /// `models::Mlp` does. Otherwise its 16,384 commonest are one-hot.
   bool embed = false;
+
+  /// For several labels at once: two or more columns of yes and no in place of `label`; or what stands between the
+  /// names in that column's cells.
+  std::vector<std::string> labels;
+  std::string label_separator;
+
+  std::string weight;  ///< A column that says how much each row counts. It is no input.
+  std::string group;   ///< A column whose rows of one value are held out together. It is no input.
+  std::string time;    ///< A column of dates or numbers, by which the latest rows are held out.
 };
 
 /// The rows of a table, as programs and spreadsheets save it: text with separators, perhaps gzipped, or an .xlsx
@@ -45,7 +54,8 @@ struct CsvOptions {
 /// rows.
 ///
 /// An input is f32[features], with numbers standardised and categories one-hot, or for a text column i32[context]
-/// tokens, padded at the end with 0. A target is an i32 class, or an f32 scalar in the column's own units.
+/// tokens, padded at the end with 0. A target is an i32 class, or an f32 scalar in the column's own units. The
+/// preparation's `Signature` describes those with several labels or a weight.
 Splits csv(const CsvOptions& options);
 
 }  // namespace troupe::data

@@ -1,6 +1,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,6 +18,9 @@ struct Questions {
   std::shared_ptr<const Dataset> samples;  ///< Their targets are zeros.
   std::string heading;                     ///< What the names are, such as "line" or "file".
   std::vector<std::string> names;          ///< One for each sample, by which a person finds it in the input.
+
+  std::vector<std::vector<std::string>> kept;  ///< For each column that was asked for, the cell of each sample.
+  std::optional<double> progress = 1;          ///< The share of the input that ends with these, if it is known.
 };
 
 /// What a model is given, and what it answers.
@@ -42,6 +48,9 @@ struct Signature {
   bool weighted = false;
 
   std::vector<std::int64_t> class_counts;  ///< The training samples of each class; empty if they are unknown.
+
+  std::string label_separator = "|";  ///< What stands between a sample's several labels when they are written out.
+  std::vector<std::int64_t> numbers;  ///< The places in the input of the columns of numbers and dates.
 };
 
 /// The rows of an input i32[2, context] that a published model's tokenizer has made of a text or a pair of texts.
@@ -64,7 +73,12 @@ class Preparation {
   /// Data to predict for. It need not have targets.
   virtual Questions unlabelled(const std::filesystem::path& path) const = 0;
 
-  /// Null unless the targets are tokens of text.
+  /// The same in parts, so that a file of any size takes little memory, and with the cells of a table's columns `keep`.
+  /// A fault may be thrown after some parts. By default there is one part, and a column is an InputError.
+  virtual void stream_unlabelled(const std::filesystem::path& path, std::span<const std::string> keep,
+                                 const std::function<void(const Questions&)>& take) const;
+
+  /// Null unless the targets are tokens of text, or the input is an `EncodedText`.
   virtual const Tokenizer* tokenizer() const { return nullptr; }
 
   /// What a person should know of how the data was read, in a line; perhaps nothing.

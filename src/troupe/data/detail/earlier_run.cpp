@@ -154,8 +154,9 @@ data::Splits read_after_run(const fs::path& run, const Config& config, const Dat
     const auto fraction = job.get<double>("data.valid");
     config.require(config.get<double>("data.valid") <= fraction, "data.valid",
                    fmt::format("at most {}, since the run {} was trained on the rest", fraction, run.string()));
-    if (splits_as_first) return read_by_rules(config, latest_edition, splits_as_first, read);
-    // Another label has other classes to take the fraction from.
+    const bool has_own_rule = config.holds<std::string>("data.group") || config.holds<std::string>("data.time");
+    if (splits_as_first && !has_own_rule) return read_by_rules(config, latest_edition, splits_as_first, read);
+    // Another label has other classes to take the fraction from, and groups or times choose other rows.
     expect(!has_trained_on(*same, splits), overlap_with(run, config));
     return splits;
   }

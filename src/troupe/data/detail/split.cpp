@@ -63,13 +63,6 @@ class Subset final : public data::Dataset {
   std::vector<std::string> notes_;
 };
 
-void check_split(std::int64_t samples, double fraction) {
-  if (!(fraction > 0 && fraction < 1)) {
-    throw InputError(fmt::format("the fraction to hold out is {}, expected more than 0 and less than 1", fraction));
-  }
-  if (samples < 2) throw InputError(fmt::format("holding samples out takes at least 2, and the data has {}", samples));
-}
-
 constexpr std::size_t handful = 32;
 
 /// With a handful of inputs that each recur many times, new data will repeat them too, so copies are no leak.
@@ -178,6 +171,13 @@ std::uint64_t Selection::fingerprint(std::uint64_t whole) const {
 void use_first_split(bool is_used) { is_first_split_used = is_used; }
 
 bool splits_as_first_edition() { return is_first_split_used || is_first_edition(); }
+
+void check_split(std::int64_t samples, double fraction) {
+  if (!(fraction > 0 && fraction < 1)) {
+    throw InputError(fmt::format("the fraction to hold out is {}, expected more than 0 and less than 1", fraction));
+  }
+  if (samples < 2) throw InputError(fmt::format("holding samples out takes at least 2, and the data has {}", samples));
+}
 
 Split split_at_random(std::int64_t samples, double fraction) {
   check_split(samples, fraction);

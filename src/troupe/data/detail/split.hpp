@@ -44,6 +44,9 @@ void use_first_split(bool is_used);
 /// Whether it does, as it always has in the first edition.
 bool splits_as_first_edition();
 
+/// Throws an InputError unless this fraction of so many samples can be held out.
+void check_split(std::int64_t samples, double fraction);
+
 /// Holds out a fraction of samples of which nothing is known but their number.
 Split split_at_random(std::int64_t samples, double fraction);
 

@@ -88,11 +88,14 @@ struct Projection {
 
 /// Whether rows recur in these columns, and then nearly always with the same label. A label that changes over time, as
 /// a shop's sales do, does not.
-bool recur_with_label(const Projection& inputs, const Table& table, const Column& label) {
-  Digests labels(table.rows());
-  const std::size_t column = table.column(label.name);
-  for (std::size_t row = 0; row < labels.size(); ++row) labels[row] = digest_of_text(table.cell(row, column));
-  mix_into(labels, inputs.rows);
+bool recur_with_label(const Projection& inputs, const Table& table, const Label& label) {
+  Digests labels = inputs.rows;
+  Digests cells(table.rows());
+  for (const std::string& name : label.columns()) {
+    const std::size_t column = table.column(name);
+    for (std::size_t row = 0; row < cells.size(); ++row) cells[row] = digest_of_text(table.cell(row, column));
+    mix_into(labels, cells);
+  }
   const std::size_t distinct = count_distinct(inputs.rows);
   return 20 * (count_distinct(std::move(labels)) - distinct) < table.rows() - distinct && !inputs.recurs_by_nature();
 }
@@ -129,8 +132,8 @@ Copies::Copies(const Numbers& numbers, const Schema& schema) : numbers_(numbers)
 }
 
 std::vector<std::string> Copies::names() const {
-  std::vector<std::string> names{schema_.label.name};
-  if (schema_.text) names.push_back(schema_.text->name);
+  std::vector<std::string> names = schema_.label.columns();
+  if (schema_.text) std::ranges::copy(schema_.text->columns(), std::back_inserter(names));
   for (const Column* const column : columns_) names.push_back(column->name);
   return names;
 }
@@ -140,25 +143,35 @@ std::vector<std::uint64_t> Copies::contents_of(const Numbers& numbers) const {
   Digests contents(table.rows());
   for (const Column* const column : columns_) mix_into(contents, digests_in(numbers, *column, schema_.conventions));
   if (!schema_.text) return contents;
-  const std::size_t column = table.column(schema_.text->name);
-  for (std::size_t row = 0; row < table.rows(); ++row) {
-    std::string letters = folded(table.cell(row, column));
-    std::erase(letters, ' ');
-    contents[row] = digest_of_text(letters);
+  for (const std::string& name : schema_.text->columns()) {
+    const std::size_t column = table.column(name);
+    for (std::size_t row = 0; row < table.rows(); ++row) {
+      std::string letters = folded(table.cell(row, column));
+      std::erase(letters, ' ');
+      contents[row] = content_digest(std::as_bytes(std::span(letters)), contents[row]);
+    }
   }
   return contents;
 }
 
-Split Copies::hold_out(double fraction) const {
-  const Table& table = numbers_.table();
-  const std::size_t label = table.column(schema_.label.name);
-  std::vector<data::Identity> rows(table.rows());
-  for (std::size_t row = 0; row < rows.size(); ++row) {
-    rows[row].content = are_natural_ ? row : contents_[row];
-    if (schema_.label.kind != Kind::category) continue;
-    rows[row].label = schema_.label.categories.find(table.cell(row, label)).value_or(data::Identity::no_class);
-  }
+Split Copies::hold_out(std::span<const std::int64_t> classes, double fraction) const {
+  std::vector<data::Identity> rows(classes.size());
+  for (std::size_t row = 0; row < rows.size(); ++row) rows[row] = {are_natural_ ? row : contents_[row], classes[row]};
   return split_by_class(rows, fraction);
+}
+
+Split Copies::split_at(const std::vector<bool>& is_held, std::string note) const {
+  std::vector<std::int64_t> rest;
+  std::vector<std::int64_t> valid;
+  for (std::int64_t row = 0; row < std::ssize(is_held); ++row) (is_held[row] ? valid : rest).push_back(row);
+  const auto content_of = [&](std::uint64_t row) { return are_natural_ ? row : contents_[row]; };
+  std::vector<data::Identity> held(valid.size());
+  for (std::size_t i = 0; i < held.size(); ++i) held[i].content = content_of(valid[i]);
+  Split split = split_without_copies(std::ssize(rest), [&](std::int64_t i) { return content_of(rest[i]); }, held);
+  std::vector<std::int64_t> train(split.train.size());
+  for (std::int64_t i = 0; i < std::ssize(train); ++i) train[i] = rest[split.train[i]];
+  split.notes.insert(split.notes.begin(), std::move(note));
+  return {Selection(std::move(train)), Selection(std::move(valid)), std::move(split.notes)};
 }
 
 Split Copies::leave_out(const Numbers& valid) const {

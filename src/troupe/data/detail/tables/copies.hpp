@@ -12,10 +12,16 @@ class Copies {
   /// It needs only a survey. The arguments must outlive it.
   Copies(const Numbers& numbers, const Schema& schema);
 
+  const Numbers& numbers() const { return numbers_; }
+
   /// The columns that another table needs, with the label.
   std::vector<std::string> names() const;
 
-  Split hold_out(double fraction) const;
+  /// `classes` has one for each row.
+  Split hold_out(std::span<const std::int64_t> classes, double fraction) const;
+
+  /// Holds out the rows that another rule has chosen, and leaves their copies out of training.
+  Split split_at(const std::vector<bool>& is_held, std::string note) const;
 
   /// Leaves out what `valid` has too. Throws an InputError if that is the same table.
   Split leave_out(const Numbers& valid) const;

@@ -39,7 +39,7 @@ class Ending {
   Ending(const Table& above, const Row& row, const TableOptions& options)
       : above_(above), options_(options), fields_(row.fields) {
     while (first_ + 1 < fields_.size() && fields_[first_].empty()) ++first_;
-    is_text_ = !options.text.empty() && first_ == above.column(options.text);
+    is_text_ = std::ranges::any_of(options.texts, [&](const auto& name) { return first_ == above.column(name); });
     for (std::size_t i = 0; i < fields_.size(); ++i) filled_ += fields_[i].empty() ? 0 : 1;
   }
 

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "troupe/data/detail/tables/counters.hpp"
+#include "troupe/data/detail/tables/scanning.hpp"
 #include "troupe/data/detail/tables/survey.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 
@@ -92,35 +93,56 @@ bool has_padded_codes(const Table& table, std::size_t column) {
   return false;
 }
 
-Names classes_in(const Table& table, const Column& label, bool are_numbers, const Conventions& conventions) {
+Names classes_in(const Table& table, const Label& label, bool are_numbers, const Conventions& conventions) {
   const std::size_t column = table.column(label.name);
-  std::unordered_map<std::string, std::size_t> first_rows;
+  std::unordered_map<std::string, std::pair<std::string_view, std::size_t>> firsts;  // A spelling, and its row.
   std::vector<std::string> names;
+  const auto note = [&](std::string_view name, std::size_t row) {
+    const auto [entry, is_new] = firsts.try_emplace(label.key_of(name, conventions), name, row);
+    if (is_new) names.push_back(composed(name));
+    const auto [first, first_row] = entry->second;
+    if (are_numbers || first == name || composed(first) == composed(name)) return;
+    table.report(
+        row, column,
+        fmt::format(
+            "but {} in line {}; spell them alike, or list the column in data.categorical if they are two classes",
+            shown(first), table.line(first_row)));
+  };
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const std::string_view cell = table.cell(row, column);
-    if (conventions.is_missing(cell) || (are_numbers && stands_for_nothing(cell))) {
+    if (!label.is_multiple() && (conventions.is_missing(cell) || (are_numbers && stands_for_nothing(cell)))) {
       table.report(row, column, no_label);
       continue;
     }
-    const auto [entry, is_new] = first_rows.emplace(label.key_of(cell, conventions), row);
-    if (is_new) names.push_back(composed(cell));
-    if (const std::string_view first = table.cell(entry->second, column);
-        !are_numbers && first != cell && composed(first) != composed(cell)) {
-      table.report(
-          row, column,
-          fmt::format(
-              "but {} in line {}; spell them alike, or list the column in data.categorical if they are two classes",
-              shown(first), table.line(entry->second)));
-    }
+    for (const std::string_view name : label.names_in(cell, conventions)) note(name, row);
     if (names.size() > most_classes) {
       table.report(row, column, fmt::format("which is one class more than the limit of {}", most_classes));
       break;
     }
   }
-  if (names.size() == 1) {
-    table.report(first_rows.begin()->second, column, "as it does in every row, so there is nothing to learn");
+  if (label.is_multiple() && names.size() < 2) {
+    table.report_header(
+        fmt::format("column {} has {}, and several labels need at least two; check data.label_separator",
+                    shown(label.name), names.empty() ? "no names" : "only the name " + shown(names[0])));
+  } else if (names.size() == 1) {
+    table.report(firsts.begin()->second.second, column, "as it does in every row, so there is nothing to learn");
   }
   return Names::sorted(std::move(names));
+}
+
+Label label_of_columns(const Table& table, std::span<const std::string> given) {
+  std::vector<std::string> names;
+  names.reserve(given.size());
+  for (const std::string& name : given) names.emplace_back(table.name(table.column(name)));
+  return {{.name = names[0], .kind = Kind::category, .categories = Names(names)}, /*has_columns=*/true};
+}
+
+/// Removes one of these pairs of signs from around a text, and tells whether there was one.
+bool unwrap(std::string_view& text, Spellings pairs) {
+  const auto encloses = [&](std::string_view pair) { return text.starts_with(pair[0]) && text.ends_with(pair[1]); };
+  if (text.size() < 2 || std::ranges::none_of(pairs, encloses)) return false;
+  text = trimmed(text.substr(1, text.size() - 2));
+  return true;
 }
 
 /// Nothing if the job has to say.
@@ -138,18 +160,40 @@ std::optional<Kind> kind_of_numeric_label(const Numbers& numbers, std::size_t co
 
 }  // namespace
 
-Column survey_label(const Numbers& numbers, const Conventions& conventions, const data::CsvOptions& options,
-                    std::span<const Role> roles) {
+std::vector<std::string_view> Label::names_in(std::string_view cell, const Conventions& conventions) const {
+  if (conventions.is_missing(cell)) return {};
+  if (separator.empty()) return {cell};
+  // As pandas saves a list, and a database an array. In "[bug],[ui]" the brackets belong to the names.
+  const bool is_list = cell.find_first_of("]}") + 1 == cell.size() && unwrap(cell, {"[]", "{}"});
+  std::vector<std::string_view> names;
+  while (!cell.empty()) {
+    const bool is_quoted = is_list && (cell[0] == '\'' || cell[0] == '"');
+    const std::size_t end = std::min(cell.find(separator, is_quoted ? cell.find(cell[0], 1) : 0), cell.size());
+    std::string_view name = trimmed(cell.substr(0, end));
+    if (is_quoted) unwrap(name, {"''", "\"\""});
+    if (!name.empty()) names.push_back(name);
+    cell = trimmed(cell.substr(std::min(end + separator.size(), cell.size())));
+  }
+  return names;
+}
+
+Label survey_label(const Numbers& numbers, const data::CsvOptions& options, std::span<const Role> roles) {
   const Table& table = numbers.table();
+  if (!options.labels.empty()) return label_of_columns(table, options.labels);
+  const Conventions& conventions = numbers.conventions();
   const std::size_t column = table.column(options.label);
   const Role role = roles[column];
+  Label label{{.name = std::string(table.name(column)), .kind = Kind::category, .is_exact = role == Role::categorical}};
+  label.separator = options.label_separator;
   const bool holds_numbers =
-      role == Role::numeric || (role == Role::unsaid && kind_of(table, column, conventions) == Kind::number);
-  Column label{.name = std::string(table.name(column)), .kind = Kind::category, .is_exact = role == Role::categorical};
-  if (options.task == CsvTask::regression || (options.task == CsvTask::automatic && role == Role::numeric)) {
+      !label.is_multiple() &&
+      (role == Role::numeric || (role == Role::unsaid && kind_of(table, column, conventions) == Kind::number));
+  if (options.task == CsvTask::regression ||
+      (options.task == CsvTask::automatic && holds_numbers && role == Role::numeric)) {
     label.kind = Kind::number;
   } else if (options.task == CsvTask::automatic && holds_numbers) {
-    const auto kind = kind_of_numeric_label(numbers, column, conventions);
+    auto kind = kind_of_numeric_label(numbers, column, conventions);
+    if (!kind && !options.text.empty()) kind = Kind::category;  // Sets of texts mostly number their classes.
     label.kind = kind.value_or(Kind::number);
     if (!kind) {
       table.report_header(fmt::format(

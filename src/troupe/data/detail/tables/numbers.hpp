@@ -29,6 +29,7 @@ class Numbers {
       : table_(table), conventions_(std::move(conventions)), source_(source) {}
 
   const Table& table() const { return table_; }
+  const Conventions& conventions() const { return conventions_; }
 
   /// `usual` is the notation of the training file.
   const Values& read(std::size_t column, Kind kind, const Notation& usual = {}) const;

@@ -9,6 +9,7 @@
 #include "troupe/data/detail/tables/samples.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 #include "troupe/data/detail/text_file.hpp"
+#include "troupe/data/detail/tokenizer/rules.hpp"
 
 namespace troupe::detail::csv {
 namespace {
@@ -17,6 +18,7 @@ namespace {
 /// between commas, so under another ending than a table's the header must be beyond doubt.
 bool is_table(const TableFile& file, const std::filesystem::path& path, const Schema& schema) {
   if (file.places == Places::rows || is_one_of(extension_of(path), {".csv", ".tsv", ".xlsx", ".xlsm"})) return true;
+  if (!schema.text.value().second.empty()) return true;
   const Header header = find_header(file.text, schema.names(true));
   if (header.matches != 1) return header.matches > 1;
   if (header.below.separator == '\t') return true;
@@ -35,6 +37,16 @@ std::string summary_of(const Column& input) {
   return input.notation.unit.empty() ? name : fmt::format("{} in {}", name, shown(input.notation.unit));
 }
 
+std::string summary_of(const Label& label) {
+  std::vector<std::string> names = label.categories.all();
+  if (names.empty()) return summary_of(static_cast<const Column&>(label)) + " as a number";
+  if (!label.has_columns) {
+    return fmt::format("{} as {} of {} classes", shown(label.name), label.is_multiple() ? "any" : "one", names.size());
+  }
+  for (std::string& name : names) name = shown(name);
+  return "yes or no for each of " + listed(names);
+}
+
 std::string value_in(const Column& input, std::span<const float> values) {
   if (input.kind != Kind::category)
     return input.flags_missing && values[1] == 1 ? "missing" : fmt::format("{:.3g}", values[0]);
@@ -48,7 +60,8 @@ std::string value_in(const Column& input, std::span<const float> values) {
 }  // namespace
 
 TableOptions options_for(const Schema& schema) {
-  return {.text = schema.text ? schema.text->name : "", .is_data = [&schema](std::string_view cell) {
+  return {.texts = schema.text ? schema.text->columns() : std::vector<std::string>(),
+          .is_data = [&schema](std::string_view cell) {
             const auto knows = [&](const Column& column) { return column.categories.find(cell).has_value(); };
             return knows(schema.label) || std::ranges::any_of(schema.inputs, knows);
           }};
@@ -59,7 +72,9 @@ TablePreparation::TablePreparation(Schema schema) : schema_(std::move(schema)), 
 std::shared_ptr<const data::Dataset> TablePreparation::labelled(const std::filesystem::path& path) const {
   const std::vector<std::string> names = schema_.names(true);
   const Table table(read_table_file(path, schema_.conventions.encoding, names), names, options_for(schema_));
-  return labelled_samples({table, schema_.conventions, Source::later}, schema_);
+  const Numbers numbers(table, schema_.conventions, Source::later);
+  Targets targets(numbers, schema_, "the training data");
+  return make_samples(table, schema_, read_inputs(numbers, schema_), std::move(targets));
 }
 
 data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) const {
@@ -69,20 +84,24 @@ data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) 
   options.keeps_footer = schema_.text.has_value();  // A text needs nothing beside it, so any may be a question.
   const Table table = schema_.text && !is_table(file, path, schema_) ? Table::of_lines(file, schema_.text->name)
                                                                      : Table(file, names, options);
-  data::Questions questions{.samples = unlabelled_samples({table, schema_.conventions, Source::later}, schema_),
-                            .heading = file.places == Places::rows ? "row" : "line"};
+  const Numbers numbers(table, schema_.conventions, Source::later);
+  data::Questions questions{
+      .samples = make_samples(table, schema_, read_inputs(numbers, schema_), {schema_, table.rows()}),
+      .heading = file.places == Places::rows ? "row" : "line"};
   for (std::size_t row = 0; row < table.rows(); ++row) questions.names.push_back(std::to_string(table.line(row)));
   return questions;
 }
 
+const data::Tokenizer* TablePreparation::tokenizer() const {
+  return schema_.text && schema_.text->tokenizer ? &*schema_.text->tokenizer : nullptr;
+}
+
 std::string TablePreparation::summary() const {
-  const std::size_t classes = signature_.classes.size();
-  std::string line =
-      fmt::format("predicting {} as {}", classes == 0 ? summary_of(schema_.label) : shown(schema_.label.name),
-                  classes == 0 ? "a number" : fmt::format("one of {} classes", classes));
+  std::string line = "predicting " + summary_of(schema_.label);
+  if (schema_.weight) line += fmt::format("; weights: {}", shown(schema_.weight->name));
   if (const auto& text = schema_.text) {
-    line += fmt::format("; text: {} (up to {} tokens, of {} known)", shown(text->name), text->context,
-                        signature_.vocabulary);
+    line += fmt::format("; text: {}{} (up to {} tokens, of {} known)", shown(text->name),
+                        text->second.empty() ? "" : " and " + shown(text->second), text->context, text->vocabulary());
   }
   std::map<Kind, std::vector<std::string>> inputs;
   for (const Column& input : schema_.inputs) inputs[input.kind].push_back(summary_of(input));
@@ -102,6 +121,14 @@ std::string TablePreparation::summary() const {
 
 std::string TablePreparation::describe(const HostTensor& input) const {
   std::vector<std::string> parts;
+  if (const data::Tokenizer* const published = tokenizer()) {
+    for (const std::int32_t token : input.values<std::int32_t>().first(schema_.width())) {
+      if (token == data::EncodedText::padding) break;
+      const std::string* const name = rules_of(*published).name_of(token);
+      parts.push_back(name != nullptr ? *name : "[?]");
+    }
+    return fmt::format("{}", fmt::join(parts, " "));
+  }
   if (schema_.text) {
     for (const std::int32_t token : input.values<std::int32_t>()) {
       if (token > 0)

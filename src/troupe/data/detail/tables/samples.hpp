@@ -1,18 +1,17 @@
 #pragma once
 
-// The rows of a table as samples, by a schema. Making them throws an InputError with all faults of the table.
+// The rows of a table as samples, by a schema.
 
-#include "troupe/data/detail/tables/schema.hpp"
+#include "troupe/data/detail/tables/inputs.hpp"
+#include "troupe/data/detail/tables/targets.hpp"
 #include "troupe/data/preparation.hpp"
 
 namespace troupe::detail::csv {
 
 data::Signature signature_of(const Schema& schema);
 
-/// A message says that an unknown label "is not a class of" `source_of_classes`.
-std::shared_ptr<const data::Dataset> labelled_samples(const Numbers& numbers, const Schema& schema,
-                                                      std::string_view source_of_classes = "the training data");
-
-std::shared_ptr<const data::Dataset> unlabelled_samples(const Numbers& numbers, const Schema& schema);
+/// Throws an InputError with all faults that have been reported to the table.
+std::shared_ptr<const data::Dataset> make_samples(const Table& table, const Schema& schema,
+                                                  std::unique_ptr<const Inputs> inputs, Targets targets);
 
 }  // namespace troupe::detail::csv

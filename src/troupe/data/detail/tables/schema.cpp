@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <set>
 
 #include "troupe/data/detail/digest.hpp"
@@ -104,9 +105,6 @@ void learn_text(TextColumn& text, const Table& table, std::span<const std::size_
   std::vector<std::string_view> texts;
   texts.reserve(training.size());
   for (const std::size_t row : training) texts.push_back(table.cell(row, column));
-  if (std::ranges::all_of(texts, &std::string_view::empty)) {
-    table.refuse_header(fmt::format("column {} holds no text; name another in data.text", shown(options.text)));
-  }
   text.words = Words::learn(texts, options.vocabulary);
   text.context = options.context > 0 ? options.context : context_for(table, column, text.words);
 }
@@ -152,10 +150,9 @@ std::int64_t Schema::width() const {
 }
 
 std::vector<std::string> Schema::names(bool with_label) const {
-  std::vector<std::string> names;
-  if (text) names.push_back(text->name);
+  std::vector<std::string> names = text ? text->columns() : std::vector<std::string>();
   for (const Column& input : inputs) names.push_back(input.name);
-  if (with_label) names.push_back(label.name);
+  if (with_label) std::ranges::copy(label.columns(), std::back_inserter(names));
   return names;
 }
 
@@ -171,6 +168,16 @@ void learn_label(Schema& schema, const Numbers& numbers, std::span<const std::si
                     "follow; subtract that from it",
                     shown(label.name), label.deviation, label.mean));
   }
+}
+
+void learn_weight(WeightColumn& weight, const Numbers& numbers, std::span<const std::size_t> training) {
+  const Table& table = numbers.table();
+  Column measured;
+  measure(measured, numbers.read(table.column(weight.name), Kind::number).numbers, training);
+  if (measured.mean < std::numeric_limits<double>::min()) {
+    table.refuse_header(fmt::format("column {} gives every training row the weight 0", shown(weight.name)));
+  }
+  weight.mean = measured.mean;
 }
 
 void learn_inputs(Schema& schema, const Numbers& numbers, std::span<const std::size_t> training,

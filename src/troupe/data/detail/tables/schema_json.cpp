@@ -29,6 +29,24 @@ Json describe(const Column& column) {
   return json;
 }
 
+Json describe(const Label& label) {
+  Json json = describe(static_cast<const Column&>(label));
+  if (label.has_columns) json["columns"] = true;
+  if (!label.separator.empty()) json["separator"] = label.separator;
+  return json;
+}
+
+Json describe(const TextColumn& text) {
+  Json json = {{"name", text.name}, {"context", text.context}};
+  if (!text.second.empty()) json["second"] = text.second;
+  if (text.tokenizer) {
+    json["tokenizer"] = text.tokenizer->json();
+  } else {
+    json["words"] = text.words.known();
+  }
+  return json;
+}
+
 struct Parser {
   std::string_view origin;
 
@@ -80,6 +98,24 @@ struct Parser {
     }
     return column;
   }
+
+  Label label(const Json& json) const {
+    Label label{column(json), member(json, "columns") == true,
+                json.contains("separator") ? text(json, "separator") : ""};
+    expect(!label.is_multiple() || label.kind == Kind::category, "kind");
+    return label;
+  }
+
+  TextColumn text_column(const Json& json) const {
+    TextColumn column{.name = text(json, "name"), .context = count(json, "context")};
+    if (json.contains("tokenizer")) {
+      column.tokenizer = data::Tokenizer::parse(text(json, "tokenizer"), origin);
+      if (json.contains("second")) column.second = text(json, "second");
+    } else {
+      column.words = Words(texts(json, "words"));
+    }
+    return column;
+  }
 };
 
 }  // namespace
@@ -91,9 +127,8 @@ std::string to_json(const Schema& schema) {
   if (const auto order = schema.conventions.date_order) json["date_order"] = order_names[static_cast<int>(*order)];
   if (!schema.conventions.encoding.empty()) json["encoding"] = schema.conventions.encoding;
   for (const Column& input : schema.inputs) json["inputs"].push_back(describe(input));
-  if (const auto& text = schema.text) {
-    json["text"] = {{"name", text->name}, {"context", text->context}, {"words", text->words.known()}};
-  }
+  if (schema.text) json["text"] = describe(*schema.text);
+  if (schema.weight) json["weight"] = {{"name", schema.weight->name}, {"mean", schema.weight->mean}};
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
@@ -109,7 +144,7 @@ Schema parse_schema(std::string_view text, std::string_view origin) {
   Schema schema{.conventions = {.format = static_cast<int>(found),
                                 .missing = parser.texts(json, "missing"),
                                 .date_order = parser.order(json)},
-                .label = parser.column(member(json, "label"))};
+                .label = parser.label(member(json, "label"))};
   if (json.contains("decimal")) {
     const std::string mark = parser.text(json, "decimal");
     parser.expect(mark == "." || mark == ",", "decimal");
@@ -119,10 +154,12 @@ Schema parse_schema(std::string_view text, std::string_view origin) {
     schema.conventions.encoding = parser.text(json, "encoding");
     parser.expect(is_encoding(schema.conventions.encoding), "encoding");
   }
+  if (const Json& weight = member(json, "weight"); !weight.is_null()) {
+    schema.weight = {.name = parser.text(weight, "name"), .mean = parser.get(weight, "mean", &Json::is_number)};
+    parser.expect(schema.weight->mean > 0, "mean");
+  }
   if (const Json& column = member(json, "text"); !column.is_null()) {
-    schema.text = {.name = parser.text(column, "name"),
-                   .context = parser.count(column, "context"),
-                   .words = Words(parser.texts(column, "words"))};
+    schema.text = parser.text_column(column);
   } else {
     for (const Json& input : parser.get(json, "inputs", &Json::is_array)) schema.inputs.push_back(parser.column(input));
   }

@@ -8,9 +8,9 @@
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/tables/copies.hpp"
 #include "troupe/data/detail/tables/preparation.hpp"
 #include "troupe/data/detail/tables/samples.hpp"
+#include "troupe/data/detail/tables/sides.hpp"
 #include "troupe/data/detail/tables/survey.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 
@@ -21,7 +21,17 @@ void check_options(const data::CsvOptions& options) {
   const auto expect = [](bool holds, std::string_view need) {
     if (!holds) throw InputError(fmt::format("reading a table takes {}", need));
   };
-  expect(!folded(options.label).empty(), "the name of the column to predict");
+  for (const std::string& name : label_columns(options)) {
+    expect(!folded(name).empty(), "the name of the column to predict");
+  }
+  expect(
+      options.labels.empty() || (options.labels.size() > 1 && options.label.empty() && options.label_separator.empty()),
+      "either one label, or at least two columns of labels");
+  expect(options.task != data::CsvTask::regression || (options.labels.empty() && options.label_separator.empty()),
+         "a single label for a regression");
+  expect(
+      options.time.empty() || (options.group.empty() && !std::holds_alternative<std::filesystem::path>(options.valid)),
+      "a fraction and no group, to hold rows out by time");
   expect(!options.decimal || options.decimal == '.' || options.decimal == ',',
          "a point or a comma as the decimal mark");
   expect(options.encoding.empty() || is_encoding(options.encoding), R"(an encoding such as "windows-1250")");
@@ -45,41 +55,80 @@ Conventions conventions_of(const data::CsvOptions& options, const Schema* first)
   return conventions;
 }
 
-bool shares_a_class(const Table& table, const Column& label) {
+bool shares_a_class(const Table& table, const Label& label, const Conventions& conventions) {
   const std::size_t column = table.column(label.name);
   for (std::size_t row = 0; row < table.rows(); ++row) {
-    if (label.categories.find(table.cell(row, column))) return true;
+    for (const std::string_view name : label.names_in(table.cell(row, column), conventions)) {
+      if (label.categories.find(name)) return true;
+    }
   }
   return false;
 }
 
 /// Classes that the model has never seen are a new task. Among some that it knows, one is more likely a slip.
-bool has_new_label(const Table& table, const data::CsvOptions& options, const Start& start) {
+bool has_new_label(const Numbers& numbers, const data::CsvOptions& options, const Start& start) {
+  if (start.schema == nullptr) return true;
   if (is_first_edition()) return false;
-  const Column& label = start.schema->label;
-  if (start.has_new_head) return true;
+  Label label = start.schema->label;
+  if (start.has_new_head || label.separator.empty() != options.label_separator.empty()) return true;
   if (options.task == (label.kind == Kind::category ? data::CsvTask::regression : data::CsvTask::classification))
     return true;
-  return label.kind == Kind::category && !shares_a_class(table, label);
+  label.separator = options.label_separator;
+  return label.kind == Kind::category && !label.has_columns &&
+         !shares_a_class(numbers.table(), label, numbers.conventions());
 }
 
-Schema carried_over(const Numbers& numbers, const Conventions& conventions, const data::CsvOptions& options,
-                    const Schema& first, bool is_label_new) {
+Schema carried_over(const Numbers& numbers, const data::CsvOptions& options, const Start& start, bool is_label_new) {
   const Table& table = numbers.table();
-  Schema schema = first;
-  schema.conventions = conventions;
-  if (is_label_new) schema.label = survey_label(numbers, conventions, options, roles_in(table, options));
+  Schema schema = *start.schema;
+  schema.conventions = numbers.conventions();
+  if (start.text) schema.text = survey_text(table, *start.text);
+  if (is_label_new) schema.label = survey_label(numbers, options, roles_in(table, options));
+  schema.label.separator = options.label_separator;
   std::vector<bool> is_used(table.columns());
   for (const std::string& name : schema.names(true)) {
     if (is_used[table.column(name)])
       table.refuse_header(fmt::format("{} is the label, and an input of model.from", shown(name)));
     is_used[table.column(name)] = true;
   }
+  if (!options.weight.empty()) is_used[table.column(options.weight)] = true;
   for (std::size_t column = 0; !schema.text && column < table.columns(); ++column) {
     if (is_used[column] || table.name(column).empty()) continue;
     schema.left_out["are no inputs of model.from"].emplace_back(table.name(column));
   }
   if (is_label_new) table.refuse_faults();
+  return schema;
+}
+
+/// The columns of text, if they are the input.
+std::optional<TextColumn> text_of(const data::CsvOptions& options, const Start& start) {
+  if (start.text) return start.text;
+  if (start.schema != nullptr) return start.schema->text;
+  return options.text.empty() ? std::nullopt : std::optional(TextColumn{.name = options.text});
+}
+
+/// The columns that the training file needs.
+std::vector<std::string> wanted_by(const data::CsvOptions& options, const Start& start) {
+  std::vector<std::string> wanted = label_columns(options);
+  if (const auto text = text_of(options, start)) {
+    std::ranges::copy(text->columns(), std::back_inserter(wanted));
+  } else if (start.schema != nullptr) {
+    std::ranges::copy(start.schema->names(false), std::back_inserter(wanted));
+  }
+  for (const std::string& name : {options.weight, options.group, options.time}) {
+    if (!name.empty()) wanted.push_back(name);
+  }
+  return wanted;
+}
+
+Schema surveyed(const Numbers& numbers, const data::CsvOptions& options, const Start& start, bool is_label_new) {
+  const Table& table = numbers.table();
+  const auto text = text_of(options, start);
+  check_purposes(table, options, text ? text->columns() : std::vector<std::string>());
+  Schema schema =
+      start.schema != nullptr ? carried_over(numbers, options, start, is_label_new) : survey(numbers, options, text);
+  schema.weight.reset();
+  if (!options.weight.empty()) schema.weight = {.name = std::string(table.name(table.column(options.weight)))};
   return schema;
 }
 
@@ -92,18 +141,34 @@ std::vector<std::size_t> rows_of(const std::optional<Split>& split, std::size_t 
   return rows;
 }
 
+void note_untrained_classes(const Schema& schema, std::vector<std::string>& notes) {
+  std::vector<std::string> names;
+  for (std::size_t number = 0; number < schema.class_counts.size(); ++number) {
+    if (schema.class_counts[number] == 0) names.push_back(shown(schema.label.categories.all()[number]));
+  }
+  if (!names.empty()) notes.push_back("classes that no training row has, and that cannot be learnt: " + listed(names));
+}
+
+/// Down to what the texts need, with some room for later ones.
+void fit_context(TextColumn& text, const Inputs& training, const Inputs* valid) {
+  constexpr std::int64_t least = 64;
+  const std::int64_t longest = std::max({least, training.longest(), valid != nullptr ? valid->longest() : 0});
+  text.context = std::min(text.context, (longest + 15) / 16 * 16);
+}
+
 }  // namespace
 
 data::Splits read_splits(const data::CsvOptions& options, const Start& start) {
   check_options(options);
   const Schema* const first = start.schema;
   Conventions conventions = conventions_of(options, first);
-  std::vector<std::string> wanted = first != nullptr ? first->names(false) : std::vector<std::string>();
-  wanted.push_back(options.label);
-  if (first == nullptr && !options.text.empty()) wanted.push_back(options.text);
-  TableOptions reading = first != nullptr ? options_for(*first) : TableOptions{.text = options.text};
+  TableOptions reading = first != nullptr ? options_for(*first) : TableOptions();
+  if (const auto text = text_of(options, start)) reading.texts = text->columns();
   reading.keeps_footer = splits_as_first_edition();  // That split follows from the number of rows.
-  const Table table(read_table_file(options.path, conventions.encoding, wanted), wanted, reading);
+  const auto read_table = [&](const std::filesystem::path& path, const std::vector<std::string>& wanted) {
+    return Table(read_table_file(path, conventions.encoding, wanted), wanted, reading);
+  };
+  const Table table = read_table(options.path, wanted_by(options, start));
   if (table.rows() < 2) table.refuse_header("there is only one row below this header, which is too few to learn from");
   if (conventions.encoding.empty() && !is_first_edition()) conventions.encoding = table.encoding();
 
@@ -111,31 +176,43 @@ data::Splits read_splits(const data::CsvOptions& options, const Start& start) {
   const bool is_bound = first == nullptr || (!is_first_edition() && (options.decimal || options.date_order));
   const Source source = is_bound ? Source::job : Source::later;
   const Numbers numbers(table, conventions, source);
-  const bool is_label_new = first == nullptr || has_new_label(table, options, start);
-  Schema schema = first != nullptr ? carried_over(numbers, conventions, options, *first, is_label_new)
-                                   : survey(numbers, conventions, options);
+  const bool is_label_new = has_new_label(numbers, options, start);
+  Schema schema = surveyed(numbers, options, start, is_label_new);
+  const std::string_view known =
+      is_label_new ? "the training data" : R"(model.from (to learn other classes, set model.new = ["head"]))";
+  Targets targets(numbers, schema, known);
+  // An earlier model's inputs are known already, so one message can tell their faults too.
+  std::unique_ptr<const Inputs> inputs = first != nullptr || start.text ? read_inputs(numbers, schema) : nullptr;
+  table.refuse_faults();
 
   std::optional<Table> valid_table;
   std::optional<Numbers> valid;
   std::optional<Split> split;
   if (const auto* const file = std::get_if<std::filesystem::path>(&options.valid)) {
     const Copies copies(numbers, schema);
-    wanted = copies.names();
-    valid_table.emplace(read_table_file(*file, conventions.encoding, wanted), wanted, reading);
-    valid.emplace(*valid_table, conventions, source);
-    if (!is_first_edition()) split = copies.leave_out(*valid);
+    std::vector<std::string> wanted = copies.names();
+    if (!options.group.empty()) wanted.push_back(options.group);
+    valid.emplace(valid_table.emplace(read_table(*file, wanted)), conventions, source);
+    if (!is_first_edition() || !options.group.empty()) split = leave_out_rows(copies, *valid, options);
   } else if (const double* const fraction = std::get_if<double>(&options.valid)) {
-    split = Copies(numbers, schema).hold_out(*fraction);
+    split = hold_out_rows(Copies(numbers, schema), targets, options, *fraction);
   }
 
   const std::vector<std::size_t> training = rows_of(split, table.rows());
   if (is_label_new) learn_label(schema, numbers, training);
-  if (first == nullptr) learn_inputs(schema, numbers, training, options);
-  const std::string_view known =
-      is_label_new ? "the training data" : R"(model.from (to learn other classes, set model.new = ["head"]))";
-  data::Splits splits{.train = labelled_samples(numbers, schema, known),
-                      .valid = valid ? labelled_samples(*valid, schema, known) : nullptr,
+  if (schema.weight) learn_weight(*schema.weight, numbers, training);
+  schema.class_counts = targets.count_classes(training);
+  if (!inputs) {
+    learn_inputs(schema, numbers, training, options);
+    inputs = read_inputs(numbers, schema);
+  }
+  if (split && !(options.group.empty() && options.time.empty())) note_untrained_classes(schema, split->notes);
+  std::unique_ptr<const Inputs> valid_inputs = valid ? read_inputs(*valid, schema) : nullptr;
+  if (start.text && options.context == 0) fit_context(schema.text.value(), *inputs, valid_inputs.get());
+
+  data::Splits splits{.train = make_samples(table, schema, std::move(inputs), std::move(targets)),
                       .classes = std::ssize(schema.label.categories.all())};
+  if (valid) splits.valid = make_samples(valid->table(), schema, std::move(valid_inputs), {*valid, schema, known});
   splits.preparation = std::make_shared<TablePreparation>(std::move(schema));
   return split ? apply_split(splits, std::move(*split), valid.has_value()) : splits;
 }

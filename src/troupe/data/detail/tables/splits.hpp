@@ -9,6 +9,10 @@ namespace troupe::detail::csv {
 struct Start {
   const Schema* schema = nullptr;
   bool has_new_head = false;  ///< If so, the label is learnt anew.
+
+  /// Set for a model with a tokenizer of its own, which takes any columns of text. Unless the options name a context,
+  /// this one is the most that the model takes.
+  std::optional<TextColumn> text;
 };
 
 /// `data::csv`, perhaps for a model that is trained further.

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "troupe/data/detail/tables/counters.hpp"
+#include "troupe/data/detail/tables/targets.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 
 namespace troupe::detail::csv {
@@ -36,13 +37,17 @@ Kind kind_of_padded(const Table& table, std::size_t column, std::span<const doub
 void survey_inputs(Schema& schema, const Numbers& numbers, const data::CsvOptions& options,
                    std::span<const Role> roles) {
   const Table& table = numbers.table();
-  const std::size_t label = table.column(options.label);
+  std::vector<bool> is_taken(table.columns());
+  for (const std::string& name : schema.label.columns()) is_taken[table.column(name)] = true;
+  for (const std::string& name : {options.weight, options.group}) {
+    if (!name.empty()) is_taken[table.column(name)] = true;
+  }
   std::vector<Column> counters;
   for (std::size_t column = 0; column < table.columns(); ++column) {
     const std::string name(table.name(column));
     const Role role = roles[column];
     // A first column without a name is where pandas and R put row numbers.
-    if (column == label || role == Role::ignored || (column == 0 && name.empty())) continue;
+    if (is_taken[column] || role == Role::ignored || (column == 0 && name.empty())) continue;
     const auto kind = role == Role::unsaid ? kind_of(table, column, schema.conventions)
                                            : std::optional(role == Role::numeric ? Kind::number : Kind::category);
     if (!kind && !name.empty()) schema.left_out["are empty"].push_back(name);
@@ -89,25 +94,60 @@ std::vector<Role> roles_in(const Table& table, const data::CsvOptions& options) 
   assign(options.ignore, Role::ignored);
   assign(options.categorical, Role::categorical);
   assign(options.numeric, Role::numeric);
-  if (roles[table.column(options.label)] == Role::ignored) {
-    table.report_header(fmt::format("{} is the label, and is in data.ignore", shown(options.label)));
+  for (const std::string& name : label_columns(options)) {
+    if (roles[table.column(name)] != Role::ignored) continue;
+    table.report_header(fmt::format("{} is the label, and is in data.ignore", shown(name)));
   }
   return roles;
 }
 
-Schema survey(const Numbers& numbers, const Conventions& conventions, const data::CsvOptions& options) {
+std::vector<std::string> label_columns(const data::CsvOptions& options) {
+  return options.labels.empty() ? std::vector{options.label} : options.labels;
+}
+
+void check_purposes(const Table& table, const data::CsvOptions& options, std::span<const std::string> texts) {
+  std::map<std::size_t, std::string_view> purposes;
+  const auto claim = [&](const std::string& name, std::string_view purpose) {
+    if (name.empty()) return;
+    const auto [entry, is_first] = purposes.emplace(table.column(name), purpose);
+    if (is_first) return;
+    table.report_header(entry->second == purpose
+                            ? fmt::format("{} is named twice as the {}", shown(name), purpose)
+                            : fmt::format("{} is both the {} and the {}", shown(name), purpose, entry->second));
+  };
+  for (const std::string& name : label_columns(options)) claim(name, "label");
+  claim(options.weight, "weight");
+  const auto before_texts = purposes;
+  for (const std::string& name : texts) claim(name, "text");
+  purposes = before_texts;  // Pairs of texts may well be grouped by their first.
+  claim(options.group, "group");
+  claim(options.time, "time");
+}
+
+TextColumn survey_text(const Table& table, TextColumn text) {
+  for (std::string* const name : {&text.name, &text.second}) {
+    if (name->empty()) continue;
+    const std::size_t column = table.column(*name);
+    std::size_t row = 0;
+    while (row < table.rows() && table.cell(row, column).empty()) ++row;
+    if (row == table.rows()) {
+      table.report_header(fmt::format("column {} holds no text; name another in data.text", shown(*name)));
+    }
+    *name = table.name(column);
+  }
+  return text;
+}
+
+Schema survey(const Numbers& numbers, const data::CsvOptions& options, std::optional<TextColumn> text) {
   const Table& table = numbers.table();
   const std::vector<Role> roles = roles_in(table, options);
-  Schema schema{.conventions = conventions, .label = survey_label(numbers, conventions, options, roles)};
-  if (options.text.empty()) {
-    survey_inputs(schema, numbers, options, roles);
+  Schema schema{.conventions = numbers.conventions(), .label = survey_label(numbers, options, roles)};
+  if (text) {
+    schema.text = survey_text(table, std::move(*text));
   } else {
-    const std::size_t column = table.column(options.text);
-    if (column == table.column(options.label)) {
-      table.report_header(fmt::format("{} is both the text and the label", shown(options.text)));
-    }
-    schema.text = {.name = std::string(table.name(column))};
+    survey_inputs(schema, numbers, options, roles);
   }
+  if (!options.weight.empty()) read_weights(numbers, options.weight);
   table.refuse_faults();
   return schema;
 }

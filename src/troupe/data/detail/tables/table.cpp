@@ -203,6 +203,8 @@ void Table::report_count(std::uint32_t line, std::size_t fields) const {
                                            : fmt::format("a value that holds {} needs quotes", name_of(separator_))));
 }
 
+bool Table::has_column(std::string_view name) const { return by_folded_name_.contains(folded(name)); }
+
 std::vector<std::size_t> Table::columns_named(std::string_view name) const {
   std::vector<std::size_t> alike;
   std::vector<std::size_t> exact;

@@ -20,8 +20,8 @@ struct Row {
 };
 
 struct TableOptions {
-  std::string text;           ///< A column of prose, whose words say nothing about their row.
-  bool keeps_footer = false;  ///< Whether totals are rows like any other, as in the first edition.
+  std::vector<std::string> texts;  ///< Columns of prose, whose words say nothing about their row.
+  bool keeps_footer = false;       ///< Whether totals are rows like any other, as in the first edition.
 
   /// Whether a cell is known to be data, though it may read like the start of a footer.
   std::function<bool(std::string_view)> is_data = [](std::string_view /*cell*/) { return false; };
@@ -47,6 +47,8 @@ class Table {
   std::string_view name(std::size_t column) const { return names_[column]; }
   std::string_view cell(std::size_t row, std::size_t column) const { return cells_[(row * columns()) + column]; }
   std::uint32_t line(std::size_t row) const { return lines_[row]; }
+
+  bool has_column(std::string_view name) const;
 
   /// The columns that have exactly this name, or else have it in another letter case. Reports it if there is none.
   std::vector<std::size_t> columns_named(std::string_view name) const;

@@ -1,0 +1,29 @@
+#pragma once
+
+// What a model is given of each row of a table.
+
+#include "troupe/data/detail/tables/schema.hpp"
+
+namespace troupe::detail::csv {
+
+/// A row takes memory for its cells or tokens, however many categories or however long a context there is.
+class Inputs {
+ public:
+  virtual ~Inputs() = default;
+
+  virtual void write(std::size_t row, std::span<std::byte> input) const = 0;
+  virtual std::uint64_t fingerprint(std::uint64_t seed) const = 0;
+
+  /// The most tokens in a row, if a published tokenizer has made them.
+  virtual std::int64_t longest() const { return 0; }
+
+  std::vector<std::string> notes;
+};
+
+/// Faults are reported to the table.
+std::unique_ptr<const Inputs> read_inputs(const Numbers& numbers, const Schema& schema);
+
+/// For a column that has a tokenizer. Each is a `data::EncodedText`.
+std::unique_ptr<const Inputs> encode_texts(const Table& table, const TextColumn& text);
+
+}  // namespace troupe::detail::csv
