@@ -7,6 +7,8 @@ troupe_part(backends SOURCES backends.cpp cpu/*.cpp LINKS DNNL::dnnl hwy::hwy Op
 # compile time for nothing, and vectors of unknown size cannot be members of a struct.
 target_compile_definitions(troupe_backends PRIVATE
   "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR))")
+# Else GCC keeps a branch around each division, and vectorises nothing.
+set_source_files_properties(cpu/images/colours.cpp PROPERTIES COMPILE_OPTIONS -fno-trapping-math)
 
 if(TROUPE_WITH_CUDA)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS cuda/*.cpp cuda/*.cu)

@@ -9,3 +9,7 @@ target_link_libraries(image_loader_bench PRIVATE troupe_base troupe_data)
 # Troupe's side of the benchmark of generation.
 add_executable(generate_bench generate.cpp)
 target_link_libraries(generate_bench PRIVATE troupe::troupe troupe_settings)
+
+# Troupe's side of `./dev bench vision`.
+add_executable(vision_bench vision.cpp)
+target_link_libraries(vision_bench PRIVATE troupe::troupe troupe_settings)

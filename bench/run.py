@@ -94,6 +94,20 @@ def run_images(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
     yield images.table(results), [asdict(result) for result in results]
 
 
+def run_vision(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
+    import vision  # Here, so that the other benchmarks do without its packages.
+
+    program = args.troupe.with_name("vision_bench")
+    slowdowns = vision.growth(program, args.device, scratch)
+    rows, measured = findings.table(slowdowns), [asdict(finding) for finding in slowdowns]
+    yield rows, measured
+    if args.peer != ["none"]:
+        import opencv_vision
+
+        results = opencv_vision.beside_opencv(program, args.device, args.rounds, scratch)
+        yield [*opencv_vision.table(results), [], *rows], [*map(asdict, results), *measured]
+
+
 def tabled(measure: Callable[[argparse.Namespace, Path], list[Event]]) -> Benchmark:
     def run(args: argparse.Namespace, scratch: Path) -> Iterator[Outcome]:
         results = measure(args, scratch)
@@ -140,6 +154,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "profile": run_profile,
     "collectives": run_collectives,
     "images": run_images,
+    "vision": run_vision,
     "growth": tabled(lambda args, scratch: growth.measure(args.troupe, args.rounds, scratch)),
     "quantized-cnn": tabled(lambda args, scratch: quantization.cnn(args.troupe, args.device, args.rounds, scratch)),
     "quantized-gpt2": tabled(lambda args, scratch: quantization.gpt2(args.troupe, args.device, args.rounds, scratch)),

@@ -1,7 +1,9 @@
 #include <cstring>
 
+#include "backends/cpu/images/kernels.hpp"
 #include "backends/cpu/kernels.hpp"
 #include "troupe/ops/detail/bodies/all.hpp"
+#include "troupe/ops/detail/vision.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -26,9 +28,24 @@ void call_each(Body body, Pointers at, Grid grid, Index begin, Index end) {
   }
 }
 
+/// The kernel of the maker that is for the op's body, if there is one.
+template <class... Bodies>
+Kernel own_kernel(const Indexed& op, Context& context, Kernel (*... makers)(const Bodies&, const Grid&, Context&)) {
+  Kernel kernel;
+  const auto take = [&](const auto* body, const auto& make) {
+    if (body != nullptr) kernel = make(*body, op.grid, context);
+  };
+  (take(std::any_cast<Bodies>(&op.body), makers), ...);
+  return kernel;
+}
+
 }  // namespace
 
 Kernel indexed(const Indexed& op, const Operands& operands, Context& context) {
+  Kernel own = takes_whole_rows(Device::cpu())
+                   ? own_kernel(op, context, label_runs, recolour, warp, window_extreme, window_median, window_sum)
+                   : own_kernel(op, context, label_runs);
+  if (own.run) return own;
   const std::size_t kept = op.updates ? operands.outputs[0].type().bytes() : 0;
   return AllBodies::visit(op, [&](const auto& body) {
     return Kernel{[&context, body, kept, grid = op.grid](const Addresses& at) {

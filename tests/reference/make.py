@@ -1,6 +1,6 @@
 """Writes the reference values beside this file: all, or those of the scripts that are named, as in `make.py ops`.
 
-Needs torch, torchvision, torchmetrics, transformers, gymnasium and safetensors.
+Needs torch, torchvision, torchmetrics, transformers, gymnasium, OpenCV, SciPy and safetensors.
 """
 
 import importlib
@@ -21,6 +21,7 @@ scripts = [
     "pretrained",
     "metrics",
     "rl",
+    "vision",
 ]
 for script in sys.argv[1:] or scripts:
     tensors = {

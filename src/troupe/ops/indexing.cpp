@@ -7,6 +7,7 @@
 #include "troupe/ops/detail/arguments.hpp"
 #include "troupe/ops/detail/bodies/indexing.hpp"
 #include "troupe/ops/detail/bodies/sorting.hpp"
+#include "troupe/ops/detail/border.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
@@ -85,16 +86,13 @@ Tensor pad_along(const Tensor& x, int dim, Index before, Index after, const PadO
     const Tensor rest = pad_along(x, dim, std::min<Index>(before, 0), std::min<Index>(after, 0), options);
     return pad_along(rest, dim, std::max<Index>(before, 0), std::max<Index>(after, 0), options);
   }
-  const Index widest = options.mode == PadMode::reflect    ? size - 1
-                       : options.mode == PadMode::circular ? size
-                                                           : INT32_MAX;
+  const Index widest = options.mode == PadMode::reflect     ? size - 1
+                       : options.mode == PadMode::replicate ? INT32_MAX
+                                                            : size;
   expect(size > 0 && std::max(before, after) <= widest, "pad",
          "a dimension that is not empty, longer than what is reflected, and as long as what is wrapped around", {x});
-  return rearranged(x, dim, before + size + after, [&](Index place) {
-    const Index i = place - before;
-    if (options.mode == PadMode::reflect) return size - 1 - std::abs(size - 1 - std::abs(i));
-    return options.mode == PadMode::circular ? (i + size) % size : std::clamp<Index>(i, 0, size - 1);
-  });
+  return rearranged(x, dim, before + size + after,
+                    [&](Index place) { return source_of(place - before, size, options.mode); });
 }
 
 /// Each element's column less its row.

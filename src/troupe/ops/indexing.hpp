@@ -4,6 +4,7 @@
 // from inside a step: it picks NaN, or 0 from integers, and nothing is added at it.
 
 #include "troupe/graph/tensor.hpp"
+#include "troupe/ops/pad_options.hpp"
 
 namespace troupe {
 
@@ -18,13 +19,6 @@ Tensor index_select(const Tensor& x, int dim, const Tensor& indices);
 
 /// Reverses the order along some dimensions.
 Tensor flip(const Tensor& x, const std::vector<int>& dims);
-
-enum class PadMode : std::uint8_t { constant, reflect, replicate, circular };
-
-struct PadOptions {
-  PadMode mode = PadMode::constant;
-  double value = 0;  ///< For `constant`.
-};
 
 /// `widths` has what to add before and after the last dimension, then the one before it, and so on. A negative width
 /// takes elements away.

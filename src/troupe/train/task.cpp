@@ -15,6 +15,7 @@
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/fp8.hpp"
 #include "troupe/ops/detail/normalization.hpp"
+#include "troupe/ops/detail/paired.hpp"
 #include "troupe/ops/detail/random.hpp"
 #include "troupe/train/detail/graph_replica.hpp"
 #include "troupe/train/detail/memory_needs.hpp"
@@ -54,7 +55,8 @@ bool depends_on_micro_batch(const Tensor& loss, bool in_bf16, bool is_packed) {
   return std::ranges::any_of(ancestors(std::span(&loss, 1), false), [&](const std::shared_ptr<Node>& node) {
     const auto* const attention = as<Attention>(node->op);
     if (attention != nullptr) return (in_bf16 || is_packed) && attention->settings.dropout > 0;
-    return as<BatchNorm>(node->op) != nullptr || (is_packed && as<Random>(node->op) != nullptr);
+    return as<BatchNorm>(node->op) != nullptr || as<Paired>(node->op) != nullptr ||
+           (is_packed && as<Random>(node->op) != nullptr);
   });
 }
 

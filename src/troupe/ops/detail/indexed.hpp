@@ -5,7 +5,8 @@
 // - A body is a plain struct of settings with `TROUPE_PORTABLE void operator()(const Pointers&, Index, Index, Index)`,
 //   and is listed in bodies/all.hpp.
 // - No two indices write the same element, and none reads what another writes. So the result does not depend on the
-//   order of the calls, and what takes several passes is several ops.
+//   order of the calls, and what takes several passes is several ops. Only bodies/components.hpp shares elements,
+//   through atomic steps that give one result in any order.
 // - A GPU gives neighbouring indices to neighbouring threads, so the last should walk along memory.
 
 #include <any>

@@ -35,6 +35,7 @@ class ImageSet final : public InPlaceDataset {
     decode(files_[index], key, input, target);
   }
 
+  data::SampleSource source(std::int64_t index) const override { return {files_.at(index).path}; }
   bool costly() const override { return true; }
   std::vector<std::string> notes() const override { return notes_; }
 

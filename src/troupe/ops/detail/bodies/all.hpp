@@ -2,12 +2,17 @@
 
 #include "troupe/ops/detail/bodies/blocks.hpp"
 #include "troupe/ops/detail/bodies/codes.hpp"
+#include "troupe/ops/detail/bodies/colours.hpp"
+#include "troupe/ops/detail/bodies/components.hpp"
 #include "troupe/ops/detail/bodies/ctc.hpp"
 #include "troupe/ops/detail/bodies/digits.hpp"
 #include "troupe/ops/detail/bodies/indexing.hpp"
 #include "troupe/ops/detail/bodies/packing.hpp"
 #include "troupe/ops/detail/bodies/polygamma.hpp"
 #include "troupe/ops/detail/bodies/sorting.hpp"
+#include "troupe/ops/detail/bodies/suppression.hpp"
+#include "troupe/ops/detail/bodies/warp.hpp"
+#include "troupe/ops/detail/bodies/windows.hpp"
 
 namespace troupe::detail {
 
@@ -32,6 +37,8 @@ using AllBodies =
              CtcPaths, CtcSlopes, Encode, DecodeIntegers<8>, DecodeIntegers<4>, DecodeIntegers<2>, DecodeFloats,
              ToDigits, FromDigits<false>, FromDigits<true>, PutRows<std::uint16_t>, PutRows<std::uint32_t>, Pack,
              Unpack<4, float>, Unpack<4, std::uint16_t>, Unpack<8, float>, Unpack<8, std::uint16_t>, Dequantize,
-             SpaceToDepth>;
+             SpaceToDepth, SumPicks, Recolour, WindowSum, WindowExtreme, WindowMedian, WindowSource, Warp, WarpSources,
+             LinkRuns, JoinRows, FindRoots, MeasureLabels<false>, MeasureLabels<true>, DescribeLabels, FindRivals,
+             KeepBoxes>;
 
 }  // namespace troupe::detail
