@@ -83,8 +83,9 @@ TEST(EncodersTokenizers, OlderFilesMayBeSavedOnWindows) {
 
 TEST(EncodersTokenizers, AFolderThatCannotBeReadSaysWhy) {
   const std::array<std::string, 3> cases[] = {
-      {"tokenizer_config.json", R"({"tokenizer_class":"BertJapaneseTokenizer"})", "save_pretrained"},
-      {"config.json", R"({"model_type":"xlm-roberta"})", "has no tokenizer.json"},
+      {"tokenizer_config.json", R"({"tokenizer_class":"BertJapaneseTokenizer"})", "is not BERT's"},
+      {"tokenizer_config.json", R"({"truncation_side":"Left"})", R"("truncation_side" is "Left")"},
+      {"config.json", R"({"model_type":"xlm-roberta"})", "save_pretrained"},
       {"tokenizer_config.json", R"({"do_lower_case":"no"})", "\"do_lower_case\" is neither true nor false"},
       {"tokenizer_config.json", R"({"cls_token":null})", "\"cls_token\" names no token"},
       {"vocab.txt", "\n", "vocab.txt: is empty"},

@@ -18,7 +18,7 @@ const icu::UnicodeSet& invisible_characters();
 /// What BERT takes for accents.
 const icu::UnicodeSet& nonspacing_marks();
 
-/// What StripAccents does.
+/// What StripAccents takes for accents.
 const icu::UnicodeSet& combining_marks();
 
 /// With all the signs of ASCII.

@@ -20,7 +20,7 @@ Json post_processor_of(std::string_view type, Json first, Json separator) {
   return {{"type", type}, {"cls", std::move(first)}, {"sep", std::move(separator)}};
 }
 
-/// The files of these classes need no more than their vocabulary.
+/// Keeps only the vocabulary and the merges of the file's model.
 void set_model(Json& root, const Json& options) {
   Json& model = root["model"];
   Json made = options;
@@ -113,10 +113,14 @@ const TokenizerClass* find_class(const Json& settings, const SettingsFiles& file
   return found == std::end(tokenizer_classes) ? nullptr : found;
 }
 
-/// A tokenizer.json can name the side only together with a length, which no one who names their own will use.
+/// A tokenizer.json can name the side only together with a length. Each caller gives its own, so any will do.
 bool set_truncation_side(Json& root, const Json& settings) {
   const std::string_view side = text_of(member(settings, "truncation_side"));
-  if (side.empty() || (side == "left") == (member(member(root, "truncation"), "direction") == "Left")) return false;
+  if (side.empty()) return false;
+  if (side != "left" && side != "right") {
+    throw InputError(fmt::format(R"("truncation_side" is {:.20?}, expected "left" or "right")", side));
+  }
+  if ((side == "left") == (member(member(root, "truncation"), "direction") == "Left")) return false;
   root["truncation"] = {{"direction", side == "left" ? "Left" : "Right"},
                         {"max_length", 512},
                         {"strategy", "LongestFirst"},
@@ -131,7 +135,6 @@ void follow_class(const TokenizerClass& chosen, Json& root, const Json& given, c
   if (member(settings, "added_tokens_decoder").is_object()) root["added_tokens"] = Json::array();
   add_configured_tokens(root, settings, files);
   chosen.set_stages(root, settings);
-  set_truncation_side(root, settings);
 }
 
 }  // namespace
@@ -143,16 +146,16 @@ bool apply_settings(Json& root, const SettingsFiles& files, std::string_view ori
   const std::string_view type = tokenizing::type_of_model(model);
   const Json settings = tokenizer_settings(files);
   const auto* const chosen = tokenizing::find_class(settings, files);
-  if (chosen == nullptr || chosen->model != type) {
-    const bool has_new_side = type != "BPE" && tokenizing::set_truncation_side(root, settings);
-    return add_configured_tokens(root, settings, files) || has_new_side;
-  }
+  const bool follows_class = chosen != nullptr && chosen->model == type;
+  if (!follows_class && type == "BPE") return add_configured_tokens(root, settings, files);
   try {
+    const bool has_new_side = tokenizing::set_truncation_side(root, settings);
+    if (!follows_class) return add_configured_tokens(root, settings, files) || has_new_side;
     tokenizing::follow_class(*chosen, root, settings, files);
+    return true;
   } catch (const InputError& error) {
     throw InputError(fmt::format("{}: {}", origin, error.what()));
   }
-  return true;
 }
 
 std::string_view model_of_class(const SettingsFiles& files) {

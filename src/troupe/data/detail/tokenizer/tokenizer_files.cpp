@@ -62,10 +62,13 @@ Json tokenizer_of_older_files(const std::filesystem::path& folder) {
   } else if (model == "BPE" && has("vocab.json") && has("merges.txt")) {
     root["model"] = bpe_of(folder / "vocab.json", folder / "merges.txt");
   } else {
-    throw InputError(fmt::format(
-        "{}: has no tokenizer.json, and is neither a BERT with a vocab.txt nor a RoBERTa with a vocab.json and a "
-        "merges.txt; transformers writes the file with AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)",
-        folder.string()));
+    const char* const why = has("vocab.txt")
+                                ? ", and its tokenizer_class or model_type is not BERT's, whose vocab.txt is read"
+                                : ", nor BERT's vocab.txt, nor RoBERTa's vocab.json and merges.txt";
+    throw InputError(
+        fmt::format("{}: has no tokenizer.json{}; transformers writes one with "
+                    "AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)",
+                    folder.string(), why));
   }
   return root;
 }
