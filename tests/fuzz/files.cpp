@@ -193,7 +193,7 @@ std::string character_map_seed() {
 
 /// With each kind of step and of added token that is read.
 Seeds tokenizer_seeds() {
-  return {
+  Seeds seeds{
       R"({"added_tokens":[{"id":7,"content":"<|endoftext|>","lstrip":true,"rstrip":true,"normalized":false}],)"
       R"("normalizer":null,"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true,"use_regex":true},)"
       R"("decoder":{"type":"ByteLevel"},"model":{"type":"BPE","unk_token":"e","fuse_unk":true,)"
@@ -212,18 +212,21 @@ Seeds tokenizer_seeds() {
       R"({"pre_tokenizer":{"type":"Sequence","pretokenizers":[{"type":"Metaspace","replacement":"▁",)"
       R"("prepend_scheme":"first","split":true},{"type":"Split","behavior":"MergedWithPrevious","invert":true,)"
       R"("pattern":{"Regex":"(?i:'s)|\\s+(?!\\S)|\\p{N}{1,3}|[^\\s\\p{L}]+"}}]},)"
-      R"("decoder":{"type":"Metaspace","replacement":"▁"},"model":{"vocab":{"▁":0,"e":1,"ee":2},"merges":["e e"]}})",
+      R"("decoder":{"type":"Metaspace","replacement":"▁"},"model":{"vocab":{"▁":0,"e":1,"ee":2},"merges":["e e"]}})"};
+  seeds.emplace_back(
       R"({"normalizer":{"type":"BertNormalizer","strip_accents":null},"pre_tokenizer":{"type":"BertPreTokenizer"},)"
       R"("post_processor":{"type":"BertProcessing","cls":["É",1],"sep":["世",2]},"truncation":{"direction":"Left"},)"
       R"("decoder":{"type":"WordPiece","prefix":"##"},"model":{"unk_token":"?","continuing_subword_prefix":"##",)"
-      R"("max_input_chars_per_word":9,"vocab":{"?":0,"t":1,"##y":2,"##pe":3,"e":4,",":5}}})",
+      R"("max_input_chars_per_word":9,"vocab":{"?":0,"t":1,"##y":2,"##pe":3,"e":4,",":5}}})");
+  seeds.push_back(
       R"({"normalizer":{"type":"Sequence","normalizers":[{"type":"Strip","strip_left":true},{"type":"Lowercase"},)"
       R"({"type":"Precompiled","precompiled_charsmap":")" +
-          character_map_seed() +
-          R"("},{"type":"StripAccents"}]},)"
-          R"("pre_tokenizer":{"type":"WhitespaceSplit"},"post_processor":{"type":"TemplateProcessing",)"
-          R"("single":[{"Sequence":{}}],"pair":[{"Sequence":{"id":"B","type_id":1}},{"Sequence":{"id":"A"}}]},)"
-          R"("model":{"unk_id":0,"vocab":[["?",0],["t",-2.5],["é",-3],["typ",-4],["y",-1e300]]}})"};
+      character_map_seed() +
+      R"("},{"type":"StripAccents"}]},)"
+      R"("pre_tokenizer":{"type":"WhitespaceSplit"},"post_processor":{"type":"TemplateProcessing",)"
+      R"("single":[{"Sequence":{}}],"pair":[{"Sequence":{"id":"B","type_id":1}},{"Sequence":{"id":"A"}}]},)"
+      R"("model":{"unk_id":0,"vocab":[["?",0],["t",-2.5],["é",-3],["typ",-4],["y",-1e300]]}})");
+  return seeds;
 }
 
 void read_tokenizer(std::string_view input) {
