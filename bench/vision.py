@@ -5,7 +5,7 @@ A time is the least CPU time of several turns on one thread; on a GPU, it is the
 
 import subprocess
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from safetensors.numpy import save_file
@@ -13,7 +13,7 @@ from safetensors.numpy import save_file
 from findings import Finding
 from processes import DEADLINE, BenchError
 
-Array = np.ndarray[Any, Any]
+Array: TypeAlias = np.ndarray[Any, Any]
 
 
 def spiral(height: int, width: int) -> Array:

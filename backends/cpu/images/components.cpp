@@ -31,21 +31,22 @@ class RunForest {
       : images_(images), parents_(memory), edges_(memory + most_runs(images)) {}
 
   void grow(const std::uint8_t* mask, bool diagonals) {
-    const int reach = diagonals ? 1 : 0;
-    const auto width = static_cast<int>(images_.inner);
-    for (int y = 0, above = 0; y < images_.middle; ++y) {
-      const int first = runs_;
+    const Index reach = diagonals ? 1 : 0;
+    const Index width = images_.inner;
+    for (Index y = 0, above = 0; y < images_.middle; ++y) {
+      const Index first = runs_;
       add_runs(mask, y * width, (y + 1) * width);
-      for (int run = first; run < runs_; ++run) {
-        while (above < first && end(above) + reach <= begin(run) - width) ++above;
-        int root = run;
-        parents_[run] = run;
-        for (int other = above; other < first && begin(other) < end(run) - width + reach; ++other) {
-          const int theirs = root_of(other);
-          parents_[std::max(root, theirs)] = std::min(root, theirs);
+      for (Index run = first; run < runs_; ++run) {
+        const Index left = begin(run) - width - reach;
+        const Index right = end(run) - width + reach;
+        while (above < first && end(above) <= left) ++above;
+        Index root = above < first && begin(above) < right ? root_of(above) : run;
+        for (Index other = above + 1; other < first && begin(other) < right; ++other) {
+          const Index theirs = root_of(other);
+          parents_[std::max(root, theirs)] = static_cast<std::int32_t>(std::min(root, theirs));
           root = std::min(root, theirs);
         }
-        parents_[run] = root;
+        parents_[run] = static_cast<std::int32_t>(root);
       }
       above = first;
     }
@@ -55,10 +56,10 @@ class RunForest {
   int label(std::int32_t* labels) {
     int count = 0;
     Index done = 0;
-    for (int run = 0; run < runs_; ++run) {
-      parents_[run] = parents_[run] == run ? ++count : parents_[parents_[run]];
+    for (Index run = 0; run < runs_; ++run) {
+      const int label = parents_[run] = parents_[run] == run ? ++count : parents_[parents_[run]];
       paint(labels, done, begin(run), 0);
-      paint(labels, begin(run), done = end(run), parents_[run]);
+      paint(labels, begin(run), done = end(run), label);
     }
     paint(labels, done, images_.middle * images_.inner, 0);
     return count;
@@ -68,25 +69,26 @@ class RunForest {
   int begin(Index run) const { return edges_[2 * run]; }
   int end(Index run) const { return edges_[(2 * run) + 1]; }
 
-  void add_runs(const std::uint8_t* mask, int from, int to) {
-    std::int32_t* edge = edges_ + (Index{2} * runs_);
+  void add_runs(const std::uint8_t* mask, Index from, Index to) {
+    std::int32_t* edge = edges_ + (2 * runs_);
     for (std::uint64_t before = 0; from <= to; from += 64) {
-      const std::uint64_t bits = foreground_bits(mask + from, std::min(64, to - from));
+      const std::uint64_t bits = foreground_bits(mask + from, std::min<Index>(64, to - from));
       for (std::uint64_t changes = bits ^ ((bits << 1) | before); changes != 0; changes &= changes - 1) {
-        *edge++ = from + std::countr_zero(changes);
+        *edge++ = static_cast<std::int32_t>(from + std::countr_zero(changes));
       }
       before = bits >> 63;
     }
-    runs_ = static_cast<int>((edge - edges_) / 2);
+    runs_ = (edge - edges_) / 2;
   }
 
-  int root_of(int run) {
+  Index root_of(Index run) {
+    run = parents_[run];
     while (parents_[run] != run) run = parents_[run] = parents_[parents_[run]];
     return run;
   }
 
   /// It may paint a little too far, where the next call paints over it. So a short run takes no loop.
-  void paint(std::int32_t* labels, Index from, Index to, int label) const {
+  HWY_INLINE void paint(std::int32_t* labels, Index from, Index to, int label) const {
     constexpr hn::Full128<std::int32_t> tag;
     if (to + 8 > images_.middle * images_.inner) return std::fill(labels + from, labels + to, label);
     do {
@@ -98,7 +100,7 @@ class RunForest {
   Grid images_;
   std::int32_t* parents_;
   std::int32_t* edges_;  ///< Where each run begins and ends, as offsets in the image.
-  int runs_ = 0;
+  Index runs_ = 0;
 };
 
 }  // namespace

@@ -40,21 +40,25 @@ class RowPiece {
     const auto is_inside = [&](Index x) HWY_ATTR {
       return hn::AllFalse(int_tag, straddles(pixel_of(0, x, true), pixel_of(1, x, true)).raw);
     };
-    inside_ = is_inside(0) && is_inside((length - 1) / lanes * lanes);  // The points between lie on a line.
-    if (inside_) {
+    near_ = inside_ = {0, length};
+    if (is_inside(0) && is_inside((length - 1) / lanes * lanes)) {
       for (Index x = 0; x < length; x += lanes)
         store((pixel_of(1, x, false) * width) + pixel_of(0, x, false), corners_ + x);
       return;
     }
+    inside_ = {};
+    if (source_.border == PadMode::constant) near_ = {};
     for (Index x = 0; x < length; x += lanes) {
       const Ints column = pixel_of(0, x, true);
       const Ints row = pixel_of(1, x, true);
       store(column, columns_ + x);
       store(row, rows_ + x);
-      const auto misses = (column <= -Side) | (row <= -Side) | (column >= width) | (row >= height);
-      const Ints border = source_.border == PadMode::constant ? select(misses, beyond, on_border) : on_border;
-      store(select(straddles(column, row), border, (row * width) + column), corners_ + x);
+      store((row * width) + column, corners_ + x);
+      inside_.extend(x, length, straddles(column, row));
+      if (source_.border != PadMode::constant) continue;
+      near_.extend(x, length, (column <= -Side) | (row <= -Side) | (column >= width) | (row >= height));
     }
+    if (inside_.end == 0) inside_ = {near_.end, near_.end};
   }
 
   HWY_INLINE void sample(const Pixel* plane, Pixel* to) {
@@ -71,9 +75,19 @@ class RowPiece {
   }
 
  private:
-  /// In place of a corner's offset: the square needs the border, or is all the border's constant.
-  static constexpr int on_border = -1;
-  static constexpr int beyond = -2;
+  /// The points lie on a line, so those within a rectangle are one stretch.
+  struct Stretch {
+    Index begin = 0;
+    Index end = 0;
+
+    /// By a vector of points from `x` on, less those that are left out or lie past `length`.
+    HWY_INLINE void extend(Index x, Index length, Mask<std::int32_t> left_out) {
+      const auto taken = hn::AndNot(left_out.raw, hn::FirstN(int_tag, length - x));
+      if (hn::AllFalse(int_tag, taken)) return;
+      if (end == 0) begin = end = x + hn::FindKnownFirstTrue(int_tag, taken);
+      end += hn::CountTrue(int_tag, taken);
+    }
+  };
 
   static HWY_INLINE Floats between_pairs(const Pixel* pairs, Floats fraction) {
     Floats left;
@@ -92,7 +106,7 @@ class RowPiece {
 
   /// No processor foresees a slanted line, and large images of floats outgrow the cache.
   HWY_INLINE void prefetch_next(const Pixel* plane, const Pixel* to) const {
-    if (!inside_ || length_ < longest) return;
+    if (inside_.end - inside_.begin < longest) return;
     const Index ahead = corners_[longest - 1] - corners_[0];
     for (Index x = 0; x < longest; x += 8) {
       hwy::Prefetch(plane + std::clamp<Index>(corners_[x] + ahead, 0, source_.size() - 1));
@@ -102,24 +116,22 @@ class RowPiece {
 
   /// Each square's two rows.
   HWY_INLINE void fetch(const Pixel* plane, Pixel* upper, Pixel* lower) const {
-    const Index length = length_;
     const auto outside = static_cast<Pixel>(source_.outside);
-    const auto copy_square = [=, below = plane + source_.width](Index x, Index corner) {
+    const Pixel* const below = plane + source_.width;
+    HWY_UNROLL(8)
+    for (Index x = inside_.begin, end = inside_.end; x < end; ++x) {
+      const Index corner = corners_[x];
       std::memcpy(upper + (Side * x), plane + corner, Side * sizeof(Pixel));
       if (Side > 1) std::memcpy(lower + (Side * x), below + corner, Side * sizeof(Pixel));
-    };
-    if (inside_) {
-      HWY_UNROLL(8)
-      for (Index x = 0; x < length; ++x) copy_square(x, corners_[x]);
-      return;
     }
-    for (Index x = 0; x < length;) {
-      for (; x < length && corners_[x] >= 0; ++x) copy_square(x, corners_[x]);
-      const Index first = x;
-      while (x < length && corners_[x] == beyond) ++x;
-      std::fill(upper + (Side * first), upper + (Side * x), outside);
-      if (Side > 1) std::fill(lower + (Side * first), lower + (Side * x), outside);
-      for (; x < length && corners_[x] == on_border; ++x) {
+    if (inside_.end - inside_.begin == length_) return;
+    for (const auto [begin, end] : {Stretch{0, near_.begin}, Stretch{near_.end, length_}}) {
+      std::fill(upper + (Side * begin), upper + (Side * end), outside);
+      if (Side > 1) std::fill(lower + (Side * begin), lower + (Side * end), outside);
+    }
+    for (const auto [begin, end] : {Stretch{near_.begin, inside_.begin}, Stretch{inside_.end, near_.end}}) {
+      for (Index x = begin; x < end; ++x) {
+        HWY_UNROLL(4)
         for (int i = 0; i < Side * Side; ++i) {
           const int place = source_.place(rows_[x] + (i / 2), columns_[x] + (i % 2));
           (i < 2 ? upper : lower)[(Side * x) + (i % 2)] = place < 0 ? outside : plane[place];
@@ -130,7 +142,8 @@ class RowPiece {
 
   Planes source_;
   Index length_ = 0;
-  bool inside_ = false;
+  Stretch inside_;  ///< Where a square needs no border.
+  Stretch near_;    ///< Where it is not all the border's constant.
   alignas(64) std::int32_t corners_[longest];
   alignas(64) float fractions_[2][longest];
   alignas(64) std::int32_t columns_[longest];
