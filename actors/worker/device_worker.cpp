@@ -112,7 +112,7 @@ void DeviceWorker::receive_shards() {
 void DeviceWorker::installed() {
   orders_->steps.emplace(schedule_->timeline(), loaded_.job.train, orders_->form, *state_, orders_->queue);
   orders_->stage = Stage::between_steps;
-  gather_weights();
+  if (!use_average(false)) gather_weights();
   wake();
 }
 
@@ -189,11 +189,11 @@ bool DeviceWorker::advance() {
   } else if (orders_->snapshot && orders_->snapshot->after <= done() && (free || stage == Stage::halted)) {
     take_snapshot();
   } else if (free && orders_->prompts != Prompts::answered) {
-    answer_prompts();
+    if (!use_average(true)) answer_prompts();
   } else if (free && orders_->portions.size() > 0) {
-    evaluate();
+    if (!use_average(true)) evaluate();
   } else if (free && done() < orders_->last) {
-    begin_step();
+    if (!use_average(false)) begin_step();
   } else if (stage == Stage::acting) {
     act();
   } else if (stage == Stage::computing) {

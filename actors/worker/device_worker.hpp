@@ -3,7 +3,7 @@
 // - Work is done one micro-batch or one segment of a pass at a time, with a look at the mailbox in between, so a Halt
 //   never waits for a step.
 // - After a commit, all ranks take collectives in one order: the weights, a new assignment, an evaluation, the next
-// step.
+//   step. If the job averages its weights, an evaluation and the step after it each begin by gathering their own.
 // - Orders and news of any generation but the one last halted for are dropped.
 
 #include <deque>
@@ -124,6 +124,7 @@ class DeviceWorker : public Actor {
   void await_sum();
   void vote();
   void gather_weights();
+  bool use_average(bool wanted);
   void collect_results(std::size_t leave);
   StepRecord record_of(Step step);
   void blame(StepRecord& record);

@@ -167,6 +167,14 @@ void DeviceWorker::gather_weights() {
       [this] { options_.stats->spend(&PhaseTimes::reduce, lap_of_waiting({Activity::gather, done()})); });
 }
 
+/// Says whether that is a change, and has then begun to gather those weights.
+bool DeviceWorker::use_average(bool wanted) {
+  Ownership* const ownership = state_->ownership();
+  if (ownership == nullptr || !ownership->use_average(wanted)) return false;
+  gather_weights();
+  return true;
+}
+
 /// Waits for the results of all but the last `leave` steps.
 void DeviceWorker::collect_results(std::size_t leave) {
   const std::size_t first = unreported_.size();

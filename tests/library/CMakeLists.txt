@@ -9,7 +9,7 @@ target_link_libraries(given-outputs PRIVATE given_outputs_task)
 # The tests that compute. Each runs on every device present.
 troupe_test(library
   SOURCES *.cpp ../graph/*.cpp ../ops/*.cpp ../nn/*.cpp ../models/*.cpp ../rl/*_test.cpp ../train/parity_test.cpp ../train/replica_test.cpp
-          ../train/bf16_state_test.cpp ../metrics/*_test.cpp ../system/harness/process.cpp
+          ../train/bf16_state_test.cpp ../train/average_test.cpp ../metrics/*_test.cpp ../system/harness/process.cpp
   LINKS troupe given_outputs_task nlohmann_json::nlohmann_json)
 add_dependencies(library_test given-outputs)
 # For one file only, so that a checkout in another folder finds the others in the compiler cache.

@@ -5,6 +5,7 @@ from unittest import mock
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.optim import swa_utils
 
 STEPS, BATCH = 20, 8
 
@@ -50,19 +51,32 @@ def accumulate(model, images, labels, micro_batch):
     return total
 
 
-def train(name, make_optimizers, make_schedule, micro_batch, clip, images, labels):
+def averaged(model, decay):
+    """PyTorch's average of parameters and buffers, whose decay after n updates is at most n / (n + 9)."""
+
+    def step(average, latest, n):
+        return swa_utils.get_ema_avg_fn(min(decay, int(n) / (int(n) + 9)))(average, latest, n)
+
+    return swa_utils.AveragedModel(model, avg_fn=step, use_buffers=True)
+
+
+def train(name, make_optimizers, make_schedule, micro_batch, clip, images, labels, ema=0.0):
     torch.manual_seed(1)
     model = Cnn().to(images.dtype)
     tensors = state("initial", model)
     optimizers = make_optimizers(model)
     schedules = [make_schedule(optimizer) for optimizer in optimizers]
     log = []
+    average = averaged(model, ema) if ema else None
     for x, y in zip(images.split(BATCH), labels.split(BATCH), strict=True):
         model.zero_grad()
         loss = accumulate(model, x, y, micro_batch)
         log.append([loss, nn.utils.clip_grad_norm_(model.parameters(), clip).item(), schedules[0].get_last_lr()[0]])
         for stepper in optimizers + schedules:
             stepper.step()
+        if average:
+            average.update_parameters(model)
+    model = average.module if average else model
     logits = model.eval()(images[:BATCH])
     scores = [F.cross_entropy(logits, labels[:BATCH]), (logits.argmax(1) == labels[:BATCH]).double().mean()]
     return (
@@ -131,13 +145,13 @@ def references():
     adamw = train("adamw", *settings, images, labels)
     # Images in float32 switch autocast on: this is how far PyTorch's own bf16 strays.
     adamw["adamw.autocast_log"] = train("adamw", *settings, images.float(), labels)["adamw.log"]
-    sgd = train(
-        "sgd",
+    sgd_settings = (
         plain(torch.optim.SGD, 0.02, momentum=0.9, weight_decay=1e-3, nesterov=True),
         lambda optimizer: schedules.LambdaLR(optimizer, lambda done: min((done + 1) / 4, 1)),
         *(3, torch.inf, images, labels),
     )
-    tensors = {"images": images, "labels": labels} | adamw | sgd
+    tensors = {"images": images, "labels": labels} | adamw | train("sgd", *sgd_settings)
+    tensors |= train("ema", *sgd_settings, ema=0.6)
     # PyTorch's Muon always rounds to bf16, and Troupe's only in a bf16 job.
     with mock.patch.object(torch.Tensor, "bfloat16", torch.Tensor.clone):
         for name, make_optimizers, make_schedule in other_cases():

@@ -73,6 +73,7 @@ TEST_P(Strategies, ALanguageModelHasTheSameBytesAndScoresHoweverItsWeightsAreGat
       {{"model.kind", "'llama'"}, {"train.gradient_checkpointing", "true"}},
       {{"model.kind", "'llama'"}, {"model.tie_embeddings", "false"}, {"optimizer.kind", "'muon'"}},
       {{"model.kind", "'llama'"}, {"lora.rank", "8"}},
+      {{"model.kind", "'llama'"}, {"lora.rank", "8"}, {"optimizer.ema", "0.9"}},
       {{"model.kind", "'llama'"}, {"optimizer.precision", "'bf16'"}},
       {{"model.kind", "'llama'"}, {"model.width", "128"}, {"train.precision", "'fp8'"}},
       {{"model.kind", "'llama'"}, {"model.width", "128"}, {"lora.rank", "8"}, {"train.precision", "'fp8'"}},
@@ -153,6 +154,51 @@ TEST_P(Strategies, ShardsMoveWithJoinsAndLeavesAndAKilledOwnerCostsNoStep) {
     }
     await_training(job, 3);
     EXPECT_THAT(job.output(), testing::Not(testing::HasSubstr("going back")));
+    use("allreduce");
+    finish_and_expect_undisturbed(job);
+  }
+}
+
+TEST_P(Strategies, AllSaveAndEvaluateTheSameAverageOfTheWeights) {
+  job_["optimizer.ema"] = "0.9";
+  job_["train.steps"] = "8";
+  job_["eval.every"] = "3";
+  for (const auto& [computed, kept] : {std::pair("'f32'", "'f32'"), {"'bf16'", "'f32'"}, {"'bf16'", "'bf16'"}}) {
+    job_["train.precision"] = computed;
+    job_["optimizer.precision"] = kept;
+    use("allreduce");
+    const RunFolder reference = trained(1);
+    for (const auto& [strategy, workers] :
+         {std::pair("allreduce", 2), {"sharded", 3}, {"central", 2}, {"fully_sharded", 3}}) {
+      SCOPED_TRACE(std::string(strategy) + " in " + computed + " with state in " + kept);
+      use(strategy);
+      const RunFolder run = trained(workers);
+      for (const std::string file : {"model.safetensors", "checkpoints/step-8/optimizer.safetensors"}) {
+        EXPECT_TRUE(bytes_in(run, file) == bytes_in(reference, file)) << file << " differs";
+      }
+      for (int i = 0; i < 3; ++i) EXPECT_EQ(run.events("eval").at(i).loss, reference.events("eval").at(i).loss);
+    }
+    Process& eval = troupe({"eval", reference.path, "--json", "--device", device_});
+    ASSERT_EQ(eval.wait(), exit_finished);
+    EXPECT_NEAR(nlohmann::json::parse(eval.output())["loss"].get<double>(), reference.events("eval").back().loss, 1e-5);
+  }
+}
+
+// With an evaluation after every step, a change of members is likely to meet the average in use.
+TEST_P(Strategies, TheAverageGoesThroughJoinsKillsAndAResumeToTheSameBytes) {
+  job_["optimizer.ema"] = "0.9";
+  job_["eval.every"] = "1";
+  for (const char* strategy : {"sharded", "fully_sharded"}) {
+    SCOPED_TRACE(strategy);
+    run_ = new_run();
+    use(strategy);
+    job_["train.steps"] = "1000000000";
+    Process& job = coordinator();
+    agent(1);
+    await_training(job, 1);
+    agent(2);
+    kill(await_training(job, 3).at(1), SIGKILL);
+    await_training(job, 3);
     use("allreduce");
     finish_and_expect_undisturbed(job);
   }

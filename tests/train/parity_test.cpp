@@ -80,6 +80,15 @@ TEST_P(TrainingParity, SgdOverUnevenMicroBatchesMatchesPyTorch) {
   check("sgd", sgd);
 }
 
+// Steps 1 to 14 are those of the average's start. The log is that of the job without an average.
+TEST_P(TrainingParity, TheAverageOfWeightsAndStatisticsMatchesPyTorchsAveragedModel) {
+  const PlannedWith options({.poison = true});
+  check("ema", R"(
+    optimizer = {kind = "sgd", lr = 0.02, momentum = 0.9, weight_decay = 1e-3, nesterov = true, ema = 0.6}
+    schedule = {warmup = 4}
+    train = {steps = 20, batch = 8, micro_batch = 3})");
+}
+
 const std::string plain = "train = {steps = 20, batch = 8}\n";
 
 TEST_P(TrainingParity, AdamOnALineMatchesPyTorch) {

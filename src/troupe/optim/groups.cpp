@@ -73,6 +73,13 @@ DType read_state_dtype(const Config& config) {
   return config.find<std::string>(key) && config.choice(key, {"f32", "bf16"}) == "bf16" ? DType::bf16 : DType::f32;
 }
 
+double read_ema(const Config& config) {
+  constexpr std::string_view key = "optimizer.ema";
+  const double decay = config.find<double>(key).value_or(0);
+  config.require(decay >= 0 && decay < 1, key, "a decay below 1, such as 0.999; or 0 for no average");
+  return decay;
+}
+
 std::map<std::string, Rule> read_rules(const Config& config, const std::map<std::string, Shape>& parameters) {
   const Kind usual_kind = read_row(config, "optimizer.kind", kinds, "adamw");
   const Group usual(usual_kind, {config, "optimizer"}, 1);
@@ -93,6 +100,7 @@ std::map<std::string, Rule> read_rules(const Config& config, const std::map<std:
       rules[name] = group.rule_for(parameters.at(name));
     }
   }
+  for (const double ema = read_ema(config); auto& [name, rule] : rules) rule.ema = ema;
   return rules;
 }
 

@@ -74,6 +74,10 @@ class Ownership {
   /// Equal for equal state, on one kind of device.
   virtual std::uint64_t digest(int shard) = 0;
 
+  /// Has the replica compute with the average of its weights, if it keeps one, or with the latest weights. Says whether
+  /// that is a change. Under `allreduce` the replica sees to this itself: it evaluates the one, and trains the other.
+  virtual bool use_average(bool /*wanted*/) { return false; }
+
   // The state as files have it. The pieces of all shards cover each tensor once.
 
   virtual std::span<const StateTensor> tensors() const = 0;

@@ -40,6 +40,8 @@ void read_training(const Config& config, const nn::Module& model, Recipe& recipe
                  "patterns that leave something to train; LoRA freezes all but its adapters by itself");
   for (const std::string& name : frozen) recipe.variables.at(name)->frozen = true;
   recipe.rules = read_rules(config, parameter_shapes(model));
+  config.require(!recipe.collection || read_ema(config) == 0, "optimizer.ema",
+                 "no value, since a model that learns from its own actions or answers is not averaged");
   recipe.state_dtype = read_state_dtype(config);
   recipe.schedule = read_schedule(config);
 }

@@ -33,10 +33,14 @@ std::unique_ptr<optim::Optimizer> read_muon(const OptimizerKeys& keys);
 struct Rule {
   std::shared_ptr<const optim::Optimizer> optimizer;
   double rate = 1;  ///< Times the schedule's.
+  double ema = 0;   ///< The decay of the weights' average, the same in all rules; 0 if the job keeps none.
 };
 
 /// The rule for each parameter, from the section `optimizer` and its groups.
 std::map<std::string, Rule> read_rules(const Config& config, const std::map<std::string, Shape>& parameters);
+
+/// From `optimizer.ema`; 0 if it is unset.
+double read_ema(const Config& config);
 
 /// From `optimizer.precision`.
 DType read_state_dtype(const Config& config);

@@ -39,6 +39,7 @@ ForeignJob ForeignJob::read(const Config& config, data::Splits data, std::span<c
   config.require(job.peak_rate > 0, "optimizer.lr", "more than 0");
   config.require(read_state_dtype(config) == DType::f32, "optimizer.precision",
                  R"("f32", the only one for a LibTorch model, whose own optimizer keeps its state)");
+  config.require(read_ema(config) == 0, "optimizer.ema", "no value, since a LibTorch model's weights are not averaged");
   read_sample_types(*job.recipe);
   return job;
 }

@@ -75,6 +75,7 @@ class GraphReplica final : public Replica, private Ownership {
   void prefetch(MicroBatch micro_batch) override { feeder_.announce(micro_batch); }
 
   void accumulate(MicroBatch micro_batch, Destination destination, const BucketListener& listener) override {
+    use_average(false);
     const auto run = [&](void* batch, const BatchSize& size) {
       const Training& training = training_plan(size, destination.add);
       const auto slots = executor_.slots({{slot::batch, batch}, {slot::gradient, buffer(destination.buffer).data()}});
@@ -105,7 +106,11 @@ class GraphReplica final : public Replica, private Ownership {
   }
 
   void measure(Step step) override { updates_->measure(step, /*from_squares=*/false); }
-  void update(Step step, Range range) override { updates_->update(range, learning_rate(step)); }
+
+  void update(Step step, Range range) override {
+    use_average(false);
+    updates_->update(range, learning_rate(step));
+  }
 
   StepResult result(Step step) override {
     StepResult result = updates_->result(step, learning_rate(step));
@@ -114,6 +119,7 @@ class GraphReplica final : public Replica, private Ownership {
   }
 
   Tally evaluate(Range samples) override {
+    use_average(true);
     if (collector_) return collector_->evaluate(samples);
     Tally tally;
     BatchSize evaluated;
@@ -128,6 +134,7 @@ class GraphReplica final : public Replica, private Ownership {
 
   std::optional<std::vector<std::string>> answer_prompts(bool afresh) override {
     if (!recipe_->prompts.begin || strategy_ == Job::Strategy::fully_sharded) return std::vector<std::string>();
+    use_average(true);
     if (afresh) {
       answering_ = {};  // Any that was broken off gives up its cache first.
       answering_ = recipe_->prompts.begin(weights_);
@@ -166,6 +173,7 @@ class GraphReplica final : public Replica, private Ownership {
   std::span<float> gradient(int shard, int k) override { return shards_.gradient(shard, k); }
   std::span<float> square(std::span<const int> shards) override { return updates_->square(shards); }
   void measure_from_squares(Step step) override { updates_->measure(step, /*from_squares=*/true); }
+  bool use_average(bool wanted) override { return shards_.use_average(wanted); }
   Pause resume() override { return passes_->resume(); }
 
   void initialize(std::span<const int> shards, const std::function<void()>& progress) override {

@@ -74,7 +74,9 @@ Layout::Layout(std::vector<Entry> trained, std::vector<Entry> statistics, std::v
     }
     end = append(entry, entry.indivisible() ? round_up(end, Replica::block) : end);
     moment_columns = std::max(moment_columns, std::ssize(entry.rule.optimizer->state_names()));
+    ema = entry.rule.ema;
   }
+  if (ema > 0) ++moment_columns;
   trained_size = end = round_up(end, Replica::block);
   for (Entry& entry : this->statistics) end = append(entry, end);
   totals = end;

@@ -5,12 +5,13 @@
 //   state    | trained parameters |
 //   common                        | running statistics | unused parameters |
 //   gradient | their gradients    | weighted sums      | loss, count, weight, figures |
-//   moments  | the first row, once for each tensor that the optimizer keeps |
+//   moments  | the first row, once for each tensor that the optimizer keeps, and once more for its average |
 //   frozen   | frozen parameters, each in f32, in bf16, in FP8, or packed: its codes and then its scales | FP8's scales
 //   |
 //
 // Trained parameters lie in the order in which the backward pass finishes their gradients, so buckets are slices. A
-// tensor that is never cut begins a block. Padding in the state and the gradient is zero, and stays so.
+// tensor that is never cut begins a block. Padding in the state and the gradient is zero, and stays so. The average of
+// `common` lies behind it. Only a job with `optimizer.ema` has averages.
 
 #include <array>
 
@@ -101,7 +102,8 @@ struct Layout {
   std::int64_t gradient_size = 0;
   std::int64_t common_size = 0;
   std::int64_t frozen_bytes = 0;
-  std::int64_t moment_columns = 0;  ///< The most tensors that an optimizer keeps beside a parameter.
+  std::int64_t moment_columns = 0;  ///< The most tensors that are kept beside a parameter. Any average is the last.
+  double ema = 0;                   ///< As in the rules.
   std::vector<Range> buckets;
   std::vector<Range> shards;
 

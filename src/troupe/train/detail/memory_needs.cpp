@@ -44,11 +44,12 @@ std::size_t arena_beside_passes(const Tracer& tracer) {
 }
 
 std::size_t state_bytes(const Layout& layout, DType dtype) {
+  const int versions = layout.ema > 0 ? 2 : 1;
   std::int64_t values = 0;
   for (const Layout::Entry& entry : layout.trained) {
-    values += entry.range().size() * (1 + std::ssize(entry.rule.optimizer->state_names()));
+    values += entry.range().size() * (versions + std::ssize(entry.rule.optimizer->state_names()));
   }
-  return (values * size_of(dtype)) + (layout.common_size * sizeof(float));
+  return (values * size_of(dtype)) + (versions * layout.common_size * sizeof(float));
 }
 
 /// Stored tensors pass through the host one at a time, in f32 and at most once more in another form.
@@ -107,6 +108,7 @@ MemoryNeeds memory_needs(const std::shared_ptr<const Recipe>& recipe, const Job&
   const std::size_t kept = layout.trained_size * size_of(tracer.state_dtype());
   owned.parameters += tracer.state_dtype() == DType::bf16 ? kept : layout.trained_size * weight_bytes;
   owned.optimizer = layout.moment_columns * kept;
+  if (layout.ema > 0) base.optimizer += layout.common_size * sizeof(float);
   if (sharding.has_owners()) base.gradients = trained / Replica::block;
   if (job.train.reduce_precision == DType::bf16) {  // NCCL sends a bucket from a rounded copy.
     base.gradients += std::ranges::max(layout.buckets, {}, &Range::size).size() * size_of(DType::bf16);

@@ -1,5 +1,7 @@
 #include "troupe/train/detail/shard_memory.hpp"
 
+#include <utility>
+
 namespace troupe::detail {
 
 ShardMemory::ShardMemory(Executor& executor, const Tracer& tracer, Job::Strategy strategy, bool training)
@@ -10,11 +12,13 @@ ShardMemory::ShardMemory(Executor& executor, const Tracer& tracer, Job::Strategy
       columns_(training ? layout().moment_columns : 0),
       shards_(layout().shards.size() + 1) {
   const bool flat = strategy == Job::Strategy::allreduce;
-  executor.add_slot(slot::common, layout().common_size * sizeof(float));
+  const std::size_t common_bytes = layout().common_size * sizeof(float);
+  executor.add_slot(slot::common, (has_average() ? 2 : 1) * common_bytes);
   executor.add_slot(slot::common_copy, copy_bytes(layout().common_size, DType::f32));
   shards_.back() = {.held = flat,
                     .state = executor.at(slot::common),
                     .compute_copy = executor.at(slot::common_copy),
+                    .average = has_average() ? executor.at(slot::common) + common_bytes : nullptr,
                     .gradient = executor.at<float>(slot::totals)};
   if (!flat) return;
 
@@ -22,7 +26,6 @@ ShardMemory::ShardMemory(Executor& executor, const Tracer& tracer, Job::Strategy
   const std::size_t bytes = layout().trained_size * size_of(dtype);
   executor.add_slot(slot::state, bytes);
   executor.add_slot(slot::compute_copy, copy_bytes(layout().trained_size, dtype));
-  if (dtype == DType::bf16) executor.bind(slot::compute_copy, executor.at(slot::state));
   executor.add_slot(slot::moments, columns_ * bytes);
   for (int shard = 0; shard < common(); ++shard) {
     const std::int64_t begin = range(shard).begin;
@@ -31,7 +34,29 @@ ShardMemory::ShardMemory(Executor& executor, const Tracer& tracer, Job::Strategy
                       .compute_copy = executor.at(slot::compute_copy) + copy_bytes(begin, dtype),
                       .moments = executor.at(slot::moments) + (columns_ > 0 ? begin * size_of(dtype) : 0),
                       .moments_stride = bytes};
+    shards_[shard].average = average_among(shards_[shard]);
   }
+  bind_weights();
+}
+
+bool ShardMemory::use_average(bool wanted) {
+  if (!has_average() || std::exchange(uses_average_, wanted) == wanted) return false;
+  bind_weights();
+  for (int shard = 0; shard <= common(); ++shard) {
+    if (shards_[shard].held) refresh(shard);
+  }
+  return true;
+}
+
+void ShardMemory::bind_weights() {
+  executor_.bind(slot::common, weights(common()));
+  if (strategy_ != Job::Strategy::allreduce || common() == 0) return;
+  executor_.bind(slot::state, weights(0));
+  if (tracer_.state_dtype() == DType::bf16) executor_.bind(slot::compute_copy, weights(0));
+}
+
+std::byte* ShardMemory::average_among(const Shard& shard) const {
+  return has_average() ? shard.moments + ((columns_ - 1) * shard.moments_stride) : nullptr;
 }
 
 Range ShardMemory::range(int shard) const {
@@ -63,6 +88,7 @@ void ShardMemory::allocate(int shard) {
   held.state = held.memory.get();
   held.moments = held.state + bytes;
   held.moments_stride = bytes;
+  held.average = average_among(held);
   held.compute_copy = held.moments + (columns_ * bytes);
   if (strategy_ != Job::Strategy::fully_sharded)
     held.gradient = executor_.at<float>(slot::gradient) + range(shard).begin;
@@ -84,6 +110,7 @@ std::vector<std::span<float>> ShardMemory::memory(int shard) const {
   for (std::int64_t k = 0; k < columns_ && shard != common(); ++k) {
     parts.emplace_back(reinterpret_cast<float*>(held.moments + (k * held.moments_stride)), floats);
   }
+  if (shard == common() && has_average()) parts.emplace_back(reinterpret_cast<float*>(held.average), floats);
   if (shard == common() && training_) parts.emplace_back(updates(), 1);
   return parts;
 }
@@ -105,7 +132,7 @@ void ShardMemory::refresh(int shard) {
 
 Executor::Slots ShardMemory::slots(int shard) const {
   const Shard& held = shards_.at(shard);
-  return executor_.slots({{slot::state, held.state},
+  return executor_.slots({{slot::state, weights(shard)},
                           {slot::compute_copy, held.compute_copy},
                           {slot::moments, held.moments},
                           {slot::gradient, held.gradient}});

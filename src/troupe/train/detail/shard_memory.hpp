@@ -14,6 +14,7 @@ class ShardMemory {
     std::byte* state = nullptr;
     std::byte* compute_copy = nullptr;
     std::byte* moments = nullptr;
+    std::byte* average = nullptr;    ///< Of the state, if one is kept.
     std::size_t moments_stride = 0;  ///< The bytes from one of the optimizer's tensors to the next.
     float* gradient = nullptr;
     Memory memory;
@@ -26,6 +27,14 @@ class ShardMemory {
   int common() const { return static_cast<int>(shards_.size()) - 1; }
   bool training() const { return training_; }
   const Shard& operator[](int shard) const { return shards_.at(shard); }
+
+  bool has_average() const { return training_ && layout().ema > 0; }
+
+  /// As in Ownership. It changes no state: only which values the slots stand for, and the compute copies follow.
+  bool use_average(bool wanted);
+
+  /// The values of a held shard that are in use: its state or its average.
+  std::byte* weights(int shard) const { return uses_average_ ? shards_.at(shard).average : shards_.at(shard).state; }
 
   /// The places of a shard's parameters. The common shard's lie behind the trained ones.
   Range range(int shard) const;
@@ -54,12 +63,15 @@ class ShardMemory {
   std::size_t copy_bytes(std::int64_t count, DType of) const;
   std::int64_t gradient_size(int shard) const;
   void allocate(int shard);
+  void bind_weights();
+  std::byte* average_among(const Shard& shard) const;
 
   Executor& executor_;
   const Tracer& tracer_;
   Job::Strategy strategy_;
   bool training_;
   std::int64_t columns_;  ///< Of the moments.
+  bool uses_average_ = false;
   std::vector<Shard> shards_;
   std::map<std::int64_t, std::unique_ptr<Plan>> refreshes_;  ///< By size.
 };

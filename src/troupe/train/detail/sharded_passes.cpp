@@ -24,7 +24,7 @@ Exchange gathering(const WeightGroup& group, void* memory, const ShardMemory& sh
       Exchange::Part& added = exchange.parts.emplace_back(number, Range{filled, filled + in_floats(part.size())});
       filled = added.place.end;
       if (!shard.held) continue;
-      const std::byte* const all = group.dtype == shards.dtype(number) ? shard.state : shard.compute_copy;
+      const std::byte* const all = group.dtype == shards.dtype(number) ? shards.weights(number) : shard.compute_copy;
       added.weights = {reinterpret_cast<const float*>(all) + in_floats(part.begin - shards.range(number).begin),
                        static_cast<std::size_t>(added.place.size())};
     }

@@ -25,7 +25,11 @@ StatePieces::StatePieces(Executor& executor, const Tracer& tracer, ShardMemory& 
       on_host_(on_host),
       threads_(std::min(threads, most_copiers)) {
   for (const auto* const entries : {&layout().trained, &layout().statistics, &layout().unused}) {
-    for (const Layout::Entry& entry : *entries) add({entry.name, type_of(entry)}, {&entry});
+    for (const Layout::Entry& entry : *entries) {
+      // In a file the average is the model, so all that reads one takes it. Only training needs the latest values.
+      add({entry.name, type_of(entry)}, {.entry = &entry, .average = shards.has_average()});
+      if (shards.has_average()) add({entry.name + ".latest", type_of(entry), true}, {&entry});
+    }
   }
   if (!shards.training()) return;
   for (const Layout::Entry& entry : layout().trained) {
@@ -70,7 +74,7 @@ std::vector<Piece> StatePieces::pieces(int shard) const {
 }
 
 std::byte* StatePieces::address(const Piece& piece) const {
-  const auto& [entry, column, on_host] = sources_.at(piece.tensor);
+  const auto& [entry, column, on_host, average] = sources_.at(piece.tensor);
   if (on_host) return &on_host_[tensors_[piece.tensor].name][piece.bytes.begin];
   if (entry == nullptr) return reinterpret_cast<std::byte*>(shards_.updates());
   const std::int64_t width = bytes_of_one(tensors_[piece.tensor].type.dtype);
@@ -78,7 +82,8 @@ std::byte* StatePieces::address(const Piece& piece) const {
   const int number = shards_.at(place);
   const ShardMemory::Shard& shard = shards_[number];
   ensure(shard.held, "a piece is of a shard that is held");
-  std::byte* const first = column ? shard.moments + (*column * shard.moments_stride) : shard.state;
+  std::byte* const values = average ? shard.average : shard.state;
+  std::byte* const first = column ? shard.moments + (*column * shard.moments_stride) : values;
   return first + ((place - shards_.range(number).begin) * width);
 }
 
@@ -115,7 +120,7 @@ void StatePieces::in_parallel(std::span<const HostPiece> pieces, const std::func
 
 void StatePieces::initialize(std::span<const int> shards, const std::function<void()>& progress) {
   for (const Source& source : sources_) {
-    if (source.entry == nullptr || source.column) continue;
+    if (source.entry == nullptr || source.column || source.average) continue;
     std::vector<int> concerned;
     std::ranges::copy_if(shards, std::back_inserter(concerned),
                          [&](int shard) { return overlap(shards_.range(shard), source.entry->range()).size() > 0; });
@@ -123,7 +128,11 @@ void StatePieces::initialize(std::span<const int> shards, const std::function<vo
     initialize(*source.entry, concerned);
     progress();
   }
-  for (const int shard : shards) shards_.refresh(shard);
+  for (const int shard : shards) {
+    const std::int64_t bytes = shards_.range(shard).size() * bytes_of_one(shards_.dtype(shard));
+    if (shards_.has_average() && bytes > 0) executor_.backend().copy(shards_[shard].average, shards_[shard].state, bytes);
+    shards_.refresh(shard);
+  }
 }
 
 /// Drawn values are made whole, in the arena, since a shard may end anywhere among them.

@@ -29,11 +29,13 @@ class StatePieces {
   void restore(const ReplicaState& state);
 
  private:
-  /// Where a tensor is kept: an entry's values or one of its moments, the host's state, or else the count of updates.
+  /// Where a tensor is kept: an entry's values, one of its moments or its average; the host's state; or else the count
+  /// of updates.
   struct Source {
     const Layout::Entry* entry = nullptr;
     std::optional<std::int64_t> column;
     bool on_host = false;
+    bool average = false;
   };
 
   const Layout& layout() const { return tracer_.layout(); }

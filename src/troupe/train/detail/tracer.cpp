@@ -147,6 +147,10 @@ Program Tracer::update(Range range, Range held) const {
     const Tensor observed = where(weight > 0, floats(slot::totals, 0, shape) / weight, old);
     const Tensor moved = replace(old, old + (Tensor(momenta, shape, device_) * (observed - old)));
     add_compute_copy(assignments, slot::common_copy, 0, moved);
+    if (layout_.ema > 0) {
+      const Tensor average = floats(slot::common, layout_.common_size, shape);
+      replace(average, averaged(average, moved));
+    }
   }
   return optimize(assignments);
 }
@@ -165,14 +169,19 @@ void Tracer::update_parameters(std::vector<Assignment>& assignments, Range range
   for (const auto& [rule, offset, shape] : layout_.stretches(range)) {
     const std::int64_t place = offset - held.begin;
     std::vector kept{placeholder(slot::state, place, {state_dtype(), shape}, device_)};
-    for (std::int64_t k = 0; k < std::ssize(rule.optimizer->state_names()); ++k) {
-      kept.push_back(placeholder(slot::moments, (k * held.size()) + place, kept[0].type(), device_));
-    }
+    const auto keep = [&](std::int64_t column) {
+      kept.push_back(placeholder(slot::moments, (column * held.size()) + place, kept[0].type(), device_));
+    };
+    for (std::int64_t k = 0; k < std::ssize(rule.optimizer->state_names()); ++k) keep(k);
     std::vector<Tensor> values;
     std::ranges::transform(kept, std::back_inserter(values), [](const Tensor& x) { return cast(x, DType::f32); });
     const Tensor gradient = floats(slot::gradient, place, shape) * scalar(offsetof(Scalars, scale));
     const optim::Progress progress{rule.rate == 1 ? rate : rate * rule.rate, step};
     values[0] = rule.optimizer->update(values[0], gradient, std::span(values).subspan(1), progress);
+    if (layout_.ema > 0) {
+      keep(layout_.moment_columns - 1);
+      values.push_back(averaged(cast(kept.back(), DType::f32), values[0]));
+    }
 
     const Tensor words = rounding ? rounding->at(place, shape) : Tensor();
     for (int k = 0; k < std::ssize(kept); ++k) {
@@ -181,6 +190,13 @@ void Tracer::update_parameters(std::vector<Assignment>& assignments, Range range
       if (k == 0 && !rounding) add_compute_copy(assignments, slot::compute_copy, place, value);
     }
   }
+}
+
+/// After n updates the decay is at most n / (n + 9). So the first update is copied, and until the decay reaches the
+/// job's, the average is mostly of the last fifth of the run, however long that is so far.
+Tensor Tracer::averaged(const Tensor& average, const Tensor& latest) const {
+  const Tensor earlier = cast(scalar(offsetof(Scalars, updates), DType::i32), DType::f32);
+  return average + (maximum(9 / (earlier + 9), 1 - layout_.ema) * (latest - average));
 }
 
 /// Has the compute copy, if there is one, follow new values.

@@ -57,6 +57,7 @@ class Tracer {
   void update_parameters(std::vector<Assignment>& assignments, Range range, Range held, const Tensor& finite) const;
   void add_compute_copy(std::vector<Assignment>& assignments, int slot, std::int64_t offset,
                         const Tensor& values) const;
+  Tensor averaged(const Tensor& average, const Tensor& latest) const;
   Tensor total(std::int64_t number) const;
   Tensor floats(int slot, std::int64_t offset, Shape shape) const;
   Tensor scalar(std::size_t byte_offset, DType dtype = DType::f32) const;
