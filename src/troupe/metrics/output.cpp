@@ -15,12 +15,52 @@ namespace troupe {
 
 using detail::expect;
 
+namespace {
+
+/// Gives an output the sums of these losses and counts, each weighted by its sample's weight if there is one.
+void add_up(Output& output, const Tensor& losses, const Tensor& counts, const Tensor& weights) {
+  expect(!weights.defined() || weights.shape() == losses.shape(), "classification",
+         "a sample's weight for each row of the logits", {output.logits, weights});
+  output.loss = sum(weights.defined() ? weights * losses : losses);
+  output.count = sum(weights.defined() ? weights * counts : counts);
+}
+
+}  // namespace
+
 Output classification(const Tensor& logits, const Tensor& targets) {
   const Tensor count = sum(cast(targets >= 0, DType::f32));
   const bool evaluating = detail::Trace::current() != nullptr && !detail::Trace::current()->training;
   const Tensor loss =
       evaluating ? sum(detail::verdicts_on(logits, targets).losses) : detail::summed_cross_entropy(logits, targets);
   return {.loss = loss, .count = count, .logits = logits, .targets = targets};
+}
+
+Output classification(const Tensor& logits, const Tensor& targets, const ClassificationOptions& options) {
+  const auto& [class_weights, sample_weights, smoothing] = options;
+  if (!class_weights.defined() && !sample_weights.defined() && smoothing == 0) return classification(logits, targets);
+  const Tensor losses = cross_entropy(logits, targets, {.weight = class_weights, .label_smoothing = smoothing});
+  Tensor counts = cast(targets >= 0, DType::f32);
+  if (class_weights.defined())
+    counts = counts * reshape(index_select(class_weights, 0, flatten(clamp_min(targets, 0))), targets.shape());
+  Output output{.logits = logits, .targets = targets};
+  add_up(output, losses, counts, sample_weights);
+  return output;
+}
+
+Output multi_label_classification(const Tensor& logits, const Tensor& targets, const ClassificationOptions& options) {
+  const auto& [class_weights, sample_weights, smoothing] = options;
+  constexpr std::string_view op = "multi_label_classification";
+  expect(is_floating(logits.dtype()) && logits.rank() == 2 && targets.shape() == logits.shape(), op,
+         "floating-point logits[batch, labels] and targets of that shape", {logits, targets});
+  expect(smoothing >= 0 && smoothing <= 1, op, "label smoothing from 0 to 1");
+  const Tensor given = cast(targets, DType::f32);
+  const Tensor known = given >= 0;
+  const Tensor losses =
+      binary_cross_entropy_with_logits(logits, ((1 - smoothing) * given) + (smoothing / 2), class_weights);
+  const auto as_labels = [&](const Tensor& holds) { return where(known, cast(holds, DType::i32), -1); };
+  Output output{.logits = logits, .targets = as_labels(given > 0.5), .predictions = as_labels(logits > 0)};
+  add_up(output, sum(where(known, losses, 0), {1}), sum(cast(known, DType::f32), {1}), sample_weights);
+  return output;
 }
 
 Output regression(const Tensor& predictions, const Tensor& targets, const Tensor& mask) {

@@ -35,10 +35,27 @@ struct Output {
   /// Up to 12 named tensors with values for each sample, whose means each step reports beside its loss. A name is made
   /// of small letters, digits and underscores.
   std::vector<std::pair<std::string, Tensor>> figures;
+
+  Tensor unweighted_count;  ///< If `count` is a sum of weights: how many targets there are, for `mae` and `rmse`.
 };
 
 /// The cross-entropy of logits[..., classes] for targets[...], of which negative ones are ignored.
 Output classification(const Tensor& logits, const Tensor& targets);
+
+/// These change the loss and its count, and no other metric.
+struct ClassificationOptions {
+  Tensor class_weights;        ///< f32 [classes]
+  Tensor sample_weights;       ///< f32, one for each row of the logits.
+  double label_smoothing = 0;  ///< The share of each target that is spread evenly over what it could be.
+};
+
+/// The same with PyTorch's weights and smoothing. The count is the sum of the targets' weights.
+Output classification(const Tensor& logits, const Tensor& targets, const ClassificationOptions& options);
+
+/// The binary cross-entropy of logits[batch, labels] for targets of that shape: 1 where a sample has a label, 0 where it
+/// has not, and negative where that is unknown. A class's weight is that of its ones, as PyTorch's `pos_weight` is.
+Output multi_label_classification(const Tensor& logits, const Tensor& targets,
+                                  const ClassificationOptions& options = {});
 
 /// The squared error of predictions for targets of the same shape. Where a bool `mask`, which is broadcast, does not
 /// hold is padding: it is not counted, and both are 0 there in the output.

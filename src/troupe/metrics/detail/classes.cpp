@@ -1,12 +1,14 @@
 #include "troupe/metrics/detail/classes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "troupe/ops/activation.hpp"
 #include "troupe/ops/creation.hpp"
 #include "troupe/ops/elementwise.hpp"
 #include "troupe/ops/indexing.hpp"
+#include "troupe/ops/reduction.hpp"
 #include "troupe/ops/shaping.hpp"
 
 namespace troupe::detail {
@@ -26,7 +28,16 @@ Tensor as_row(const Tensor& classes) { return reshape(cast(classes, DType::i32),
 
 }  // namespace
 
+bool is_multi_label(const Output& output) {
+  return output.logits.defined() && output.logits.rank() == 2 && output.targets.shape() == output.logits.shape();
+}
+
 std::vector<Tensor> class_counts(const Output& output) {
+  if (is_multi_label(output)) {
+    const Tensor predicted = output.predictions > 0;
+    const Tensor wanted = output.targets > 0;
+    return {sum(predicted && wanted, {0}), sum(predicted, {0}), sum(wanted, {0})};
+  }
   const Tensor targets = as_row(output.targets);
   const Tensor predicted = where(targets < 0, -1, as_row(output.predictions));
   return {
@@ -36,6 +47,11 @@ std::vector<Tensor> class_counts(const Output& output) {
 double averaged(Ratio ratio, Average average, std::span<const double> class_counts) {
   if (std::ranges::all_of(class_counts, [](double count) { return count == 0; })) return NAN;
   const std::size_t classes = class_counts.size() / 3;
+  if (average == Average::micro) {
+    std::array<double, 3> together{};
+    for (std::size_t i = 0; i < class_counts.size(); ++i) together[i / classes] += class_counts[i];
+    return averaged(ratio, Average::macro, together);
+  }
   double total = 0;
   double weights = 0;
   for (std::size_t c = 0; c < classes; ++c) {
@@ -71,11 +87,13 @@ CountTable confusion_matrix(std::span<const double> confusions) {
 
 std::vector<Tensor> odds_histograms(const Output& output) {
   const std::int64_t classes = output.logits.size(-1);
-  const Tensor log_odds = logit(softmax(cast(reshape(output.logits, {-1, classes}), DType::f32), 1));
+  const bool several = is_multi_label(output);
+  const Tensor logits = cast(reshape(output.logits, {-1, classes}), DType::f32);
+  const Tensor log_odds = several ? logits : logit(softmax(logits, 1));
   const Tensor place = clamp((log_odds + widest_log_odds) * (odds_bins / (2 * widest_log_odds)), 0, odds_bins - 1);
   const Tensor bin = cast(where(isnan(place), 0, place), DType::i32);
-  const Tensor targets = reshape(output.targets, {-1, 1});
-  const Tensor is_target = targets == arange(classes, {targets.device(), DType::i32});
+  const Tensor targets = several ? output.targets : reshape(output.targets, {-1, 1});
+  const Tensor is_target = several ? targets > 0 : targets == arange(classes, {targets.device(), DType::i32});
   return {histograms(transpose(where(targets < 0, -1, where(is_target, bin + odds_bins, bin)), 0, 1), 2 * odds_bins)};
 }
 

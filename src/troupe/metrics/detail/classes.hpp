@@ -6,13 +6,17 @@
 
 namespace troupe::detail {
 
+/// Whether each class has a target of its own, which says if the sample has that label.
+bool is_multi_label(const Output& output);
+
 /// For each class, how often it was predicted rightly; then how often at all; then how often it was the target.
 std::vector<Tensor> class_counts(const Output& output);
 
 enum class Ratio : std::uint8_t { precision, recall, f1 };
 
-/// Evenly over the classes that occur as a target or a prediction; by how often each is the target; or class 1 alone.
-enum class Average : std::uint8_t { macro, weighted, binary };
+/// Evenly over the classes that occur as a target or a prediction; by how often each is the target; class 1 alone; or
+/// of all classes' counts together.
+enum class Average : std::uint8_t { macro, weighted, binary, micro };
 
 double averaged(Ratio ratio, Average average, std::span<const double> class_counts);
 

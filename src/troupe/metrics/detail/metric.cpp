@@ -42,6 +42,10 @@ bool has_labels(const Output& output) {
 bool has_classes(const Output& output) { return has_labels(output) && has_logits(output); }
 bool has_two_classes(const Output& output) { return has_classes(output) && output.logits.size(-1) == 2; }
 
+bool has_several_labels(const Output& output) { return has_labels(output) && is_multi_label(output); }
+bool has_classes_or_labels(const Output& output) { return has_classes(output) || has_several_labels(output); }
+bool has_scores(const Output& output) { return has_logits(output) || has_several_labels(output); }
+
 bool has_tokens(const Output& output) {
   const auto is_rows = [](const Tensor& x) { return is_integer(x) && x.rank() == 2; };
   return output.spelling && is_rows(output.targets) && is_rows(output.predictions) &&
@@ -55,8 +59,11 @@ bool has_words(const Output& output) {
 constexpr Need nothing{"", [](const Output& /*output*/) { return true; }};
 constexpr Need numbers{"a predicted number for each target", has_numbers};
 constexpr Need labels{"a predicted class for each target", has_labels};
-constexpr Need logits{"logits for each target", has_logits};
-constexpr Need classes{"logits and a predicted class for each target", has_classes};
+constexpr Need logits{"logits for each target, which is one of the classes", has_logits};
+constexpr Need classes{"logits and one predicted class for each target", has_classes};
+constexpr Need classes_or_labels{"logits and a predicted class for each target", has_classes_or_labels};
+constexpr Need scores{"logits for each target", has_scores};
+constexpr Need several_labels{"several labels at once", has_several_labels};
 constexpr Need two_classes{"logits of two classes", has_two_classes};
 constexpr Need tokens{"sequences of tokens", has_tokens};
 constexpr Need words{"sequences of tokens with a separator, or with a way to decode them", has_words};
@@ -82,6 +89,12 @@ std::vector<Tensor> share_where(const Tensor& holds, const Output& output) {
 
 std::vector<Tensor> hits(const Output& output) { return share_where(output.predictions == output.targets, output); }
 
+/// A sample of which no label is known is not counted.
+std::vector<Tensor> exact_matches(const Output& output) {
+  const Tensor counted = sum(output.targets >= 0, {1}) > 0;
+  return {sum(counted && sum(output.predictions != output.targets, {1}) == 0), sum(counted)};
+}
+
 std::vector<Tensor> hits_among(int k, const Output& output) {
   const Tensor ranks = verdicts_on(output.logits, output.targets).ranks;
   return share_where(ranks < std::min<std::int64_t>(k, output.logits.size(-1)), output);
@@ -92,15 +105,20 @@ std::vector<Tensor> cross_entropies(const Output& output) {
   return {sum(verdicts_on(output.logits, output.targets).losses), sum(output.targets >= 0)};
 }
 
+Tensor targets_counted(const Output& output) {
+  return output.unweighted_count.defined() ? output.unweighted_count : output.count;
+}
+
 Tensor errors(const Output& output) { return widened(output.predictions) - output.targets; }
-std::vector<Tensor> absolute_errors(const Output& output) { return {sum(abs(errors(output))), output.count}; }
-std::vector<Tensor> squared_errors(const Output& output) { return {sum(square(errors(output))), output.count}; }
+std::vector<Tensor> absolute_errors(const Output& output) { return {sum(abs(errors(output))), targets_counted(output)}; }
+std::vector<Tensor> squared_errors(const Output& output) { return {sum(square(errors(output))), targets_counted(output)}; }
 
 std::vector<Tensor> both_sequences(const Output& output) { return {output.predictions, output.targets}; }
 
 template <Ratio R, Average A>
 constexpr BuiltinMetric by_class(std::string_view name) {
-  return {name, true, A == Average::binary ? two_classes : classes, class_counts,
+  constexpr Need need = A == Average::binary ? two_classes : A == Average::micro ? several_labels : classes_or_labels;
+  return {name, true, need, class_counts,
           [](std::span<const double> sums) { return averaged(R, A, sums); }};
 }
 
@@ -122,8 +140,12 @@ constexpr BuiltinMetric builtins[] = {
     by_class<Ratio::precision, Average::binary>("precision_binary"),
     by_class<Ratio::recall, Average::binary>("recall_binary"),
     by_class<Ratio::f1, Average::binary>("f1_binary"),
+    by_class<Ratio::precision, Average::micro>("precision_micro"),
+    by_class<Ratio::recall, Average::micro>("recall_micro"),
+    by_class<Ratio::f1, Average::micro>("f1_micro"),
+    {"exact_match", true, several_labels, exact_matches, ratio},
     {.name = "confusion_matrix", .need = classes, .sums = confusions, .table = confusion_matrix},
-    {"auroc", true, logits, odds_histograms, auroc},
+    {"auroc", true, scores, odds_histograms, auroc},
     {"mae", false, numbers, absolute_errors, ratio},
     {"rmse", false, numbers, squared_errors, root_of_ratio},
 };
@@ -192,7 +214,8 @@ Metric with_value(Metric metric) {
 std::vector<std::string> usual_names(const Output& output, std::span<const Metric> own) {
   std::vector<std::string> names;
   if (has_numbers(output)) names = {"mae", "rmse"};
-  if (has_labels(output)) names.emplace_back("accuracy");
+  if (has_labels(output)) names = {"accuracy"};
+  if (has_several_labels(output)) names = {"f1_micro", "f1", "exact_match"};
   if (output.spelling && has_logits(output)) names.emplace_back("perplexity");
   if (has_tokens(output) && !has_labels(output)) names.emplace_back("cer");
   if (has_words(output) && !has_labels(output)) names.emplace_back("wer");
