@@ -34,6 +34,7 @@ import scaling
 import state
 import step_results
 import steps
+import tables
 import texts
 import watching
 from processes import BenchError, Event
@@ -149,6 +150,7 @@ BENCHMARKS: dict[str, Benchmark] = {
     "floors": run_floors,
     "generate": judged(run_generate),
     "quality": judged(lambda args, scratch: quality.measure(args.troupe, args.text, args.device, scratch)),
+    "tables": judged(lambda args, scratch: tables.measure(args.troupe, args.device, args.set, scratch)),
     "curves": run_curves,
     "recovery": run_recovery,
     "profile": run_profile,
@@ -200,7 +202,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peer", nargs="+", choices=[*MODES, "none"], help="default: the modes that may be PyTorch's best")
     add("--workers", nargs="+", type=positive, help="Troupe's; for steps, by default 1 and 2 on the CPU, 1 on a GPU")
     add("--rounds", type=positive, default=3, help="how often each takes its turn; default: 3")
-    add("--set", nargs="+", default=[], metavar="KEY=VALUE", help="changes Troupe's jobs in steps and profile")
+    add("--set", nargs="+", default=[], metavar="KEY=VALUE", help="changes Troupe's jobs in steps, profile and tables")
     add("--text", type=Path, default=quality.SHAKESPEARE, help="what quality trains on; default: the example's plays")
     add("--kills", type=positive, help="default: 5 for recovery, 50 for kills")
     add("--json", type=Path, help="default: runs/bench-DEVICE.json")

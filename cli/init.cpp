@@ -24,11 +24,6 @@ struct Starter {
 constexpr std::string_view two_epochs = R"(epochs = 2                # or steps, which wins if both are set
 batch = 128               # samples a step, over all workers)";
 
-constexpr std::string_view table_data = R"(kind = "csv"
-path = "data/train.csv"   # from this file's folder
-label = "label"           # the column to predict: classes, or numbers
-valid = 0.2               # the share of the rows that is held out; or a file)";
-
 constexpr std::string_view labelled_text_data = R"(kind = "csv"
 path = "data/train.csv"   # from this file's folder
 text = "text"             # the column to read
@@ -59,9 +54,6 @@ batch = 16                # samples a step, over all workers
 # gradient_checkpointing = true  # less memory, more time, the same gradients; if unset, only as far as memory demands)";
 
 constexpr std::array starters{
-    Starter{"mlp", R"(hidden = [256, 128]       # Linear, ReLU and dropout for each; then the classes
-dropout = 0.0)",
-            table_data, ten_epochs},
     Starter{"cnn", R"(channels = [32, 64]       # a 3x3 convolution, BatchNorm, ReLU and a 2x2 max-pool for each
 hidden = [128]            # then Linear, ReLU and dropout for each; then the classes
 dropout = 0.0)",
@@ -117,6 +109,42 @@ keep = 2
 dead_after = "5s"         # silence after which a member is dropped
 stuck_after = "5min"      # a step that makes no progress for this long is broken up
 patience = "10min"        # how long to wait for too few workers, or for a lost coordinator
+)";
+
+/// `./dev bench tables` holds it to gradient boosting.
+constexpr std::string_view table_layout = R"(# Train this with: troupe train {file} --out runs/mlp
+# See what the columns become with: troupe show {file}
+seed = 1
+
+[model]
+kind = "mlp"
+hidden = [128, 128]       # Linear, ReLU and dropout for each; then the classes, or the number
+dropout = 0.1
+bins = 48                 # each number is embedded by so many quantiles of its column; 0 takes it as it is
+members = 8               # an ensemble that shares most of its weights; 1 is faster
+
+[data]
+kind = "csv"
+path = "data/train.csv"   # from this file's folder
+label = "label"           # the column to predict: classes, or numbers
+valid = 0.15              # the share of the rows that is held out; or a file
+
+[loss]
+# class_weights = "balanced"  # makes a rare class count as much as a common one; or by name, as in {{yes = 5}}
+
+[train]
+epochs = 60               # at most, since it stops early
+batch = 128               # rows a step, over all workers
+
+[optimizer]
+kind = "adamw"
+lr = 6e-3
+ema = 0.999               # the model is this moving average of the weights
+
+[eval]
+stop_on = "loss"          # the model is that of the evaluation which scores best in this metric
+patience = 8              # how many evaluations in a row may bring no better one
+# metrics = ["auroc"]     # beside the loss; also "accuracy", "f1", "confusion_matrix", "mae", "rmse", ...
 )";
 
 /// It names no kind of model and no sizes, since the published model brings those.
@@ -207,9 +235,9 @@ batch = 64                # transitions a step, over all workers
 best = "return"           # also keep the policy that scores best
 )";
 
-/// The kinds that are no `model.kind`.
-constexpr std::array<std::pair<std::string_view, std::string_view>, 3> whole_layouts{
-    {{"chat", chat_layout}, {"grpo", grpo_layout}, {"environment", environment_layout}}};
+/// The kinds with a job of their own.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 4> whole_layouts{
+    {{"mlp", table_layout}, {"chat", chat_layout}, {"grpo", grpo_layout}, {"environment", environment_layout}}};
 
 std::string starting_job(const std::string& kind, const std::filesystem::path& file) {
   for (const auto& [name, whole] : whole_layouts) {

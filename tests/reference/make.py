@@ -1,6 +1,6 @@
 """Writes the reference values beside this file: all, or those of the scripts that are named, as in `make.py ops`.
 
-Needs torch, torchvision, torchmetrics, transformers, gymnasium, OpenCV, SciPy and safetensors.
+Needs torch, torchvision, torchmetrics, transformers, gymnasium, OpenCV, SciPy, scikit-learn and safetensors.
 """
 
 import importlib
@@ -20,6 +20,7 @@ scripts = [
     "encoders",
     "pretrained",
     "metrics",
+    "heads",
     "rl",
     "vision",
 ]

@@ -30,7 +30,8 @@ TEST_P(Averages, ChangeNothingOfTrainingHoweverOftenTheyAreEvaluated) {
     EXPECT_EQ(averaging.evaluate(), plain.evaluate()) << "before a step the average is the first weights";
     for (std::int64_t step = 1; step <= 6; ++step) {
       EXPECT_EQ(averaging.train(Step{step}).loss, plain.train(Step{step}).loss);
-      if (step % 2 == 0) EXPECT_NE(averaging.evaluate().at("loss"), plain.evaluate().at("loss"));
+      if (step % 2 == 1) continue;
+      EXPECT_NE(averaging.evaluate().at("loss"), plain.evaluate().at("loss"));
     }
     const NamedTensors kept = averaging.replica().snapshot().optimizer;
     for (const auto& [name, values] : plain.replica().snapshot().model) EXPECT_EQ(kept.at(name + ".latest"), values);
@@ -98,7 +99,7 @@ TEST(AveragedWeights, AreRefusedWithoutADecayOrForAPolicy) {
   const auto with = [](const std::string& job) { return [=] { Trainer(jobs::builtin_task, job, Device::cpu()); }; };
   EXPECT_THAT(with(averaged_cnn + "optimizer.ema = 1"), refuses("optimizer.ema is 1"));
   EXPECT_THAT(with("data = {kind = 'environment', name = 'CartPole-v1'}\ntrain.batch = 8\n"
-                   "rl = {algorithm = 'ppo', environment_steps = 1000}\noptimizer.ema = 0.9"),
+                   "rl = {algorithm = 'ppo', environment_steps = 100_000}\noptimizer.ema = 0.9"),
               refuses("is not averaged"));
 }
 

@@ -1,10 +1,12 @@
 #include "troupe/jobs/builtin.hpp"
 
+#include <fmt/format.h>
+
 #include "troupe/core/detail/keys.hpp"
 #include "troupe/jobs/detail/classifier_task.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/language_task.hpp"
-#include "troupe/jobs/detail/mixing.hpp"
+#include "troupe/jobs/detail/supervised_task.hpp"
 #include "troupe/models/cnn.hpp"
 #include "troupe/rl/environments.hpp"
 #include "troupe/rl/task.hpp"
@@ -18,15 +20,14 @@ using detail::read_sizes;
 using detail::signature_of;
 using detail::StartingPoint;
 
-template <class Model>
-Task supervised(const Config& config, const Model& model, const data::Splits& data) {
-  const detail::Mixing mixing(config, data);
-  return {model, mixing.data(), [mixing, head = detail::Head(config, data)](const Model& net, const Batch& batch) {
-            return mixing(batch, [&](const Tensor& inputs) { return net(inputs); }, head);
-          }};
-}
-
 const Shape fashion_mnist{1, 28, 28};
+
+/// For keys that stay out of a job unless it sets them, so that runs from before their time go on.
+std::int64_t read_optional(const Config& config, std::string_view key, std::int64_t least, std::int64_t most) {
+  const std::int64_t value = config.find<std::int64_t>(key).value_or(least);
+  config.require(value >= least && value <= most, key, fmt::format("a number from {} to {}", least, most));
+  return value;
+}
 
 Task mlp_task(const Config& config, const StartingPoint& start) {
   const data::Splits data =
@@ -35,9 +36,13 @@ Task mlp_task(const Config& config, const StartingPoint& start) {
                    .hidden = read_sizes(config, "model.hidden", {128}),
                    .outputs = std::max<std::int64_t>(data.classes, 1),
                    .dropout = read_fraction(config, "model.dropout", 0),
-                   .embedded = signature_of(data).embedded});
+                   .embedded = signature_of(data).embedded,
+                   .numbers = signature_of(data).numbers,
+                   .bins = read_optional(config, "model.bins", 0, 256),
+                   .members = read_optional(config, "model.members", 1, 256)});
+  if (data.train) model.fit_bins(*data.train);
   start.apply(model, {.head = "head", .classes = signature_of(data).classes});
-  return supervised(config, model, data);
+  return detail::supervised_task(config, model, data);
 }
 
 Task cnn_task(const Config& config, const StartingPoint& start) {
@@ -48,7 +53,7 @@ Task cnn_task(const Config& config, const StartingPoint& start) {
                    .classes = data.classes,
                    .dropout = read_fraction(config, "model.dropout", 0)});
   start.apply(model, {.head = "head", .classes = signature_of(data).classes});
-  return supervised(config, model, data);
+  return detail::supervised_task(config, model, data);
 }
 
 Task environment_task(const Config& config) {

@@ -52,8 +52,8 @@ struct ClassificationOptions {
 /// The same with PyTorch's weights and smoothing. The count is the sum of the targets' weights.
 Output classification(const Tensor& logits, const Tensor& targets, const ClassificationOptions& options);
 
-/// The binary cross-entropy of logits[batch, labels] for targets of that shape: 1 where a sample has a label, 0 where it
-/// has not, and negative where that is unknown. A class's weight is that of its ones, as PyTorch's `pos_weight` is.
+/// The binary cross-entropy of logits[batch, labels] for targets of that shape: 1 where a sample has a label, 0 where
+/// it has not, and negative where that is unknown. A class's weight is that of its ones, as PyTorch's `pos_weight` is.
 Output multi_label_classification(const Tensor& logits, const Tensor& targets,
                                   const ClassificationOptions& options = {});
 

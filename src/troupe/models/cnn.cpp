@@ -32,10 +32,10 @@ Cnn::Cnn(const CnnOptions& options)
   }
 }
 
-Tensor Cnn::operator()(const Tensor& images) const {
+Tensor Cnn::features(const Tensor& images) const {
   Tensor x = images;
   for (const auto& [conv, norm] : stages_) x = max_pool2d(relu(norm(conv(x))), 2);
-  return classifier_(x);
+  return classifier_.features(x);
 }
 
 }  // namespace troupe::models

@@ -17,7 +17,11 @@ class Cnn : public nn::Module {
  public:
   explicit Cnn(const CnnOptions& options);
 
-  Tensor operator()(const Tensor& images) const;
+  /// What the last Linear gets: [batch, width].
+  Tensor features(const Tensor& images) const;
+  Tensor classify(const Tensor& features) const { return classifier_.classify(features); }
+
+  Tensor operator()(const Tensor& images) const { return classify(features(images)); }
 
  private:
   struct Stage {

@@ -19,7 +19,8 @@ std::vector<std::int64_t> count_classes(const Config& config, const data::Splits
   counts.resize(data.classes);
   for (std::int64_t i = 0; i < data.train->size(); ++i) {
     const auto identity = data.train->identity(i);
-    config.require(identity.has_value(), class_weights_key, "weights by name, since this data's classes have no counts");
+    config.require(identity.has_value(), class_weights_key,
+                   "weights by name, since this data's classes have no counts");
     if (identity->label != data::Identity::no_class) ++counts.at(identity->label);
   }
   return counts;
@@ -72,8 +73,7 @@ std::vector<float> named_weights(const Config& config, const data::Splits& data)
     const auto found = std::ranges::find(names, name);
     if (found == names.end()) {
       const auto near = nearest_name(name, names);
-      config.require(false, key,
-                     fmt::format("it under the name of a class, such as {}", near.value_or(names.front())));
+      config.require(false, key, fmt::format("it under the name of a class, such as {}", near.value_or(names.front())));
     }
     const auto weight = config.get<double>(key);
     config.require(weight >= 0 && weight <= 1e9, key, "a weight from 0 to 1e9");

@@ -14,6 +14,7 @@ namespace {
 
 /// Each row so many times in a row.
 Tensor repeat_rows(const Tensor& rows, std::int64_t times) {
+  if (!rows.defined()) return rows;
   Shape shape = rows.shape();
   shape.insert(shape.begin() + 1, times);
   return flatten(expand(unsqueeze(rows, 1), shape), 0, 1);
@@ -33,15 +34,18 @@ Head::Head(const Config& config, const data::Splits& data) : signature_(signatur
   if (config.find<double>(key)) label_smoothing_ = read_fraction(config, key, 0);
 }
 
-Output Head::operator()(const Tensor& outputs, const Tensor& targets) const {
-  if (outputs.rank() == 3) return (*this)(flatten(outputs, 0, 1), repeat_rows(targets, outputs.size(1)));
+Output Head::operator()(const Tensor& outputs, const Tensor& targets, const Tensor& shares) const {
+  if (outputs.rank() == 3) {
+    const std::int64_t members = outputs.size(1);
+    return (*this)(flatten(outputs, 0, 1), repeat_rows(targets, members), repeat_rows(shares, members));
+  }
 
   Tensor labels = targets;
-  Tensor weights;
+  Tensor weights = shares;
   if (signature_.weighted) {
     const std::vector<Tensor> parts = split(targets, {targets.size(1) - 1, 1}, 1);
     labels = signature_.multi_label ? parts[0] : flatten(parts[0]);
-    weights = flatten(parts[1]);
+    weights = shares.defined() ? shares * flatten(parts[1]) : flatten(parts[1]);
   }
   if (classes_ == 0) return of_number(flatten(outputs), labels, weights);
 

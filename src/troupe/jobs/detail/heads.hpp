@@ -16,8 +16,8 @@ class Head {
   std::int64_t outputs() const { return std::max<std::int64_t>(classes_, 1); }
 
   /// For outputs[batch, outputs()] and a batch's targets. An ensemble in training gives [batch, members, outputs()],
-  /// and each member then has its own loss.
-  Output operator()(const Tensor& outputs, const Tensor& targets) const;
+  /// and each member then has its own loss. Any f32 shares[batch] multiply the samples' weights.
+  Output operator()(const Tensor& outputs, const Tensor& targets, const Tensor& shares = {}) const;
 
  private:
   Output of_number(const Tensor& outputs, const Tensor& targets, const Tensor& weights) const;

@@ -110,16 +110,19 @@ Tensor targets_counted(const Output& output) {
 }
 
 Tensor errors(const Output& output) { return widened(output.predictions) - output.targets; }
-std::vector<Tensor> absolute_errors(const Output& output) { return {sum(abs(errors(output))), targets_counted(output)}; }
-std::vector<Tensor> squared_errors(const Output& output) { return {sum(square(errors(output))), targets_counted(output)}; }
+std::vector<Tensor> absolute_errors(const Output& output) {
+  return {sum(abs(errors(output))), targets_counted(output)};
+}
+std::vector<Tensor> squared_errors(const Output& output) {
+  return {sum(square(errors(output))), targets_counted(output)};
+}
 
 std::vector<Tensor> both_sequences(const Output& output) { return {output.predictions, output.targets}; }
 
 template <Ratio R, Average A>
 constexpr BuiltinMetric by_class(std::string_view name) {
   constexpr Need need = A == Average::binary ? two_classes : A == Average::micro ? several_labels : classes_or_labels;
-  return {name, true, need, class_counts,
-          [](std::span<const double> sums) { return averaged(R, A, sums); }};
+  return {name, true, need, class_counts, [](std::span<const double> sums) { return averaged(R, A, sums); }};
 }
 
 constexpr std::string_view any_top_k = "top5_accuracy";

@@ -130,7 +130,8 @@ void StatePieces::initialize(std::span<const int> shards, const std::function<vo
   }
   for (const int shard : shards) {
     const std::int64_t bytes = shards_.range(shard).size() * bytes_of_one(shards_.dtype(shard));
-    if (shards_.has_average() && bytes > 0) executor_.backend().copy(shards_[shard].average, shards_[shard].state, bytes);
+    if (shards_.has_average() && bytes > 0)
+      executor_.backend().copy(shards_[shard].average, shards_[shard].state, bytes);
     shards_.refresh(shard);
   }
 }
