@@ -6,6 +6,8 @@
 #include "cli/commands.hpp"
 #include "cluster/launch/open_folder.hpp"
 #include "cluster/launch/run_lock.hpp"
+#include "monitoring/page_data.hpp"
+#include "monitoring/text_table.hpp"
 #include "troupe/core/detail/terminal.hpp"
 #include "troupe/core/device.hpp"
 #include "troupe/core/error.hpp"
@@ -17,24 +19,11 @@ using cluster::RunLock;
 using run::RunFolder;
 using run::Status;
 
-Status read_status(const RunFolder& folder) {
-  const bool running = RunLock::is_held(folder);  // Asked first, since a job writes its last status before it lets go.
-  const bool unsaved = run::real_disk().size(folder.unsaved_mark()).has_value();
-  std::optional<Status> status = Status::read(run::real_disk(), folder);
-  if (!status && running) return {};
-  if (!status) {
-    throw InputError(fmt::format("{} is not a run folder: it has no valid status.json", folder.root.string()));
-  }
-  if (status->live() && !running) {
-    status->state = Status::State::interrupted;
-    status->workers.clear();
-    status->message = unsaved ? "the job could not save before it ended; make room on its disk, and its command "
-                                "resumes the run from the last checkpoint"
-                              : "the coordinator is gone; its command resumes the run";
-  } else if (status->live() && unsaved && status->message.empty()) {  // Not even status.json could be written.
-    status->message = "the job cannot save: its disk is full; it keeps its state, and tries again for cluster.patience";
-  }
-  return *status;
+/// A damaged record is no reason to withhold the status.
+std::optional<run::RunOrigin> origin_of(const RunFolder& folder) try {
+  return run::RunRecord::read(run::real_disk(), folder).value_or(run::RunRecord()).origin;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 void print_summary(const Status& status) {
@@ -61,6 +50,26 @@ void request_stop(const cluster::OpenFolder& folder) {
 
 }  // namespace
 
+Status read_status(const RunFolder& folder) {
+  const bool running = RunLock::is_held(folder);  // Asked first, since a job writes its last status before it lets go.
+  const bool unsaved = run::real_disk().size(folder.unsaved_mark()).has_value();
+  std::optional<Status> status = Status::read(run::real_disk(), folder);
+  if (!status && running) return {};
+  if (!status) {
+    throw InputError(fmt::format("{} is not a run folder: it has no valid status.json", folder.root.string()));
+  }
+  if (status->live() && !running) {
+    status->state = Status::State::interrupted;
+    status->workers.clear();
+    status->message = unsaved ? "the job could not save before it ended; make room on its disk, and its command "
+                                "resumes the run from the last checkpoint"
+                              : "the coordinator is gone; its command resumes the run";
+  } else if (status->live() && unsaved && status->message.empty()) {  // Not even status.json could be written.
+    status->message = "the job cannot save: its disk is full; it keeps its state, and tries again for cluster.patience";
+  }
+  return *status;
+}
+
 void show_devices() {
   for (const DeviceInfo& info : list_devices()) {
     const std::string cores = info.device.kind == Device::Kind::cpu ? fmt::format("{} cores, ", allowed_cores()) : "";
@@ -71,8 +80,14 @@ void show_devices() {
 
 void show_status(const std::filesystem::path& run, bool as_json) {
   const Status status = read_status({run});
-  if (as_json) return fmt::print("{}", status.to_json());
+  const std::optional<run::RunOrigin> origin = origin_of({run});
+  if (as_json) {
+    run::Json json = run::Json::parse(status.to_json());
+    if (origin) json["origin"] = monitoring::origin_json(*origin);
+    return fmt::print("{}", run::to_text(json));
+  }
   print_summary(status);
+  if (origin) fmt::println("from        {}", monitoring::on_one_line(origin->describe()));
   if (status.live()) {
     fmt::println("coordinator {} (pid {})\nmetrics     {}", status.coordinator, status.pid, status.metrics);
   }

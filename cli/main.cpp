@@ -34,6 +34,7 @@ struct Invocation {
   bool json = false;
   std::string kind;
   std::filesystem::path new_job = "job.toml";
+  cli::CompareOptions comparison;
   cli::ShowOptions showing;
   cli::PlanOptions planning;
   cli::EvalOptions evaluation;
@@ -57,11 +58,11 @@ CLI::Option* add_endpoint(CLI::App& command, const std::string& flag, Endpoint& 
 }
 
 /// An unset variable of the shell must not pass for a path that was left out, or for the current folder.
+std::string is_path(const std::string& text) { return text.empty() ? "expected a path" : ""; }
+
 CLI::Option* add_path(CLI::App& command, const std::string& name, std::filesystem::path& path,
                       const std::string& help) {
-  return command.add_option(name, path, help)->type_name("")->check([](const std::string& text) {
-    return text.empty() ? "expected a path" : "";
-  });
+  return command.add_option(name, path, help)->type_name("")->check(is_path);
 }
 
 void expect_port(const Endpoint& coordinator) {
@@ -82,6 +83,10 @@ void add_job(CLI::App& command, cluster::JobOptions& job) {
   add_path(command, "JOB", job.file, "The job file")->required();
   add_path(command, "--out", job.out, "The run folder; a run that is there is resumed")->required()->type_name("DIR");
   add_overrides(command, job.overrides);
+  CLI::Option* const from =
+      add_path(command, "--from", job.from.path, "Go on from this run, or this checkpoint of a run, in a new folder")
+          ->type_name("DIR");
+  command.add_flag("--best", job.from.best, "From the checkpoint that checkpoint.best has kept")->needs(from);
   add_endpoint(command, "--metrics", job.metrics,
                "Where to serve the job's page and /metrics (default: a free loopback port)");
   command.add_flag_callback(
@@ -280,6 +285,14 @@ void add_show(CLI::App& app, Invocation& call) {
   show.callback([&] { cli::show_samples(call.showing, call.make_task); });
 }
 
+void add_compare(CLI::App& app, cli::CompareOptions& options) {
+  CLI::App& compare = *app.add_subcommand("compare", "Show the keys in which runs differ, and their scores");
+  compare.add_option("DIR", options.runs, "The run folders")->required()->type_name("")->check(is_path);
+  compare.add_flag("--json", options.json, "As one JSON object");
+  add_path(compare, "--html", options.html, "Also write a page that draws their curves together")->type_name("FILE");
+  compare.callback([&] { cli::compare(options); });
+}
+
 void add_plan(CLI::App& app, Invocation& call) {
   cli::PlanOptions& options = call.planning;
   CLI::App& plan = *app.add_subcommand("plan", "Tell whether a job fits so many workers with so much memory, and how");
@@ -331,6 +344,7 @@ void add_other_commands(CLI::App& app, Invocation& call) {
   init.callback([&] { cli::init(call.kind, call.new_job); });
 
   app.add_subcommand("devices", "List the devices of this machine")->callback(cli::show_devices);
+  add_compare(app, call.comparison);
   add_show(app, call);
   add_plan(app, call);
   add_doctor(app, call);
@@ -357,7 +371,8 @@ int main(int argc, char** argv, const TaskFactory& make_task) {
   add_other_commands(app, call);
   try {
     app.parse(argc, argv);
-    for (const char* const answering : {"eval", "predict", "generate", "show", "status", "devices", "doctor"}) {
+    for (const char* const answering :
+         {"eval", "predict", "generate", "show", "status", "compare", "devices", "doctor"}) {
       const bool is_lost = app.got_subcommand(answering) && (std::fflush(stdout) != 0 || std::ferror(stdout) != 0);
       if (is_lost) throw Error("cannot write the output");
     }

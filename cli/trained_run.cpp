@@ -2,10 +2,9 @@
 
 #include <fmt/format.h>
 
-#include <charconv>
-
 #include "cluster/open_run.hpp"
 #include "run/final_model.hpp"
+#include "run/run_path.hpp"
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
@@ -26,29 +25,12 @@ namespace {
 using run::Checkpoints;
 using run::real_disk;
 using run::RunFolder;
+using run::RunPath;
 using run::Status;
 
 constexpr int quantized_format = 1;
 
-/// It stands where a run has run.json, so no job takes the folder for one to go on with.
-std::filesystem::path quantized_record(const RunFolder& folder) { return folder.root / "quantized.json"; }
-
 bool is_run(const RunFolder& folder) { return real_disk().size(folder.record()).has_value(); }
-
-/// A path's run, and the step if it is that of a checkpoint there. It may be a link such as "latest".
-std::pair<RunFolder, Step> run_and_step(const std::filesystem::path& path) {
-  constexpr std::string_view prefix = "step-";
-  std::error_code absent;
-  const std::filesystem::path real = std::filesystem::canonical(path, absent);
-  const RunFolder above{real.parent_path().parent_path()};
-  const std::string name = real.filename();
-  Step step;
-  if (name.starts_with(prefix)) std::from_chars(name.data() + prefix.size(), name.data() + name.size(), step.number);
-  if (step > Step() && is_run(above) && Checkpoints(real_disk(), above, {}).folder_of(step) == real) {
-    return {above, step};
-  }
-  return {{path}, {}};
-}
 
 /// It also has this process follow the job's edition. The first did not name itself.
 Config saved_job(const RunFolder& folder, const std::vector<std::string>& overrides = {}) {
@@ -79,12 +61,12 @@ void expect_own_model(const Config& config, const RunFolder& folder, const TaskF
 }  // namespace
 
 bool TrainedRun::is_at(const std::filesystem::path& path) {
-  const RunFolder folder = run_and_step(path).first;
-  return is_run(folder) || real_disk().size(quantized_record(folder));
+  const RunFolder folder = RunPath::of(path).folder;
+  return is_run(folder) || real_disk().size(folder.quantized_record());
 }
 
 TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
-    : folder_(run_and_step(choice.folder).first), make_task_(make_task), config_(job_of_trained(folder_)) {
+    : folder_(RunPath::of(choice.folder).folder), make_task_(make_task), config_(job_of_trained(folder_)) {
   expect_own_model(config_, folder_, make_task);
   if (real_disk().size(folder_.preparation())) {
     preparation_ = detail::read_file(folder_.preparation(), detail::largest_preparation);
@@ -101,7 +83,7 @@ TrainedRun::TrainedRun(const RunChoice& choice, const TaskFactory& make_task)
   const Step newest = Checkpoints(real_disk(), folder_, {}).inventory().newest;
   const Status status = Status::read(real_disk(), folder_).value_or(Status());
   const bool has_model = !run::model_files(real_disk(), folder_.root).empty();
-  if (const Step named = run_and_step(choice.folder).second; named > Step()) {
+  if (const Step named = RunPath::of(choice.folder).checkpoint; named > Step()) {
     if (choice.best) throw InputError("--best chooses among a run's checkpoints; give it the run folder");
     load_checkpoint(named);
   } else if (choice.best || (Job::read(config_).eval.stopping && best_step() > Step())) {
@@ -182,11 +164,11 @@ void TrainedRun::load_newest_intact() {
 }
 
 void TrainedRun::load_quantized() {
-  const detail::Json record = detail::read_json(quantized_record(folder_), 4096);
+  const detail::Json record = detail::read_json(folder_.quantized_record(), 4096);
   const detail::Json& step = detail::member(record, "step");
   if (detail::member(record, "format") != quantized_format || !step.is_number_unsigned()) {
     throw InputError(fmt::format("{} is damaged, or not of format {}, which this version of Troupe reads",
-                                 quantized_record(folder_).string(), quantized_format));
+                                 folder_.quantized_record().string(), quantized_format));
   }
   step_ = {step.get<std::int64_t>()};
   if (const detail::Json& data = detail::member(record, "data"); data.is_number_unsigned()) {
@@ -211,7 +193,7 @@ void TrainedRun::write_quantized(const QuantizedState& weights, const std::files
   // Last, so that a folder which has it is whole.
   detail::Json record{{"format", quantized_format}, {"step", step_.number}};
   if (data_fingerprint_) record["data"] = *data_fingerprint_;
-  real_disk().replace(quantized_record(folder), run::bytes_of(record.dump() + "\n"));
+  real_disk().replace(folder.quantized_record(), run::bytes_of(record.dump() + "\n"));
 }
 
 Task TrainedRun::task_of(const Config& config) const {

@@ -4,7 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <ranges>
 
+#include "cluster/job_changes.hpp"
 #include "cluster/plan.hpp"
 #include "run/final_model.hpp"
 #include "troupe/core/detail/edition.hpp"
@@ -16,92 +18,21 @@ using namespace actors;
 
 namespace {
 
-using Entries = std::map<std::string, std::string>;
-
-/// Whether a run may go on with another value. The data and the first weights may move, since their fingerprints are
-/// checked.
-bool may_change(std::string_view key) {
-  constexpr std::array<std::string_view, 19> prefixes{"rl.environment_steps",
-                                                      "rl.timeout",
-                                                      "train.gradient_checkpointing",
-                                                      "train.exact",
-                                                      "train.steps",
-                                                      "train.epochs",
-                                                      "train.max_skipped",
-                                                      "train.strategy",
-                                                      "train.copies",
-                                                      "train.reduce_precision",
-                                                      "data.path",
-                                                      "lora.from",
-                                                      "data.valid",
-                                                      "data.tokenizer",
-                                                      "data.template",
-                                                      "model.from",
-                                                      "eval.",
-                                                      "checkpoint.",
-                                                      "cluster."};
-  return std::ranges::any_of(prefixes, [&](std::string_view prefix) {
-    return prefix.ends_with('.') ? key.starts_with(prefix) : key == prefix;
-  });
-}
-
-/// As in "model.hidden is [64], not [128]", for each key.
-std::vector<std::string> differences(const Entries& now, const Entries& before) {
-  Entries all = now;
-  all.insert(before.begin(), before.end());
-  std::vector<std::string> found;
-  for (const auto& [key, value] : all) {
-    const std::string is = now.contains(key) ? now.at(key) : "absent";
-    const std::string was = before.contains(key) ? before.at(key) : "absent";
-    if (is == was) continue;
-    found.push_back(fmt::format("{} is {}, and was {}", key, is, was));
-    if (key.ends_with(".fingerprint"))
-      found.back() += fmt::format(", so the weights in {}.from have changed", key.substr(0, key.find('.')));
-  }
-  return found;
-}
-
-Entries fixed_entries(const Config& config) {
-  Entries entries = config.entries();
-  // A job lists this default only if its file spells it out.
-  const Entries::value_type implied{"optimizer.precision", R"("f32")"};
-  std::erase_if(entries, [&](const auto& entry) { return may_change(entry.first) || entry == implied; });
-  return entries;
-}
-
-[[noreturn]] void refuse(const RunFolder& folder, std::string_view what, std::vector<std::string> details) {
-  details.resize(std::min<std::size_t>(details.size(), 5));
-  throw InputError(fmt::format("{} holds a run of {}: {}. Undo the change, or train into another folder",
-                               folder.root.string(), what, fmt::join(details, "; ")));
-}
-
 void check_same_run(const RunFolder& folder, const RunRecord& now, const RunRecord& before) {
-  if (now.job != before.job) refuse(folder, "another job", differences(now.job, before.job));
-  if (now.data != before.data) {
-    refuse(folder, "other data", {fmt::format("its fingerprint is {:016x}, and was {:016x}", now.data, before.data)});
-  }
-  if (now.model != before.model) refuse(folder, "another model", differences(now.model, before.model));
-  if (before.frozen && now.frozen != before.frozen) {
-    refuse(folder, "other frozen weights",
-           {fmt::format("their fingerprint is {:016x}, and was {:016x}", now.frozen.value_or(0), *before.frozen)});
-  }
+  const auto fault = mismatch(now, before);
+  if (!fault) return;
+  const Entries changed = earlier_values(now.job, before.job);
+  const bool may_branch = !changed.empty() && std::ranges::all_of(std::views::keys(changed), may_change_in_branch);
+  const std::string name = folder.root.string();
+  throw InputError(fmt::format("{} holds a run of {}. Undo the change, or train into another folder{}", name, *fault,
+                               may_branch ? fmt::format(", where --from {} goes on from this run", name) : ""));
 }
 
-void check_not_foreign(Disk& disk, const RunFolder& folder) {
-  std::vector files{folder.job(),    folder.log(),           folder.status(),      folder.model_digest(),
-                    folder.frozen(), folder.frozen_record(), folder.preparation(), folder.published(),
-                    folder.report(), folder.trace()};
-  for (const std::string& name : model_files(disk, folder.root)) files.push_back(folder.root / name);
-  for (const auto& file : files) {
-    if (!disk.size(file)) continue;
-    throw InputError(fmt::format("{} is not a run folder, and a run would overwrite {}; give --out a folder of its own",
-                                 folder.root.string(), file.string()));
-  }
-}
-
-bool has_made_a_step(Disk& disk, const RunFolder& folder) {
-  const Step logged = Log(disk, folder.log()).end_at_opening().step;
-  return std::max(logged, Checkpoints(disk, folder, {}).inventory().newest) > Step();
+/// Steps from 0 with its job would be another run than the one that its record and its log tell of.
+void check_has_own_state(Disk& disk, const RunFolder& folder, const RunRecord& record) {
+  if (!record.origin || has_weights(disk, folder)) return;
+  throw InputError(fmt::format("{} goes on from {}, but has no checkpoint; give --from again", folder.root.string(),
+                               record.origin->describe()));
 }
 
 /// Throws an InputError if the job does not fit.
@@ -150,13 +81,6 @@ void announce(const Plan& plan, const Job::Sharding& recorded, Console& console)
   console.say(plan.reason.empty() ? line : fmt::format("{}; {}", line, plan.reason));
 }
 
-RunRecord record_of(const Config& config, const Outline& outline) {
-  RunRecord record{
-      .data = outline.data_fingerprint, .job = fixed_entries(config), .frozen = outline.frozen_fingerprint};
-  for (const auto& [name, type] : outline.model) record.model[name] = to_string(type);
-  return record;
-}
-
 EarlyStopping recall_stopping(const Checkpoints& checkpoints, const Job& job, const Checkpoints::Policy& retention,
                               std::span<const Evaluation> evaluations) {
   if (!job.eval.stopping) return {};
@@ -189,6 +113,27 @@ bool has_model(Environment& environment, const RunFolder& folder, Step end, Step
 }
 
 }  // namespace
+
+void check_not_foreign(Disk& disk, const RunFolder& folder) {
+  std::vector files{folder.job(),    folder.log(),           folder.status(),      folder.model_digest(),
+                    folder.frozen(), folder.frozen_record(), folder.preparation(), folder.published(),
+                    folder.report(), folder.trace(),         folder.mistakes()};
+  for (const std::string& name : model_files(disk, folder.root)) files.push_back(folder.root / name);
+  for (const auto& file : files) {
+    if (!disk.size(file)) continue;
+    throw InputError(fmt::format("{} is not a run folder, and a run would overwrite {}; give --out a folder of its own",
+                                 folder.root.string(), file.string()));
+  }
+}
+
+bool has_made_a_step(Disk& disk, const RunFolder& folder) {
+  const Step logged = Log(disk, folder.log()).end_at_opening().step;
+  return std::max(logged, Checkpoints(disk, folder, {}).inventory().newest) > Step();
+}
+
+bool has_weights(Disk& disk, const RunFolder& folder) {
+  return !Checkpoints(disk, folder, {}).newest_first().empty() || !model_files(disk, folder.root).empty();
+}
 
 Job read_job_for(Disk& disk, const RunFolder& folder, const Config& config) {
   if (const auto before = RunRecord::read(disk, folder); before && has_made_a_step(disk, folder)) {
@@ -235,7 +180,7 @@ std::optional<OpenedRun> open_run(Environment& environment, RunRequest request) 
   const RunFolder& folder = request.folder;
   const Checkpoints::Policy retention = retention_of(request.config, request.job, request.workload->outline());
   const std::optional<RunRecord> before = RunRecord::read(disk, folder);
-  if (!before) check_not_foreign(disk, folder);
+  before ? check_has_own_state(disk, folder, *before) : check_not_foreign(disk, folder);
   const Log whole_log(disk, folder.log());
   const Log::End& log = whole_log.end_at_opening();
   const Checkpoints store(disk, folder, retention);

@@ -21,6 +21,14 @@ struct OpenedRun {
   int survivors = 0;  ///< How many workers an earlier coordinator may have left waiting.
 };
 
+/// Throws an InputError if a folder that holds no run has files that one would overwrite.
+void check_not_foreign(run::Disk& disk, const run::RunFolder& folder);
+
+bool has_made_a_step(run::Disk& disk, const run::RunFolder& folder);
+
+/// Whether it has a checkpoint or a final model.
+bool has_weights(run::Disk& disk, const run::RunFolder& folder);
+
 /// Reads a job, in the edition of the folder's run if that has made a step, and has this process follow that edition.
 Job read_job_for(run::Disk& disk, const run::RunFolder& folder, const Config& config);
 

@@ -2,13 +2,16 @@ find_package(ftxui CONFIG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(prometheus-cpp CONFIG REQUIRED)
 
-# The page goes into the library as one string.
-foreach(part IN ITEMS page.html page.css charts.js page.js)
+# Each page goes into the library as one string.
+foreach(part IN ITEMS head.html page.html page.css charts.js mistakes.js page.js compare.html compare.js)
   file(READ page/${part} ${part})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${part})
 endforeach()
-string(CONFIGURE "${page.html}" page @ONLY)
-file(CONFIGURE OUTPUT generated/monitoring/page.inc CONTENT [[R"page(@page@)page"]] @ONLY)
+string(CONFIGURE "${head.html}" head.html @ONLY)
+foreach(name IN ITEMS page compare)
+  string(CONFIGURE "${${name}.html}" text @ONLY)
+  file(CONFIGURE OUTPUT generated/monitoring/${name}.inc CONTENT [[R"page(@text@)page"]] @ONLY)
+endforeach()
 
 troupe_part(monitoring SOURCES *.cpp LINKS ftxui::dom nlohmann_json::nlohmann_json prometheus-cpp::core)
 target_include_directories(troupe_monitoring PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)

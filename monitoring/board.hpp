@@ -87,6 +87,7 @@ struct Board {
   SampleWork work;
   Speed speed;
   std::vector<std::pair<std::string, double>> scores;  ///< Of the latest evaluation, in the outline's order.
+  std::shared_ptr<const std::string> mistakes;         ///< The text of mistakes.json, if there is one.
   Step saved;
   double saved_at = 0;  ///< `began`, until there is a new checkpoint.
   std::vector<SlotFigures> slots;

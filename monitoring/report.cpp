@@ -1,12 +1,9 @@
 #include "monitoring/report.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
-#include "run/json.hpp"
+#include "monitoring/page_data.hpp"
 
 namespace troupe::monitoring {
 namespace {
@@ -17,49 +14,11 @@ constexpr std::string_view blank_page =
 #include "monitoring/page.inc"
     ;
 
-constexpr std::string_view data_opening = R"(<script id="data" type="application/json">)";
-
-/// Without the digits that no chart can show.
-double shortened(double value) {
-  return std::isfinite(value) ? std::strtod(fmt::format("{:.5g}", value).c_str(), nullptr) : value;
-}
-
-Json points_of(const History& history) {
-  Json rows = Json::array();
-  for (const History::Point& point : history.points()) {
-    rows.push_back({point.step.number, std::round(point.time * 1e4) / 1e4, point.samples, point.workers,
-                    shortened(point.loss()), shortened(point.least_loss), shortened(point.most_loss),
-                    shortened(point.norm()), shortened(point.learning_rate)});
-  }
-  return rows;
-}
-
-Json metrics_of(const History& history, const Outline& outline) {
-  Json metrics = Json::array();
-  if (outline.valid_samples == 0) return metrics;
-  for (const Outline::Metric& metric : outline.metrics) {
-    Json rows = Json::array();
-    for (const auto& [step, scores] : history.evaluations()) {
-      if (scores.contains(metric.name)) rows.push_back({step.number, shortened(scores.at(metric.name))});
-    }
-    metrics.push_back({{"name", metric.name}, {"points", std::move(rows)}});
-  }
-  return metrics;
-}
-
-Json figures_of(const History& history) {
-  Json figures = Json::array();
-  for (std::size_t i = 0; const std::string& name : history.figure_names()) {
-    Json rows = Json::array();
-    for (const History::Point& point : history.points()) {
-      if (i >= point.figures.size() || point.figures[i].count == 0) continue;
-      rows.push_back(
-          {point.step.number, shortened(point.figures[i].sum / static_cast<double>(point.figures[i].count))});
-    }
-    figures.push_back({{"name", name}, {"points", std::move(rows)}});
-    ++i;
-  }
-  return figures;
+std::vector<std::string> scored_metrics(const Outline& outline) {
+  std::vector<std::string> names;
+  if (outline.valid_samples == 0) return names;
+  for (const Outline::Metric& metric : outline.metrics) names.push_back(metric.name);
+  return names;
 }
 
 Json answers_of(const History& history) {
@@ -111,6 +70,7 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
   const Json json{{"format", report_format},
                   {"run", run.record.id},
                   {"name", board.name},
+                  {"origin", run.record.origin ? origin_json(*run.record.origin) : Json()},
                   {"live", audience == Audience::live && status.live()},
                   {"time", time},
                   {"state", name_of(status.state)},
@@ -126,21 +86,17 @@ std::string report_data(const Run& run, const Board& board, double time, Audienc
                   {"recoveries", board.recoveries},
                   {"starts", board.starts},
                   {"points", points_of(*board.history)},
-                  {"metrics", metrics_of(*board.history, run.workload->outline())},
+                  {"metrics", metrics_of(*board.history, scored_metrics(run.workload->outline()))},
                   {"figures", figures_of(*board.history)},
                   {"answers", answers_of(*board.history)},
+                  {"mistakes", board.mistakes ? Json::parse(*board.mistakes) : Json()},
                   {"logged_marks", marks_of(board.history->marks())},
                   {"own_marks", marks_of(own_marks)},
                   {"slots", slots_of(board)},
                   {"job", run.job_text}};
-  std::string safe;  // Only a "<" can end a script's text, and only strings have one.
-  for (const char letter : to_text(json)) letter == '<' ? safe += "\\u003c" : safe += letter;
-  return safe;
+  return script_text(json);
 }
 
-std::string report_page(std::string_view data) {
-  std::string page(blank_page);
-  return page.insert(page.find(data_opening) + data_opening.size(), data);
-}
+std::string report_page(std::string_view data) { return filled_page(blank_page, data); }
 
 }  // namespace troupe::monitoring

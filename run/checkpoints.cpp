@@ -115,8 +115,9 @@ bool beats(const Scores& scores, const std::optional<double>& best, const Outlin
 Checkpoints::Checkpoints(Disk& disk, const RunFolder& folder, Policy policy)
     : disk_(disk), root_(folder.checkpoints()), policy_(std::move(policy)) {}
 
-Checkpoints::Inventory Checkpoints::inventory() const {
-  const std::vector<Step> steps = newest_first();
+Checkpoints::Inventory Checkpoints::inventory(Step last) const {
+  std::vector<Step> steps = newest_first();
+  std::erase_if(steps, [&](Step step) { return step > last; });
   Inventory inventory{.newest = steps.empty() ? Step() : steps.front(), .steps = steps};
   for (auto step = steps.rbegin(); policy_.best && step != steps.rend(); ++step) {
     if (const Scores scores = scores_of(*step); beats(scores, inventory.best_score, *policy_.best)) {

@@ -46,8 +46,8 @@ class Checkpoints {
 
   Checkpoints(Disk& disk, const RunFolder& folder, Policy policy);
 
-  /// Believes the names and manifests, and reads no tensors.
-  Inventory inventory() const;
+  /// Of the checkpoints up to a step. It believes the names and manifests, and reads no tensors.
+  Inventory inventory(Step last = {Job::most_steps}) const;
 
   /// What the manifests say of early stopping.
   std::vector<StoppingState> stopping_states() const;

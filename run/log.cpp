@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <charconv>
 #include <ranges>
 
@@ -101,21 +102,32 @@ Log::Log(Disk& disk, std::filesystem::path file)
 }
 
 std::vector<Evaluation> Log::evaluations() const {
-  constexpr std::uint64_t piece = 1 << 20;
   std::vector<Evaluation> found;
+  read_lines([&](std::string_view line) {
+    const auto step = step_of(line, eval_event);
+    const Json event = step ? Json::parse(line, nullptr, false) : Json();
+    if (event.is_object()) found.push_back({*step, numbers_of(event)});
+    return true;
+  });
+  return found;
+}
+
+void Log::read_lines(const std::function<bool(std::string_view)>& take) const {
+  constexpr std::uint64_t piece = 1 << 20;
   std::string text;
   for (std::uint64_t offset = 0; offset < written_; offset += piece) {
     text += text_of(disk_.read(file_, offset, std::min(piece, written_ - offset)));
-    for (const std::string_view line : lines_of(text)) {
-      const auto step = step_of(line, eval_event);
-      if (!step) continue;
-      if (const Json event = Json::parse(line, nullptr, false); event.is_object()) {
-        found.push_back({*step, numbers_of(event)});
-      }
-    }
+    if (!std::ranges::all_of(lines_of(text), take)) return;
     text.erase(0, text.rfind('\n') + 1);
   }
-  return found;
+}
+
+void Log::read_through(Step step, const std::function<void(std::string_view)>& take) const {
+  read_lines([&](std::string_view line) {
+    if (step_of(line, step_event) > step || step_of(line, eval_event) > step) return false;
+    take(line);
+    return true;
+  });
 }
 
 // By hand, since there may be thousands a second.

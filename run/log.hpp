@@ -73,6 +73,12 @@ class Log {
   /// All that the file holds, which this reads from end to end.
   std::vector<Evaluation> evaluations() const;
 
+  /// Calls `take` with each whole line of the file, and its line break, for as long as that returns true.
+  void read_lines(const std::function<bool(std::string_view line)>& take) const;
+
+  /// The same, with the lines that come before any later step than this one.
+  void read_through(Step step, const std::function<void(std::string_view line)>& take) const;
+
   /// `figures` names those of the step's result.
   void add_step(const StepRecord& record, const Timeline& timeline, std::span<const std::string> figures = {});
   void add_evaluation(const Evaluation& evaluation, std::int64_t samples, double time,

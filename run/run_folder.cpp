@@ -26,7 +26,14 @@ Job::Sharding sharding_in(const Json& entry) {
   return {};
 }
 
+RunOrigin origin_in(const Json& entry) {
+  return {entry.at("folder"),  entry.at("run"),  {entry.at("step")},
+          entry.at("earlier"), entry.at("path"), entry.at("best")};
+}
+
 }  // namespace
+
+std::string RunOrigin::describe() const { return fmt::format("step {} of {}", step.number, folder); }
 
 std::string RunFolder::name() const {
   std::error_code ignored;
@@ -46,6 +53,7 @@ std::optional<RunRecord> RunRecord::read(Disk& disk, const RunFolder& folder) {
     record.job.emplace("edition", "1");  // The first did not name itself.
     if (json.contains("frozen")) record.frozen = json.at("frozen").get<std::uint64_t>();
     if (json.contains("sharding")) record.sharding = sharding_in(json.at("sharding"));
+    if (json.contains("origin")) record.origin = origin_in(json.at("origin"));
     return record;
   } catch (const Json::exception& error) {
     throw InputError(fmt::format("{} is damaged: {}", folder.record().string(), error.what()));
@@ -61,6 +69,10 @@ void RunRecord::write(Disk& disk, const RunFolder& folder) const {
     json["sharding"] = {{"strategy", troupe::name_of(sharding.strategy)},
                         {"copies", sharding.copies},
                         {"activation_budget", sharding.activation_budget}};
+  }
+  if (origin) {
+    json["origin"] = {{"folder", origin->folder},   {"run", origin->run},   {"step", origin->step.number},
+                      {"earlier", origin->earlier}, {"path", origin->path}, {"best", origin->best}};
   }
   disk.replace(folder.record(), bytes_of(to_text(json, 2)));
 }

@@ -19,6 +19,7 @@ struct RunFolder {
 
   std::filesystem::path job() const { return root / "job.toml"; }
   std::filesystem::path record() const { return root / "run.json"; }
+  std::filesystem::path quantized_record() const { return root / "quantized.json"; }  ///< In place of run.json.
   std::filesystem::path log() const { return root / "log.jsonl"; }
   std::filesystem::path status() const { return root / "status.json"; }
   std::filesystem::path checkpoints() const { return root / "checkpoints"; }
@@ -30,6 +31,7 @@ struct RunFolder {
   std::filesystem::path preparation() const { return root / "preparation.json"; }
   std::filesystem::path published() const { return root / "published.json"; }
   std::filesystem::path report() const { return root / "report.html"; }
+  std::filesystem::path mistakes() const { return root / "mistakes.json"; }
   std::filesystem::path tensorboard() const { return root / "tensorboard"; }
   std::filesystem::path trace() const { return root / "trace.json"; }
   std::filesystem::path lock() const { return root / ".lock"; }
@@ -37,6 +39,21 @@ struct RunFolder {
 
   /// There while a job cannot save. It is empty, so it can tell that on a disk too full for status.json.
   std::filesystem::path unsaved_mark() const { return root / ".unsaved"; }
+};
+
+/// The checkpoint of another run that a run has gone on from.
+struct RunOrigin {
+  std::string folder;  ///< Where that run was then.
+  std::string run;     ///< Its id.
+  Step step;
+  std::map<std::string, std::string> earlier;  ///< Its value of each key that has changed; empty if it had none.
+
+  // As --from and --best have named it, so that the same command is known again after that folder has gone.
+  std::string path;
+  bool best = false;
+
+  /// As in "step 500 of /runs/a".
+  std::string describe() const;
 };
 
 /// run.json: what stays the same through all of a run's starts.
@@ -52,6 +69,7 @@ struct RunRecord {
 
   std::optional<std::uint64_t> frozen;  ///< The fingerprint of the frozen parameters. Troupe 0.1 recorded none.
   Job::Sharding sharding;               ///< That of the latest start, once it is settled.
+  std::optional<RunOrigin> origin;
 
   /// Nothing if the file is not there. Throws an InputError if it is damaged.
   static std::optional<RunRecord> read(Disk& disk, const RunFolder& folder);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "monitoring/mistakes.hpp"
 #include "monitoring/peak_flops.hpp"
 #include "troupe/core/error.hpp"
 
@@ -43,6 +44,7 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
               .coordinator = options_.coordinator,
               .metrics = options_.metrics},
       progress_(run.schedule.last_step(), run.workload->outline().figures),
+      best_(run.best),
       train_damage_(run.workload->outline().train_samples),
       valid_damage_(run.workload->outline().valid_samples) {
   {
@@ -54,6 +56,7 @@ MetricProcessor::MetricProcessor(Mailbox& mailbox, const Run& run, Options optio
     start->saved = run.checkpoints.newest;
   }
   mark("started", run.record.starts == 1 ? "the job started" : "the job was started again");
+  recall_mistakes();
   flush_log();
   write_status();
   later([this] {  // On this actor's thread, while the workers load.
@@ -89,6 +92,7 @@ void MetricProcessor::on(const Began& began) {
         fmt::format("going back from step {} to step {}, {}", status_.step.number, began.step.number, began.origin);
     console().warn(line);
     log_.rewind(began.step);
+    best_.rewind(began.step);
     board()->log = log_.extent();  // Before the file changes under the reporter.
     status_.step = began.step;
     mark("rewound", line);
@@ -143,6 +147,7 @@ void MetricProcessor::on(const Tallies& tallies) {
   for (std::size_t i = 0; i < std::min(prompts.size(), all.answers.size()); ++i) {
     replies.push_back({prompts[i], all.answers[i]});
   }
+  keep_mistakes(evaluation, all);  // First, since an evaluation that is in the log is not made again.
   log_.add_evaluation(evaluation, all.samples, environment().unix_time(), run_.workload->tables(all), replies);
   flush_log();
   options_.learner.send(evaluation);
@@ -249,6 +254,25 @@ void MetricProcessor::mark(std::string kind, std::string text) {
 void MetricProcessor::note_damage(DamageCount& count, std::int64_t tried, std::span<const SampleFault> damaged) {
   for (const std::string& warning : count.add(tried, damaged)) console().warn(warning);
   if (const auto reason = count.excess()) options_.learner.send(Stop{*reason});
+}
+
+void MetricProcessor::recall_mistakes() {
+  tolerate([&] {
+    Disk& disk = environment().disk();
+    if (!disk.size(run_.folder.mistakes())) return;
+    const auto text = std::make_shared<std::string>(text_of(disk.read_all(run_.folder.mistakes())));
+    if (are_mistakes(*text)) board()->mistakes = text;
+  });
+}
+
+/// Those of the model that the run would end with now: under early stopping the best, and else the latest.
+void MetricProcessor::keep_mistakes(const Evaluation& evaluation, const Tally& tally) {
+  best_.count(evaluation);
+  const bool is_beaten = run_.job.eval.stopping && best_.best() && best_.best()->step != evaluation.step;
+  if (tally.confusions.empty() || (is_beaten && board()->mistakes)) return;
+  const auto text = std::make_shared<std::string>(describe_mistakes(evaluation.step, tally, *run_.workload));
+  board()->mistakes = text;
+  tolerate([&] { environment().disk().replace(run_.folder.mistakes(), bytes_of(*text), Disk::Survives::process); });
 }
 
 void MetricProcessor::flush_log() {

@@ -43,6 +43,8 @@ class MetricProcessor : public Actor {
   SharedBoard::Access board() const { return options_.board->access(); }
   void mark(std::string kind, std::string text);
   void note_damage(DamageCount& count, std::int64_t tried, std::span<const SampleFault> damaged);
+  void recall_mistakes();
+  void keep_mistakes(const Evaluation& evaluation, const Tally& tally);
   void flush_log();
   void write_status(Disk::Survives survives = Disk::Survives::process);
   void tolerate(const std::function<void()>& writing);
@@ -52,6 +54,7 @@ class MetricProcessor : public Actor {
   Log log_;
   Status status_;
   Progress progress_;
+  BestScore best_;
   double peak_flops_ = 0;
   DamageCount train_damage_;
   DamageCount valid_damage_;

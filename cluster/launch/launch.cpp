@@ -55,7 +55,9 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
 
   const Config config = Config::load(options.file, options.overrides);
   const RunFolder folder{options.out};
-  const Job job = read_job_for(environment->disk(), folder, config);
+  std::optional<Branch> branch;
+  if (!options.from.path.empty()) branch.emplace(options.from, folder);
+  const Job job = read_job_for(environment->disk(), branch ? branch->predecessor() : folder, config);
   RunLock::expect_free(folder);
   const std::string token = hosting.token.value_or(environment->secret());
   auto listener = environment->listen(hosting.listen, token);
@@ -80,12 +82,16 @@ Outcome host(const JobOptions& options, const Hosting& hosting, const TaskFactor
   if (hosting.invite) hosting.invite(listener->endpoint(), token);
 
   std::shared_ptr<const Workload> workload;
-  load_with_lobby(*environment, listener, token, [&] { workload = make_task(config).workload(config); });
-  config.reject_unknown_keys();
+  load_with_lobby(*environment, listener, token, [&] {
+    workload = make_task(config).workload(config);
+    config.reject_unknown_keys();
+    disk.emplace(folder);
+    if (branch) environment->console().say(branch->prepare(config, job, workload->outline(), environment->secret()));
+  });
   end_on_signal(*environment, [&](std::string_view signal) {
     coordinator->address().send(Stop{fmt::format("stopped by {}", signal)});
   });
-  environment->use_disk(disk.emplace(folder));
+  environment->use_disk(*disk);
   auto opened = open_run(*environment, {folder, config, job, std::move(workload), quorum.expected, build, budget});
   if (!opened)
     return {.message = fmt::format("this run has finished; the model is in {}",

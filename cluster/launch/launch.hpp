@@ -2,6 +2,7 @@
 
 // Runs each kind of process on this machine, until it ends. All throw an InputError for what is wrong from the start.
 
+#include "cluster/launch/branch.hpp"
 #include "cluster/launch/local_workers.hpp"
 #include "troupe/train/main.hpp"
 
@@ -14,6 +15,7 @@ struct JobOptions {
   actors::Endpoint metrics;
   std::optional<Range> trace;  ///< The steps to trace; if empty, the first few.
   std::string interface;       ///< Of the network that Slurm's nodes are to use, unless empty.
+  BranchPoint from;
 };
 
 /// How the members of a cluster find and know each other.

@@ -14,6 +14,9 @@ const html = (tag, attributes = {}, ...children) => filled(document.createElemen
 const svg = (tag, attributes = {}, ...children) =>
   filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const key = (name, tone) => html("span", { class: "key", tone }, name);
+
 const whole = (value) => Math.round(value).toLocaleString("en-US");
 
 function figure(value, digits = 4) {
@@ -74,17 +77,32 @@ function verticalAxis(values, { logarithmic, fromZero, integers }, room) {
   return { ticks: multiples(stride, low, high), share: (value) => (value - low) / (high - low) };
 }
 
+/** Averages neighbours until a point has a few pixels, and keeps their extremes. */
+function thinned(points, most) {
+  const size = Math.ceil(points.length / most);
+  return Array.from({ length: Math.ceil(points.length / size) }, (_, i) => {
+    const group = points.slice(i * size, (i + 1) * size);
+    const known = group.filter((point) => point[1] !== null);
+    const column = (index) => known.map((point) => point[index]);
+    if (known.length === 0) return [group.at(-1)[0], null];
+    const mean = [group.at(-1)[0], sum(column(1)) / known.length];
+    return known[0].length > 2 ? [...mean, Math.min(...column(2)), Math.max(...column(3))] : mean;
+  });
+}
+
 const markLooks = {
   lost: ["✖", "red"],
   joined: ["▲", "green"],
   left: ["▼", "faint"],
   rewound: ["◀", "violet"],
   started: ["●", "blue"],
+  branched: ["▶", "violet"],
   evaluated: ["●", "orange"],
   skipped: ["◆", "orange"],
   unsaved: ["■", "red"],
 };
 const lookOf = (kind) => (Object.hasOwn(markLooks, kind) ? markLooks[kind] : ["●", "faint"]);
+const branchMark = (step, text) => ({ kind: "branched", x: step, step, text });
 const glyph = (kind) => html("span", { class: "glyph", tone: lookOf(kind)[1] }, lookOf(kind)[0]);
 
 /** A series has `points` of [x, y] or [x, y, least, most], where a y of null leaves a gap. */

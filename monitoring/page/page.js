@@ -4,9 +4,6 @@ const phases = [["data", "orange"], ["compute", "blue"], ["reduce", "green"], ["
 const stateTones = { training: "green", finished: "blue", failed: "red", unreachable: "red", stopped: "faint" };
 const endStates = ["finished", "stopped", "failed"];
 
-const sum = (values) => values.reduce((total, value) => total + value, 0);
-const key = (name, tone) => html("span", { class: "key", tone }, name);
-
 function unpack(data) {
   const points = data.points.map(([step, time, samples, workers, loss, least, most, norm, rate]) => {
     return { step, time, samples, workers, loss, least, most, norm, rate };
@@ -39,6 +36,14 @@ function drawHeader(run) {
   if ($("job").textContent !== run.job) $("job").textContent = run.job;
 }
 
+function drawOrigin({ origin }) {
+  $("origin").hidden = !origin;
+  if (!origin) return;
+  const changes = Object.entries(origin.earlier).map(([name, value]) => `${name} was ${value || "unset"}`);
+  const where = changes.length > 0 ? `, where ${changes.join(", ")}` : "";
+  $("origin").replaceChildren(`Goes on from step ${whole(origin.step)} of `, html("bdi", {}, origin.folder), `${where}.`);
+}
+
 function drawFigures(run) {
   const ended = endStates.includes(run.state);
   const training = run.state === "training" && run.speed > 0;
@@ -64,41 +69,44 @@ function drawFigures(run) {
   );
 }
 
-/** Averages neighbours until a point has a few pixels, and keeps their extremes. */
-function thinned(points, most) {
-  const size = Math.ceil(points.length / most);
-  return Array.from({ length: Math.ceil(points.length / size) }, (_, i) => {
-    const group = points.slice(i * size, (i + 1) * size);
-    const known = group.filter((point) => point[1] !== null);
-    const column = (index) => known.map((point) => point[index]);
-    if (known.length === 0) return [group.at(-1)[0], null];
-    const mean = [group.at(-1)[0], sum(column(1)) / known.length];
-    return known[0].length > 2 ? [...mean, Math.min(...column(2)), Math.max(...column(3))] : mean;
-  });
+/** The first few stand beside the large chart, and the others below it. */
+function drawSmallCurves(curves, end) {
+  const hosts = curves.map(() => html("div", { class: "chart" }));
+  const title = ({ name, points }) => html("h2", {}, name, html("span", { class: "latest" }, figure(points.at(-1)?.[1])));
+  const cards = curves.map((each, i) => html("section", { class: "card" }, title(each), hosts[i]));
+  const beside = cards.length <= 6 ? cards.length : 4;
+  $("curves").replaceChildren(...cards.slice(0, beside));
+  $("more-curves").replaceChildren(...cards.slice(beside));
+  $("more-curves").hidden = cards.length === beside;
+  curves.forEach((each, i) => chart(hosts[i], { series: [each], end, fromZero: each.fromZero }));
 }
 
+/** The large chart has the loss, or the return if there is one: a policy's loss says little of how well it acts. */
 function drawCurves(run) {
   const end = Math.max(run.step, run.points.at(-1)?.step ?? 0, 1);
-  const heldOut = run.metrics.find(({ name }) => name === "loss");
-  const metrics = run.metrics.filter((metric) => metric !== heldOut);
-  const training = run.points.map((point) => [point.step, point.loss, point.least, point.most]);
-  const series = [{ name: "training", tone: "blue", points: thinned(training, $("loss").clientWidth / 3) }];
+  const loss = { name: "loss", points: run.points.map((point) => [point.step, point.loss, point.least, point.most]) };
+  const trained = [loss, ...run.figures];
+  const main = trained.find(({ name }) => name === "return") ?? loss;
+  const heldOut = run.metrics.find(({ name }) => name === main.name);
+  const series = [{ name: "training", tone: "blue", points: thinned(main.points, $("loss").clientWidth / 3) }];
   if (heldOut?.points.length > 0) series.push({ name: "held-out", tone: "orange", points: heldOut.points, dots: true });
+  $("loss-name").textContent = main === loss ? "Loss" : "Return";
   $("loss-legend").replaceChildren(...series.map(({ name, tone }) => key(name, tone)));
 
   const of = (field) => run.points.map((point) => [point.step, point[field]]);
+  const ofHeldOut = ({ name, points }) => ({ name: `Held-out ${name}`, tone: "orange", points, dots: true });
+  const means = (points) => thinned(points, 120).map((point) => point.slice(0, 2));
+  const ofTraining = ({ name, points }) => ({ name: `Training ${name}`, tone: "blue", points: means(points) });
   const small = [
-    ...metrics.map(({ name, points }) => ({ name: `Held-out ${name}`, tone: "orange", points, dots: true })),
-    ...run.figures.map(({ name, points }) => ({ name: `Training ${name}`, tone: "blue", points: thinned(points, 120) })),
+    ...run.metrics.filter((each) => each !== heldOut).map(ofHeldOut),
+    ...trained.filter((each) => each !== main).map(ofTraining),
     { name: "Gradient norm", tone: "violet", points: thinned(of("norm"), 120), fromZero: true },
     { name: "Learning rate", tone: "green", points: of("rate"), fromZero: true },
   ];
-  const hosts = small.map(() => html("div", { class: "chart" }));
-  const title = ({ name, points }) => html("h2", {}, name, html("span", { class: "latest" }, figure(points.at(-1)?.[1])));
-  $("curves").replaceChildren(...small.map((each, i) => html("section", { class: "card" }, title(each), hosts[i])));
-  small.forEach((each, i) => chart(hosts[i], { series: [each], end, fromZero: each.fromZero }));
+  drawSmallCurves(small, end);
 
   const marks = run.marks.filter((mark) => mark.step > 0).map((mark) => ({ ...mark, x: mark.step }));
+  if (run.origin) marks.unshift(branchMark(run.origin.step, `went on from ${run.origin.folder}`));
   chart($("loss"), { series, end, marks, glyphs: true, logarithmic: $("logarithmic").checked });
 }
 
@@ -212,7 +220,9 @@ function drawWorkers(run) {
 let shown = unpack(JSON.parse($("data").textContent));
 
 function draw() {
-  for (const part of [drawHeader, drawFigures, drawWorkers, drawCurves, drawAnswers, drawTimeLine]) part(shown);
+  for (const part of [drawHeader, drawOrigin, drawFigures, drawWorkers, drawCurves, drawMistakes, drawAnswers, drawTimeLine]) {
+    part(shown);
+  }
 }
 
 async function follow() {

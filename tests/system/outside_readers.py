@@ -1,4 +1,4 @@
-"""Has Chromium show a job's page, TensorBoard read its events, and Perfetto open its trace.
+"""Has Chromium show a job's pages, TensorBoard read its events, and Perfetto open its trace.
 
     apt-get install chromium && pip install playwright tensorboard viztracer
     python tests/system/outside_readers.py JOB --set train.steps=900 --out FOLDER
@@ -13,6 +13,7 @@ import http.server
 import importlib.util
 import json
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -92,6 +93,47 @@ def check_names(browser, train, out):
     print("Chromium: markup in a name and in a message stays text")
 
 
+def check_comparison(browser, troupe, out):
+    runs = sorted(record.parent for record in out.glob("*/run.json"))
+    subprocess.run([troupe, "compare", *runs, "--html", out / "compare.html"], check=True)
+    url = (out / "compare.html").as_uri()
+    page, faults = open_page(browser, url, url)
+    page.screenshot(path=out / "compare.png", full_page=True)
+    assert all(run.name in page.inner_text("#facts") for run in runs)
+    curves = page.locator("#charts .card", has_text="Training loss").locator(".line")
+    assert curves.count() == len(runs)
+    page.locator("#facts input").first.uncheck()
+    assert curves.count() == len(runs) - 1
+    assert not faults, faults
+    print("Chromium: the comparison has a curve for each run, and hides one that is unticked")
+
+
+def check_mistakes(browser, troupe, out):
+    random.seed(1)
+    for classes in (2, 77, 1000):
+        guesses = [row % classes if row % 9 else random.randrange(classes) for row in range(4000)]
+        rows = (f"<i>{guess} or {random.randrange(9999)},<b>kind {row % classes}" for row, guess in enumerate(guesses))
+        (out / "texts.csv").write_text("\n".join(["text,kind", *rows]))
+        (out / "texts.toml").write_text(
+            'model = {kind = "text-classifier", layers = 1, width = 32}\ntrain = {batch = 64, steps = 200}\n'
+            'data = {kind = "csv", path = "texts.csv", text = "text", label = "kind", valid = 0.25}'
+        )
+        run = out / f"classes-{classes}"
+        subprocess.run([troupe, "train", out / "texts.toml", "--out", run], check=True)
+        url = (run / "report.html").as_uri()
+        page, faults = open_page(browser, url, url)
+        page.screenshot(path=out / f"{run.name}.png", full_page=True)
+        worst = json.loads((run / "mistakes.json").read_text())["mistakes"][0]
+        shown = [Path(worst["place"]).name, worst["excerpt"], worst["label"], worst["prediction"]]
+        assert page.locator("#mistakes td").all_inner_texts()[:4] == shown
+        names = page.locator("#matrix th[scope=row]")
+        assert names.count() == (classes if classes <= 80 else 40)
+        assert not faults, faults
+    page.get_by_placeholder("Find a class").fill("Kind 987")
+    assert names.first.inner_text() == "<b>kind 987"
+    print("Chromium: the confusion matrix and the mistakes show, as text, for 2, 77 and 1,000 classes")
+
+
 def check_events(reader, run, who):
     reader.Reload()
     log = [json.loads(line) for line in (run / "log.jsonl").read_text().splitlines()]
@@ -161,6 +203,8 @@ def main():
         check_events(following, run, "running since before the resume")
         check_report(browser, run, out)
         check_names(browser, train, out)
+        check_mistakes(browser, arguments.troupe, out)
+        check_comparison(browser, arguments.troupe, out)
         check_trace(browser, run, out)
 
 

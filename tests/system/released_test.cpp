@@ -42,6 +42,17 @@ TEST_P(Released, ARunIsScoredAndGoesOnAsItDid) {
   expect_evaluation(expected_["last_eval"]);
 }
 
+TEST_P(Released, ANewRunGoesOnFromItAndIsComparedWithIt) {
+  if (!expected_.contains("steps")) return expect_exit(troupe({"compare", run_.path}), exit_finished, {"quantized"});
+  const RunFolder next = new_run();
+  const Words flags{"--from", run_.path, "--set", "train.steps=8", "--device", "cpu", "--workers", "2"};
+  expect_exit(troupe(Words{"train", folder_ / (GetParam() + std::string(".toml")), "--out", next.path} + flags),
+              exit_finished);
+  expect_exit(troupe({"compare", run_.path, next.path}), exit_finished, {"step 4 of", "train.steps", "last loss"});
+  std::filesystem::remove_all(std::exchange(run_, next).path);
+  expect_evaluation(expected_["last_eval"]);
+}
+
 using FromReleased = Released;
 
 TEST_P(FromReleased, AJobHoldsOutWhatTheRunDid) {

@@ -155,6 +155,10 @@ class Images final : public detail::InPlaceDataset {
     return Identity{detail::content_digest(std::as_bytes(pixels_of(index))), labels_.values.at(index)};
   }
 
+  SampleSource source(std::int64_t index) const override {
+    return {fmt::format("{}: image {}", images_.file.string(), index)};
+  }
+
  private:
   std::span<const std::uint8_t> pixels_of(std::int64_t index) const {
     const std::size_t count = images_.shape[1] * images_.shape[2];

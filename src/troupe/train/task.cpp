@@ -11,6 +11,7 @@
 #include "troupe/data/detail/intact.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/graph/detail/node.hpp"
+#include "troupe/metrics/detail/mistakes.hpp"
 #include "troupe/metrics/detail/report.hpp"
 #include "troupe/ops/detail/attention.hpp"
 #include "troupe/ops/detail/fp8.hpp"
@@ -214,7 +215,7 @@ Outline outline_of(const Recipe& recipe) {
   for (const auto& [name, variable] : recipe.variables) outline.model[name] = {DType::f32, variable->shape};
   outline.frozen_fingerprint = frozen_fingerprint(recipe);
   for (const Metric& metric : recipe.metrics) {
-    if (!metric.table) outline.metrics.push_back({metric.name, metric.higher_is_better});
+    if (is_one_number(metric)) outline.metrics.push_back({metric.name, metric.higher_is_better});
   }
   if (data.preparation) outline.preparation = data.preparation->to_json();
   outline.notes = notes_on(data);
@@ -264,6 +265,7 @@ std::shared_ptr<const Recipe> TracedTask::recipe(const Config& config) const {
   }
   const auto evaluated = [&](std::int64_t samples) { return trace_example(recipe, samples, false); };
   if (!collection) recipe.metrics = read_metrics(config, evaluated, metrics);
+  if (const auto mistakes = collection ? std::nullopt : mistakes_metric(evaluated)) recipe.metrics.push_back(*mistakes);
   return std::make_shared<Recipe>(std::move(recipe));
 }
 

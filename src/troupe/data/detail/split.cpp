@@ -49,6 +49,7 @@ class Subset final : public data::Dataset {
     whole_->copy_drawn(draw, input, target);
   }
 
+  data::SampleSource source(std::int64_t index) const override { return whole_->source(selection_[index]); }
   bool costly() const override { return whole_->costly(); }
   std::uint64_t fingerprint() const override { return selection_.fingerprint(whole_->fingerprint()); }
   std::vector<std::string> notes() const override { return notes_; }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "troupe/core/detail/hash.hpp"
+#include "troupe/metrics/detail/mistakes.hpp"
 #include "troupe/train/detail/feeder.hpp"
 #include "troupe/train/detail/inference.hpp"
 #include "troupe/train/detail/sharded_passes.hpp"
@@ -316,7 +317,7 @@ class GraphReplica final : public Replica, private Ownership {
       for (const TensorType& type : evaluation.types[i++]) {
         values.emplace_back(type, std::exchange(rest, rest.subspan(type.bytes())).first(type.bytes()));
       }
-      tally.sums[metric.name] = sums_from(metric, values);
+      add_to_tally(tally, metric, values);
     }
     return tally;
   }

@@ -20,6 +20,9 @@ class Faults {
 
   std::size_t count() const { return count_; }
 
+  /// What a message has before the number of a line, as in "train.csv:".
+  std::string before_line() const { return origin_ + (places_ == Places::lines ? ":" : ": row "); }
+
   /// Throws an InputError with a line for each kind of fault, in the order of the file.
   [[noreturn]] void refuse() const;
 

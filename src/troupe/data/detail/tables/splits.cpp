@@ -9,6 +9,7 @@
 #include "troupe/core/detail/encoding.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/tables/preparation.hpp"
+#include "troupe/data/detail/tables/row_sources.hpp"
 #include "troupe/data/detail/tables/samples.hpp"
 #include "troupe/data/detail/tables/sides.hpp"
 #include "troupe/data/detail/tables/survey.hpp"
@@ -213,8 +214,13 @@ data::Splits read_splits(const data::CsvOptions& options, const Start& start) {
   data::Splits splits{.train = make_samples(table, schema, std::move(inputs), std::move(targets)),
                       .classes = std::ssize(schema.label.categories.all())};
   if (valid) splits.valid = make_samples(valid->table(), schema, std::move(valid_inputs), {*valid, schema, known});
+  if (split) splits = apply_split(splits, *split, valid.has_value());
+  if (splits.valid && splits.classes > 0) {
+    splits.valid =
+        with_row_sources(splits.valid, valid ? *valid_table : table, schema, valid ? nullptr : &split->valid);
+  }
   splits.preparation = std::make_shared<TablePreparation>(std::move(schema));
-  return split ? apply_split(splits, std::move(*split), valid.has_value()) : splits;
+  return splits;
 }
 
 }  // namespace troupe::detail::csv

@@ -47,6 +47,7 @@ class Table {
   std::string_view name(std::size_t column) const { return names_[column]; }
   std::string_view cell(std::size_t row, std::size_t column) const { return cells_[(row * columns()) + column]; }
   std::uint32_t line(std::size_t row) const { return lines_[row]; }
+  std::string before_line() const { return faults_.before_line(); }
 
   bool has_column(std::string_view name) const;
 
