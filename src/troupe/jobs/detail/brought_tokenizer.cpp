@@ -4,6 +4,7 @@
 
 #include "troupe/core/detail/json.hpp"
 #include "troupe/data/detail/tokenizer/rules.hpp"
+#include "troupe/data/detail/tokenizer/tokenizer_class.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -21,6 +22,12 @@ data::Tokenizer within_vocabulary(const data::Tokenizer& tokenizer, std::int64_t
   return data::Tokenizer::parse(json.dump(), origin, end);
 }
 
+/// Its older files may do in place of a tokenizer.json.
+bool is_folder_of_encoder(const ModelSource& source) {
+  if (source.folder.empty()) return false;
+  return !source.find("vocab.txt").empty() || !model_of_class(settings_in(source.folder)).empty();
+}
+
 }  // namespace
 
 std::filesystem::path adapter_with_tokenizer(const Config& config) {
@@ -33,7 +40,8 @@ data::Tokenizer brought_tokenizer(const Config& config, const ModelSource& sourc
   const std::filesystem::path adapter = adapter_with_tokenizer(config);
   if (adapter.empty() && source.job && preparation != nullptr && preparation->tokenizer() != nullptr)
     return *preparation->tokenizer();
-  const std::filesystem::path file = adapter.empty() ? source.find("tokenizer.json") : adapter / "tokenizer.json";
+  std::filesystem::path file = adapter.empty() ? source.find("tokenizer.json") : adapter / "tokenizer.json";
+  if (file.empty() && is_folder_of_encoder(source)) file = source.folder;
   config.require(!file.empty(), "data.tokenizer",
                  fmt::format(R"(the path of the model's tokenizer.json, or "bytes": {} has none, and vocab.json, )"
                              "merges.txt and tokenizer.model are not read",
