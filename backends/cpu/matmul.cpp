@@ -6,6 +6,7 @@
 #include "backends/cpu/mixed_product.hpp"
 #include "backends/cpu/onednn.hpp"
 #include "backends/cpu/small_matmul.hpp"
+#include "backends/cpu/split_product.hpp"
 
 namespace troupe::cpu {
 namespace {
@@ -193,6 +194,7 @@ Kernel matmul(const Matmul& op, const Operands& operands, Context& context) {
   if (lacks_bf16_for(operands))
     return in_f32(operands, context, [&](const Operands& wide) { return matmul(op, wide, context); });
   if (is_small_matmul(operands)) return small_matmul(op, operands, context);
+  if (auto on_tiles = split_product(op, operands, context)) return *std::move(on_tiles);
   std::optional<Kernel> in_parts = product_in_parts(op, operands, context);
   Kernel kernel = in_parts ? *std::move(in_parts) : whole_product(op, operands, context);
   if (!op.addend) return kernel;

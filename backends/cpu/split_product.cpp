@@ -1,0 +1,297 @@
+// AMX multiplies only bf16, but sixteen times as fast as AVX-512 does f32. An f32 is exactly the sum of three bf16,
+// each 2^-8 of the one before. Of the nine products of two such sums, three lie below f32's own rounding, so six give a
+// product as precise as any other in f32 (Henry et al., 2019). An infinite factor gives NaN.
+
+#include "backends/cpu/split_product.hpp"
+
+#ifdef __x86_64__
+
+#include <immintrin.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstring>
+
+#include "backends/cpu/onednn.hpp"
+
+#define TROUPE_WITH_AMX gnu::target("avx512f,avx512bw,avx512vl,amx-tile,amx-bf16")
+
+namespace troupe::cpu {
+namespace amx {
+namespace {
+
+using Index = std::int64_t;
+using Line = float __attribute__((vector_size(64)));
+using Words = std::uint32_t __attribute__((vector_size(64)));
+
+constexpr Index side = 16;         ///< A tile has so many lines of so many f32, or of so many pairs of bf16.
+constexpr Index panel = 2 * side;  ///< The rows, and the columns, whose sums the tile registers hold.
+constexpr Index step = 2 * side;   ///< Along the summed dimension, element i is paired with element i + side.
+#ifndef DEPTH
+#define DEPTH 256
+#define BREADTH 512
+#define PREFETCH 1
+#endif
+constexpr Index depth = DEPTH;      ///< A block of b is so deep,
+constexpr Index breadth = BREADTH;  ///< and so broad. Split, it stays in the second cache.
+
+/// A panel's share of one step: for each of the three parts, a tile for each half of the panel.
+struct Step {
+  Words tiles[3][2][side];
+};
+using Panel = std::array<Step, depth / step>;
+
+/// The rows of a, or the columns of b.
+struct Factor {
+  const float* first;
+  Index lines, length;
+  Index line_stride, element_stride;
+
+  const float* at(Index line, Index element) const { return first + (line * line_stride) + (element * element_stride); }
+};
+
+/// Four perfect shuffles.
+[[TROUPE_WITH_AMX, gnu::always_inline]] inline void transpose(Line (&square)[side]) {
+#pragma GCC unroll 4
+  for (int round = 0; round < 4; ++round) {
+    Line mixed[side];
+#pragma GCC unroll 8
+    for (Index i = 0; i < side / 2; ++i) {
+      const Line x = square[i];
+      const Line y = square[i + (side / 2)];
+      mixed[2 * i] = __builtin_shufflevector(x, y, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
+      mixed[(2 * i) + 1] = __builtin_shufflevector(x, y, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
+    }
+#pragma GCC unroll 16
+    for (Index i = 0; i < side; ++i) square[i] = mixed[i];
+  }
+}
+
+/// The square that begins there, with zeros beyond the factor. Its lines are the factor's, or else run across those.
+[[TROUPE_WITH_AMX, gnu::always_inline]] inline void read_square(const Factor& factor, Index line, Index element,
+                                                                bool across, Line (&square)[side]) {
+  const bool lies_across = factor.element_stride != 1;
+  const Index stride = lies_across ? factor.element_stride : factor.line_stride;
+  const Index lines = std::clamp<Index>(factor.lines - line, 0, side);
+  const Index elements = std::clamp<Index>(factor.length - element, 0, side);
+  const Index count = lies_across ? elements : lines;
+  const auto mask = static_cast<__mmask16>((1U << (lies_across ? lines : elements)) - 1);
+#pragma GCC unroll 16
+  for (Index i = 0; i < side; ++i)
+    square[i] = _mm512_maskz_loadu_ps(i < count ? mask : 0, factor.at(line, element) + (i * stride));
+  if (lies_across != across) transpose(square);
+}
+
+/// Takes the nearest bf16 out of each value, and returns it in the upper half of a word.
+[[TROUPE_WITH_AMX, gnu::always_inline]] inline Words take_part(Line& rest) {
+  const Words part = (reinterpret_cast<Words>(rest) + 0x8000U) & 0xFFFF0000U;
+  rest -= reinterpret_cast<Line>(part);
+  return part;
+}
+
+/// AMX takes a's tiles by rows, and b's across its columns.
+[[TROUPE_WITH_AMX]] void split(const Factor& factor, Index line, Index element, bool across, Step& to) {
+  for (Index half = 0; half < 2; ++half) {
+    Line lower[side];
+    Line upper[side];
+    read_square(factor, line + (half * side), element, across, lower);
+    read_square(factor, line + (half * side), element + side, across, upper);
+#pragma GCC unroll 16
+    for (Index i = 0; i < side; ++i) {
+#pragma GCC unroll 3
+      for (auto& part : to.tiles) part[half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
+    }
+  }
+}
+
+// Registers 0 to 3 hold the sums, 4 and 5 a part of a, and 6 and 7 a part of b.
+
+[[TROUPE_WITH_AMX]] void configure_tiles() {
+  struct {
+    std::uint8_t palette = 1;
+    std::uint8_t reserved[15]{};
+    std::uint16_t bytes[16]{64, 64, 64, 64, 64, 64, 64, 64};
+    std::uint8_t lines[16]{side, side, side, side, side, side, side, side};
+  } static constexpr configuration;
+  _tile_loadconfig(&configuration);
+}
+
+[[TROUPE_WITH_AMX, gnu::always_inline]] inline void add_with_a(const Words (&part)[2][side]) {
+  _tile_loadd(4, part[0], 64);
+  _tile_dpbf16ps(0, 4, 6);
+  _tile_dpbf16ps(1, 4, 7);
+  _tile_loadd(5, part[1], 64);
+  _tile_dpbf16ps(2, 5, 6);
+  _tile_dpbf16ps(3, 5, 7);
+}
+
+[[TROUPE_WITH_AMX, gnu::always_inline]] inline void add_with_b(const Words (&part)[2][side]) {
+  _tile_stream_loadd(6, part[0], 64);
+  _tile_dpbf16ps(0, 4, 6);
+  _tile_dpbf16ps(2, 5, 6);
+  _tile_stream_loadd(7, part[1], 64);
+  _tile_dpbf16ps(1, 4, 7);
+  _tile_dpbf16ps(3, 5, 7);
+}
+
+/// The six products, in an order in which only one side changes from each to the next.
+[[TROUPE_WITH_AMX, gnu::always_inline]] inline void add_step(const Step& a, const Step& b) {
+  _tile_stream_loadd(6, b.tiles[0][0], 64);
+  _tile_stream_loadd(7, b.tiles[0][1], 64);
+  add_with_a(a.tiles[2]);
+  add_with_a(a.tiles[0]);
+  add_with_a(a.tiles[1]);
+  add_with_b(b.tiles[1]);
+  add_with_a(a.tiles[0]);
+  add_with_b(b.tiles[2]);
+}
+
+struct Product {
+  Factor a, b;
+  const float* bias;    ///< May be null.
+  const float* addend;  ///< May be null. It is dense.
+  float* result;
+  Index result_stride;
+
+  /// One thread's rectangle of the result. `room` has a panel for a, and then those of a block of b.
+  [[TROUPE_WITH_AMX]] void compute(Range rows, Range columns, Panel* room) const {
+    configure_tiles();
+    const Index blocks = divide_up(columns.size(), breadth);
+    const Index width = divide_up(divide_up(columns.size(), panel), blocks) * panel;
+    for (Index left = columns.begin; left < columns.end; left += width) {
+      const Range block{left, std::min(left + width, columns.end)};
+      for (Index begin = 0; begin < a.length; begin += depth) {
+        const Index steps = divide_up(std::min(depth, a.length - begin), step);
+        split_block(block, begin, steps, room + 1);
+        for (Index row = rows.begin; row < rows.end; row += panel) {
+          for (Index i = 0; i < steps; ++i) split(a, row, begin + (i * step), false, (*room)[i]);
+          multiply_panel(row, block, begin, steps, room);
+        }
+      }
+    }
+    _tile_release();
+  }
+
+  /// In the order in which b lies.
+  [[TROUPE_WITH_AMX]] void split_block(Range block, Index begin, Index steps, Panel* to) const {
+    const Index panels = divide_up(block.size(), panel);
+    for (Index n = 0; n < panels * steps; ++n) {
+      const Index which = b.element_stride == 1 ? n / steps : n % panels;
+      const Index i = b.element_stride == 1 ? n % steps : n / panels;
+      split(b, block.begin + (which * panel), begin + (i * step), true, to[which][i]);
+    }
+  }
+
+  [[TROUPE_WITH_AMX]] void multiply_panel(Index row, Range block, Index begin, Index steps, const Panel* room) const {
+    constexpr Index lines_of_panel = panel * depth / side;
+    const Index ahead = divide_up(lines_of_panel, divide_up(block.size(), panel) * steps);
+    const Panel* of_b = room + 1;
+    for (Index column = block.begin, fetched = 0; column < block.end; column += panel, ++of_b) {
+      std::atomic_signal_fence(std::memory_order_seq_cst);  // GCC does not know that tiles touch memory.
+      _tile_zero(0);
+      _tile_zero(1);
+      _tile_zero(2);
+      _tile_zero(3);
+      for (Index i = 0; i < steps; ++i) {
+        add_step((*room)[i], (*of_b)[i]);
+        if (!PREFETCH) continue;
+        // Meanwhile, the next panel of a and these results come into the second cache.
+        for (const Index end = std::min(fetched + ahead, lines_of_panel); fetched < end; ++fetched) {
+          __builtin_prefetch(a.element_stride == 1 ? a.at(row + panel + (fetched / (depth / side)),
+                                                          begin + (fetched % (depth / side) * side))
+                                                   : a.at(row + panel + (fetched % 2 * side), begin + (fetched / 2)),
+                             0, 2);
+        }
+        constexpr Index each = 2 * panel * step / depth;
+        for (Index n = i * each; n < (i + 1) * each; ++n)
+          __builtin_prefetch(result + ((row + (n / 2)) * result_stride) + column + (n % 2 * side), 0, 2);
+      }
+      Line sums[panel][2];
+      _tile_stored(0, &sums[0][0], sizeof sums[0]);
+      _tile_stored(1, &sums[0][1], sizeof sums[0]);
+      _tile_stored(2, &sums[side][0], sizeof sums[0]);
+      _tile_stored(3, &sums[side][1], sizeof sums[0]);
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+      write(sums, row, column, begin == 0);
+    }
+  }
+
+  [[TROUPE_WITH_AMX]] void write(const Line (&sums)[panel][2], Index row, Index column, bool is_first) const {
+    const float* const before = is_first ? addend : result;
+    const Index stride = is_first ? b.lines : result_stride;
+    for (Index half = 0; half < 2; ++half, column += side) {
+      const auto mask = static_cast<__mmask16>((1U << std::clamp<Index>(b.lines - column, 0, side)) - 1);
+      const Line biases =
+          is_first && bias != nullptr ? _mm512_maskz_loadu_ps(mask, bias + column) : _mm512_setzero_ps();
+      for (Index i = 0; i < std::min(panel, a.lines - row); ++i) {
+        Line sum = sums[i][half] + biases;
+        if (before != nullptr) sum += _mm512_maskz_loadu_ps(mask, before + ((row + i) * stride) + column);
+        _mm512_mask_storeu_ps(result + ((row + i) * result_stride) + column, mask, sum);
+      }
+    }
+  }
+};
+
+/// Into how many parts the threads cut the rows. Each splits its own rows and columns, so squares cost the least.
+Index parts_down(Index rows, Index columns, Index threads) {
+  const auto cost = [&](Index down) {
+    const Index height = divide_up(divide_up(rows, panel), down) * panel;
+    const Index width = divide_up(divide_up(columns, panel), threads / down) * panel;
+    return (height * width) + (64 * (width + (height * divide_up(width, breadth))));
+  };
+  Index best = 1;
+  for (Index down = 2; down <= threads; ++down) best = cost(down) <= cost(best) ? down : best;
+  return best;
+}
+
+/// Whole panels, but for the last.
+Range share_of(Index all, Index part, Index parts) {
+  const Index panels = divide_up(all, panel);
+  return {std::min(all, panels * part / parts * panel), std::min(all, panels * (part + 1) / parts * panel)};
+}
+
+}  // namespace
+}  // namespace amx
+
+std::optional<Kernel> split_product(const Matmul& op, const Operands& operands, Context& context) {
+  using namespace amx;
+  constexpr std::int64_t narrowest = 96;
+  const View& a = operands.inputs[0];
+  const View& b = operands.inputs[1];
+  if (a.dtype != DType::f32 || a.rank() != 2 || operands.outputs[0].strides[1] != 1 ||
+      std::min({a.shape[0], a.shape[1], b.shape[1]}) < narrowest || !uses(dnnl_cpu_isa_avx512_core_amx)) {
+    return std::nullopt;
+  }
+  constexpr std::size_t panels = 1 + (breadth / panel);
+  const std::int64_t down = parts_down(a.shape[0], b.shape[1], context.threads());
+  const std::int64_t across = context.threads() / down;
+  const auto run = [=, &context, stride = operands.outputs[0].strides[0]](const Addresses& at) {
+    const Product product{{at.input<float>(0), a.shape[0], a.shape[1], a.strides[0], a.strides[1]},
+                          {at.input<float>(1), b.shape[1], b.shape[0], b.strides[1], b.strides[0]},
+                          op.bias ? at.input<float>(2) : nullptr,
+                          op.addend ? at.input<float>(at.inputs.size() - 1) : nullptr,
+                          at.output<float>(0),
+                          stride};
+    context.parallel(down * across, a.size() + b.size(), [&](std::int64_t begin, std::int64_t end) {
+      for (std::int64_t task = begin; task < end; ++task) {
+        const Range rows = share_of(a.shape[0], task % down, down);
+        const Range columns = share_of(b.shape[1], task / down, across);
+        if (rows.size() > 0 && columns.size() > 0)
+          product.compute(rows, columns, static_cast<Panel*>(at.scratch) + (Context::share() * panels));
+      }
+    });
+  };
+  return Kernel{run, context.threads() * panels * sizeof(Panel)};
+}
+
+}  // namespace troupe::cpu
+
+#else
+
+std::optional<troupe::cpu::Kernel> troupe::cpu::split_product(const Matmul& /*op*/, const Operands& /*operands*/,
+                                                              Context& /*context*/) {
+  return std::nullopt;
+}
+
+#endif
