@@ -110,11 +110,13 @@ def speeds(troupe: Path, rounds: int, scratch: Path) -> Iterator[Finding]:
 
 
 def pictures(troupe: Path, device: str, scratch: Path) -> Iterator[Finding]:
-    run, _ = train(troupe, CATCH, [], device, scratch)
-    log = Log(run / "log.jsonl")
-    speed = log.read("step")[-1]["environment_steps"] / learning_seconds(run)
-    yield Finding(f"{CATCH.name}: return", log.read("eval")[-1]["return"], at_least=CATCH.solved)
-    yield Finding(f"{CATCH.name}: environment steps a second", speed, digits=0)
+    speeds = []
+    for seed in SEEDS:
+        run, _ = train(troupe, CATCH, [f"seed={seed}"], device, scratch)
+        log = Log(run / "log.jsonl")
+        speeds.append(log.read("step")[-1]["environment_steps"] / learning_seconds(run))
+        yield Finding(f"{CATCH.name}, seed {seed}: return", log.read("eval")[-1]["return"], at_least=CATCH.solved)
+    yield Finding(f"{CATCH.name}: environment steps a second", statistics.median(speeds), digits=0)
 
 
 def grpo(troupe: Path, device: str, scratch: Path) -> Iterator[Finding]:

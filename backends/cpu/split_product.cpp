@@ -28,13 +28,9 @@ using Words = std::uint32_t __attribute__((vector_size(64)));
 constexpr Index side = 16;         ///< A tile has so many lines of so many f32, or of so many pairs of bf16.
 constexpr Index panel = 2 * side;  ///< The rows, and the columns, whose sums the tile registers hold.
 constexpr Index step = 2 * side;   ///< Along the summed dimension, element i is paired with element i + side.
-#ifndef DEPTH
-#define DEPTH 256
-#define BREADTH 512
-#define PREFETCH 1
-#endif
-constexpr Index depth = DEPTH;      ///< A block of b is so deep,
-constexpr Index breadth = BREADTH;  ///< and so broad. Split, it stays in the second cache.
+
+constexpr Index depth = 256;    ///< A block of b is so deep,
+constexpr Index breadth = 512;  ///< and so broad. Split, it stays in the second cache.
 
 /// A panel's share of one step: for each of the three parts, a tile for each half of the panel.
 struct Step {
@@ -183,8 +179,23 @@ struct Product {
     }
   }
 
+  /// The nth cache line of a panel.
+  void prefetch_a(Index row, Index begin, Index n) const {
+    constexpr Index a_row = depth / side;
+    __builtin_prefetch(a.element_stride == 1 ? a.at(row + (n / a_row), begin + (n % a_row * side))
+                                             : a.at(row + (n % 2 * side), begin + (n / 2)),
+                       0, 2);
+  }
+
+  void prefetch_result(Index row, Index column) const {
+    __builtin_prefetch(result + (row * result_stride) + column, 0, 2);
+    __builtin_prefetch(result + (row * result_stride) + column + side, 0, 2);
+  }
+
+  /// While the tiles work, the next panel of a and their own results come into the second cache.
   [[TROUPE_WITH_AMX]] void multiply_panel(Index row, Range block, Index begin, Index steps, const Panel* room) const {
     constexpr Index lines_of_panel = panel * depth / side;
+    constexpr Index rows_a_step = panel * step / depth;
     const Index ahead = divide_up(lines_of_panel, divide_up(block.size(), panel) * steps);
     const Panel* of_b = room + 1;
     for (Index column = block.begin, fetched = 0; column < block.end; column += panel, ++of_b) {
@@ -195,17 +206,9 @@ struct Product {
       _tile_zero(3);
       for (Index i = 0; i < steps; ++i) {
         add_step((*room)[i], (*of_b)[i]);
-        if (!PREFETCH) continue;
-        // Meanwhile, the next panel of a and these results come into the second cache.
-        for (const Index end = std::min(fetched + ahead, lines_of_panel); fetched < end; ++fetched) {
-          __builtin_prefetch(a.element_stride == 1 ? a.at(row + panel + (fetched / (depth / side)),
-                                                          begin + (fetched % (depth / side) * side))
-                                                   : a.at(row + panel + (fetched % 2 * side), begin + (fetched / 2)),
-                             0, 2);
-        }
-        constexpr Index each = 2 * panel * step / depth;
-        for (Index n = i * each; n < (i + 1) * each; ++n)
-          __builtin_prefetch(result + ((row + (n / 2)) * result_stride) + column + (n % 2 * side), 0, 2);
+        for (const Index end = std::min(fetched + ahead, lines_of_panel); fetched < end; ++fetched)
+          prefetch_a(row + panel, begin, fetched);
+        for (Index r = i * rows_a_step; r < (i + 1) * rows_a_step; ++r) prefetch_result(row + r, column);
       }
       Line sums[panel][2];
       _tile_stored(0, &sums[0][0], sizeof sums[0]);
@@ -256,11 +259,14 @@ Range share_of(Index all, Index part, Index parts) {
 
 std::optional<Kernel> split_product(const Matmul& op, const Operands& operands, Context& context) {
   using namespace amx;
-  constexpr std::int64_t narrowest = 96;
+  // Smaller ones measure no faster than oneDNN's. The threads have no say, since they must change no byte.
+  constexpr std::int64_t narrowest = 128;
+  constexpr std::int64_t fewest_terms = 1 << 25;
   const View& a = operands.inputs[0];
   const View& b = operands.inputs[1];
   if (a.dtype != DType::f32 || a.rank() != 2 || operands.outputs[0].strides[1] != 1 ||
-      std::min({a.shape[0], a.shape[1], b.shape[1]}) < narrowest || !uses(dnnl_cpu_isa_avx512_core_amx)) {
+      std::min({a.shape[0], a.shape[1], b.shape[1]}) < narrowest || a.size() * b.shape[1] < fewest_terms ||
+      !uses(dnnl_cpu_isa_avx512_core_amx)) {
     return std::nullopt;
   }
   constexpr std::size_t panels = 1 + (breadth / panel);

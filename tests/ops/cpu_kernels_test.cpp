@@ -71,7 +71,7 @@ TEST(CpuKernels, LargeProductsEqualTheirFormulaInEveryLayout) {
     return std::array{x, spaced(x), transpose(stored(turned), 0, 1), transpose(spaced(turned), 0, 1)};
   };
   manual_seed(0);
-  for (const auto [m, k, n] : {std::array{128, 128, 128}, {131, 201, 149}, {129, 1030, 130}}) {
+  for (const auto [m, k, n] : {std::array{128, 128, 128}, {131, 201, 149}, {129, 1030, 130}, {131, 465, 570}}) {
     const Tensor left = digits({m, k});
     const Tensor right = digits({k, n});
     const Tensor bias = digits({n});
@@ -86,6 +86,28 @@ TEST(CpuKernels, LargeProductsEqualTheirFormulaInEveryLayout) {
       }
     }
   }
+}
+
+// Small integers fit one bf16, so only this test would miss a part of a product on AMX.
+TEST(CpuKernels, LargeProductsKeepThePrecisionOfF32) {
+  manual_seed(0);
+  const std::int64_t size = 384;
+  const HostTensor a = randn({size, size}).read();
+  const HostTensor b = (randn({size, size}) * exp(randn({size}) * 10)).read();
+  const HostTensor product = matmul(Tensor(a), Tensor(b)).read();
+  double squares = 0;
+  for (std::int64_t i = 0; i < size; ++i) {
+    const std::int64_t j = i * 7 % size;
+    double exact = 0;
+    double scale = 0;
+    for (std::int64_t k = 0; k < size; ++k) {
+      const double term = double{a.values<float>()[(i * size) + k]} * b.values<float>()[(k * size) + j];
+      exact += term;
+      scale += term * term;
+    }
+    squares += std::pow(product.values<float>()[(i * size) + j] - exact, 2) / scale;
+  }
+  EXPECT_LT(std::sqrt(squares / size), 5e-7);  // Any one part less would give 1e-6 or more.
 }
 
 TEST(CpuKernels, ProductsWithALongDimensionEqualThoseOfTheirThirds) {
@@ -118,7 +140,7 @@ TEST(CpuKernelsOfAvx2, AreTestedOnWiderCpusToo) {
       {"env", "ONEDNN_MAX_CPU_ISA=AVX2", test::program_folder() / "library_test", "--gtest_filter=CpuKernels.*"},
       folder.path() / "output");
   EXPECT_EQ(process.wait(), 0) << process.output();
-  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 5 tests"));
+  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 6 tests"));
 }
 
 }  // namespace

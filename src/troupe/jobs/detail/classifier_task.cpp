@@ -79,7 +79,7 @@ void suggest_rates(const Config& config, const data::Splits& data, double body_r
            (entry.first == "optimizer.kind" && !entry.second.starts_with("\"adam"));
   };
   if (!keys.contains("model.from") || !data.train || std::ranges::any_of(keys, is_chosen)) return;
-  config.get("optimizer.lr", keys.contains("lora.rank") ? 5e-4 : body_rate);
+  config.get("optimizer.lr", keys.contains("lora.rank") ? 10 * body_rate : body_rate);
   config.get("optimizer.groups.head.match", classifier_head(config));
   config.get("optimizer.groups.head.lr", 1e-3);
   if (keys.contains("schedule.kind")) return;
