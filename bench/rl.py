@@ -116,7 +116,7 @@ def pictures(troupe: Path, device: str, scratch: Path) -> Iterator[Finding]:
         log = Log(run / "log.jsonl")
         speeds.append(log.read("step")[-1]["environment_steps"] / learning_seconds(run))
         yield Finding(f"{CATCH.name}, seed {seed}: return", log.read("eval")[-1]["return"], at_least=CATCH.solved)
-    yield Finding(f"{CATCH.name}: environment steps a second", statistics.median(speeds), digits=0)
+    yield Finding(f"{CATCH.name}: environment steps a second", median(speeds), digits=0)
 
 
 def grpo(troupe: Path, device: str, scratch: Path) -> Iterator[Finding]:
