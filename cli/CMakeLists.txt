@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-file(GLOB commands CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE commands CONFIGURE_DEPENDS *.cpp)
 list(FILTER commands EXCLUDE REGEX "/troupe.cpp$")
 troupe_part(cli SOURCES ${commands} LINKS CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(troupe_cli PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")

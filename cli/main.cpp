@@ -265,6 +265,16 @@ void add_using_commands(CLI::App& app, Invocation& call) {
   predict.add_option("--format", call.prediction.format, "(default: csv)")
       ->check(CLI::IsMember({"csv", "jsonl"}))
       ->type_name("");
+  CLI::Option* const all =
+      predict.add_flag("--probabilities", call.prediction.probabilities, "Give that of every class");
+  predict.add_option("--top", call.prediction.top, "Give the K likeliest classes")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""))
+      ->type_name("K")
+      ->excludes(all);
+  predict.add_option("--keep", call.prediction.keep, "Carry a column of the input along; may be repeated")
+      ->allow_extra_args(false)
+      ->type_name("COLUMN");
+  add_path(predict, "--embeddings", call.prediction.embeddings, "Write each sample's embedding to this .npy file");
   add_device(predict, call.prediction.device);
   predict.callback([&] { cli::predict(call.prediction, call.make_task); });
 

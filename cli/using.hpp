@@ -41,6 +41,10 @@ struct PredictOptions {
   std::filesystem::path input;
   std::string format = "csv";
   std::string device = "cpu";
+  bool probabilities = false;        ///< Of every class.
+  int top = 0;                       ///< How many of the likeliest classes to list.
+  std::vector<std::string> keep;     ///< Columns of the input to carry along.
+  std::filesystem::path embeddings;  ///< Where to write them, if anywhere.
 };
 
 void predict(const PredictOptions& options, const TaskFactory& make_task);

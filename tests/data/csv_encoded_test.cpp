@@ -67,6 +67,7 @@ TEST_F(CsvEncoded, AModelThatIsTrainedFurtherKeepsItsClassesAndTakesLongerTextsU
   folder.write("next.csv", "body,y\nb,m\n" + std::string(70, 'a') + ",k\n");
   const data::Splits next = read_file("next.csv", "text = 'body'", first.preparation.get());
   EXPECT_EQ(context_of(next), 80);
+  EXPECT_EQ(next.train->identity(0)->content, first.train->identity(1)->content);  // So a learnt text is recognised.
   EXPECT_THAT(next.preparation->signature().classes, ElementsAre("k", "l", "m"));
 }
 

@@ -67,6 +67,12 @@ TEST_F(CsvLabels, NamesWithASeparatorAreSeveralLabelsAsPeopleAndPandasWriteThem)
               HasSubstr(R"(t.csv:3: column "y" holds "Bug", but "bug" in line 2)"));
 }
 
+TEST_F(CsvLabels, ListsOfLabelsWithoutTheKeyForThemGetAHint) {
+  EXPECT_THAT(read("x,y\n1.5,ui\n2.5,bug\n3.5,bug; ui\n").preparation->summary(),
+              HasSubstr(R"(one of 3 classes (if a row may have several, set data.label_separator = ";"))"));
+  EXPECT_THAT(read("x,y\n1.5,ui\n2.5,bug; minor\n").preparation->summary(), HasSubstr("one of 2 classes;"));
+}
+
 TEST_F(CsvLabels, ARareLabelIsOnBothSidesInItsShare) {
   const auto row = [](int i) { return fmt::format("{}.5,{}{}", i, i % 2 == 0 ? "a" : "b", i < 5 ? "|rare" : ""); };
   const data::Splits splits = read(table_of("x,y", 200, row), "label_separator = '|'\nvalid = 0.2");

@@ -57,6 +57,8 @@ std::string TextReader::next() {
   return text;
 }
 
+std::int64_t TextReader::offset() const { return gzoffset(file_.get()); }
+
 std::string_view TextReader::read_block() {
   const int count = gzread(file_.get(), block_.get(), TextDecoder::block_size);
   const int cause = errno;
@@ -68,7 +70,7 @@ std::string_view TextReader::read_block() {
   if (bytes_read_ == 0) refuse_other_formats(name_, block);
   bytes_read_ += block.size();
   ended_ = block.size() < TextDecoder::block_size;
-  const std::int64_t packed = gzoffset(file_.get());  // Negative for a pipe.
+  const std::int64_t packed = offset();
   if (packed >= 0 && bytes_read_ > always_unpacked + (most_unpacked_per_byte * packed)) {
     throw InputError(fmt::format("{}: unpacks to more than the limit of {} times its size; if that is right, unpack it",
                                  name_, most_unpacked_per_byte));

@@ -26,6 +26,9 @@ class TextReader {
   /// How many bytes have been read, once unpacked.
   std::uint64_t bytes_read() const { return bytes_read_; }
 
+  /// The same before unpacking; negative for a pipe.
+  std::int64_t offset() const;
+
  private:
   std::string_view read_block();
 

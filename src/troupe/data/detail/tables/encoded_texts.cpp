@@ -1,7 +1,4 @@
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cstring>
 
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
@@ -24,12 +21,11 @@ class EncodedTexts final : public Inputs {
     static_assert(data::EncodedText::padding == -1 && data::EncodedText::tokens == 0);
     const std::span<std::byte> tokens = input.first(input.size() / data::EncodedText::rows);
     const std::span<std::byte> types = input.last(tokens.size());
-    const std::size_t bytes = (starts_[row + 1] - starts_[row]) * sizeof(std::int32_t);
-    ensure(bytes <= tokens.size(), "a text has been cut to its context");
+    ensure(of_row(tokens_, row).size() <= tokens.size(), "a text has been cut to its context");
     std::ranges::fill(tokens, std::byte{0xFF});
     std::ranges::fill(types, std::byte{0});
-    std::ranges::copy(std::as_bytes(std::span(tokens_).subspan(starts_[row])).first(bytes), tokens.begin());
-    std::ranges::copy(std::as_bytes(std::span(types_).subspan(starts_[row])).first(bytes), types.begin());
+    std::ranges::copy(of_row(tokens_, row), tokens.begin());
+    std::ranges::copy(of_row(types_, row), types.begin());
   }
 
   std::uint64_t fingerprint(std::uint64_t seed) const override {
@@ -40,7 +36,13 @@ class EncodedTexts final : public Inputs {
 
   std::int64_t longest() const override { return longest_; }
 
+  std::optional<std::uint64_t> content(std::size_t row) const override { return content_digest(of_row(tokens_, row)); }
+
  private:
+  std::span<const std::byte> of_row(std::span<const std::int32_t> values, std::size_t row) const {
+    return std::as_bytes(values.subspan(starts_[row], starts_[row + 1] - starts_[row]));
+  }
+
   std::vector<std::int32_t> tokens_;
   std::vector<std::int32_t> types_;
   std::vector<std::size_t> starts_{0};  ///< Of each row, and of the end.
@@ -49,20 +51,17 @@ class EncodedTexts final : public Inputs {
 
 }  // namespace
 
-std::unique_ptr<const Inputs> encode_texts(const Table& table, const TextColumn& text) {
+std::unique_ptr<Inputs> encode_texts(const Table& table, const TextColumn& text) {
   const std::size_t first = table.column(text.name);
-  const auto second = text.second.empty() ? std::nullopt : std::optional(table.column(text.second));
+  const bool is_pair = !text.second.empty();
+  const std::size_t second = is_pair ? table.column(text.second) : first;
   auto texts = std::make_unique<EncodedTexts>();
-  std::size_t cut = 0;
+  texts->losses.rows = table.rows();
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const data::EncoderInput input = text.tokenizer.value().encode_input(
-        table.cell(row, first), second ? std::optional(table.cell(row, *second)) : std::nullopt, text.context);
-    cut += input.is_cut ? 1 : 0;
+        table.cell(row, first), is_pair ? std::optional(table.cell(row, second)) : std::nullopt, text.context);
+    texts->losses.cut_texts += input.is_cut ? 1 : 0;
     texts->add(input);
-  }
-  if (cut > 0) {
-    texts->notes.push_back(fmt::format("{} of {} {} are longer than data.context, and are cut to {} tokens", cut,
-                                       table.rows(), second ? "pairs of texts" : "texts", text.context));
   }
   return texts;
 }

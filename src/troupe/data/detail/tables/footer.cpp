@@ -12,8 +12,7 @@
 namespace troupe::detail::csv {
 namespace {
 
-constexpr std::size_t fewest_terms = 4;      // Fewer add up by chance.
-constexpr std::size_t longest_group = 1000;  // So that many rows which say "total" take no long search each.
+constexpr std::size_t fewest_terms = 4;  // Fewer add up by chance.
 
 std::optional<double> amount_in(std::string_view cell, char mark) {
   const auto amount = parse_amount(cell);
@@ -88,7 +87,7 @@ class Ending {
     skip_last(word, {":"});
     if (is_text_ || !is_one_of(word, {"count", "n", "rows", "records", "entries", "items"})) return false;
     for (std::size_t column = first_ + 1; column < fields_.size(); ++column) {
-      const auto rows = static_cast<double>(above_.rows());
+      const double rows = all_rows();
       if (parse_number(fields_[column], '.') == rows || parse_number(fields_[column], ',') == rows) return is_new();
     }
     return false;
@@ -122,6 +121,8 @@ class Ending {
   }
 
  private:
+  double all_rows() const { return static_cast<double>(above_.rows_before() + above_.rows()); }
+
   bool is_wording() const { return !parse_amount(fields_[first_]) && !is_date(fields_[first_]); }
 
   bool says_end() const {
@@ -138,7 +139,7 @@ class Ending {
   /// As "(60 rows)" is, with which a database ends its answer.
   bool is_counting(std::string_view cell) const {
     const auto amount = parse_amount(cell);
-    return amount && !amount->unit.empty() && parse_any_number(amount->figure) == static_cast<double>(above_.rows());
+    return amount && !amount->unit.empty() && parse_any_number(amount->figure) == all_rows();
   }
 
   bool holds_figures(std::size_t column) const {
@@ -181,6 +182,10 @@ class Ending {
       terms += value != 0 ? 1 : 0;
       is_whole = is_whole && value == std::floor(value);
       if (std::abs(value) >= std::abs(*total) || magnitude > 4 * std::abs(*total)) return false;
+    }
+    if (first_row == 0 && above_.rows_before() > 0) {  // The earlier rows are gone, and were probably like these.
+      const double likely = sum * all_rows() / static_cast<double>(above_.rows());
+      return terms >= longest_group / 10 && *total / likely > 0.5 && *total / likely < 2;
     }
     // Fractions may have been rounded after they were added up.
     return terms >= fewest && std::abs(sum - *total) <= (is_whole ? 0 : 2e-4 * std::abs(*total));

@@ -4,7 +4,8 @@
 
 namespace troupe::detail::csv {
 
-constexpr std::size_t longest_footer = 12;  ///< In rows.
+constexpr std::size_t longest_footer = 12;   ///< In rows.
+constexpr std::size_t longest_group = 1000;  ///< So that many rows which say "total" take no long search each.
 
 /// Whether the last `rows` of a file are all totals of the table above them, or remarks such as "Exported on 3 March".
 bool is_footer(const Table& above, std::span<const Row> rows, const TableOptions& options);

@@ -44,18 +44,13 @@ std::uint32_t bits_of(double value) { return std::bit_cast<std::uint32_t>(static
 
 void read_tokens(const Table& table, const TextColumn& text, SparseInputs& inputs) {
   const std::size_t column = table.column(text.name);
-  std::size_t cut = 0;
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const std::vector<std::int32_t> tokens = text.words.tokens(table.cell(row, column), text.context + 1);
-    cut += std::ssize(tokens) > text.context ? 1 : 0;
+    inputs.losses.cut_texts += std::ssize(tokens) > text.context ? 1 : 0;
     for (std::uint32_t place = 0; place < std::min<std::size_t>(tokens.size(), text.context); ++place) {
       inputs.entries.push_back({place, static_cast<std::uint32_t>(tokens[place])});
     }
     inputs.starts.push_back(inputs.entries.size());
-  }
-  if (cut > 0) {
-    inputs.notes.push_back(fmt::format("{} of {} texts are longer than model.context, and are cut to {} tokens", cut,
-                                       table.rows(), text.context));
   }
 }
 
@@ -87,13 +82,11 @@ void read_features(const Numbers& numbers, const Schema& schema, SparseInputs& i
   for (std::size_t row = 1; row <= table.rows(); ++row) inputs.starts.push_back(row * stride);
   std::uint32_t first_place = 0;
   std::size_t first_entry = 0;
-  std::vector<std::string> missing;
-  std::vector<std::string> unknown;
   for (const Column& input : schema.inputs) {
     const std::size_t column = table.column(input.name);
     const Values* const values =
         input.kind == Kind::category ? nullptr : &numbers.read(column, input.kind, input.notation);
-    std::size_t lacking = 0;
+    std::size_t& lacking = inputs.losses.lacking.emplace_back();
     for (std::size_t row = 0; row < table.rows(); ++row) {
       const auto entries = std::span(inputs.entries).subspan((row * stride) + first_entry, entries_of(input));
       if (values != nullptr) {
@@ -107,16 +100,40 @@ void read_features(const Numbers& numbers, const Schema& schema, SparseInputs& i
       }
       for (Entry& entry : entries) entry.place += first_place;
     }
-    if (lacking > 0)
-      (values != nullptr ? missing : unknown).push_back(fmt::format("{} in {}", lacking, shown(input.name)));
     first_place += input.width();
     first_entry += entries_of(input);
   }
-  if (!missing.empty()) inputs.notes.push_back("missing values: " + listed(missing));
-  if (!unknown.empty()) inputs.notes.push_back("rare or new categories, which count as none: " + listed(unknown));
 }
 
 }  // namespace
+
+Losses& Losses::operator+=(const Losses& other) {
+  rows += other.rows;
+  cut_texts += other.cut_texts;
+  lacking.resize(other.lacking.size());
+  for (std::size_t i = 0; i < lacking.size(); ++i) lacking[i] += other.lacking[i];
+  return *this;
+}
+
+std::vector<std::string> Losses::notes(const Schema& schema) const {
+  std::vector<std::string> lines;
+  if (const auto& text = schema.text; text && cut_texts > 0) {
+    lines.push_back(fmt::format("{} of {} {} are longer than {}.context, and are cut to {} tokens", cut_texts, rows,
+                                text->second.empty() ? "texts" : "pairs of texts", text->tokenizer ? "data" : "model",
+                                text->context));
+  }
+  std::vector<std::string> missing;
+  std::vector<std::string> unknown;
+  for (std::size_t i = 0; i < lacking.size(); ++i) {
+    const Column& input = schema.inputs[i];
+    if (lacking[i] == 0) continue;
+    (input.kind == Kind::category ? unknown : missing)
+        .push_back(fmt::format("{} in {}", lacking[i], shown(input.name)));
+  }
+  if (!missing.empty()) lines.push_back("missing values: " + listed(missing));
+  if (!unknown.empty()) lines.push_back("rare or new categories, which count as none: " + listed(unknown));
+  return lines;
+}
 
 std::unique_ptr<const Inputs> read_inputs(const Numbers& numbers, const Schema& schema) {
   if (schema.text && schema.text->tokenizer) return encode_texts(numbers.table(), *schema.text);
@@ -126,6 +143,7 @@ std::unique_ptr<const Inputs> read_inputs(const Numbers& numbers, const Schema& 
   } else {
     read_features(numbers, schema, *inputs);
   }
+  inputs->losses.rows = numbers.table().rows();
   inputs->format = schema.conventions.format;
   return inputs;
 }

@@ -6,6 +6,16 @@
 
 namespace troupe::detail::csv {
 
+/// What the inputs do not tell of some rows.
+struct Losses {
+  std::size_t rows = 0;
+  std::size_t cut_texts = 0;
+  std::vector<std::size_t> lacking;  ///< For each of a schema's inputs, the values that are missing or unknown.
+
+  Losses& operator+=(const Losses& other);
+  std::vector<std::string> notes(const Schema& schema) const;
+};
+
 /// A row takes memory for its cells or tokens, however many categories or however long a context there is.
 class Inputs {
  public:
@@ -17,13 +27,16 @@ class Inputs {
   /// The most tokens in a row, if a published tokenizer has made them.
   virtual std::int64_t longest() const { return 0; }
 
-  std::vector<std::string> notes;
+  /// A digest of a row that is the same in any context, if a published tokenizer has made it.
+  virtual std::optional<std::uint64_t> content(std::size_t /*row*/) const { return {}; }
+
+  Losses losses;
 };
 
 /// Faults are reported to the table.
 std::unique_ptr<const Inputs> read_inputs(const Numbers& numbers, const Schema& schema);
 
 /// For a column that has a tokenizer. Each is a `data::EncodedText`.
-std::unique_ptr<const Inputs> encode_texts(const Table& table, const TextColumn& text);
+std::unique_ptr<Inputs> encode_texts(const Table& table, const TextColumn& text);
 
 }  // namespace troupe::detail::csv

@@ -109,25 +109,45 @@ std::optional<char> Numbers::shown_mark(std::size_t column, bool plain_only) con
   return {};
 }
 
+std::set<char> Numbers::shown_marks() const {
+  std::set<char> marks;
+  for (std::size_t column = 0; column < table_.columns(); ++column) {
+    const auto mark = shown_mark(column, /*plain_only=*/conventions_.format == 1);
+    if (mark && kind_of(table_, column, conventions_) == Kind::number) marks.insert(*mark);
+  }
+  return marks;
+}
+
 std::optional<char> Numbers::common_mark() const {
   if (!marks_) {
-    marks_.emplace();
-    for (std::size_t column = 0; column < table_.columns(); ++column) {
-      const auto mark = shown_mark(column, /*plain_only=*/conventions_.format == 1);
-      if (mark && kind_of(table_, column, conventions_) == Kind::number) marks_->insert(*mark);
+    marks_ = shown_marks();
+    if (others_ != nullptr) {
+      for (const auto& [column, mark] : others_->marks) marks_->insert(mark);
+      if (marks_->empty())
+        others_->search([&](const Numbers& part) { return !marks_.emplace(part.shown_marks()).empty(); });
     }
   }
   return marks_->size() == 1 ? std::optional(*marks_->begin()) : std::nullopt;
 }
 
 char Numbers::decimal_mark(std::size_t column) const {
+  if (others_ != nullptr && others_->marks.contains(column)) return others_->marks.at(column);
+  const std::optional<char> mark = needed_mark(column);
+  if (others_ != nullptr && mark) others_->marks[column] = *mark;
+  return mark.value_or('.');
+}
+
+/// Nothing if no number has a mark.
+std::optional<char> Numbers::needed_mark(std::size_t column) const {
   if (conventions_.decimal && source_ == Source::job) return *conventions_.decimal;
   if (const auto own = shown_mark(column, /*plain_only=*/false)) return *own;
+  std::optional<char> mark;
   for (std::size_t row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     const auto amount = has_mark(cell) && !conventions_.is_missing(cell) ? parse_amount(cell) : std::nullopt;
     if (!amount || !has_mark(amount->figure)) continue;
     if (const auto common = common_mark()) return *common;
+    mark = '.';
     // Those who write decimal commas do not put commas between fields.
     const bool suggests_point = (table_.separator() == ',' && amount->figure.find(',') == std::string_view::npos) ||
                                 has_thousands_comma(cell, *amount);
@@ -142,7 +162,7 @@ char Numbers::decimal_mark(std::size_t column) const {
                         : "write a fraction with a fourth decimal, and a whole number without a mark"));
     break;
   }
-  return '.';
+  return mark;
 }
 
 Values Numbers::read_dates(std::size_t column, std::optional<DateOrder> usual) const {
@@ -159,6 +179,7 @@ Values Numbers::read_dates(std::size_t column, std::optional<DateOrder> usual) c
   }
   if (open.empty()) return values;
   values.notation.order = date_order(column, open, usual);
+  if (others_ != nullptr && values.notation.order) others_->orders[column] = *values.notation.order;
   const DateOrder order = values.notation.order.value_or(DateOrder::day_first);
   for (const std::size_t row : open) {
     const auto days = parse_date(table_.cell(row, column), order);
@@ -177,6 +198,7 @@ Values Numbers::read_dates(std::size_t column, std::optional<DateOrder> usual) c
 std::optional<DateOrder> Numbers::date_order(std::size_t column, std::span<const std::size_t> rows,
                                              std::optional<DateOrder> usual) const {
   if (conventions_.date_order && source_ == Source::job) return conventions_.date_order;
+  if (others_ != nullptr && others_->orders.contains(column)) return others_->orders.at(column);
   if (!usual) usual = conventions_.date_order;
   const std::vector<std::string_view> cells = cells_in(table_, column, rows);
   const std::vector<DateOrder> orders = fitting_orders(cells, usual);
@@ -186,6 +208,7 @@ std::optional<DateOrder> Numbers::date_order(std::size_t column, std::span<const
   });
   if (doubtful == cells.end()) return {};
   const auto fits = [&](std::optional<DateOrder> order) { return order && std::ranges::count(orders, *order) > 0; };
+  if (const auto told = order_in_other_parts(column, usual); fits(told)) return told;
   if (const auto common = common_order(); fits(common)) return common;
   if (fits(usual)) return usual;
   // Those who put the month first do not write points.
@@ -202,6 +225,18 @@ std::optional<DateOrder> Numbers::date_order(std::size_t column, std::span<const
                             reading(orders.front()), reading(orders.back()),
                             source_ == Source::job ? "set data.date_order to one of these" : "write it as 2024-01-31"));
   return {};
+}
+
+std::optional<DateOrder> Numbers::order_in_other_parts(std::size_t column, std::optional<DateOrder> usual) const {
+  std::vector<DateOrder> orders;
+  if (others_ == nullptr) return {};
+  others_->search([&](const Numbers& part) {
+    std::vector<std::string_view> cells(part.table_.rows());
+    for (std::size_t row = 0; row < cells.size(); ++row) cells[row] = part.table_.cell(row, column);
+    orders = fitting_orders(cells, usual);
+    return orders.size() == 1;
+  });
+  return orders.size() == 1 ? std::optional(orders[0]) : std::nullopt;
 }
 
 std::optional<DateOrder> Numbers::common_order() const {

@@ -5,27 +5,13 @@
 
 #include <algorithm>
 
-#include "troupe/data/detail/listing.hpp"
+#include "troupe/data/detail/tables/questions.hpp"
 #include "troupe/data/detail/tables/samples.hpp"
 #include "troupe/data/detail/tables/values.hpp"
-#include "troupe/data/detail/text_file.hpp"
 #include "troupe/data/detail/tokenizer/rules.hpp"
 
 namespace troupe::detail::csv {
 namespace {
-
-/// Whether a file of texts is a table, rather than one text a line. A line of prose may well hold a column's name
-/// between commas, so under another ending than a table's the header must be beyond doubt.
-bool is_table(const TableFile& file, const std::filesystem::path& path, const Schema& schema) {
-  if (file.places == Places::rows || is_one_of(extension_of(path), {".csv", ".tsv", ".xlsx", ".xlsm"})) return true;
-  if (!schema.text.value().second.empty()) return true;
-  const Header header = find_header(file.text, schema.names(true));
-  if (header.matches != 1) return header.matches > 1;
-  if (header.below.separator == '\t') return true;
-  Records below = header.below;
-  Fields row;
-  return header.rows_above == 0 && below.next(row) && row.size() == header.names.size();
-}
 
 /// As in `"price" in "€"`, or `"town" (12)`.
 std::string summary_of(const Column& input) {
@@ -37,9 +23,28 @@ std::string summary_of(const Column& input) {
   return input.notation.unit.empty() ? name : fmt::format("{} in {}", name, shown(input.notation.unit));
 }
 
+/// A sign that joins some classes' names into those of others, as in "bug", "ui" and "bug, ui"; or none.
+std::string_view likely_separator(const Label& label) {
+  for (const std::string_view sign : {",", ";", "|"}) {
+    Label joined;
+    joined.separator = sign;
+    const auto is_class = [&](std::string_view name) { return label.categories.find(name).has_value(); };
+    const auto is_list = [&](const std::string& name) {
+      const std::vector<std::string_view> parts = joined.names_in(name, {});
+      return parts.size() > 1 && !parse_any_number(name) && std::ranges::all_of(parts, is_class);
+    };
+    if (!label.is_multiple() && std::ranges::any_of(label.categories.all(), is_list)) return sign;
+  }
+  return {};
+}
+
 std::string summary_of(const Label& label) {
   std::vector<std::string> names = label.categories.all();
   if (names.empty()) return summary_of(static_cast<const Column&>(label)) + " as a number";
+  if (const std::string_view sign = likely_separator(label); !sign.empty()) {
+    return fmt::format(R"({} as one of {} classes (if a row may have several, set data.label_separator = "{}"))",
+                       shown(label.name), names.size(), sign);
+  }
   if (!label.has_columns) {
     return fmt::format("{} as {} of {} classes", shown(label.name), label.is_multiple() ? "any" : "one", names.size());
   }
@@ -74,22 +79,16 @@ std::shared_ptr<const data::Dataset> TablePreparation::labelled(const std::files
   const Table table(read_table_file(path, schema_.conventions.encoding, names), names, options_for(schema_));
   const Numbers numbers(table, schema_.conventions, Source::later);
   Targets targets(numbers, schema_, "the training data");
-  return make_samples(table, schema_, read_inputs(numbers, schema_), std::move(targets));
+  return labelled_samples(table, schema_, read_inputs(numbers, schema_), std::move(targets));
 }
 
 data::Questions TablePreparation::unlabelled(const std::filesystem::path& path) const {
-  const std::vector<std::string> names = schema_.names(false);
-  const TableFile file = read_table_file(path, schema_.conventions.encoding, names);
-  TableOptions options = options_for(schema_);
-  options.keeps_footer = schema_.text.has_value();  // A text needs nothing beside it, so any may be a question.
-  const Table table = schema_.text && !is_table(file, path, schema_) ? Table::of_lines(file, schema_.text->name)
-                                                                     : Table(file, names, options);
-  const Numbers numbers(table, schema_.conventions, Source::later);
-  data::Questions questions{
-      .samples = make_samples(table, schema_, read_inputs(numbers, schema_), {schema_, table.rows()}),
-      .heading = file.places == Places::rows ? "row" : "line"};
-  for (std::size_t row = 0; row < table.rows(); ++row) questions.names.push_back(std::to_string(table.line(row)));
-  return questions;
+  return read_questions(path, schema_);
+}
+
+void TablePreparation::stream_unlabelled(const std::filesystem::path& path, std::span<const std::string> keep,
+                                         const std::function<void(const data::Questions&)>& take) const {
+  stream_questions(path, schema_, keep, take);
 }
 
 const data::Tokenizer* TablePreparation::tokenizer() const {

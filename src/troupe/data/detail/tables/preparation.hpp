@@ -18,6 +18,8 @@ class TablePreparation final : public data::Preparation {
   const data::Signature& signature() const override { return signature_; }
   std::shared_ptr<const data::Dataset> labelled(const std::filesystem::path& path) const override;
   data::Questions unlabelled(const std::filesystem::path& path) const override;
+  void stream_unlabelled(const std::filesystem::path& path, std::span<const std::string> keep,
+                         const std::function<void(const data::Questions&)>& take) const override;
   const data::Tokenizer* tokenizer() const override;
   std::string summary() const override;
   std::string describe(const HostTensor& input) const override;

@@ -79,7 +79,7 @@ void Fields::clear() {
 }
 
 bool Records::next(Fields& fields) {
-  while (!rest.empty()) {
+  while (rest.size() > unread) {
     fields.clear();
     fault.clear();
     std::size_t end = read_record(rest.substr(0, longest_row + 1), separator, fields, fault);

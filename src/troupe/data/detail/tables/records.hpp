@@ -49,6 +49,7 @@ struct Records {
   std::uint32_t line = 0;    ///< Where the record that was read last begins.
   std::string fault;         ///< What is wrong with that record, if anything. Then only its first line has been passed.
   bool counts_rows = false;  ///< Whether a record counts as one line, whatever line breaks its fields hold.
+  std::size_t unread = 0;    ///< No record begins in so many last bytes, since the text goes on.
 
   /// Reads the next record that is not empty, with its fields trimmed. False at the end.
   bool next(Fields& fields);

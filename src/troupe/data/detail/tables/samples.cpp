@@ -1,5 +1,7 @@
 #include "troupe/data/detail/tables/samples.hpp"
 
+#include <algorithm>
+
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/in_place.hpp"
@@ -29,6 +31,12 @@ class Rows final : public InPlaceDataset {
     const data::Sample first = sample(0);
     const std::uint64_t types = derive(derive(0, to_string(first.input.type())), to_string(first.target.type()));
     return targets_.fingerprint(inputs_->fingerprint(types));
+  }
+
+  std::optional<data::Identity> identity(std::int64_t index) const override {
+    data::Identity identity = Dataset::identity(index).value();
+    identity.content = inputs_->content(index).value_or(identity.content);
+    return identity;
   }
 
  private:
@@ -63,14 +71,19 @@ data::Signature signature_of(const Schema& schema) {
   return signature;
 }
 
-std::shared_ptr<const data::Dataset> make_samples(const Table& table, const Schema& schema,
-                                                  std::unique_ptr<const Inputs> inputs, Targets targets) {
+std::shared_ptr<const data::Dataset> make_samples(const Schema& schema, std::unique_ptr<const Inputs> inputs,
+                                                  Targets targets, std::vector<std::string> notes) {
+  return std::make_shared<Rows>(schema, std::move(inputs), std::move(targets), std::move(notes));
+}
+
+std::shared_ptr<const data::Dataset> labelled_samples(const Table& table, const Schema& schema,
+                                                      std::unique_ptr<const Inputs> inputs, Targets targets) {
   table.refuse_faults();
   std::vector<std::string> notes = table.notes();
-  notes.insert(notes.end(), inputs->notes.begin(), inputs->notes.end());
-  notes.insert(notes.end(), targets.notes().begin(), targets.notes().end());
+  std::ranges::copy(inputs->losses.notes(schema), std::back_inserter(notes));
+  std::ranges::copy(targets.notes(), std::back_inserter(notes));
   if (schema.weight) targets.scale_weights(schema.weight->mean);
-  return std::make_shared<Rows>(schema, std::move(inputs), std::move(targets), std::move(notes));
+  return make_samples(schema, std::move(inputs), std::move(targets), std::move(notes));
 }
 
 }  // namespace troupe::detail::csv

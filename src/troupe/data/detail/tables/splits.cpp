@@ -157,67 +157,91 @@ void fit_context(TextColumn& text, const Inputs& training, const Inputs* valid) 
   text.context = std::min(text.context, (longest + 15) / 16 * 16);
 }
 
+/// One of the job's own files.
+struct JobTable {
+  JobTable(const std::filesystem::path& path, std::span<const std::string> wanted, const Conventions& conventions,
+           const data::CsvOptions& options, const Start& start)
+      : table(read_table_file(path, conventions.encoding, wanted), wanted, reading(options, start)),
+        numbers(table, with_encoding(conventions), source(options, start)) {}
+  JobTable(const JobTable&) = delete;
+
+  Table table;
+  Numbers numbers;
+
+ private:
+  static TableOptions reading(const data::CsvOptions& options, const Start& start) {
+    TableOptions reading = start.schema != nullptr ? options_for(*start.schema) : TableOptions();
+    if (const auto text = text_of(options, start)) reading.texts = text->columns();
+    reading.keeps_footer = splits_as_first_edition();  // That split follows from the number of rows.
+    return reading;
+  }
+
+  /// An earlier job's keys only settle doubt.
+  static Source source(const data::CsvOptions& options, const Start& start) {
+    const bool is_bound = start.schema == nullptr || (!is_first_edition() && (options.decimal || options.date_order));
+    return is_bound ? Source::job : Source::later;
+  }
+
+  Conventions with_encoding(Conventions conventions) const {
+    if (conventions.encoding.empty() && !is_first_edition()) conventions.encoding = table.encoding();
+    return conventions;
+  }
+};
+
+/// Nothing if all rows are trained on. If the options name a file to evaluate on, it is read into `valid`.
+std::optional<Split> split_rows(const Numbers& numbers, const Schema& schema, const Targets& targets,
+                                const data::CsvOptions& options, const Start& start, std::optional<JobTable>& valid) {
+  if (std::holds_alternative<std::monostate>(options.valid)) return {};
+  const Copies copies(numbers, schema);
+  if (const double* const fraction = std::get_if<double>(&options.valid)) {
+    return hold_out_rows(copies, targets, options, *fraction);
+  }
+  std::vector<std::string> wanted = copies.names();
+  if (!options.group.empty()) wanted.push_back(options.group);
+  valid.emplace(std::get<std::filesystem::path>(options.valid), wanted, schema.conventions, options, start);
+  if (is_first_edition() && options.group.empty()) return {};
+  return leave_out_rows(copies, valid->numbers, options);
+}
+
 }  // namespace
 
 data::Splits read_splits(const data::CsvOptions& options, const Start& start) {
   check_options(options);
-  const Schema* const first = start.schema;
-  Conventions conventions = conventions_of(options, first);
-  TableOptions reading = first != nullptr ? options_for(*first) : TableOptions();
-  if (const auto text = text_of(options, start)) reading.texts = text->columns();
-  reading.keeps_footer = splits_as_first_edition();  // That split follows from the number of rows.
-  const auto read_table = [&](const std::filesystem::path& path, const std::vector<std::string>& wanted) {
-    return Table(read_table_file(path, conventions.encoding, wanted), wanted, reading);
-  };
-  const Table table = read_table(options.path, wanted_by(options, start));
+  const JobTable own(options.path, wanted_by(options, start), conventions_of(options, start.schema), options, start);
+  const auto& [table, numbers] = own;
   if (table.rows() < 2) table.refuse_header("there is only one row below this header, which is too few to learn from");
-  if (conventions.encoding.empty() && !is_first_edition()) conventions.encoding = table.encoding();
-
-  // An earlier job's keys only settle doubt.
-  const bool is_bound = first == nullptr || (!is_first_edition() && (options.decimal || options.date_order));
-  const Source source = is_bound ? Source::job : Source::later;
-  const Numbers numbers(table, conventions, source);
   const bool is_label_new = has_new_label(numbers, options, start);
   Schema schema = surveyed(numbers, options, start, is_label_new);
   const std::string_view known =
       is_label_new ? "the training data" : R"(model.from (to learn other classes, set model.new = ["head"]))";
   Targets targets(numbers, schema, known);
   // An earlier model's inputs are known already, so one message can tell their faults too.
-  std::unique_ptr<const Inputs> inputs = first != nullptr || start.text ? read_inputs(numbers, schema) : nullptr;
+  auto inputs = start.schema != nullptr || start.text ? read_inputs(numbers, schema) : nullptr;
   table.refuse_faults();
 
-  std::optional<Table> valid_table;
-  std::optional<Numbers> valid;
-  std::optional<Split> split;
-  if (const auto* const file = std::get_if<std::filesystem::path>(&options.valid)) {
-    const Copies copies(numbers, schema);
-    std::vector<std::string> wanted = copies.names();
-    if (!options.group.empty()) wanted.push_back(options.group);
-    valid.emplace(valid_table.emplace(read_table(*file, wanted)), conventions, source);
-    if (!is_first_edition() || !options.group.empty()) split = leave_out_rows(copies, *valid, options);
-  } else if (const double* const fraction = std::get_if<double>(&options.valid)) {
-    split = hold_out_rows(Copies(numbers, schema), targets, options, *fraction);
-  }
-
+  std::optional<JobTable> valid;
+  std::optional<Split> split = split_rows(numbers, schema, targets, options, start, valid);
   const std::vector<std::size_t> training = rows_of(split, table.rows());
   if (is_label_new) learn_label(schema, numbers, training);
   if (schema.weight) learn_weight(*schema.weight, numbers, training);
   schema.class_counts = targets.count_classes(training);
+  if (split && !(options.group.empty() && options.time.empty())) note_untrained_classes(schema, split->notes);
   if (!inputs) {
     learn_inputs(schema, numbers, training, options);
     inputs = read_inputs(numbers, schema);
   }
-  if (split && !(options.group.empty() && options.time.empty())) note_untrained_classes(schema, split->notes);
-  std::unique_ptr<const Inputs> valid_inputs = valid ? read_inputs(*valid, schema) : nullptr;
+  auto valid_inputs = valid ? read_inputs(valid->numbers, schema) : nullptr;
   if (start.text && options.context == 0) fit_context(schema.text.value(), *inputs, valid_inputs.get());
 
-  data::Splits splits{.train = make_samples(table, schema, std::move(inputs), std::move(targets)),
+  data::Splits splits{.train = labelled_samples(table, schema, std::move(inputs), std::move(targets)),
                       .classes = std::ssize(schema.label.categories.all())};
-  if (valid) splits.valid = make_samples(valid->table(), schema, std::move(valid_inputs), {*valid, schema, known});
+  if (valid) {
+    splits.valid = labelled_samples(valid->table, schema, std::move(valid_inputs), {valid->numbers, schema, known});
+  }
   if (split) splits = apply_split(splits, *split, valid.has_value());
   if (splits.valid && splits.classes > 0) {
     splits.valid =
-        with_row_sources(splits.valid, valid ? *valid_table : table, schema, valid ? nullptr : &split->valid);
+        with_row_sources(splits.valid, valid ? valid->table : table, schema, valid ? nullptr : &split->valid);
   }
   splits.preparation = std::make_shared<TablePreparation>(std::move(schema));
   return splits;

@@ -5,8 +5,7 @@
 #include <algorithm>
 
 #include "troupe/core/detail/spelling.hpp"
-#include "troupe/core/error.hpp"
-#include "troupe/data/detail/tables/footer.hpp"
+#include "troupe/data/detail/tables/table_reader.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 
 namespace troupe::detail::csv {
@@ -14,14 +13,6 @@ namespace {
 
 /// A file with so many broken rows is no table, and reading on would only take time.
 constexpr std::size_t most_broken_rows = 1000;
-
-bool repeats(const Fields& row, const Fields& names) {
-  if (names.size() < 2 || row.width() != names.size()) return false;
-  for (std::size_t i = 0; i < names.size(); ++i) {
-    if (row[i].size() != names[i].size() || folded(row[i]) != folded(names[i])) return false;
-  }
-  return true;
-}
 
 /// Whether a field's tabs and line breaks cut it into rows that have numbers where its own row has them.
 bool holds_rows(const Fields& row, std::size_t field, std::size_t columns) {
@@ -36,43 +27,25 @@ bool holds_rows(const Fields& row, std::size_t field, std::size_t columns) {
   }
 }
 
-/// Of a file that has no lines, whose names we have written ourselves. They are in no row.
-Header header_of_rows(std::string_view text) {
-  Header header{.below = {.rest = text, .separator = ',', .next_line = 0, .counts_rows = true}};
-  header.below.next(header.names);
-  return header;
-}
-
 std::string_view name_of(char separator) {
   return separator == ',' ? "a comma" : separator == ';' ? "a semicolon" : separator == '|' ? "a bar" : "a tab";
 }
 
-}  // namespace
-
-Table::Table(const TableFile& file, std::span<const std::string> wanted, const TableOptions& options) : Table(file) {
-  const Header header = file.places == Places::rows ? header_of_rows(file.text) : find_header(file.text, wanted);
-  if (header.matches == 0) {  // A fault in the first row may be what hides the names.
-    Records records{.rest = file.text,
-                    .separator = header.below.separator == no_separator ? ',' : header.below.separator};
-    if (Fields row; !records.next(row)) throw InputError(fmt::format("{}: is empty", file.origin));
-    if (!records.fault.empty()) refuse_line(records.line, records.fault);
-  }
-  separator_ = header.below.separator;
-  header_line_ = header.below.line;
-  for (std::size_t i = 0; i < header.names.width(); ++i) add_column(header.names[i]);
-  for (const std::string& name : wanted) find_column(name);
-  refuse_faults();
-  read_rows(header, options);
-  if (rows() == 0) refuse_faults();
-  if (rows() == 0) refuse_header("there are no rows below this header");
-  report_rows_above(file.text, header);
+Table whole_table(const TableFile& file, std::span<const std::string> wanted, const TableOptions& options) {
+  TableReader reader(file, wanted, options);
+  reader.read(file.text, /*is_end=*/true);
+  return reader.take_rest();
 }
 
-Table Table::of_lines(const TableFile& file, std::string_view name) {
+}  // namespace
+
+Table::Table(const TableFile& file, std::span<const std::string> wanted, const TableOptions& options)
+    : Table(whole_table(file, wanted, options)) {}
+
+Table Table::of_lines(const TableFile& file, std::string_view text, std::string_view name, std::uint32_t first_line) {
   Table table(file);
-  std::string_view text = file.text;
   table.add_column(name);
-  for (std::uint32_t line = 1; !text.empty(); ++line) {
+  for (std::uint32_t line = first_line; !text.empty(); ++line) {
     const std::size_t end = std::min(text.find('\n'), text.size());
     if (end > longest_row)
       table.refuse_line(line, fmt::format("this line is longer than the limit of {} bytes", longest_row));
@@ -82,7 +55,6 @@ Table Table::of_lines(const TableFile& file, std::string_view name) {
     }
     text.remove_prefix(std::min(end + 1, text.size()));
   }
-  if (table.rows() == 0) throw InputError(fmt::format("{}: is empty", file.origin));
   return table;
 }
 
@@ -94,37 +66,15 @@ void Table::add_column(std::string_view name) {
   names_.push_back(composed(name));
 }
 
-/// It has numbers where the first row has them, and either some of those, or a value that a row has too.
-bool Table::resembles_data(const Fields& row) const {
-  if (row.width() != columns()) return false;
-  bool telling = false;
-  for (std::size_t column = 0; column < columns(); ++column) {
-    if (row[column].empty() || cell(0, column).empty()) continue;
-    const bool is_number = parse_any_number(row[column]).has_value();
-    if (is_number != parse_any_number(cell(0, column)).has_value()) return false;
-    telling = telling || is_number;
-    for (std::size_t other = 0; !telling && other < std::min<std::size_t>(rows(), 1000); ++other) {
-      telling = cell(other, column) == row[column];
-    }
-  }
-  return telling;
-}
-
-/// Sorting a table can move its header down among the rows, which must not pass for a title.
-void Table::report_rows_above(std::string_view text, const Header& header) {
-  Records records{.rest = text, .separator = separator_};
-  Fields row;
-  std::size_t full = 0;
-  std::size_t alike = 0;
-  for (std::size_t i = 0; i < header.rows_above && records.next(row); ++i) {
-    full += row.width() == columns() ? 1 : 0;
-    alike += resembles_data(row) ? 1 : 0;
-  }
-  if (header.rows_above > 0)
-    notes_.push_back(fmt::format("skipped what stands above the header in line {}", header_line_));
-  if (full <= 5 && alike == 0) return;
-  report_header(fmt::format("this is the header, but {} like data; move it to the top, or remove what is above",
-                            full == 1 ? "a row above it looks" : fmt::format("{} rows above it look", full)));
+Table Table::take_first(std::size_t count) {
+  Fields rest;
+  for (std::size_t cell = count * columns(); cell < cells_.size(); ++cell) rest.push_back(cells_[cell]);
+  Table first = *this;
+  first.lines_.resize(count);
+  cells_ = std::move(rest);
+  lines_.erase(lines_.begin(), lines_.begin() + static_cast<std::ptrdiff_t>(count));
+  rows_before_ += count;
+  return first;
 }
 
 /// Where nothing is quoted, a text that begins with a quotation mark and a later one that ends with one pass for a
@@ -137,47 +87,6 @@ void Table::report_swallowed_rows(const Fields& row, std::uint32_t line) const {
                             R"(one into quotes, and write " in it as "")",
                             std::ranges::count(row[i], '\n') + 1));
   }
-}
-
-void Table::read_rows(const Header& header, const TableOptions& options) {
-  std::vector<Row> last;  // Only the end of the file shows whether they are data.
-  std::vector<std::pair<std::uint32_t, std::size_t>> longer;
-  std::vector<std::string> subtotals;
-  std::size_t group = 0;  // The first row since the last subtotal.
-  const auto take = [&](const Row& row) {
-    if (!options.keeps_footer && is_subtotal(*this, row, group, options)) {
-      subtotals.push_back(std::to_string(row.line));
-      group = rows();
-    } else if (add_row(row) && row.fields.size() > header.names.size()) {
-      longer.emplace_back(row.line, row.fields.size());
-    }
-  };
-  Records records = header.below;
-  std::size_t count = 0;
-  Row row;
-  for (std::uint32_t next_line = records.next_line; records.next(row.fields); next_line = records.next_line) {
-    if (records.fault.empty() && repeats(row.fields, names_)) continue;  // As where files have been joined.
-    if (row.fields.size() == 1 && row.fields[0] == "```") continue;      // The end of a table from Markdown.
-    row.line = records.line;
-    row.fault = records.fault;
-    row.follows_gap = records.line > next_line;
-    if (count < longest_footer) last.emplace_back();
-    std::swap(row, last[count % longest_footer]);
-    if (count++ >= longest_footer) take(row);
-  }
-  if (count > longest_footer) std::rotate(last.begin(), last.begin() + (count % longest_footer), last.end());
-  for (std::span<const Row> rest = last; !rest.empty(); rest = rest.subspan(1)) {
-    if (!options.keeps_footer && is_footer(*this, rest, options)) {
-      notes_.push_back(fmt::format("skipped a total or footer from line {} on", rest[0].line));
-      break;
-    }
-    take(rest[0]);
-  }
-  if (!subtotals.empty()) notes_.push_back("skipped the subtotals in line " + listed(subtotals));
-  // A separator too many shifts the fields after it, so one may end each row, but not just some.
-  const auto is_like_first = [&](const auto& other) { return other.second == longer[0].second; };
-  if (longer.size() == rows() && std::ranges::all_of(longer, is_like_first)) return;
-  for (const auto& [line, fields] : longer) report_count(line, fields);
 }
 
 bool Table::add_row(const Row& row) {

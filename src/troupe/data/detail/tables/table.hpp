@@ -34,11 +34,12 @@ class Table {
   /// Throws an InputError unless it has the `wanted` columns. A row that does not fit the header is reported.
   Table(const TableFile& file, std::span<const std::string> wanted, const TableOptions& options);
 
-  /// A table of one column, with a row for each line that is not empty.
-  static Table of_lines(const TableFile& file, std::string_view name);
+  /// A table of one column, with a row for each line of `text` that is not empty. There may be none.
+  static Table of_lines(const TableFile& file, std::string_view text, std::string_view name, std::uint32_t first_line);
 
   char separator() const { return separator_; }
   std::size_t rows() const { return lines_.size(); }
+  std::size_t rows_before() const { return rows_before_; }  ///< In earlier parts of the file.
   std::size_t columns() const { return names_.size(); }
   const std::string& encoding() const { return encoding_; }
   const std::vector<std::string>& notes() const { return notes_; }
@@ -69,14 +70,14 @@ class Table {
   [[noreturn]] void refuse_header(std::string_view fault) const { refuse_line(header_line_, fault); }
 
  private:
+  friend class TableReader;
+
   explicit Table(const TableFile& file)
       : encoding_(file.encoding), notes_(file.notes), faults_(file.origin, file.places) {}
 
   void add_column(std::string_view name);
-  void read_rows(const Header& header, const TableOptions& options);
   bool add_row(const Row& row);
-  bool resembles_data(const Fields& row) const;
-  void report_rows_above(std::string_view text, const Header& header);
+  Table take_first(std::size_t count);
   void report_swallowed_rows(const Fields& row, std::uint32_t line) const;
   void report_count(std::uint32_t line, std::size_t fields) const;
   [[noreturn]] void refuse_line(std::uint32_t line, std::string_view fault) const;
@@ -90,6 +91,7 @@ class Table {
   std::multimap<std::string, std::size_t> by_folded_name_;
   Fields cells_;
   std::vector<std::uint32_t> lines_;
+  std::size_t rows_before_ = 0;
 };
 
 }  // namespace troupe::detail::csv

@@ -47,7 +47,9 @@ std::string field_of(const nlohmann::ordered_json& value) {
   return in_quotes(value.is_string() ? value.get_ref<const std::string&>() : value.dump());
 }
 
-TableFile read_parquet_table(const std::filesystem::path& path, std::span<const std::string> wanted) {
+/// `grown` is called after each row.
+TableFile read_parquet_table(const std::filesystem::path& path, std::span<const std::string> wanted,
+                             const std::function<void(TableFile&)>& grown) {
   const ParquetFile table(path);
   TableFile file{.origin = path.string(), .places = Places::rows};
   std::vector<int> columns;
@@ -66,12 +68,42 @@ TableFile read_parquet_table(const std::filesystem::path& path, std::span<const 
     }
   }
   if (!nested.empty()) file.notes.push_back("left out, since they hold lists or structs: " + listed(nested));
-  table.read(columns, [&](const ParquetReader::Row& row, std::int64_t /*number*/) {
+  table.read(columns, [&](const ParquetReader::Row& row, std::int64_t number) {
     for (std::size_t i = 0; i < row.size(); ++i) (file.text += i == 0 ? '\n' : ',') += field_of(row[i]);
-    if (file.text.size() > largest_table) {
-      throw InputError(fmt::format("{}: is larger than the limit of {} bytes", file.origin, largest_table));
-    }
+    file.share_read =
+        static_cast<double>(number) / static_cast<double>(std::max(number, table.columns()[columns[0]].values));
+    grown(file);
   });
+  return file;
+}
+
+bool is_workbook(const std::filesystem::path& path) { return is_one_of(path.extension().string(), {".xlsx", ".xlsm"}); }
+
+void refuse_json(const TableFile& file) {
+  if (!begins_as_json(file.text)) return;
+  throw InputError(fmt::format("{}: is JSON, expected a table; save it as CSV, with a header", file.origin));
+}
+
+void note_encoding(TableFile& file, const std::string& encoding) {
+  if (encoding.starts_with("UTF-") || !file.encoding.empty()) return;
+  file.encoding = encoding;
+  file.notes.push_back(fmt::format("read as {}; if that is wrong, set data.encoding or save it as UTF-8", encoding));
+}
+
+/// `grown` is called after each piece.
+TableFile read_in_pieces(const std::filesystem::path& path, const std::string& encoding,
+                         const std::function<void(TableFile&)>& grown) {
+  TableFile file{.origin = path.string()};
+  TextReader reader(path, encoding);
+  std::error_code is_pipe;
+  const auto size = static_cast<double>(std::filesystem::file_size(path, is_pipe));
+  file.text = reader.next();
+  refuse_json(file);
+  for (std::string piece; !(piece = reader.next()).empty(); grown(file)) {
+    file.text += piece;
+    if (!is_pipe) file.share_read = std::clamp(static_cast<double>(reader.offset()) / std::max(size, 1.0), 0.0, 1.0);
+  }
+  note_encoding(file, reader.encoding());
   return file;
 }
 
@@ -79,19 +111,29 @@ TableFile read_parquet_table(const std::filesystem::path& path, std::span<const 
 
 TableFile read_table_file(const std::filesystem::path& path, const std::string& encoding,
                           std::span<const std::string> wanted) {
-  if (is_one_of(path.extension().string(), {".xlsx", ".xlsm"})) return read_sheet(path, wanted);
-  if (is_parquet(path)) return read_parquet_table(path, wanted);
+  if (is_workbook(path)) return read_sheet(path, wanted);
+  if (is_parquet(path)) {
+    return read_parquet_table(path, wanted, [](const TableFile& file) {
+      if (file.text.size() <= largest_table) return;
+      throw InputError(fmt::format("{}: is larger than the limit of {} bytes", file.origin, largest_table));
+    });
+  }
   TextFile read = read_text_file(path, largest_table, encoding);
   TableFile file{.origin = path.string(), .text = std::move(read.text)};
-  if (begins_as_json(file.text)) {
-    throw InputError(fmt::format("{}: is JSON, expected a table; save it as CSV, with a header", file.origin));
-  }
-  if (!read.encoding.starts_with("UTF-")) {
-    file.encoding = read.encoding;
-    file.notes.push_back(
-        fmt::format("read as {}; if that is wrong, set data.encoding or save it as UTF-8", file.encoding));
-  }
+  refuse_json(file);
+  note_encoding(file, read.encoding);
   return file;
+}
+
+void stream_table_file(const std::filesystem::path& path, const std::string& encoding,
+                       std::span<const std::string> wanted, const TakeText& take) {
+  const auto grown = [&](TableFile& file) {
+    if (file.text.size() > longest_row + (longest_row / 2)) take(file, /*is_end=*/false);
+  };
+  TableFile rest = is_workbook(path)  ? read_sheet(path, wanted)
+                   : is_parquet(path) ? read_parquet_table(path, wanted, grown)
+                                      : read_in_pieces(path, encoding, grown);
+  take(rest, /*is_end=*/true);
 }
 
 }  // namespace troupe::detail::csv
