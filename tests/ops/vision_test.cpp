@@ -67,8 +67,9 @@ Tensor spiral_mask(int side, Device device) {
   std::vector<std::uint8_t> pixels(std::size_t{1} * side * side);
   int place = 0;
   pixels[0] = 1;
-  for (int turn = 0, length = side - 1; length > 0; length -= ++turn > 1 && turn % 2 == 1 ? 2 : 0) {
+  for (int turn = 0, length = side - 1; length > 0; ++turn) {
     for (int i = 0; i < length; ++i) pixels[place += std::array{1, side, -1, -side}[turn % 4]] = 1;
+    if (turn > 0 && turn % 2 == 0) length -= 2;
   }
   return {pixels, {side, side}, device};
 }

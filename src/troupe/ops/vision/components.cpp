@@ -36,8 +36,7 @@ Components label_by_forest(const Tensor& masks, const Grid& images, bool diagona
 
 /// A `LabelTotals` for each label.
 Tensor totals_of(const Tensor& labels, const Grid& images, Index count) {
-  const Tensor none =
-      zeros({images.outer, count, sizeof(LabelTotals) / sizeof(std::int32_t)}, {labels.device(), DType::i32});
+  Tensor none = zeros({images.outer, count, sizeof(LabelTotals) / sizeof(std::int32_t)}, {labels.device(), DType::i32});
   if (labels.size() == 0) return none;
   constexpr Index tile = 128;
   Indexed measure = takes_whole_rows(labels.device())

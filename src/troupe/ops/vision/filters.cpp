@@ -73,7 +73,7 @@ Tensor blur(const std::string& op, const Tensor& images, const Shape& size, cons
     const Tensor blurred = filter2d(filter2d(cast(pixels, DType::f32), down, same), across, same);
     return cast(window.planes.bytes ? round(blurred) : blurred, images.dtype());
   }
-  const Tensor value = for_each_window(op, WindowSum{window, form}, {pixels, both}, pixels.dtype());
+  Tensor value = for_each_window(op, WindowSum{window, form}, {pixels, both}, pixels.dtype());
   if (window.planes.bytes) return value;
   const Tensor formula = filter_formula(filter_formula(pixels, down, border), across, border);
   return cast(with_gradient_of(value, formula), images.dtype());
@@ -153,7 +153,7 @@ Tensor filter2d(const Tensor& images, const Tensor& kernel, const PadOptions& bo
   if (pixels.size() == 0) return images;
   const Tensor weights = cast(kernel, DType::f32);
   const detail::WindowSum body{detail::window_over("filter2d", pixels, size, border), detail::Weights::each};
-  const Tensor value = detail::for_each_window("filter2d", body, {pixels, weights}, pixels.dtype());
+  Tensor value = detail::for_each_window("filter2d", body, {pixels, weights}, pixels.dtype());
   if (body.window.planes.bytes) return value;
   return cast(detail::with_gradient_of(value, detail::filter_formula(pixels, weights, border)), images.dtype());
 }
@@ -183,7 +183,7 @@ Tensor median_blur(const Tensor& images, const Sizes& size, const PadOptions& bo
   expect(element_count(sides) % 2 == 1 && std::ranges::max(sides) <= 255, "median_blur", "an odd size up to 255");
   const Tensor pixels = detail::kernel_pixels("median_blur", images);
   const detail::WindowMedian body{detail::window_over("median_blur", pixels, sides, border)};
-  const Tensor value = detail::for_each_window("median_blur", body, {pixels}, pixels.dtype());
+  Tensor value = detail::for_each_window("median_blur", body, {pixels}, pixels.dtype());
   const Tensor taps = detail::taps_of(StructuringElement::rectangle(sides), pixels.device());
   return cast(detail::as_picked(value, pixels, body.window, taps), images.dtype());
 }

@@ -71,8 +71,7 @@ Tensor warp_affine(const Tensor& images, const Tensor& matrices, const WarpOptio
                                       static_cast<int>(shape[1]), static_cast<int>(size[0]), static_cast<int>(size[1]),
                                       options.interpolation == Interpolation::nearest};
   const detail::Grid grid{shape[0], size[0], size[1], 4 * shape[1]};
-  const Tensor value =
-      for_each("warp_affine", detail::Warp{geometry}, grid, {pixels, backwards}, {pixels.dtype(), shape});
+  Tensor value = for_each("warp_affine", detail::Warp{geometry}, grid, {pixels, backwards}, {pixels.dtype(), shape});
   if (geometry.source.bytes) return value;
   return cast(detail::with_gradient_of(value, detail::warp_formula(pixels, backwards, geometry, grid)), images.dtype());
 }
