@@ -4,6 +4,7 @@ project(troupe VERSION 0.2.0 LANGUAGES CXX)
 option(TROUPE_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_INSTALL "Have cmake --install install Troupe" ${PROJECT_IS_TOP_LEVEL})
 option(TROUPE_WERROR "Treat warnings as errors" ${PROJECT_IS_TOP_LEVEL})
+option(TROUPE_PYTHON "Build the Python package, for the Python that CMake finds" OFF)
 set(TROUPE_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO for where a toolkit is found")
 set(TROUPE_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
@@ -26,6 +27,10 @@ endforeach()
 
 if(TARGET torch) # A project that has fetched Troupe has found LibTorch before.
   include(adapters/libtorch/target.cmake)
+endif()
+
+if(TROUPE_PYTHON)
+  add_subdirectory(python)
 endif()
 
 if(TROUPE_INSTALL)

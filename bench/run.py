@@ -24,6 +24,7 @@ import images
 import kernel_times
 import large_lora
 import large_state
+import loops
 import machine
 import quality
 import quantization
@@ -169,6 +170,8 @@ BENCHMARKS: dict[str, Benchmark] = {
     "chat": judged(lambda args, scratch: chat.measure(args.troupe, args.rounds, scratch)),
     "banking77": judged(lambda args, scratch: texts.result(args.troupe, args.device, scratch)),
     "texts": judged(lambda args, scratch: texts.speeds(args.troupe, args.rounds, scratch)),
+    "loop": judged(lambda args, scratch: loops.speeds(args.device, args.rounds, scratch)),
+    "loop-recovery": judged(lambda args, scratch: loops.recovery(args.device, args.kills or 5, scratch)),
     "large-lora": judged(lambda args, scratch: large_lora.measure(args.troupe, args.device, scratch)),
     "rl-returns": judged(lambda args, scratch: rl.returns(args.troupe, args.device, scratch)),
     "rl-speed": judged(lambda args, scratch: rl.speeds(args.troupe, args.rounds, scratch)),

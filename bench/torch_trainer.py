@@ -53,10 +53,13 @@ class Trainer:
         layout = self.layout if inputs.dim() == 4 else torch.contiguous_format
         return inputs.to(self.device, memory_format=layout), targets.to(self.device)
 
-    def backward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, targets: Tensor) -> Tensor:
         in_bf16 = PRECISION[self.device] == "bf16"
         with self.attention(), torch.autocast(self.device, torch.bfloat16, enabled=in_bf16, cache_enabled=False):
-            loss = self.loss(inputs, targets)
+            return self.loss(inputs, targets)
+
+    def backward(self, inputs: Tensor, targets: Tensor) -> Tensor:
+        loss = self.forward(inputs, targets)
         (loss / self.micro_batches if self.micro_batches > 1 else loss).backward()
         return loss.detach()
 

@@ -119,12 +119,26 @@ void add_meeting(CLI::App& command, const std::string& flag, const std::string& 
 }
 
 void add_training_commands(CLI::App& app, Invocation& call) {
-  CLI::App& train = *app.add_subcommand("train", "Train a job on this machine, or under srun on all of Slurm's nodes");
-  add_job(train, call.job);
-  add_local_workers(train, call.local);
-  train.add_option("--interface", call.job.interface, "The network for Slurm's nodes, such as ib0 (default: srun's)")
-      ->type_name("NAME");
+  const auto add_launch = [&](const std::string& name, const std::string& help) -> CLI::App& {
+    CLI::App& command = *app.add_subcommand(name, help);
+    add_job(command, call.job);
+    add_local_workers(command, call.local);
+    command
+        .add_option("--interface", call.job.interface, "The network for Slurm's nodes, such as ib0 (default: srun's)")
+        ->type_name("NAME");
+    return command;
+  };
+  CLI::App& train = add_launch("train", "Train a job on this machine, or under srun on all of Slurm's nodes");
   train.callback([&] { call.outcome = cluster::train(call.job, call.local, call.make_task); });
+
+  // The Python package's own `troupe` takes this command, and the next two, if they name a script.
+  CLI::App& run = add_launch("run", "The same for a Python script with a troupe.Job; its own arguments follow --");
+  run.get_option("JOB")->description("The script");
+  run.callback([&] {
+    throw InputError(call.job.file.extension() == ".py"
+                         ? "only the `troupe` of the Python package runs scripts; install its wheel with pip"
+                         : "`troupe run` takes a Python script; for a job file, use `troupe train`");
+  });
 
   CLI::App& coordinator = *app.add_subcommand("coordinator", "Lead a job that agents join");
   add_job(coordinator, call.job);

@@ -20,7 +20,7 @@ bool may_change(std::string_view key) {
   return is_among(key, {"train.steps", "train.epochs", "train.exact", "train.max_skipped", "train.strategy",
                         "train.copies", "train.reduce_precision", "train.gradient_checkpointing"}) ||
          is_among(key, {"data.path", "data.valid", "data.tokenizer", "data.template", "model.from", "lora.from"}) ||
-         is_among(key, {"rl.environment_steps", "rl.timeout", "eval.", "checkpoint.", "cluster."});
+         is_among(key, {"rl.environment_steps", "rl.timeout", "script.", "eval.", "checkpoint.", "cluster."});
 }
 
 Entries fixed_entries(const Config& config) {

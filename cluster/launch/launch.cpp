@@ -128,9 +128,14 @@ Outcome serve_as_agent(const Endpoint& coordinator, const std::string& token, co
   return run_to_the_end(*environment);
 }
 
-void serve_as_worker(const TaskFactory& make_task) {
-  const WorkerConfig worker_config = std::get<WorkerConfig>(decode(read_worker_config()).value());
-  detail::pin_to(worker_config.cpus);  // Before there are other threads, which inherit it.
+WorkerConfig begin_as_worker() {
+  WorkerConfig worker_config = std::get<WorkerConfig>(decode(read_worker_config()).value());
+  detail::pin_to(worker_config.cpus);
+  return worker_config;
+}
+
+Outcome run_worker(const WorkerConfig& worker_config, const TaskFactory& make_task, bool ends_process,
+                   const std::stop_token& stop) {
   try {
     const auto environment = RealEnvironment::make();
     const Worker worker(*environment,
@@ -141,10 +146,17 @@ void serve_as_worker(const TaskFactory& make_task) {
                          .make_transport = collective::make_transport,
                          .host_memory = host_memory_beside(Device::parse(worker_config.hello.device)),
                          .load_progress = detail::writing_progress});
-    exit_worker(environment->run());
+    if (ends_process) exit_worker(environment->run());
+    const std::stop_callback end(stop,
+                                 [&] { environment->root().send(Outcome{Outcome::Code::failed, "was stopped"}); });
+    return run_to_the_end(*environment);
   } catch (const std::exception& error) {
-    exit_worker(Outcome::of(error));
+    return Outcome::of(error);
   }
+}
+
+void serve_as_worker(const TaskFactory& make_task) {
+  exit_worker(run_worker(begin_as_worker(), make_task, /*ends_process=*/true));
 }
 
 }  // namespace troupe::cluster

@@ -2,7 +2,9 @@
 
 // Runs each kind of process on this machine, until it ends. All throw an InputError for what is wrong from the start.
 
+#include <stop_token>
 #include "cluster/launch/branch.hpp"
+
 #include "cluster/launch/local_workers.hpp"
 #include "troupe/train/main.hpp"
 
@@ -39,6 +41,13 @@ actors::Outcome host(const JobOptions& options, const Hosting& hosting, const Ta
 /// `ended` is asked each second whether the job has ended without this agent hearing of it.
 actors::Outcome serve_as_agent(const actors::Endpoint& coordinator, const std::string& token, const LocalWorkers& local,
                                const std::function<std::optional<actors::Outcome>()>& ended = {});
+
+/// Reads an agent's briefing, and pins this process as that says. Call it before there are other threads.
+actors::WorkerConfig begin_as_worker();
+
+/// A worker within this process, until the job or `stop` ends it. With `ends_process`, it then ends that too.
+actors::Outcome run_worker(const actors::WorkerConfig& worker_config, const TaskFactory& make_task, bool ends_process,
+                           const std::stop_token& stop = {});
 
 /// Ends the process itself, once an agent has briefed it.
 [[noreturn]] void serve_as_worker(const TaskFactory& make_task);

@@ -7,10 +7,12 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
 #include <system_error>
+#include <thread>
 
 #include "troupe/core/error.hpp"
 
@@ -40,13 +42,13 @@ void close_from(int first, long limit) {
 }
 
 /// Runs between fork and exec, so it calls nothing that allocates or locks.
-[[noreturn]] void become_worker(int socket, pid_t parent, long descriptor_limit) {
+[[noreturn]] void become_worker(const char* file, char* const* words, int socket, pid_t parent, long descriptor_limit) {
   // Terminals and batch systems signal the whole process group; the workers stay until their state has been saved.
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1, SIGHUP}) std::signal(signal, SIG_IGN);
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() == parent && dup2(socket, shared_socket) >= 0 && fcntl(shared_socket, F_SETFD, 0) == 0) {
     close_from(shared_socket + 1, descriptor_limit);
-    execl("/proc/self/exe", program_invocation_name, "worker", nullptr);
+    execv(file, words);
   }
   _exit(127);
 }
@@ -57,7 +59,27 @@ Bytes receive(int socket) {
   return message;
 }
 
+class WorkerThread final : public Child {
+ public:
+  WorkerThread(const Bytes& worker_config, const Address<ChildExited>& parent)
+      : thread_([=](const std::stop_token& stop) {
+          const Outcome outcome = worker_program().as_thread(worker_config, stop);
+          parent.send(ChildExited{.pid = getpid(), .status = outcome.exit_status(), .last_words = outcome.message});
+        }) {}
+
+  int pid() const override { return getpid(); }
+  void kill() override { thread_.request_stop(); }
+
+ private:
+  std::jthread thread_;
+};
+
 }  // namespace
+
+WorkerProgram& worker_program() {
+  static WorkerProgram program;
+  return program;
+}
 
 class Children::Handle final : public Child {
  public:
@@ -81,6 +103,13 @@ class Children::Handle final : public Child {
 
 std::unique_ptr<Child> Children::spawn(const Bytes& worker_config, Address<ChildExited> parent) {
   detail::ensure(worker_config.size() <= max_message, "a worker's configuration is short");
+  if (worker_program().as_thread) return std::make_unique<WorkerThread>(worker_config, parent);
+  std::vector<std::string> command = worker_program().command;
+  const std::string file = command.empty() ? "/proc/self/exe" : command.front();
+  if (command.empty()) command = {program_invocation_name, "worker"};
+  std::vector<char*> words(command.size() + 1);
+  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+
   std::array<int, 2> ends{};
   check(socketpair(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, ends.data()) == 0);
   Descriptor ours(ends[0]);
@@ -90,7 +119,7 @@ std::unique_ptr<Child> Children::spawn(const Bytes& worker_config, Address<Child
   const pid_t self = getpid();
   const long descriptor_limit = sysconf(_SC_OPEN_MAX);
   const pid_t pid = fork();
-  if (pid == 0) become_worker(theirs.get(), self, descriptor_limit);
+  if (pid == 0) become_worker(file.c_str(), words.data(), theirs.get(), self, descriptor_limit);
   check(pid > 0);
   running_.emplace(pid, Running{std::move(ours), std::move(parent)});
   return std::make_unique<Handle>(*this, pid);

@@ -1,14 +1,27 @@
 #pragma once
 
-// A worker is this same executable, run as `PROGRAM worker`. It shares one socket with its parent, over which its
-// configuration comes (so no token shows in its arguments or environment) and its last words go back.
+// A worker is this same executable, run as `PROGRAM worker`, unless `worker_program` says otherwise. It shares one
+// socket with its parent, over which its configuration comes (so no token shows in its arguments or environment) and
+// its last words go back.
 
 #include <map>
+#include <stop_token>
 
 #include "actors/runtime/environment.hpp"
 #include "run/descriptor.hpp"
 
 namespace troupe::actors {
+
+/// For an executable that is only an interpreter. Set it before any job starts.
+struct WorkerProgram {
+  std::string name;                  ///< Tells programs apart, in place of the executable's digest.
+  std::vector<std::string> command;  ///< What starts a worker.
+
+  /// If set, a thread of this process runs it as the one worker, which leaves the terminal to a debugger.
+  std::function<Outcome(const Bytes& worker_config, const std::stop_token& stop)> as_thread;
+};
+
+WorkerProgram& worker_program();
 
 /// The parent's side. It must outlive the handles that it gives out.
 class Children {

@@ -11,6 +11,7 @@
 #include <cstdlib>
 #include <tuple>
 
+#include "actors/runtime/real/children.hpp"
 #include "troupe/core/detail/terminal.hpp"
 
 namespace troupe::actors {
@@ -27,7 +28,7 @@ bool takes_output(int descriptor, int milliseconds) {
 Descriptor reopen_terminal() {
   const char* const kind = std::getenv("TERM");
   std::array<char, 256> name{};
-  if (kind != nullptr && std::string_view(kind) == "dumb") return Descriptor();
+  if ((kind != nullptr && std::string_view(kind) == "dumb") || worker_program().as_thread) return Descriptor();
   if (ttyname_r(STDOUT_FILENO, name.data(), name.size()) != 0) return Descriptor();
   const bool controls_us = tcgetpgrp(STDOUT_FILENO) >= 0;  // Then it may be opened even after `su`.
   return Descriptor(::open(controls_us ? "/dev/tty" : name.data(), O_WRONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC));

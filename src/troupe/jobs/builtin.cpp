@@ -74,6 +74,9 @@ Task environment_task(const Config& config) {
 Decoder builtin_language_model(const Config& config) { return detail::language_model(config, StartingPoint(config)); }
 
 Task builtin_task(const Config& config) {
+  if (config.entries().contains("script.name"))
+    throw InputError(
+        "this is a Python script's job, which only `troupe run` trains; load its model.safetensors in PyTorch");
   if (config.holds<std::string>("data.kind") && config.get<std::string>("data.kind") == "environment")
     return environment_task(config);
   config.require(!config.holds<std::int64_t>("rl.environment_steps"), "data.kind",

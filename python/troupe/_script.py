@@ -1,0 +1,129 @@
+"""A training script, which each process of its job runs from the top.
+
+The process that was launched runs it up to the loop, is the coordinator while that lasts, and then goes on with the final
+weights. The workers never get beyond the loop.
+"""
+
+import argparse
+import hashlib
+import importlib.metadata
+import importlib.util
+import io
+import linecache
+import os
+import random
+import socket
+import sys
+import types
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from . import _faults, _native
+
+
+@dataclass
+class Role:
+    """What this process is to its job: a worker if it is briefed, the coordinator if it has a command, else both."""
+
+    briefing: _native.Briefing | None = None
+    command: list[str] = field(default_factory=list)
+    has_job: bool = False
+    give_up: Callable[[BaseException | None], None] | None = None  # Set if a worker's loop has been left.
+
+
+role = Role()
+
+
+def flags_in(command: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--out", nargs="?")
+    return parser.parse_known_args(command)[0]
+
+
+def worker_name(briefing: _native.Briefing) -> str:
+    return f"the worker with pid {os.getpid()} on {socket.gethostname()} ({briefing.device})"
+
+
+@dataclass(frozen=True)
+class Script:
+    path: Path
+    source: bytes
+    arguments: list[str]
+    name: str
+
+    @staticmethod
+    def open(path: Path, arguments: list[str], source: bytes | None = None) -> "Script":
+        source = path.read_bytes() if source is None else source
+        if importlib.util.find_spec("torch") is None:
+            raise _native.InputError(f"{path} needs PyTorch, and {sys.executable} has none; install it with pip")
+        digest = hashlib.sha256(b"\0".join([source, *map(os.fsencode, arguments)])).hexdigest()
+        name = f"script {digest[:12]} and PyTorch {importlib.metadata.version('torch')}"
+        return Script(path.absolute(), source, arguments, name)
+
+    def serve(self, command: list[str]) -> int:
+        """Runs one of the native commands for this script, and returns its exit code."""
+        # Later workers get the script as it is now, whatever is edited meanwhile.
+        copy = os.memfd_create("script")
+        os.write(copy, self.source)
+        start = ["-c", f"from {__name__} import work; work()", f"/proc/{os.getpid()}/fd/{copy}", str(self.path)]
+        _native.set_program(self.name, [sys.executable, *start, *self.arguments])
+        if command[0] == "agent":
+            return _native.run_command(command, None)
+        role.command = command
+        try:
+            self.execute()
+        except Exception as error:
+            print(_faults.describe(error, whole=True), file=sys.stderr)
+            return 2 if isinstance(error, _native.InputError) else 1
+        if not role.has_job:
+            print(f"error: {self.path} has ended without a loop over a troupe.Job", file=sys.stderr)
+        return 0 if role.has_job else 2
+
+    def execute(self) -> None:
+        """As `python SCRIPT` would, but with the same random numbers in each process."""
+        import torch
+
+        seed_all(0)
+        if role.briefing:
+            torch.set_num_threads(role.briefing.threads)
+            if role.briefing.device != "cpu":
+                torch.cuda.set_device(role.briefing.device)
+        sys.argv = [str(self.path), *self.arguments]
+        sys.path[0] = str(self.path.parent)
+        lines = importlib.util.decode_source(self.source).splitlines(keepends=True)
+        linecache.cache[str(self.path)] = (len(self.source), None, lines, str(self.path))
+        main = sys.modules["__main__"] = types.ModuleType("__main__")
+        main.__file__ = str(self.path)
+        exec(compile(self.source, self.path, "exec"), vars(main))
+
+
+def seed_all(seed: int) -> None:
+    """For what is drawn on the CPU."""
+    import torch
+
+    torch.default_generator.manual_seed(seed)
+    random.seed(seed)
+    if numpy := sys.modules.get("numpy"):  # PyTorch has imported it, if it is installed.
+        numpy.random.seed(seed % 2**32)
+
+
+def work() -> None:
+    """A worker's process."""
+    role.briefing = _native.begin_as_worker()
+    copy, path, *arguments = sys.argv[1:]
+    script = Script.open(Path(path), arguments, Path(copy).read_bytes())
+    _native.set_program(script.name, [])
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)  # A worker ends without flushing.
+    fault = None
+    try:
+        script.execute()
+    except BaseException as error:
+        fault = error
+    if role.give_up and not (fault and _faults.is_of_machine(fault)):
+        role.give_up(fault)
+    cause = _faults.describe(fault) if fault else f"{path} has ended without a loop over a troupe.Job"
+    _native.exit_worker(
+        f"{worker_name(role.briefing)} has failed:\n{cause}", bool(fault and _faults.is_of_machine(fault))
+    )

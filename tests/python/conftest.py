@@ -1,0 +1,1 @@
+from harness import scratch  # noqa: F401
