@@ -17,6 +17,7 @@ MAY_INCLUDE = {
     "cluster": {"actors", "monitoring", "run", "collective", "src"},
     "cli": {"cluster", "actors", "monitoring", "run", "collective", "src"},
     "adapters": {"src"},
+    "python": {"cli", "cluster", "actors", "run", "src"},
     "examples": {"src"},
 }
 FOLDERS = {*MAY_INCLUDE, "tests", "bench"}

@@ -14,6 +14,7 @@ import os
 import random
 import socket
 import sys
+import tempfile
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -64,8 +65,9 @@ class Script:
     def serve(self, command: list[str]) -> int:
         """Runs one of the native commands for this script, and returns its exit code."""
         # Later workers get the script as it is now, whatever is edited meanwhile.
-        copy = os.memfd_create("script")
-        os.write(copy, self.source)
+        copy, name = tempfile.mkstemp()
+        Path(name).write_bytes(self.source)
+        Path(name).unlink()
         start = ["-c", f"from {__name__} import work; work()", f"/proc/{os.getpid()}/fd/{copy}", str(self.path)]
         _native.set_program(self.name, [sys.executable, *start, *self.arguments])
         if command[0] == "agent":
