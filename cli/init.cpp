@@ -127,7 +127,7 @@ members = 8               # an ensemble that shares most of its weights; 1 is fa
 kind = "csv"
 path = "data/train.csv"   # from this file's folder
 label = "label"           # the column to predict: classes, or numbers
-valid = 0.15              # the share of the rows that is held out; or a file
+valid = 0.1               # the share of the rows that is held out; or a file
 
 [loss]
 # class_weights = "balanced"  # makes a rare class count as much as a common one; or by name, as in {{yes = 5}}

@@ -88,6 +88,15 @@ TEST_P(Heads, MatchPyTorchAndScikitLearnHoweverTheBatchIsCut) {
   }
 }
 
+TEST_P(Heads, WeighASampleByItsShareAndItsOwnWeight) {
+  const Config config = Config::parse(head_keys.at("weighted"));
+  const detail::Head head(config, head_case("weighted"));
+  const Tensor logits(std::vector<float>(8), {2, 4}, device());
+  const Tensor ham_and_spam(std::vector<float>{0, 2, 1, 5}, {2, 2}, device());
+  const Tensor shares(std::vector<float>{0.25, 0.5}, {2}, device());
+  EXPECT_EQ(head(logits, ham_and_spam, shares).count.item(), (0.25 * 2 * 1) + (0.5 * 5 * 3));
+}
+
 TEST_P(Heads, LeaveOutLabelsThatAreUnknown) {
   const Tensor logits(std::vector<float>{0, 50, 0, -50}, {2, 2}, device());
   const Output output = multi_label_classification(logits, Tensor(std::vector<float>{1, -1, 0, -1}, {2, 2}, device()));
@@ -123,7 +132,8 @@ TEST(HeadKeys, BalancedWeightsAreKeptWithTheJobForWhenTheDataIsGone) {
 
 TEST(HeadKeys, ThatCannotBeMeantAreRefusedByName) {
   const auto with = [](const char* name, const char* keys) { return [=] { outline_through_head(name, keys); }; };
-  EXPECT_THAT(with("balanced", "loss.class_weights.spma = 2"), refuses("the name of a class, such as spam"));
+  EXPECT_THAT(with("balanced", "loss.class_weights.spma = 2"), refuses("the name of a class in this key: spam"));
+  EXPECT_THAT(with("balanced", "loss.class_weights.eggs = 2"), refuses(R"(one of ham, spam, "not sure, v1.5", other)"));
   EXPECT_THAT(with("balanced", "loss.class_weights.spam = -2"), refuses("class_weights.spam is -2"));
   EXPECT_THAT(with("balanced", "loss.class_weights = [1, 2, 3, 4]"), refuses("weights by the names of classes"));
   EXPECT_THAT(with("balanced", "loss.class_weights = {ham = 0, spam = 0, 'not sure, v1.5' = 0, other = 0}"),

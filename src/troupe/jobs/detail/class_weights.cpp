@@ -1,6 +1,6 @@
 #include "troupe/jobs/detail/class_weights.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -61,6 +61,13 @@ std::vector<std::string> class_keys(const data::Splits& data) {
   return names;
 }
 
+std::string likely_classes(const std::string& name, std::span<const std::string> names) {
+  constexpr std::size_t most = 10;
+  return nearest_name(name, names)
+      .value_or(fmt::format("one of {}{}", fmt::join(names.first(std::min(most, names.size())), ", "),
+                            names.size() > most ? " and so on" : ""));
+}
+
 std::vector<float> named_weights(const Config& config, const data::Splits& data) {
   const std::string prefix = fmt::format("{}.", class_weights_key);
   std::vector<std::string> names;
@@ -71,10 +78,8 @@ std::vector<float> named_weights(const Config& config, const data::Splits& data)
     weights.resize(names.size(), 1);
     const std::string name = key.substr(prefix.size());
     const auto found = std::ranges::find(names, name);
-    if (found == names.end()) {
-      const auto near = nearest_name(name, names);
-      config.require(false, key, fmt::format("it under the name of a class, such as {}", near.value_or(names.front())));
-    }
+    if (found == names.end())
+      config.require(false, key, "the name of a class in this key: " + likely_classes(name, names));
     const auto weight = config.get<double>(key);
     config.require(weight >= 0 && weight <= 1e9, key, "a weight from 0 to 1e9");
     weights[found - names.begin()] = static_cast<float>(weight);
