@@ -1,4 +1,4 @@
-"""The job that `troupe init mlp` writes, beside scikit-learn's gradient boosting with its defaults, on public tables."""
+"""The job that `troupe init mlp` writes, beside scikit-learn's default gradient boosting, on public tables."""
 
 import subprocess
 import time
