@@ -114,16 +114,25 @@ class RowPiece {
     }
   }
 
+  /// One row of each square that lies inside. Pairs are faster when eight make one store, and single pixels are not.
+  HWY_INLINE void copy_rows(const Pixel* from, Pixel* to) const {
+    const Index end = inside_.end;
+    Index x = inside_.begin;
+    for (; Side > 1 && x + 8 <= end; x += 8) {
+      Pixel pairs[Side * 8];
+      HWY_UNROLL(8)
+      for (Index i = 0; i < 8; ++i) std::memcpy(pairs + (Side * i), from + corners_[x + i], Side * sizeof(Pixel));
+      std::memcpy(to + (Side * x), pairs, sizeof pairs);
+    }
+    HWY_UNROLL(8)
+    for (; x < end; ++x) std::memcpy(to + (Side * x), from + corners_[x], Side * sizeof(Pixel));
+  }
+
   /// Each square's two rows.
   HWY_INLINE void fetch(const Pixel* plane, Pixel* upper, Pixel* lower) const {
     const auto outside = static_cast<Pixel>(source_.outside);
-    const Pixel* const below = plane + source_.width;
-    HWY_UNROLL(8)
-    for (Index x = inside_.begin, end = inside_.end; x < end; ++x) {
-      const Index corner = corners_[x];
-      std::memcpy(upper + (Side * x), plane + corner, Side * sizeof(Pixel));
-      if (Side > 1) std::memcpy(lower + (Side * x), below + corner, Side * sizeof(Pixel));
-    }
+    copy_rows(plane, upper);
+    if (Side > 1) copy_rows(plane + source_.width, lower);
     if (inside_.end - inside_.begin == length_) return;
     for (const auto [begin, end] : {Stretch{0, near_.begin}, Stretch{near_.end, length_}}) {
       std::fill(upper + (Side * begin), upper + (Side * end), outside);
