@@ -67,6 +67,8 @@ bool may_change_in_branch(std::string_view key) {
   return is_among(key, {"optimizer.", "schedule.", "train.clip", "train.precision", "train.micro_batch"}) ||
          is_among(key, {"model.dropout", "model.attention_dropout", "model.head_dropout", "lora.dropout"}) ||
          is_among(key, {"loss.", "dpo.beta", "data.min_area", "data.flip"}) ||
+         is_among(key, {"data.rotation", "data.rand_augment", "data.rand_augment_operations", "data.color_jitter",
+                        "data.random_erasing", "data.mixup", "data.cutmix"}) ||
          is_among(key, {"rl.discount", "rl.gae_lambda", "rl.clip_range", "rl.value_weight", "rl.entropy_weight",
                         "rl.target_every", "rl.exploration_steps", "rl.final_epsilon", "rl.target_rate",
                         "rl.target_entropy", "rl.kl_weight"});

@@ -16,7 +16,7 @@ namespace {
 template <class Pixel, int Side>
 class RowPiece {
  public:
-  static constexpr Index longest = 128;
+  static constexpr Index longest = sizeof(Pixel) == 1 ? 256 : 128;
 
   HWY_INLINE void locate(const WarpGeometry& geometry, const float* matrix, Index y, Index first) {
     source_ = geometry.source;
