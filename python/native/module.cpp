@@ -14,6 +14,8 @@
 #include "cluster/launch/launch.hpp"
 #include "python/native/commands.hpp"
 #include "python/native/loop_task.hpp"
+#include "python/native/reinforcement.hpp"
+#include "python/native/runs.hpp"
 #include "python/native/tensors.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/store/weights.hpp"
@@ -140,4 +142,6 @@ NB_MODULE(_native, module) {
   bind_processes(module);
   bind_loop(module);
   bind_files(module);
+  bind_reinforcement(module);
+  bind_runs(module);
 }

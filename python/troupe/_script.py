@@ -22,6 +22,8 @@ from pathlib import Path
 
 from . import _faults, _native
 
+LIBRARIES = {"torch": "PyTorch", "gymnasium": "Gymnasium"}
+
 
 @dataclass
 class Role:
@@ -52,24 +54,30 @@ class Script:
     source: bytes
     arguments: list[str]
     name: str
+    library: str  # All processes need the same version of this one of LIBRARIES. It may be empty.
 
     @staticmethod
-    def open(path: Path, arguments: list[str], source: bytes | None = None) -> "Script":
+    def open(path: Path, arguments: list[str], source: bytes | None = None, library: str = "torch") -> "Script":
         source = path.read_bytes() if source is None else source
-        if importlib.util.find_spec("torch") is None:
-            raise _native.InputError(f"{path} needs PyTorch, and {sys.executable} has none; install it with pip")
+        if library and importlib.util.find_spec(library) is None:
+            raise _native.InputError(
+                f"{path} needs {LIBRARIES[library]}, and {sys.executable} has none; install it with pip"
+            )
         digest = hashlib.sha256(b"\0".join([source, *map(os.fsencode, arguments)])).hexdigest()
-        name = f"script {digest[:12]} and PyTorch {importlib.metadata.version('torch')}"
-        return Script(path.absolute(), source, arguments, name)
+        version = f" and {LIBRARIES[library]} {importlib.metadata.version(library)}" if library else ""
+        return Script(path.absolute(), source, arguments, f"script {digest[:12]}{version}", library)
 
-    def serve(self, command: list[str]) -> int:
-        """Runs one of the native commands for this script, and returns its exit code."""
-        # Later workers get the script as it is now, whatever is edited meanwhile.
+    def give_to_workers(self) -> None:
+        """They get the script as it is now, whatever is edited meanwhile."""
         copy, name = tempfile.mkstemp()
         Path(name).write_bytes(self.source)
         Path(name).unlink()
         start = ["-c", f"from {__name__} import work; work()", f"/proc/{os.getpid()}/fd/{copy}", str(self.path)]
-        _native.set_program(self.name, [sys.executable, *start, *self.arguments])
+        _native.set_program(self.name, [sys.executable, *start, self.library, *self.arguments])
+
+    def serve(self, command: list[str]) -> int:
+        """Runs one of the native commands for a script with a Job, and returns its exit code."""
+        self.give_to_workers()
         if command[0] == "agent":
             return _native.run_command(command, None)
         role.command = command
@@ -83,14 +91,9 @@ class Script:
         return 0 if role.has_job else 2
 
     def execute(self) -> None:
-        """As `python SCRIPT` would, but with the same random numbers in each process."""
-        import torch
-
-        seed_all(0)
-        if role.briefing:
-            torch.set_num_threads(role.briefing.threads)
-            if role.briefing.device != "cpu":
-                torch.cuda.set_device(role.briefing.device)
+        """As `python SCRIPT` would."""
+        if self.library == "torch":
+            prepare_torch()
         sys.argv = [str(self.path), *self.arguments]
         sys.path[0] = str(self.path.parent)
         lines = importlib.util.decode_source(self.source).splitlines(keepends=True)
@@ -98,6 +101,17 @@ class Script:
         main = sys.modules["__main__"] = types.ModuleType("__main__")
         main.__file__ = str(self.path)
         exec(compile(self.source, self.path, "exec"), vars(main))
+
+
+def prepare_torch() -> None:
+    """Each process gets the same random numbers, and a worker its threads and its device."""
+    import torch
+
+    seed_all(0)
+    if role.briefing:
+        torch.set_num_threads(role.briefing.threads)
+        if role.briefing.device != "cpu":
+            torch.cuda.set_device(role.briefing.device)
 
 
 def seed_all(seed: int) -> None:
@@ -113,8 +127,8 @@ def seed_all(seed: int) -> None:
 def work() -> None:
     """A worker's process."""
     role.briefing = _native.begin_as_worker()
-    copy, path, *arguments = sys.argv[1:]
-    script = Script.open(Path(path), arguments, Path(copy).read_bytes())
+    copy, path, library, *arguments = sys.argv[1:]
+    script = Script.open(Path(path), arguments, Path(copy).read_bytes(), library)
     _native.set_program(script.name, [])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # A worker ends without flushing.
@@ -125,7 +139,8 @@ def work() -> None:
         fault = error
     if role.give_up and not (fault and _faults.is_of_machine(fault)):
         role.give_up(fault)
-    cause = _faults.describe(fault) if fault else f"{path} has ended without a loop over a troupe.Job"
+    awaited = "a loop over a troupe.Job" if library == "torch" else "calling troupe.main"
+    cause = _faults.describe(fault) if fault else f"{path} has ended without {awaited}"
     _native.exit_worker(
         f"{worker_name(role.briefing)} has failed:\n{cause}", bool(fault and _faults.is_of_machine(fault))
     )
