@@ -64,6 +64,21 @@ class AfterARun : public Text, public testing::WithParamInterface<std::string> {
   std::map<std::string, std::shared_ptr<const data::Preparation>> preparations_;
 };
 
+using AfterARunOnATable = AfterARun;
+INSTANTIATE_TEST_SUITE_P(, AfterARunOnATable, testing::Values("table"));
+
+TEST_P(AfterARunOnATable, HoldingOutByTimeWhatARunHasLearntIsRefused) {
+  write("old", 1, 100);
+  const std::string by_time = "0.2\ndata.time = 'x'";
+  for (const int edition : {1, 2}) {
+    train("a", "old", "0.2", "", edition);
+    EXPECT_THAT(fault_after("a", "old", by_time), HasSubstr("was trained on some that this fraction holds out"));
+  }
+  const Matrix held = matrix_of(*train("b", "old", by_time).valid);
+  EXPECT_EQ(matrix_of(*train("c", "old", by_time, "b").valid), held);
+  EXPECT_THAT(fault_after("b", "old"), HasSubstr("was trained on some that this fraction holds out"));
+}
+
 TEST_P(AfterARun, TheSameDataIsSplitAsItWasWhereverItLiesNow) {
   for (const int edition : {1, 2}) {
     write("old", 1, 100);

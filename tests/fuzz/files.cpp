@@ -145,6 +145,8 @@ void read_csv(std::string_view input) {
   data::CsvOptions options{.path = write("input.csv", input.substr(1)), .label = "y"};
   if ((input[0] & 1) != 0) options.valid = 0.25;
   if ((input[0] & 2) != 0) options.text = "x", options.context = 8;
+  if ((input[0] & 4) != 0) options.label_separator = ",", options.weight = "w";
+  if ((input[0] & 8) != 0) ((input[0] & 64) != 0 ? options.time : options.group) = "g";
   use(data::csv(options), detail::csv_preparation);
 }
 
@@ -165,6 +167,8 @@ Seeds csv_seeds() {
           "0x,d,y\n$1.50,31/01/24 9:30 PM,1\n($2),1 Feb 2024,2.5\nn/a,2024-03,3\nTotal,,6.5\n\nBy Ann\n",
           "0Title\n\nx;y\r\n1.234,5;0,5\r\n12%;7\r\n",
           "1\xEF\xBB\xBFx\ty\n1\t0.5\n2\t1.5\nNA\t2.5\n-4\t3.5\n",
+          "=x;g;w;y\n1.5;p;1;['a', 'b']\n2.5;q;0.5;b\n4;r;2;a, b\n7;r;2;\n",
+          "Ix,g,y\n1.5,2024-01-31,a\n2.5,2024-02-01,b\n4,2024-02-02,a\n",
           "2x,y\n\"Caf\xE9,\nit's 42\",a\nb c,b\n",
           "0\xFF\xFEx\0,\0y\0\n\0u\0,\0u\0\n\0v\0,\0v\0\n\0"s};
 }

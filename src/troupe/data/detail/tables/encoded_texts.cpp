@@ -56,11 +56,11 @@ std::unique_ptr<Inputs> encode_texts(const Table& table, const TextColumn& text)
   const bool is_pair = !text.second.empty();
   const std::size_t second = is_pair ? table.column(text.second) : first;
   auto texts = std::make_unique<EncodedTexts>();
-  texts->losses.rows = table.rows();
+  texts->omissions.rows = table.rows();
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const data::EncoderInput input = text.tokenizer.value().encode_input(
         table.cell(row, first), is_pair ? std::optional(table.cell(row, second)) : std::nullopt, text.context);
-    texts->losses.cut_texts += input.is_cut ? 1 : 0;
+    texts->omissions.cut_texts += input.is_cut ? 1 : 0;
     texts->add(input);
   }
   return texts;

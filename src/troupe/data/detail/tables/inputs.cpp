@@ -46,7 +46,7 @@ void read_tokens(const Table& table, const TextColumn& text, SparseInputs& input
   const std::size_t column = table.column(text.name);
   for (std::size_t row = 0; row < table.rows(); ++row) {
     const std::vector<std::int32_t> tokens = text.words.tokens(table.cell(row, column), text.context + 1);
-    inputs.losses.cut_texts += std::ssize(tokens) > text.context ? 1 : 0;
+    inputs.omissions.cut_texts += std::ssize(tokens) > text.context ? 1 : 0;
     for (std::uint32_t place = 0; place < std::min<std::size_t>(tokens.size(), text.context); ++place) {
       inputs.entries.push_back({place, static_cast<std::uint32_t>(tokens[place])});
     }
@@ -86,7 +86,7 @@ void read_features(const Numbers& numbers, const Schema& schema, SparseInputs& i
     const std::size_t column = table.column(input.name);
     const Values* const values =
         input.kind == Kind::category ? nullptr : &numbers.read(column, input.kind, input.notation);
-    std::size_t& lacking = inputs.losses.lacking.emplace_back();
+    std::size_t& lacking = inputs.omissions.lacking.emplace_back();
     for (std::size_t row = 0; row < table.rows(); ++row) {
       const auto entries = std::span(inputs.entries).subspan((row * stride) + first_entry, entries_of(input));
       if (values != nullptr) {
@@ -107,7 +107,7 @@ void read_features(const Numbers& numbers, const Schema& schema, SparseInputs& i
 
 }  // namespace
 
-Losses& Losses::operator+=(const Losses& other) {
+Omissions& Omissions::operator+=(const Omissions& other) {
   rows += other.rows;
   cut_texts += other.cut_texts;
   lacking.resize(other.lacking.size());
@@ -115,7 +115,7 @@ Losses& Losses::operator+=(const Losses& other) {
   return *this;
 }
 
-std::vector<std::string> Losses::notes(const Schema& schema) const {
+std::vector<std::string> Omissions::notes(const Schema& schema) const {
   std::vector<std::string> lines;
   if (const auto& text = schema.text; text && cut_texts > 0) {
     lines.push_back(fmt::format("{} of {} {} are longer than {}.context, and are cut to {} tokens", cut_texts, rows,
@@ -143,7 +143,7 @@ std::unique_ptr<const Inputs> read_inputs(const Numbers& numbers, const Schema& 
   } else {
     read_features(numbers, schema, *inputs);
   }
-  inputs->losses.rows = numbers.table().rows();
+  inputs->omissions.rows = numbers.table().rows();
   inputs->format = schema.conventions.format;
   return inputs;
 }

@@ -7,12 +7,12 @@
 namespace troupe::detail::csv {
 
 /// What the inputs do not tell of some rows.
-struct Losses {
+struct Omissions {
   std::size_t rows = 0;
   std::size_t cut_texts = 0;
   std::vector<std::size_t> lacking;  ///< For each of a schema's inputs, the values that are missing or unknown.
 
-  Losses& operator+=(const Losses& other);
+  Omissions& operator+=(const Omissions& other);
   std::vector<std::string> notes(const Schema& schema) const;
 };
 
@@ -30,7 +30,7 @@ class Inputs {
   /// A digest of a row that is the same in any context, if a published tokenizer has made it.
   virtual std::optional<std::uint64_t> content(std::size_t /*row*/) const { return {}; }
 
-  Losses losses;
+  Omissions omissions;
 };
 
 /// Faults are reported to the table.

@@ -91,12 +91,12 @@ data::Questions questions_in(const TableFile& file, const Table& table, const Sc
 }
 
 /// A file's encoding may show only after its first part.
-std::vector<std::string> notes_on(const TableFile& file, const Table& last, const Losses& losses,
+std::vector<std::string> notes_on(const TableFile& file, const Table& last, const Omissions& omissions,
                                   const Schema& schema) {
   std::vector<std::string> notes = file.notes;
   std::ranges::copy_if(last.notes(), std::back_inserter(notes),
                        [&](const std::string& note) { return std::ranges::count(file.notes, note) == 0; });
-  std::ranges::copy(losses.notes(schema), std::back_inserter(notes));
+  std::ranges::copy(omissions.notes(schema), std::back_inserter(notes));
   return notes;
 }
 
@@ -125,7 +125,7 @@ data::Questions read_questions(const std::filesystem::path& path, const Schema& 
   TableFile file = read_table_file(path, schema.conventions.encoding, wanted);
   const Table table = Parts(schema, wanted).next(file, /*is_end=*/true);
   auto inputs = read_inputs({table, schema.conventions, Source::later}, schema);
-  std::vector<std::string> notes = notes_on(file, table, inputs->losses, schema);
+  std::vector<std::string> notes = notes_on(file, table, inputs->omissions, schema);
   return questions_in(file, table, schema, std::move(inputs), std::move(notes));
 }
 
@@ -135,15 +135,15 @@ void stream_questions(const std::filesystem::path& path, const Schema& schema, s
   wanted.insert(wanted.end(), keep.begin(), keep.end());
   Parts parts(schema, wanted);
   OtherParts others{.search = [&](const auto& tells) { search_parts(path, schema, wanted, tells); }};
-  Losses losses;
+  Omissions omissions;
   stream_table_file(path, schema.conventions.encoding, wanted, [&](TableFile& file, bool is_end) {
     const Table part = parts.next(file, is_end);
-    const bool is_whole = is_end && losses.rows == 0;
+    const bool is_whole = is_end && omissions.rows == 0;
     auto inputs = read_inputs({part, schema.conventions, Source::later, is_whole ? nullptr : &others}, schema);
-    losses += inputs->losses;
+    omissions += inputs->omissions;
     data::Questions questions =
         questions_in(file, part, schema, std::move(inputs),
-                     is_end ? notes_on(file, part, losses, schema) : std::vector<std::string>());
+                     is_end ? notes_on(file, part, omissions, schema) : std::vector<std::string>());
     for (const std::string& name : keep) {
       const std::size_t column = part.column(name);
       std::vector<std::string>& cells = questions.kept.emplace_back();

@@ -80,7 +80,7 @@ std::shared_ptr<const data::Dataset> labelled_samples(const Table& table, const 
                                                       std::unique_ptr<const Inputs> inputs, Targets targets) {
   table.refuse_faults();
   std::vector<std::string> notes = table.notes();
-  std::ranges::copy(inputs->losses.notes(schema), std::back_inserter(notes));
+  std::ranges::copy(inputs->omissions.notes(schema), std::back_inserter(notes));
   std::ranges::copy(targets.notes(), std::back_inserter(notes));
   if (schema.weight) targets.scale_weights(schema.weight->mean);
   return make_samples(schema, std::move(inputs), std::move(targets), std::move(notes));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "troupe/core/detail/spelling.hpp"
 #include "troupe/data/detail/tables/table_reader.hpp"
@@ -67,12 +68,12 @@ void Table::add_column(std::string_view name) {
 }
 
 Table Table::take_first(std::size_t count) {
-  Fields rest;
-  for (std::size_t cell = count * columns(); cell < cells_.size(); ++cell) rest.push_back(cells_[cell]);
+  Fields cells = std::exchange(cells_, {});
   Table first = *this;
   first.lines_.resize(count);
-  cells_ = std::move(rest);
   lines_.erase(lines_.begin(), lines_.begin() + static_cast<std::ptrdiff_t>(count));
+  for (std::size_t cell = count * columns(); count > 0 && cell < cells.size(); ++cell) cells_.push_back(cells[cell]);
+  (count > 0 ? first.cells_ : cells_) = std::move(cells);
   rows_before_ += count;
   return first;
 }

@@ -115,8 +115,8 @@ void TableReader::check_rows_above() {
 }
 
 Table TableReader::take_part() {
-  constexpr std::size_t kept = longest_group + 1;
-  const std::size_t given = table_.rows() - std::min(table_.rows(), kept);
+  const std::size_t kept = options_.keeps_footer ? 0 : longest_group + 1;
+  const std::size_t given = table_.rows() >= 2 * kept ? table_.rows() - kept : 0;  // Those that stay are copied.
   if (given > 0) {
     check_longer_rows();
     check_rows_above();
