@@ -38,7 +38,7 @@ Tensor Predictor::forward(std::span<const Tensor> arguments, std::int64_t sample
     throw InputError("predict needs a task that gives one class, or one number, for each sample");
   }
   layout_.outputs = layout_.are_logits ? classes : 1;
-  const Tensor answers =
+  Tensor answers =
       reshape(cast(layout_.are_logits ? output.logits : output.predictions, DType::f32), {samples, layout_.outputs});
   if (!with_embeddings_) return answers;
   if (!output.embeddings.defined() || output.embeddings.rank() != 2 || output.embeddings.size(0) != samples) {

@@ -139,20 +139,20 @@ char Numbers::decimal_mark(std::size_t column) const {
 
 /// Nothing if no number has a mark.
 std::optional<char> Numbers::needed_mark(std::size_t column) const {
-  if (conventions_.decimal && source_ == Source::job) return *conventions_.decimal;
-  if (const auto own = shown_mark(column, /*plain_only=*/false)) return *own;
+  if (conventions_.decimal && source_ == Source::job) return conventions_.decimal;
+  if (const auto own = shown_mark(column, /*plain_only=*/false)) return own;
   std::optional<char> mark;
   for (std::size_t row = 0; row < table_.rows(); ++row) {
     const std::string_view cell = table_.cell(row, column);
     const auto amount = has_mark(cell) && !conventions_.is_missing(cell) ? parse_amount(cell) : std::nullopt;
     if (!amount || !has_mark(amount->figure)) continue;
-    if (const auto common = common_mark()) return *common;
+    if (const auto common = common_mark()) return common;
     mark = '.';
     // Those who write decimal commas do not put commas between fields.
     const bool suggests_point = (table_.separator() == ',' && amount->figure.find(',') == std::string_view::npos) ||
                                 has_thousands_comma(cell, *amount);
     if (suggests_point && conventions_.decimal != ',') continue;
-    if (!suggests_point && conventions_.decimal) return *conventions_.decimal;
+    if (!suggests_point && conventions_.decimal) return conventions_.decimal;
     table_.report(
         row, column,
         fmt::format("which is {} with a decimal point and {} with a decimal comma, and no other number tells which; {}",
