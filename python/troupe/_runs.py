@@ -162,7 +162,6 @@ def error_of(code: int, printed: bytes) -> Exception:
 
 
 def entries_of(log: Path) -> Iterator[dict[str, Any]]:
-
     for number, line in enumerate(log.read_bytes().splitlines(keepends=True), 1):
         try:
             entry = json.loads(line)
