@@ -31,6 +31,11 @@ class CsvCells : public CsvFixture {
   }
 };
 
+TEST_F(CsvCells, NumberedAnswersOfASurveyAreCategories) {
+  const data::Splits splits = read("x,y\n1. Yes,1) Low\n2. No,2) Top\n1. Yes,2) Top\n");
+  EXPECT_EQ(matrix_of(*splits.train), (Matrix{{1, 0, 0}, {0, 1, 1}, {1, 0, 1}}));
+}
+
 TEST_F(CsvCells, DatesInAnyFormAreAsTheIsoColumn) {
   const std::vector<std::vector<std::vector<std::string>>> groups = {
       {{"2024-01-31", "2023-09-02", "2024-03-04"},

@@ -6,6 +6,7 @@
 
 #include "troupe/data/detail/listing.hpp"
 #include "troupe/data/detail/tables/amounts.hpp"
+#include "troupe/data/detail/tables/scanning.hpp"
 #include "troupe/data/detail/tables/values.hpp"
 
 namespace troupe::detail::csv {
@@ -22,6 +23,11 @@ bool is_no_number(std::string_view cell) {
 bool is_placeholder(std::string_view cell) {
   static const std::set<std::string_view> words = {"n/a", "#n/a", "n.a.", "none", "nil", "missing", "unknown"};
   return cell.find_first_not_of("?-._/*") == std::string_view::npos || words.contains(folded(cell));
+}
+
+/// As in "1. Yes" and "2) No", with which surveys keep their answers in order.
+bool is_numbered_name(std::string_view cell) {
+  return !take_while(cell, is_digit).empty() && skip(cell, {". ", ") "}) && !cell.empty() && !is_digit(cell[0]);
 }
 
 bool is_iso_date(std::string_view cell) {
@@ -75,7 +81,7 @@ std::optional<Kind> kind_of_most(const Table& table, std::size_t column, const C
       continue;
     } else if (resembles_date(cell) || is_iso_date(cell)) {
       ++dates;
-    } else if (resembles_number(cell)) {
+    } else if (resembles_number(cell) && !is_numbered_name(cell)) {
       ++near_numbers;
     } else if (words.size() < 3 && !is_placeholder(cell)) {
       words.insert(cell);
