@@ -1,10 +1,13 @@
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
-  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+if(NOT nanobind_ROOT)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+    OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-nanobind_add_module(troupe_python NB_SUPPRESS_WARNINGS ${sources})
+# A domain of its own, since other modules' nanobind may use another libstdc++.
+nanobind_add_module(troupe_python NB_DOMAIN troupe NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(troupe_python PRIVATE troupe troupe_settings)
 target_compile_definitions(troupe_python PRIVATE TROUPE_VERSION="${PROJECT_VERSION}")
 troupe_unite(troupe_python)
@@ -18,3 +21,17 @@ foreach(name IN LISTS files)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/troupe/${name} ${package}/${name} SYMBOLIC)
 endforeach()
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
+file(WRITE ${package}/cuda-major "${TROUPE_CUDA_MAJOR}")
+
+if(SKBUILD) # The wheel. pyproject.toml adds the Python files.
+  install(TARGETS troupe_python LIBRARY DESTINATION troupe)
+  install(FILES ${package}/cuda-major DESTINATION troupe)
+  foreach(target IN ITEMS troupe_program troupe troupe_cuda troupe_parquet)
+    if(TARGET ${target})
+      install(TARGETS ${target} RUNTIME DESTINATION troupe/bin LIBRARY DESTINATION troupe/lib)
+    endif()
+  endforeach()
+  install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY
+    COMMAND [[${Python_EXECUTABLE}]] -B [[${PROJECT_SOURCE_DIR}/scripts/wheel_libraries.py]] --build [[${PROJECT_BINARY_DIR}]]
+      --environment [[$ENV{TROUPE_ENVIRONMENT}]] --package \${CMAKE_INSTALL_PREFIX}/troupe)")
+endif()

@@ -1,6 +1,8 @@
 # Part of ./dev: configuring and building.
 
 compiler=$cache/env/bin/x86_64-conda-linux-gnu-g++
+toolchain_flags=("-DCMAKE_PREFIX_PATH=$cache/env" "-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_BUILD_RPATH=$cache/env/lib"
+  -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache)
 
 count_gpus() { { nvidia-smi --list-gpus 2>/dev/null || true; } | grep -c '^GPU' || true; }
 
@@ -12,16 +14,16 @@ with_toolchain() {
 # configure FOLDER [CMAKE_FLAG...]: afresh when the flags or packages have changed; Ninja notices all other changes.
 configure() {
   set_up env "$root/environment.yml"
-  local flags=(-S "$root" -B "$1" -G Ninja --log-level=WARNING "-DCMAKE_PREFIX_PATH=$cache/env"
-    "-DCMAKE_CXX_COMPILER=$compiler" "-DCMAKE_BUILD_RPATH=$cache/env/lib"
-    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CUDA_COMPILER_LAUNCHER=ccache "${@:2}")
+  local flags=(-S "$root" -B "$1" -G Ninja --log-level=WARNING "${toolchain_flags[@]}" "${@:2}")
   when_changed "$1/.configured" "${flags[*]} $(<"$cache/env/.packages")" with_toolchain cmake --fresh "${flags[@]}"
 }
 
 # build FOLDER [TARGET...]
 build() { with_toolchain ninja -C "$1" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" "${@:2}"; }
 
-has_cuda_module() { grep -q '^TROUPE_WITH_CUDA:INTERNAL=ON' "$root/build/CMakeCache.txt"; }
+setting_of_build() { sed -n "s/^$1:[A-Z]*=//p" "$root/build/CMakeCache.txt"; }
+
+has_cuda_module() { [[ $(setting_of_build TROUPE_WITH_CUDA) == ON ]]; }
 
 # Configures build/ with the machine's CUDA toolkit, or with conda-forge's if a GPU would otherwise go unused.
 configure_product() {

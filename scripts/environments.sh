@@ -91,6 +91,13 @@ install_cudnn_frontend() {
 
 set_up_libtorch() { set_up libtorch "$root/scripts/environment-libtorch.yml"; }
 
+set_up_pytorch() {
+  local requirements=$root/scripts/pytorch.txt
+  set_up pytorch "$root/scripts/environment-pytorch.yml"
+  when_changed "$cache/pytorch/.requirements" "$(<"$requirements")" \
+    "$cache/pytorch/bin/python" -m pip install --quiet --root-user-action=ignore --requirement "$requirements"
+}
+
 # Python with PyTorch as its makers ship it, for benchmarks and for the tests' reference values.
 set_up_peer() {
   local requirements=$root/bench/requirements.txt

@@ -55,6 +55,14 @@ class Package:
         return sorted(texts)
 
 
+def read_settings(build: Path) -> dict[str, str]:
+    return dict(re.findall(r"^(\w+):\w+=(.*)", (build / "CMakeCache.txt").read_text(), re.MULTILINE))
+
+
+def needed_by(binary: Path) -> list[str]:
+    return run("patchelf", "--print-needed", binary).split()
+
+
 def bundle(binaries: list[Path], source: Path, folder: Path) -> set[Path]:
     """Copies the libraries that the binaries need, directly or not, and returns their originals."""
     folder.mkdir()
@@ -62,7 +70,7 @@ def bundle(binaries: list[Path], source: Path, folder: Path) -> set[Path]:
     waiting = list(binaries)
     while waiting:
         binary = waiting.pop()
-        for name in run("patchelf", "--print-needed", binary).split():
+        for name in needed_by(binary):
             if FROM_HOST.match(name) or name == "libtroupe.so" or (folder / name).exists():
                 continue
             if not (source / name).exists():
@@ -82,6 +90,11 @@ def forget_prefix(library: Path, prefix: Path) -> None:
         library.write_bytes(library.read_bytes().replace(bytes(prefix), neutral))
 
 
+def clean(library: Path, environment: Path) -> None:
+    run("x86_64-conda-linux-gnu-strip", "--strip-debug", library)
+    forget_prefix(library, environment)
+
+
 def make_relocatable(tree: Path, environment: Path, frontend: Path | None) -> set[Path]:
     """Returns the environment's files that are now in the tree."""
     program, library, module = tree / "bin/troupe", tree / "lib/libtroupe.so", tree / "lib/libtroupe_cuda.so"
@@ -89,9 +102,7 @@ def make_relocatable(tree: Path, environment: Path, frontend: Path | None) -> se
     binaries = [file for file in (program, library, parquet, module) if file.exists()]
     originals = bundle(binaries, environment / "lib", tree / "lib/troupe")
     for original in originals:
-        copy = tree / "lib/troupe" / original.name
-        run("x86_64-conda-linux-gnu-strip", "--strip-debug", copy)
-        forget_prefix(copy, environment)
+        clean(tree / "lib/troupe" / original.name, environment)
     # An RPATH comes before LD_LIBRARY_PATH, which on a cluster often has older copies of our libraries. The module has
     # a RUNPATH, which comes after it, so that a host can choose NVIDIA's.
     run("patchelf", "--force-rpath", "--set-rpath", "$ORIGIN/../lib:$ORIGIN/../lib/troupe", program)
@@ -105,9 +116,15 @@ def make_relocatable(tree: Path, environment: Path, frontend: Path | None) -> se
     return originals
 
 
-def write_licences(folder: Path, environment: Path, bundled: set[Path], frontend: Path | None) -> None:
+def write_licences(
+    folder: Path, environment: Path, bundled: set[Path], frontend: Path | None, others: dict[str, tuple[str, Path]]
+) -> None:
+    """`others` are not from conda-forge. Each has its origin, and its licence or a header that begins with that."""
     listed = set(re.findall(r"^ *- *([\w-]+)", (ROOT / "environment.yml").read_text(), re.MULTILINE)) - NOT_SHIPPED
-    lines = ["Others' work in this archive. conda-forge has the recipe and source of each.", ""]
+    lines = [
+        "Others' work in this package. conda-forge has the recipe and source of each, unless another place is named.",
+        "",
+    ]
     packages = [Package.read(record) for record in sorted((environment / "conda-meta").glob("*.json"))]
     for package in packages:
         if package.name in listed or package.files & bundled:
@@ -119,11 +136,12 @@ def write_licences(folder: Path, environment: Path, bundled: set[Path], frontend
     # GCC's libraries come with their exception to the GPL, but not with the GPL itself.
     shutil.copy(next(package.download for package in packages if package.name == "ccache") / GPL, folder)
     if frontend:
-        (folder / "cudnn-frontend").mkdir()
-        (folder / "cudnn-frontend/LICENSE").write_text(
-            "".join((frontend / "cudnn_frontend.h").read_text().partition("*/")[:2])
-        )
-        lines.append("cudnn-frontend, from https://github.com/NVIDIA/cudnn-frontend: MIT")
+        origin = "https://github.com/NVIDIA/cudnn-frontend: MIT"
+        others = {**others, "cudnn-frontend": (origin, frontend / "cudnn_frontend.h")}
+    for name, (origin, text) in others.items():
+        (folder / name).mkdir()
+        (folder / name / "LICENSE").write_text("".join(text.read_text().partition("*/")[:2]))
+        lines.append(f"{name}, from {origin}")
     (folder / "README").write_text("\n".join(lines) + "\n")
 
 
@@ -134,7 +152,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="the folder for the archive, whose path is printed")
     args = parser.parse_args()
 
-    settings = dict(re.findall(r"^(\w+):\w+=(.*)", (args.build / "CMakeCache.txt").read_text(), re.MULTILINE))
+    settings = read_settings(args.build)
     cuda = settings["TROUPE_WITH_CUDA"] == "ON"
     name = f"troupe-{settings['CMAKE_PROJECT_VERSION']}-linux-x86_64"
     name += f"-cuda{settings['TROUPE_CUDA_MAJOR']}" if cuda else "-cpu"
@@ -145,7 +163,7 @@ def main() -> None:
         run("cmake", "--install", args.build, "--prefix", tree)
         frontend = Path(settings["CUDNN_FRONTEND_INCLUDE_DIR"]) if cuda else None
         bundled = make_relocatable(tree, args.environment, frontend)
-        write_licences(tree / "share/troupe/licenses", args.environment.resolve(), bundled, frontend)
+        write_licences(tree / "share/troupe/licenses", args.environment.resolve(), bundled, frontend, {})
         packed = Path(scratch, archive.name)
         for_anyone = ["--owner=0", "--group=0", "--numeric-owner", "--mode=a+rX,go-w", "--sort=name"]
         run("tar", "--create", "--use-compress-program=xz -2 -T0", *for_anyone, "--file", packed, "-C", scratch, name)

@@ -2,16 +2,22 @@
 
 with_package_tools() { PATH=$PATH:$cache/package/bin with_toolchain "$cache/package/bin/python" -B "$@"; }
 
+# Leaves in $cuda_flags what builds for every GPU from Ampere on, and not only for this machine's. The compiler's cache
+# has the rest from build/.
+configure_for_others() {
+  configure_product
+  cuda_flags=()
+  if has_cuda_module; then
+    cuda_flags+=("-DCUDAToolkit_ROOT=$(dirname "$(setting_of_build CUDAToolkit_BIN_DIR)")")
+    cuda_flags+=("-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-80-real;90-real;100-real;120}")
+  fi
+}
+
 # Leaves the archive's path in $archive.
 package() {
-  local folder=$root/build-archive flags=()
-  configure_product
-  # For every GPU from Ampere on, and not only this machine's. The compiler's cache has the rest from build/.
-  if has_cuda_module; then
-    flags+=("-DCUDAToolkit_ROOT=$(dirname "$(sed -n 's/^CUDAToolkit_BIN_DIR:PATH=//p' "$root/build/CMakeCache.txt")")")
-    flags+=("-DCMAKE_CUDA_ARCHITECTURES=${CUDAARCHS:-80-real;90-real;100-real;120}")
-  fi
-  configure "$folder" -DTROUPE_TESTS=OFF "${flags[@]}"
+  local folder=$root/build-archive
+  configure_for_others
+  configure "$folder" -DTROUPE_TESTS=OFF "${cuda_flags[@]}"
   build "$folder"
   set_up package "$root/scripts/environment-package.yml"
   archive=$(with_package_tools "$root/scripts/package.py" --build "$folder" --environment "$cache/env" --out "$root/dist")
