@@ -114,5 +114,37 @@ TEST_P(Mistakes, UnderEarlyStoppingTheyAreThoseOfTheModelThatIsKept) {
   EXPECT_EQ(mistakes_of(run).at("step"), std::ranges::min(run.events("eval"), {}, &Event::loss).step);
 }
 
+/// A BMP file of 4 x 4 pixels in one shade. It is run-length encoded, so a cut shows only when it is decoded.
+std::string plain_image(std::uint32_t shade) {
+  const std::array<std::uint32_t, 19> words{78, 0, 58, 40, 4,    4, 1 + (8 << 16), 1, 20, 0, 0, 1, 0, shade * 0x010101,
+                                            4,  4, 4,  4,  0x100};
+  return "BM" + std::string(reinterpret_cast<const char*>(words.data()), sizeof words);
+}
+
+TEST_P(Mistakes, AnImageIsNamedRightlyThoughOthersBeforeItAreDamaged) {
+  for (int i = 0; i < 24; ++i) {
+    const std::filesystem::path side = folder_ / (i < 12 ? "train" : "valid");
+    for (const std::string label : {"dark", "light"}) {
+      std::filesystem::create_directories(side / label);
+      const bool is_light = (label == "light") != (i == 20);
+      const std::string image = plain_image(is_light ? 255 - i : i);
+      write_file(side / label / fmt::format("{}.bmp", i), i == 13 ? image.substr(0, 63) : image);
+    }
+  }
+  job_.erase("data.label");
+  job_["data.kind"] = "'images'";
+  job_["data.path"] = "'train'";
+  job_["data.valid"] = "'valid'";
+  job_["data.size"] = "4";
+  job_["data.verify"] = "false";
+  job_["train.steps"] = "10";
+  const json found = mistakes_of(trained(2));
+  EXPECT_EQ(found.at("samples"), 22);
+  std::vector<std::string> places;
+  for (const json& mistake : found.at("mistakes")) places.push_back(mistake.at("place"));
+  EXPECT_THAT(places, testing::UnorderedElementsAre((folder_ / "valid/dark/20.bmp").string(),
+                                                    (folder_ / "valid/light/20.bmp").string()));
+}
+
 }  // namespace
 }  // namespace troupe::test
