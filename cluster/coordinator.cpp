@@ -2,6 +2,7 @@
 
 #include "monitoring/exposition.hpp"
 #include "monitoring/report.hpp"
+#include "troupe/data/preparation.hpp"
 
 namespace troupe::cluster {
 
@@ -14,6 +15,16 @@ constexpr std::chrono::seconds unresponsive_after{10};
 
 /// A live page asks once a second.
 constexpr std::chrono::seconds followed_for{3};
+
+Naming naming_of(const Workload& workload) {
+  const data::Splits* const data = workload.data();
+  if (data == nullptr || !data->valid) return {};
+  return {data->preparation ? data->preparation->signature().classes : std::vector<std::string>(),
+          [samples = data->valid](std::int64_t index) {
+            const auto [place, excerpt] = samples->source(index);
+            return std::pair(place, excerpt);
+          }};
+}
 
 }  // namespace
 
@@ -45,7 +56,8 @@ Coordinator::Coordinator(Environment& environment, Run run, const Options& optio
                                           .board = &board_,
                                           .learner = learner_,
                                           .checkpointer = checkpointer_,
-                                          .reporter = reporter_});
+                                          .reporter = reporter_,
+                                          .naming = naming_of(*run_.workload)});
   learner_.start(metrics_, run_,
                  Learner::Options{.quorum = options.quorum,
                                   .trace = options.trace,

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "run/json.hpp"
-#include "troupe/data/preparation.hpp"
 
 namespace troupe::monitoring {
 namespace {
@@ -60,21 +59,18 @@ Json classes_of(const Tally& tally, const std::function<std::string(std::int32_t
 
 }  // namespace
 
-std::string describe_mistakes(Step step, const Tally& tally, const Workload& workload) {
-  const data::Splits* const data = workload.data();
-  std::span<const std::string> names;
-  if (data != nullptr && data->preparation) names = data->preparation->signature().classes;
+std::string describe_mistakes(Step step, const Tally& tally, const Naming& naming) {
   const auto name_of = [&](std::int32_t number) {
-    return number < std::ssize(names) ? names[number] : std::to_string(number);
+    return number < std::ssize(naming.classes) ? naming.classes[number] : std::to_string(number);
   };
-  std::vector<std::int64_t> damaged;
-  for (const SampleFault& fault : tally.damaged) damaged.push_back(fault.sample);
+  std::vector<std::int64_t> damaged(tally.damaged.size());
+  std::ranges::transform(tally.damaged, damaged.begin(), &SampleFault::sample);
   std::ranges::sort(damaged);
 
   Json mistakes = Json::array();
   for (const Mistake& mistake : tally.mistakes) {
     const std::int64_t index = index_of(mistake, damaged);
-    const auto [place, excerpt] = data != nullptr && data->valid ? data->valid->source(index) : data::SampleSource();
+    const auto [place, excerpt] = naming.source ? naming.source(index) : std::pair<std::string, std::string>();
     mistakes.push_back({{"place", place.empty() ? fmt::format("held-out sample {}", index) : place},
                         {"excerpt", excerpt},
                         {"label", name_of(mistake.classes.label)},

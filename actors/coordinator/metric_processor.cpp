@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "monitoring/mistakes.hpp"
 #include "monitoring/peak_flops.hpp"
 #include "troupe/core/error.hpp"
 
@@ -270,7 +269,7 @@ void MetricProcessor::keep_mistakes(const Evaluation& evaluation, const Tally& t
   best_.count(evaluation);
   const bool is_beaten = run_.job.eval.stopping && best_.best() && best_.best()->step != evaluation.step;
   if (tally.confusions.empty() || (is_beaten && board()->mistakes)) return;
-  const auto text = std::make_shared<std::string>(describe_mistakes(evaluation.step, tally, *run_.workload));
+  const auto text = std::make_shared<std::string>(describe_mistakes(evaluation.step, tally, options_.naming));
   board()->mistakes = text;
   tolerate([&] { environment().disk().replace(run_.folder.mistakes(), bytes_of(*text), Disk::Survives::process); });
 }

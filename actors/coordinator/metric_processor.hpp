@@ -3,6 +3,7 @@
 #include "actors/coordinator/events.hpp"
 #include "actors/damage_count.hpp"
 #include "actors/runtime/actor.hpp"
+#include "monitoring/mistakes.hpp"
 #include "monitoring/progress.hpp"
 #include "run/run.hpp"
 
@@ -19,6 +20,7 @@ class MetricProcessor : public Actor {
     Address<Evaluation, Stop> learner;
     Address<Publish> checkpointer;
     Address<Traced> reporter;
+    Naming naming;
   };
 
   MetricProcessor(Mailbox& mailbox, const Run& run, Options options);

@@ -20,10 +20,10 @@ class Mistakes : public DeviceTest {
   /// A table of two classes that overlap, with a cell of two lines now and then.
   void SetUp() override {
     DeviceTest::SetUp();
-    std::mt19937 random(1);
+    std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
     std::string table = "size,shape,kind\n";
     for (int row = 0, line = 2; row < 900; ++row) {
-      const std::string size = fmt::format("{}.{:03}", (random() % 8) + (row % 2 * 3), row);
+      const std::string size = fmt::format("{}.{:03}", (random() % 8) + (row % 2 == 0 ? 0 : 3), row);
       const bool is_tall = row % 100 == 0;
       rows_[line] = {size, row % 2 == 0 ? "<b>small" : "private"};
       table += fmt::format("{},{},{}\n", size, is_tall ? "\"very\ntall\"" : "round", rows_[line].label);
