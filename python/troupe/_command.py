@@ -18,6 +18,8 @@ def main() -> NoReturn:
     scripts = [word for word in own[1:] if word.endswith(".py")]
     if not scripts or own[0] not in WITH_SCRIPTS or {"-h", "--help"} & set(own):
         os.execv(PROGRAM, ["troupe", *words])
+    if "PYTHONHASHSEED" not in os.environ:  # Or else list(set(labels)) would be in another order in each process.
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONHASHSEED": "0"})
     own = [WITH_SCRIPTS[own[0]], *own[1:]]
     own.remove(scripts[0])
     try:

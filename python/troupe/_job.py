@@ -7,7 +7,6 @@ import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -170,13 +169,19 @@ class Job:
         replica = self._replica(outline, briefing.threads)
         session = Session(briefing, outline, replica)
 
-        def give_up(work: Pass, error: BaseException | None) -> None:
-            where = f"{worker_name(briefing)}, {place_of(work)}"
-            left = "the loop was left early; to end a job, use steps, epochs or eval.stop_on"
-            serve_without_loop(session, work, f"{where}:\n{_faults.describe(error)}\n" if error else f"{where}: {left}")
+        left: list[Pass] = []
+        turns = self._turns(session, replica, left.append)
 
-        # A generator never sees the exception that ends its loop, so the script's runner completes this.
-        return self._turns(session, replica, lambda work: setattr(role, "give_up", partial(give_up, work)))
+        def give_up(error: BaseException | None) -> None:
+            turns.close()
+            cause = (
+                f"\n{_faults.describe(error)}\n" if error else " the loop was left; end a job by steps or eval.stop_on"
+            )
+            for work in left:
+                serve_without_loop(session, work, f"{worker_name(briefing)}, {place_of(work)}:{cause}")
+
+        role.give_up = give_up  # A generator never sees the exception that ends its loop, but the script's runner does.
+        return turns
 
     def _work_alone(self, outline: Outline) -> Iterator[Any]:
         out = os.fspath(
