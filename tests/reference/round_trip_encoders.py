@@ -101,7 +101,7 @@ def difference(run, name, model, inputs, names=None):
         )
         return ((ours - logits[:, 0]).abs().max() / np.std([row["price"] for row in ROWS])).item()
     rows = [
-        json.loads(line) for line in troupe("predict", run, data, "--probabilities", "--format", "json").splitlines()
+        json.loads(line) for line in troupe("predict", run, data, "--probabilities", "--format", "jsonl").splitlines()
     ]
     ours = torch.tensor(
         [[row["probabilities"][each] for each in names or model.config.id2label.values()] for row in rows]
