@@ -6,10 +6,9 @@ troupe run examples/pytorch/train.py --out runs/pytorch --workers 3
 
 import torch
 import torch.nn.functional as F
+import troupe
 from torch import nn
 from torch.utils.data import TensorDataset
-
-import troupe
 
 
 def pictures(count: int) -> TensorDataset:

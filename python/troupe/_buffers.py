@@ -25,7 +25,7 @@ class Group:
 
 
 class Buffers:
-    """What a forward pass changes is noted and undone. A step moves each buffer by the mean of its micro-batches' changes."""
+    """What a forward pass changes is noted and undone. A step makes the mean of its micro-batches' changes."""
 
     def __init__(self, model: nn.Module) -> None:
         places = defaultdict(list)

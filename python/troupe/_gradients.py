@@ -2,8 +2,8 @@
 
     | gradients | changes of the model's buffers | uses | samples, count, loss, metrics |
 
-Gradients lie in the reverse order of their parameters, which is about how a backward pass finishes them. `uses` counts, for
-each parameter, the micro-batches that gave it a gradient.
+Gradients lie in the reverse order of their parameters, which is about how a backward pass finishes them. `uses`
+counts, for each parameter, the micro-batches that gave it a gradient.
 """
 
 from collections.abc import Callable, Sequence
@@ -128,7 +128,7 @@ class Gradients:
         return self.flat[buffer][self.totals_at : self.end]
 
     def norm(self) -> Tensor:
-        """Of buffer 0's gradient. By blocks, since a CPU adds the squares of a whole array in f32, one after another."""
+        """Of buffer 0's gradient. By blocks, since a CPU adds a whole array's squares in f32, one after another."""
         norms = torch.linalg.vector_norm(self.flat[0][: self.trained_size].view(-1, BLOCK), dim=1)
         return torch.linalg.vector_norm(norms.double())
 

@@ -35,11 +35,11 @@ class Job:
             loss = F.cross_entropy(model(inputs), targets, reduction="sum")
             job.backward(loss, count=len(targets))
 
-    Updates, saves and recoveries happen between two turns of the loop, and a micro-batch may run twice. With `valid`, the
-    loop also gets that data set's micro-batches, with the model in evaluation mode and without gradients.
+    Updates, saves and recoveries happen between two turns of the loop, and a micro-batch may run twice. With `valid`,
+    the loop also gets that data set's micro-batches, with the model in evaluation mode and without gradients.
 
-    `metrics` names the values for `log`, each with "max" or "min" for what is better. `settings` holds further keys of a
-    job file, such as "checkpoint.every". `loaders` is the number of processes that load ahead for a worker. `out` and
+    `metrics` names the values for `log`, each with "max" or "min" for what is better. `settings` holds further keys of
+    a job file, such as "checkpoint.every". `loaders` is the number of processes that load ahead for a worker. `out` and
     `device` hold only under plain `python`; `troupe run` has flags for them.
     """
 
@@ -108,9 +108,7 @@ class Job:
         replica, _ = self._turn()
         for name, value in sums.items():
             if name not in self._metrics:
-                raise InputError(
-                    f'{name} is not among the job\'s metrics; give troupe.Job metrics={{"{name}": "max"}} or "min"'
-                )
+                raise InputError(f'{name} is not among the job\'s metrics; add metrics={{"{name}": "max"}} or "min"')
             if isinstance(value, Tensor) and value.numel() != 1:
                 raise InputError(f"{name} has the shape {list(value.shape)}; log its sum")
             replica.totals[2 + list(self._metrics).index(name)] = value.detach() if isinstance(value, Tensor) else value

@@ -61,8 +61,8 @@ class Optimizers:
         """Returns the first group's learning rate."""
         if changed := set().union(*map(changed_keys, self.expected, self.groups)):
             raise InputError(
-                f"the loop has changed the optimizer's {', '.join(sorted(changed))}, which a worker without a micro-batch "
-                "would miss; give troupe.Job a scheduler, such as LambdaLR, and do not step it yourself"
+                f"the loop has changed the optimizer's {', '.join(sorted(changed))}, which a worker without a "
+                "micro-batch would miss; give troupe.Job a scheduler, such as LambdaLR, and do not step it yourself"
             )
         if ticks < self.ticks:
             self.rewind()

@@ -1,4 +1,4 @@
-"""One worker's copy of the model. The methods are those of troupe::Replica, and python/native/loop_replica.cpp calls them."""
+"""One worker's copy of the model. python/native/loop_replica.cpp calls its methods, as those of troupe::Replica."""
 
 import math
 import os

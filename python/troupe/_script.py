@@ -1,7 +1,7 @@
 """A training script, which each process of its job runs from the top.
 
-The process that was launched runs it up to the loop, is the coordinator while that lasts, and then goes on with the final
-weights. The workers never get beyond the loop.
+The process that was launched runs it up to the loop, is the coordinator while that lasts, and then goes on with the
+final weights. The workers never get beyond the loop.
 """
 
 import argparse

@@ -29,7 +29,8 @@ class Noisy(torch.utils.data.Dataset):
     def __getitem__(self, index):
         return self.inputs[index] + 0.1 * torch.randn(6) * random.random(), int(self.inputs[index, 0] > 0)
 
-model = nn.Sequential(nn.Linear(6, 600), nn.BatchNorm1d(600), nn.ReLU(), nn.Dropout(0.3), nn.Linear(600, 600), nn.Linear(600, 2))
+hidden = nn.Linear(6, 600), nn.BatchNorm1d(600), nn.ReLU(), nn.Dropout(0.3), nn.Linear(600, 600)
+model = nn.Sequential(*hidden, nn.Linear(600, 2))
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-3)
 options = dict(batch=20, micro_batch=4, steps=10**9, exact=True, clip=1.0, valid=Noisy(10), metrics={{"right": "max"}})
 options["settings"] = {{"eval.every": 50, "cluster.dead_after": "5min"}}

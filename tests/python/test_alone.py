@@ -5,9 +5,8 @@ import signal
 
 import pytest
 import torch
-from torch import nn
-
 import troupe
+from torch import nn
 
 
 @pytest.fixture
@@ -115,8 +114,8 @@ def test_bad_arguments_are_refused_by_name(make_job):
 
 def test_a_script_stops_at_a_breakpoint_and_saves_on_ctrl_c(scratch):
     scratch.write(
-        "import io, pdb",
-        "job.step == 2 and pdb.Pdb(stdin=io.StringIO('p os.getpid()\\nc\\n'), stdout=sys.stdout, nosigint=True).set_trace()",
+        "import io, pdb; typed = io.StringIO('p os.getpid()\\nc\\n')",
+        "job.step == 2 and pdb.Pdb(stdin=typed, stdout=sys.stdout, nosigint=True).set_trace()",
     )
     script = scratch.python("-u", "train.py")
     assert scratch.await_training(script, "runs/train-1", 1) == [script.pid]

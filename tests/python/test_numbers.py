@@ -105,7 +105,8 @@ def test_a_peft_adapter_of_a_transformers_model_trains_and_loads(scratch):
 import peft, torch, transformers
 def make():
     sizes = dict(hidden_size=32, intermediate_size=64, num_hidden_layers=2, num_attention_heads=2, vocab_size=16)
-    base = transformers.LlamaForCausalLM(transformers.LlamaConfig(**sizes, tie_word_embeddings=True, initializer_range=0.2))
+    config = transformers.LlamaConfig(**sizes, tie_word_embeddings=True, initializer_range=0.2)
+    base = transformers.LlamaForCausalLM(config)
     base.gradient_checkpointing_enable({"use_reentrant": False})
     return peft.get_peft_model(base.bfloat16(), peft.LoraConfig(target_modules="all-linear", lora_dropout=0.1)).train()
 rows = [torch.arange(i, i + 5 + i % 4) % 16 for i in range(32)]
@@ -117,7 +118,8 @@ def collate(rows):
 import json, net, torch, troupe
 from safetensors.torch import load_file
 model = net.make()
-job = troupe.Job(model, torch.optim.AdamW(model.parameters(), 0.02), net.rows, collate=net.collate, batch=8, micro_batch=4, steps=20)
+optimizer = torch.optim.AdamW(model.parameters(), 0.02)
+job = troupe.Job(model, optimizer, net.rows, collate=net.collate, batch=8, micro_batch=4, steps=20)
 for batch in job:
     tokens = (batch["labels"][:, 1:] >= 0).sum()
     job.backward(model(**batch).loss * tokens, count=tokens)

@@ -28,7 +28,7 @@ TOLERANCE = 1e-3
 ROWS = [
     {
         "text": f"Line {i}: the café sold {i * i} cups of {'good ' * (i % 5)}tea.",
-        "other": f"Was day {i} a good one? " * (1 + i % 3),
+        "other": " ".join([f"Was day {i} a good one?"] * (1 + i % 3)),
         "kind": ["tea", "coffee", "cake"][i % 3],
         "mood": ["positive", "negative"][i % 2],
         "price": 1000 + 37.5 * i,
@@ -92,7 +92,7 @@ def inputs_for(run, name, folder, columns=("text",)):
 
 
 def difference(run, name, model, inputs, names=None):
-    """The largest one between the logits, which probabilities give but for a shift; or between numbers, in deviations."""
+    """The largest between logits, which probabilities give but for a shift; or between numbers, in deviations."""
     data = run.parents[1] / ("images" if name in IMAGE_MODELS else "rows.csv")
     logits = model(**inputs).logits
     if logits.shape[1] == 1:
@@ -136,6 +136,8 @@ def of_family(folder, name):
         return
     run, export, found = as_exported(folder, name, {"lora.rank": 4, "lora.alpha": 64})
     yield "with LoRA merged", found
+    if name in IMAGE_MODELS:
+        return
     adapted = peft.PeftModel.from_pretrained(
         auto_class(name).from_pretrained(name, **options), exported(run, "--format", "peft")
     )

@@ -5,8 +5,8 @@
 #include "troupe/core/detail/keys.hpp"
 #include "troupe/jobs/detail/decoder_keys.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
-#include "troupe/jobs/detail/mixing.hpp"
 #include "troupe/jobs/detail/packed_texts.hpp"
+#include "troupe/jobs/detail/supervised_task.hpp"
 #include "troupe/models/resnet.hpp"
 #include "troupe/models/text_classifier.hpp"
 #include "troupe/models/vit.hpp"
@@ -16,18 +16,6 @@ namespace troupe::detail {
 namespace {
 
 const data::RandomOptions imagenet{.shape = {3, 224, 224}, .classes = 1000, .pool = 256};
-
-template <class Model>
-Task image_task(const Config& config, const Model& model, const data::Splits& data) {
-  const Mixing mixing(config, data);
-  return {model, mixing.data(), [mixing, head = Head(config, data)](const Model& net, const Batch& batch) {
-            Tensor features;
-            Output output = mixing(
-                batch, [&](const Tensor& images) { return net.classify(features = net.features(images)); }, head);
-            output.embeddings = features;
-            return output;
-          }};
-}
 
 /// `texts_of` makes of a batch what the model takes.
 template <class Model, class TextsOf>
@@ -115,7 +103,7 @@ Task resnet_task(const Config& config, const StartingPoint& start) {
                                                                  .optional = {head},
                                                                  .signature = signature}
                                         : StartingPoint::Anatomy{.head = "fc", .classes = signature.classes});
-  return image_task(config, model, data);
+  return supervised_task(config, model, data);
 }
 
 Task text_classifier_task(const Config& config, const StartingPoint& start) {
@@ -197,7 +185,7 @@ Task vit_task(const Config& config, const StartingPoint& start) {
                       .optional = {"classifier"},
                       .signature = signature});
   suggest_rates(config, data, is_dino ? 1e-5 : 5e-5);
-  return image_task(config, model, data);
+  return supervised_task(config, model, data);
 }
 
 }  // namespace troupe::detail

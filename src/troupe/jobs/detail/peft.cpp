@@ -122,6 +122,9 @@ PeftAdapter peft_adapter_of(const Config& config, const nn::Module& model) {
   };
   if (!config.find<std::int64_t>("lora.rank")) refuse("this run has no adapters, since its job has no lora.rank");
   if (!config.find<std::string>("model.from")) refuse("an adapter needs its base, and this job has no model.from");
+  if (const auto kind = config.find<std::string>("model.kind"); kind == "vit" || kind == "dinov2")
+    refuse(
+        "the versions of transformers give this model's layers different names, so PEFT might pass over the adapters");
   const auto base = config.get<std::string>("model.from");
   if (base.starts_with('/') && is_there(base) && ModelSource::at(base).job) {
     refuse(fmt::format(
