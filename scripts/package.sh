@@ -31,4 +31,6 @@ test_package() {
   [[ -n ${TROUPE_LIBTORCH:-} ]] || set_up_libtorch
   with_package_tools "$root/tests/package/package_test.py" --archive "$archive" --cache "$cache" \
     --libtorch "${TROUPE_LIBTORCH:-$cache/libtorch}" "$@"
+  with_package_tools "$root/tests/package/wheel_test.py" --cache "$cache" \
+    --python "$(command -v "${TROUPE_TEST_PYTHON:-python3}")" --torch "${TROUPE_TEST_TORCH:-torch}" "$@"
 }

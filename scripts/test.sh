@@ -29,6 +29,11 @@ run_tests() {
   run_ctest "$root/build" --no-tests=error "$@" || failed+=(build)
   logs+=("$root/build/Testing/Temporary/LastTest.log")
 
+  if (($# == 0)); then # Flags choose among CTest's tests.
+    prepare_pytest
+    run_pytest || failed+=(tests/python)
+  fi
+
   labels=$(IFS='|' && echo "^(${sanitized_tests[*]})\$")
   for sanitizer in "${sanitizers[@]}"; do
     phase "Building with -fsanitize=$sanitizer"

@@ -69,6 +69,15 @@ def libtorch_commands(commands: dict[Path, str], headers: Path) -> dict[Path, st
     return {source: command for folder in WITH_LIBTORCH for source in Path(folder).glob("*.cpp")}
 
 
+def python_commands(commands: dict[Path, str], environment: Path) -> dict[Path, str]:
+    """The module is compiled for the wheel. It is checked as cli/ is, with Python's and nanobind's headers."""
+    cli = commands[Path("cli/main.cpp")]
+    (python,) = environment.glob("include/python3*")
+    nanobind = environment / "lib" / python.name / "site-packages/nanobind/include"
+    command = f"{cli} {shlex.join(['-isystem', str(python), '-isystem', str(nanobind)])}"
+    return dict.fromkeys(Path("python/native").glob("*.cpp"), command)
+
+
 def sources_to_check(files: list[Path], compiled: list[Path]) -> list[Path]:
     """The given sources, and for each given header a source that includes it, unless one of those does."""
     texts = {source: source.read_text() for source in compiled}
@@ -172,11 +181,12 @@ def main() -> int:
     parser.add_argument("--compiler", type=Path, required=True, help="the GCC of the build")
     parser.add_argument("--cache", type=Path, required=True)
     parser.add_argument("--libtorch", type=Path, required=True, help="the folder with LibTorch's headers")
+    parser.add_argument("--python", type=Path, required=True, help="an environment with Python and nanobind")
     parser.add_argument("files", nargs="+", type=Path, help="relative to the checkout, which is the current folder")
     args = parser.parse_args()
 
     commands = compile_commands()
-    commands |= libtorch_commands(commands, args.libtorch)
+    commands |= libtorch_commands(commands, args.libtorch) | python_commands(commands, args.python)
     if left_out := [str(file) for file in args.files if file.suffix in (".cpp", ".cu") and file not in commands]:
         print("Not checked, because this build does not compile them:", *left_out)
 

@@ -24,22 +24,20 @@ build_wheel() {
   say "Packed $wheel"
 }
 
-# Builds a wheel for the GPUs of build/, whose objects the compiler's cache has, and installs it in $wheel_python.
-install_wheel_for_tests() {
+# Builds a wheel for the GPUs of build/, whose objects the compiler's cache has, and installs it beside PyTorch.
+prepare_pytest() {
   local folder=$root/build-wheel/tested
+  phase "Building the wheel"
   configure_product
   set_up_pytorch
   rm -rf "$folder"
   CUDAARCHS=$(setting_of_build CMAKE_CUDA_ARCHITECTURES) build_wheel "$cache/pytorch/bin/python" "$folder"
   "$cache/pytorch/bin/python" -m venv --system-site-packages --without-pip "$folder"
-  wheel_python=$folder/bin/python
-  "$wheel_python" -m pip install --quiet --no-index --root-user-action=ignore "$wheel"
+  "$folder/bin/python" -m pip install --quiet --no-index "$wheel"
 }
 
-# test_python [PYTEST_FLAG...]
-test_python() {
-  phase "Building the wheel"
-  install_wheel_for_tests
+# run_pytest [PYTEST_FLAG...]
+run_pytest() {
   phase "Testing the wheel"
-  "$wheel_python" -B -m pytest --quiet -rs -p no:cacheprovider "$root/tests/python" "$@"
+  "$root/build-wheel/tested/bin/python" -m pytest --quiet -rfEs -p no:cacheprovider "$root/tests/python" "$@"
 }

@@ -19,7 +19,9 @@ def enter_toolchain() -> None:
     # With PYTHONPATH, pip hides all installed packages from a build, and ./dev may need pip itself.
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     setup = subprocess.run([ROOT / "dev", "wheel-variables"], env=variables, stdout=subprocess.PIPE, check=True)
-    os.environ.update(entry.split("=", 1) for entry in os.fsdecode(setup.stdout).split("\0") if entry)
+    for entry in setup.stdout.removesuffix(b"\0").split(b"\0"):
+        name, _, value = entry.partition(b"=")
+        os.environb[name] = value
 
 
 def settle_nanobind() -> Path:

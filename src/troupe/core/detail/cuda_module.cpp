@@ -33,7 +33,12 @@ void* load_module() {
     throw InputError("this build has no CUDA back end; build Troupe where the CUDA toolkit, cuDNN and NCCL are found");
   }
   void* const module = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (module == nullptr) throw InputError(fmt::format("the CUDA back end cannot be loaded: {}", dlerror()));
+  if (module == nullptr) {
+    throw InputError(
+        fmt::format("the CUDA back end cannot be loaded: {}; it needs NVIDIA's libraries of the CUDA version that it "
+                    "was built for, in LD_LIBRARY_PATH or from a PyTorch for that version",
+                    dlerror()));
+  }
   return module;
 }
 
