@@ -85,7 +85,9 @@ void compare(const CompareOptions& options) {
   for (const std::filesystem::path& folder : options.runs) {
     std::error_code absent;
     const bool is_page = folder.extension() == ".html" && is_regular_file(folder, absent);  // Of an earlier `runs/*`.
-    if (!is_page) runs.push_back(read_run({folder}));
+    const bool was_refused =
+        std::filesystem::exists(folder / ".lock", absent) && !std::filesystem::exists(folder / "run.json", absent);
+    if (!is_page && !was_refused) runs.push_back(read_run({folder}));
   }
   if (runs.empty()) throw InputError("expected a run folder to compare");
   if (!options.html.empty()) run::real_disk().replace(absolute(options.html), run::bytes_of(comparison_page(runs)));

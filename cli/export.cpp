@@ -8,7 +8,6 @@
 #include "troupe/data/detail/chat/chat_format.hpp"
 #include "troupe/data/detail/chat/keys.hpp"
 #include "troupe/jobs/detail/classifier_config.hpp"
-#include "troupe/jobs/detail/classifier_task.hpp"
 #include "troupe/jobs/detail/gguf/gguf.hpp"
 #include "troupe/jobs/detail/peft.hpp"
 #include "troupe/jobs/detail/published_files.hpp"

@@ -95,8 +95,11 @@ struct Factor {
     read_square(factor, line + (half * side), element + side, across, upper);
 #pragma GCC unroll 16
     for (Index i = 0; i < side; ++i) {
-#pragma GCC unroll 3
-      for (auto& part : to.tiles) part[half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
+      to.tiles[0][half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
+      to.tiles[1][half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
+      // What is left is a bf16 already. Rounding it could turn a NaN into 0.
+      to.tiles[2][half][i] =
+          (reinterpret_cast<Words>(lower[i]) >> 16) | (reinterpret_cast<Words>(upper[i]) & 0xFFFF0000U);
     }
   }
 }

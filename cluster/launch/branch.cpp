@@ -61,7 +61,9 @@ std::optional<std::string> obstacle(RunRecord now, const RunRecord& before, cons
   std::erase_if(of_optimizer, [](const auto& entry) { return !entry.first.starts_with("optimizer."); });
   if (!fixed.empty()) return describe_changes(now.job, fixed);
 
-  if (!of_optimizer.empty()) {
+  if (now.job.contains("optimizer.settings")) {  // A script's, of whose state only the kind is known.
+    if (of_optimizer.contains("optimizer.kind")) return describe_changes(now.job, of_optimizer);
+  } else if (!of_optimizer.empty()) {
     const auto kept = optimizer_state(before.job, outline);
     for (const auto& [name, needed] : optimizer_state(now.job, outline)) {
       if (needed == kept.at(name)) continue;

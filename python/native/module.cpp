@@ -17,6 +17,7 @@
 #include "python/native/reinforcement.hpp"
 #include "python/native/runs.hpp"
 #include "python/native/tensors.hpp"
+#include "troupe/core/detail/patterns.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/store/weights.hpp"
 #include "troupe/train/acting.hpp"
@@ -123,6 +124,7 @@ void bind_files(nb::module_& module) {
              [](nb::handle array, std::uint64_t key) { return detail::content_digest(bytes_in(array), key); });
   nb::class_<safetensors::Weights>(module, "Weights")
       .def(nb::init<std::string>())
+      .def("names", [](const safetensors::Weights& weights) { return detail::names_in(weights.tensors()); })
       .def("read", [](const safetensors::Weights& weights, const std::string& name) {
         const std::vector<std::byte> bytes = weights.bytes(name);
         const safetensors::Weights::Entry& entry = weights.tensors().at(name);

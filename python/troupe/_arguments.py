@@ -48,6 +48,8 @@ def check_arguments(
         )
     if any(isinstance(each, ReduceLROnPlateau) for each in schedulers):
         raise InputError("a schedule must follow from the step alone, and ReduceLROnPlateau does not; choose another")
+    if not schedulers and any("initial_lr" in group for each in optimizers for group in each.param_groups):
+        raise InputError("a scheduler has been made for the optimizer; give it to troupe.Job, which steps it")
     if scheduler_every not in ("step", "epoch"):
         raise InputError(f'scheduler_every is {scheduler_every!r}, expected "step" or "epoch"')
     for each in (dataset,) if valid is None else (dataset, valid):
@@ -68,10 +70,19 @@ def check_arguments(
             )
 
 
+def plain(value: Any) -> Any:
+    """Of NumPy's or PyTorch's number."""
+    if not hasattr(value, "item"):
+        raise InputError(f"a job's setting is a {type(value).__name__}, expected a number, a text or a list")
+    return value.item()
+
+
 def as_toml(keys: Mapping[str, Any]) -> str:
     """TOML and JSON spell numbers, words and lists of them alike."""
     return "".join(
-        f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in keys.items() if value is not None
+        f"{key} = {json.dumps(value, ensure_ascii=False, default=plain)}\n"
+        for key, value in keys.items()
+        if value is not None
     )
 
 

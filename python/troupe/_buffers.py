@@ -5,6 +5,8 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from ._native import InputError
+
 
 class Group:
     """Buffers of one dtype are handled as one array, since a model may have hundreds."""
@@ -32,6 +34,10 @@ class Buffers:
         for module in model.modules():
             for name, buffer in module.named_buffers(recurse=False):
                 if name not in module._non_persistent_buffers_set and buffer.numel() > 0:
+                    if buffer.is_floating_point() and buffer.isinf().all():
+                        raise InputError(
+                            f"the buffer {name} begins at infinity, so its changes have no mean; give it values"
+                        )
                     places[buffer.dtype].append((module, name))
         self.groups: list[Group] = []
         self.size = 0

@@ -1,10 +1,13 @@
 """The iterator that a training loop runs over."""
 
+import atexit
 import itertools
+import math
 import os
 import signal
 import sys
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,13 +21,15 @@ from torch.utils.data import default_collate
 
 from . import _faults, _native
 from ._arguments import as_toml, check_arguments, job_file, script_name
+from ._cuda import check_cuda
 from ._loader import Dataset, Loader, Samples
 from ._native import InputError, Pass, Session
+from ._optimizers import Optimizers
 from ._outline import Outline
 from ._replica import Number, Replica
 from ._script import flags_in, role, worker_name
 
-EXIT_STOPPED = 75
+EXIT_BAD_INPUT, EXIT_STOPPED = 2, 75
 
 
 class Job:
@@ -89,12 +94,14 @@ class Job:
             device = role.briefing.device if role.briefing else "cpu"
         self.device = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         """Where the loop's model and micro-batches are."""
+        if self.device.type == "cuda":
+            check_cuda(torch.version.cuda)
         if self.device == torch.device("cuda"):
             self.device = torch.device("cuda", torch.cuda.current_device())
 
     # Within the loop
 
-    def backward(self, loss: Tensor, count: Number | None = None) -> None:
+    def backward(self, loss: Tensor, count: "Number | None" = None) -> None:
         """Takes the micro-batch's loss, as a sum over `count` things. Without `count`, it is a mean over the samples."""
         replica, work = self._turn()
         if not isinstance(loss, Tensor) or loss.numel() != 1:
@@ -108,7 +115,8 @@ class Job:
         replica, _ = self._turn()
         for name, value in sums.items():
             if name not in self._metrics:
-                raise InputError(f'{name} is not among the job\'s metrics; add metrics={{"{name}": "max"}} or "min"')
+                advice = f'give troupe.Job metrics={{"{name}": "max"}}, or "min"'
+                raise InputError(f"{name} is not among the job's metrics; {advice}")
             if isinstance(value, Tensor) and value.numel() != 1:
                 raise InputError(f"{name} has the shape {list(value.shape)}; log its sum")
             replica.totals[2 + list(self._metrics).index(name)] = value.detach() if isinstance(value, Tensor) else value
@@ -125,7 +133,7 @@ class Job:
 
     @property
     def epoch(self) -> int:
-        """From 0."""
+        """From 0; 0 in evaluation."""
         return self._turn()[1].epoch
 
     @property
@@ -144,12 +152,20 @@ class Job:
         if self._has_run or role.has_job:
             raise InputError("a script has one loop over one job, which runs all epochs; give troupe.Job epochs=N")
         self._has_run, role.has_job = True, bool(role.briefing or role.command)
-        outline = Outline(self._model, self._optimizers, self._samples, self._metrics)
         if role.briefing:
-            return self._work(outline, role.briefing)
-        return self._lead(outline) if role.command else self._work_alone(outline)
+            return self._work(role.briefing)
+        if role.command:
+            return self._lead()
+        turns = self._work_alone()
+        # If a script still holds the iterator when it ends, the job must save before Python is taken apart.
+        atexit.register(lambda held: held() and held().close(), weakref.ref(turns))
+        return turns
 
-    def _lead(self, outline: Outline) -> Iterator[Any]:
+    def _outline(self) -> Outline:
+        return Outline(self._model, self._optimizers, self._samples, self._metrics)
+
+    def _lead(self) -> Iterator[Any]:
+        outline = self._outline()
         home = next(iter(outline.trained.values())).device
         if home.type == "cuda":  # The workers need the room.
             self._model.cpu()
@@ -159,13 +175,26 @@ class Job:
         is_slurms_other_node = role.command[0] == "train" and os.environ.get("SLURM_PROCID", "0") != "0"
         if code != 0 or (is_slurms_other_node and os.environ.get("TROUPE_SLURM") != "off"):
             sys.exit(code)
-        outline.load(flags_in(role.command).out)
+        out = Path(flags_in(role.command).out)
+        outline.load(str(out))
         self._model.to(home)
+        if steps := [int(folder.name[5:]) for folder in out.glob("checkpoints/step-*") if folder.name[5:].isdigit()]:
+            self._take_optimizers_to(out, max(steps), outline, home)
         return iter(())
 
-    def _work(self, outline: Outline, briefing: _native.Briefing) -> Iterator[Any]:
-        replica = self._replica(outline, briefing.threads)
-        session = Session(briefing, outline, replica)
+    def _take_optimizers_to(self, out: Path, step: int, outline: Outline, device: torch.device) -> None:
+        """As a loop of this process's own would have left them."""
+        optimizers = Optimizers(self._optimizers, self._schedulers, outline.trained)
+        saved = _native.Weights(str(out / f"checkpoints/step-{step}/optimizer.safetensors"))
+        optimizers.restore({name: saved.read(name) for name in saved.names()}, device)
+        steps_a_tick = math.ceil(outline.train_samples / self._keys["train.batch"]) if self._schedules_epochs else 1
+        optimizers.seek((step - 1) // steps_a_tick)
+        for hook in optimizers.hooks:
+            hook.remove()
+
+    def _work(self, briefing: _native.Briefing) -> Iterator[Any]:
+        replica = self._replica(briefing.threads)
+        session = Session(briefing, replica.outline, replica)
 
         left: list[Pass] = []
         turns = self._turns(session, replica, left.append)
@@ -181,7 +210,7 @@ class Job:
         role.give_up = give_up  # A generator never sees the exception that ends its loop, but the script's runner does.
         return turns
 
-    def _work_alone(self, outline: Outline) -> Iterator[Any]:
+    def _work_alone(self) -> Generator[Any, None, None]:
         out = os.fspath(
             self._out
             or next(path for i in itertools.count(1) if not (path := Path(f"runs/{script_name()}-{i}")).exists())
@@ -189,7 +218,8 @@ class Job:
         if self.device.type == "cuda":
             torch.cuda.set_device(self.device)
         threads = torch.get_num_threads()
-        replica = self._replica(outline, threads)
+        replica = self._replica(threads)
+        outline, resumes = replica.outline, Path(out, "checkpoints").exists()
         flags = ["--out", out, "--device", str(self.device), "--workers", "1", "--threads", str(threads)]
         patient = {"cluster.dead_after": "365d", "cluster.stuck_after": "365d"}  # With a debugger.
         try:
@@ -204,6 +234,8 @@ class Job:
             replica.close()
         if session.exit_code == EXIT_STOPPED and not self._out:
             print(f'to resume, give troupe.Job out="{out}"')
+        if session.exit_code == EXIT_BAD_INPUT and resumes:
+            print("if the script is unchanged, it may draw its data or weights at random; seed it", file=sys.stderr)
         if session.exit_code != 0:
             sys.exit(session.exit_code)
         outline.load(out)
@@ -222,12 +254,13 @@ class Job:
             finally:
                 self._open = None
 
-    def _replica(self, outline: Outline, threads: int) -> Replica:
-        loaders = self._loaders
-        if loaders is None:  # Handing a micro-batch from one process to another takes about a millisecond.
-            is_costly = self._samples.seconds_each * (self._keys["train.micro_batch"] or 32) > 0.002
-            loaders = min(threads, 2 if self.device.type == "cpu" else 5) if is_costly else 0
-        loader = Loader(self._samples, loaders, self.device)
+    def _replica(self, threads: int) -> Replica:
+        usual = min(threads, 2 if self.device.type == "cpu" else 5)
+        loader = Loader(self._samples, usual if self._loaders is None else self._loaders, self.device)
+        outline = self._outline()
+        # Handing a micro-batch from one process to another takes about a millisecond.
+        if self._loaders is None and self._samples.seconds_each * (self._keys["train.micro_batch"] or 32) < 0.002:
+            loader.close()
         return Replica(outline, self._optimizers, self._schedulers, self._schedules_epochs, loader)
 
 

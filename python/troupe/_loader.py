@@ -72,7 +72,10 @@ class Samples:
 
 
 class Loader:
-    """Loads what is announced in processes of its own, and anything else on the spot."""
+    """Loads in processes of its own, ahead as far as it is told; or on the spot.
+
+    They fork at once. So they share neither the worker's links, nor a file that the data set opens for its first sample.
+    """
 
     samples_of_process: ClassVar[Samples]
 
@@ -83,7 +86,7 @@ class Loader:
         if processes > 0:
             context = torch.multiprocessing.get_context("fork")
             self.pool = ProcessPoolExecutor(processes, context, Loader.begin_process, (samples,))
-            self.pool.submit(int).result()  # They fork now, before the worker has links that they would keep open.
+            self.pool.submit(int).result()
 
     @staticmethod
     def begin_process(samples: Samples) -> None:
@@ -123,5 +126,7 @@ class Loader:
         return self.place(dict(part)) if isinstance(part, Mapping) else part
 
     def close(self) -> None:
+        """It then loads on the spot."""
         if self.pool:
             self.pool.shutdown(cancel_futures=True)
+        self.pool = None

@@ -48,6 +48,7 @@ class Optimizers:
         self.hooks = [optimizer.register_step_pre_hook(self.expect_own_step) for optimizer in optimizers]
         # Such a one can be told on the device to skip a step, as GradScaler does.
         self.skip_on_device = all(group.get("fused") for group in self.groups)
+        self.skip_on_device &= not any(optimizer._optimizer_step_post_hooks for optimizer in optimizers)
         self.counts_on_device = any(group.get("fused") or group.get("capturable") for group in self.groups)
 
     def settings(self) -> list[dict[str, Any]]:
@@ -57,13 +58,15 @@ class Optimizers:
         if not self.is_stepping:
             raise InputError("the job steps the optimizer and the scheduler itself; take those calls out of the loop")
 
-    def seek(self, ticks: int) -> float:
-        """Returns the first group's learning rate."""
+    def expect_untouched(self) -> None:
         if changed := set().union(*map(changed_keys, self.expected, self.groups)):
             raise InputError(
                 f"the loop has changed the optimizer's {', '.join(sorted(changed))}, which a worker without a "
                 "micro-batch would miss; give troupe.Job a scheduler, such as LambdaLR, and do not step it yourself"
             )
+
+    def seek(self, ticks: int) -> float:
+        """Returns the first group's learning rate."""
         if ticks < self.ticks:
             self.rewind()
         while self.schedulers and self.ticks < ticks:

@@ -43,6 +43,7 @@ class Outline:
         self.trained = {without_wrappers(name): each for name, each in model.named_parameters() if id(each) in trained}
         if len(self.trained) < len(trained):
             raise InputError("the optimizer holds a tensor that is no parameter of the model")
+        self.idle = [parameter for parameter in held if id(parameter) not in trained]
         if not trained:
             raise InputError("the optimizer holds no parameter that requires a gradient")
 
@@ -60,7 +61,10 @@ class Outline:
         self.first_weights = f"{self.digest_of(self.state()):016x}"
 
         self.train_samples, self.valid_samples = len(data.train), 0 if data.valid is None else len(data.valid)
-        self.data_fingerprint = digest_of_sample(0, [self.train_samples, self.valid_samples, data.examples()])
+        # What a generator of the data set's own has drawn tells nothing.
+        digests = ([digest_of_sample(0, each) for each in data.examples()] for _ in range(2))
+        stable = [first for first, second in zip(*digests, strict=True) if first == second]
+        self.data_fingerprint = digest_of_sample(0, [self.train_samples, self.valid_samples, stable])
         self.metrics = [(name, direction == "max") for name, direction in metrics.items()]
 
     def tensors(self) -> dict[str, Tensor]:

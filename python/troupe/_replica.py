@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ from ._outline import Outline
 from ._script import seed_all
 from ._tensors import Incoming, Outgoing, incoming, outgoing
 
-Number = Tensor | float
+Number: TypeAlias = "Tensor | float"
 STEPS_IN_FLIGHT = 4
 
 
@@ -57,6 +57,7 @@ class Replica:
         self.optimizers = Optimizers(optimizers, schedulers, outline.trained)
         self.schedules_epochs = schedules_epochs
         self.buffers = Buffers(self.model)
+        self.parameters = dict(self.model.named_parameters())
         self.hooks: list[Any] = []
         self.is_untouched = True
         self.measurements: dict[int, Measurement] = {}
@@ -119,12 +120,16 @@ class Replica:
         batch = self.loader.load(order)
         waited = time.perf_counter_ns() - began
         self.seed_with(self.key(work.step, work.place))
+        if work.training:
+            self.seek(work.step)  # A schedule that fails here lets the job save.
+        versions = [parameter._version for parameter in self.parameters.values()]
         self.totals = [None] * (2 + len(self.outline.metrics))
         try:
             with self.mode_for(work):
                 yield batch
             if self.totals[1] is None:
                 raise InputError("each turn of the loop must call job.backward(loss), in evaluation too")
+            self.expect_untouched(versions)
             sums = [math.nan if each is None else each for each in self.totals]
             if work.training:
                 self.add_totals(work, [len(indices), *sums])
@@ -133,6 +138,18 @@ class Replica:
         if work.is_awaited:
             self.release(work, len(self.gradients.buckets) - 1)
         work.end([] if work.training else [float(each) for each in sums], waited)
+
+    def expect_untouched(self, versions: list[int]) -> None:
+        """Each worker has other micro-batches, so what the loop changes would differ between them."""
+        self.optimizers.expect_untouched()
+        for (name, parameter), version in zip(self.parameters.items(), versions, strict=True):
+            if parameter._version != version:
+                raise InputError(
+                    f"the loop or the forward pass has changed {name}, as max_norm does in an Embedding; "
+                    "change parameters in a hook of optimizer.register_step_post_hook"
+                )
+        if any(parameter.requires_grad for parameter in self.outline.idle):
+            raise InputError("the loop has unfrozen a parameter; train it in a second job that loads this one's model")
 
     @contextmanager
     def mode_for(self, work: Pass) -> Iterator[None]:
@@ -149,7 +166,11 @@ class Replica:
     def backward(self, work: Pass, loss: Tensor, count: Number) -> None:
         if self.totals[1] is not None:
             raise InputError("job.backward was called twice for one micro-batch; add the losses up, and call it once")
-        self.totals[:2] = count, loss.detach()
+        if not work.training and self.model.training:
+            raise InputError("the loop has called model.train() during an evaluation; call it once, before the loop")
+        # A mean over nothing is NaN, and stays so when it is multiplied by its count.
+        total = loss.detach().masked_fill(count == 0, 0) if isinstance(count, Tensor) else loss.detach() if count else 0
+        self.totals[:2] = count, total
         if work.training:
             self.gradients.backward(loss, work.buffer, work.adds, lambda bucket: self.release(work, bucket))
 
@@ -169,6 +190,9 @@ class Replica:
         return int(self.events[number].cuda_event)
 
     # A step
+
+    def seek(self, step: int) -> float:
+        return self.optimizers.seek((step - 1) // self.steps_a_tick)
 
     def clear(self, buffer: int) -> int:
         self.gradients.flat[buffer].zero_()
@@ -194,8 +218,7 @@ class Replica:
             scale = scale * (self.clip / (norm + 1e-6)).clamp(max=1)
         report = torch.cat([norm[None], skips[None], counts]).to("cpu", non_blocking=True)
         arrived = torch.cuda.current_stream().record_event() if self.events else None
-        rate = self.optimizers.seek((step - 1) // self.steps_a_tick)
-        self.measurements[step % STEPS_IN_FLIGHT] = Measurement(rate, scale.float(), skips, report, arrived)
+        self.measurements[step % STEPS_IN_FLIGHT] = Measurement(self.seek(step), scale.float(), skips, report, arrived)
 
     def result(self, step: int) -> list[float]:
         """The loss, the norm, the rate, whether it is skipped, and the metrics."""
@@ -216,10 +239,11 @@ class Replica:
                 return
         self.is_untouched = False
         self.seed_with(self.key(step, self.batch))  # An optimizer may draw numbers too, and all must draw the same.
+        self.buffers.commit(self.gradients.changes(0), self.gradients.totals(0)[0], measurement.skips)
         self.gradients.offer(measurement.scale, uses)
         self.optimizers.step(measurement.skips if is_blind else None)
         self.gradients.withdraw()
-        self.buffers.commit(self.gradients.changes(0), self.gradients.totals(0)[0], measurement.skips)
+        self.buffers.adopt()  # A hook of the optimizer's may have moved them, as for an average of the weights.
 
     def synchronize(self) -> None:
         torch.cuda.current_stream().synchronize()

@@ -1,5 +1,7 @@
 // Kernels that the CPU takes only for some shapes. The inputs are small integers, so every order of sums is exact.
 
+#include <bit>
+
 #include "tests/core/fixtures.hpp"
 #include "tests/library/fixtures.hpp"
 #include "tests/system/harness/process.hpp"
@@ -110,6 +112,13 @@ TEST(CpuKernels, LargeProductsKeepThePrecisionOfF32) {
   EXPECT_LT(std::sqrt(squares / size), 5e-7);  // Any one part less would give 1e-6 or more.
 }
 
+TEST(CpuKernels, LargeProductsKeepAnyNaN) {
+  const std::int64_t size = 384;
+  std::vector<float> values(size * size, 1);
+  values[5] = std::bit_cast<float>(0x7FFFFFFFU);
+  EXPECT_EQ(sum(isnan(matmul(Tensor(values, {size, size}), Tensor(ones({size, size}).read())))).item(), size);
+}
+
 TEST(CpuKernels, ProductsWithALongDimensionEqualThoseOfTheirThirds) {
   manual_seed(0);
   const std::int64_t vocabulary = 33'009;
@@ -140,7 +149,7 @@ TEST(CpuKernelsOfAvx2, AreTestedOnWiderCpusToo) {
       {"env", "ONEDNN_MAX_CPU_ISA=AVX2", test::program_folder() / "library_test", "--gtest_filter=CpuKernels.*"},
       folder.path() / "output");
   EXPECT_EQ(process.wait(), 0) << process.output();
-  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 6 tests"));
+  EXPECT_THAT(process.output(), ::testing::HasSubstr("PASSED  ] 7 tests"));
 }
 
 }  // namespace

@@ -75,6 +75,14 @@ def test_evaluation_has_no_gradients_and_gives_each_module_its_mode_back(make_jo
     assert scratch.events("run", "eval")[-1]["first"] == 1
 
 
+def set_rate(optimizer):
+    optimizer.param_groups[0]["lr"] = 0.1
+
+
+def weight_of(optimizer):
+    return optimizer.param_groups[0]["params"][0]
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
@@ -84,6 +92,8 @@ def test_evaluation_has_no_gradients_and_gives_each_module_its_mode_back(make_jo
         (lambda job, loss, optimizer: job.backward(loss.expand(2)), "one element"),
         (lambda job, loss, optimizer: job.log(other=1), "not among the job's metrics"),
         (lambda job, loss, optimizer: [job.backward(loss), job.backward(loss)], "twice"),
+        (lambda job, loss, optimizer: [job.backward(loss), set_rate(optimizer)], "give troupe.Job a scheduler"),
+        (lambda job, loss, optimizer: [job.backward(loss), weight_of(optimizer).detach().clamp_(0)], "changed weight"),
     ],
 )
 def test_a_habit_of_plain_loops_is_refused_with_what_to_do(make_job, mistake, words):
@@ -93,13 +103,57 @@ def test_a_habit_of_plain_loops_is_refused_with_what_to_do(make_job, mistake, wo
             mistake(job, model(inputs).sum(), optimizer)
 
 
-def test_a_rate_that_the_loop_sets_is_refused(make_job, capfd):
-    model, optimizer, job = make_job()
-    with pytest.raises(SystemExit, match="2"):
+def test_unfreezing_in_the_loop_is_refused(make_job):
+    model = nn.Linear(3, 2)
+    model.bias.requires_grad_(False)
+    _, _, job = make_job(model)
+    with pytest.raises(troupe.InputError, match="unfrozen"):
         for inputs in job:
-            optimizer.param_groups[0]["lr"] = 0.1
-            job.backward(model(inputs).sum())
-    assert "give troupe.Job a scheduler" in capfd.readouterr().err
+            job.backward(model.requires_grad_(job.step > 0)(inputs).sum())
+
+
+def test_a_hook_of_the_optimizer_may_move_a_buffer(make_job):
+    model, optimizer, job = make_job(nn.Sequential(nn.Linear(3, 2)))
+    model.register_buffer("steps", torch.zeros(()))
+    optimizer.register_step_post_hook(lambda *_: model.steps.add_(1))
+    train(model, job)
+    assert model.steps == 6
+
+
+def test_a_micro_batch_without_targets_costs_no_step(make_job, scratch):
+    model, _, job = make_job(micro_batch=1)
+    for inputs in job:
+        targets = torch.tensor([-100 if job.indices[0] == 3 else 1], device=job.device)
+        count = (targets >= 0).sum()
+        job.backward(nn.functional.cross_entropy(model(inputs), targets) * count, count)
+    assert [step.get("skipped", False) for step in scratch.events("run", "step")] == [False] * 6
+
+
+def test_loaders_do_not_share_a_file_that_the_data_set_opens_late(scratch):
+    class Lazy:
+        opener = None
+
+        def __len__(self):
+            return 8
+
+        def __getitem__(self, index):
+            self.opener = self.opener or os.getpid()
+            return self.opener == os.getpid()
+
+    model = nn.Linear(1, 1)
+    job = troupe.Job(model, torch.optim.SGD(model.parameters()), Lazy(), batch=4, loaders=2, out=scratch.folder / "run")
+    for is_own in job:
+        assert is_own.all()
+        job.backward(model.weight.sum())
+
+
+def test_an_exception_saves_though_the_script_still_holds_the_iterator(scratch):
+    scratch.write(inside="assert job.step < 3")
+    script = scratch.folder / "train.py"
+    script.write_text(
+        script.read_text().replace("for inputs, targets in job:", "held = iter(job)\nfor inputs, targets in held:")
+    )
+    scratch.python("train.py").expect(1, "AssertionError", "step 2 is saved")
 
 
 def test_bad_arguments_are_refused_by_name(make_job):

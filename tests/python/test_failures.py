@@ -62,6 +62,15 @@ def test_an_exception_shows_its_traceback_once_and_the_state_is_saved(scratch):
     scratch.expect_undisturbed("run")
 
 
+def test_a_finished_run_goes_on_with_another_rate_and_leaves_its_optimizer_to_the_script(scratch):
+    after = "print('the optimizer has made', int(optimizer.state[model[0].bias]['step']))"
+    scratch.write(after=after)
+    scratch.run("first", 1, "--set", "train.steps=2").expect(0, "the optimizer has made 2")
+    scratch.write("optimizer.param_groups[0].update(lr=0.5, initial_lr=0.5)", after=after)
+    scratch.run("run", 1, "--from", "first", "--set", "train.steps=3").expect(0, "the optimizer has made 3")
+    assert scratch.events("run", "step")[-1]["lr"] == pytest.approx(0.5 * 0.999**2)
+
+
 def test_a_loop_that_holds_the_gil_is_not_taken_for_dead(scratch):
     scratch.write("import ctypes", "ctypes.PyDLL(None).sleep(7 * (job.step == 2))")
     scratch.run(

@@ -123,14 +123,30 @@ TEST_P(TuningEncoders, AnAdapterCarriesItsHeadAndAQuantizedModelScoresAlike) {
   EXPECT_NEAR(loss_of(folder_ / "small"), loss, 0.02);
 }
 
-TEST_P(TuningEncoders, APublishedOneGetsASmallRateUnlessTheJobHasItsOwn) {
+TEST_P(TuningEncoders, APublishedOneGetsASmallRateWhichItsHeadsFollows) {
   go_on_from_export();
   job_["train.steps"] = "4";
-  EXPECT_EQ(trained(1).last_step().lr, 3e-3);
+  const auto expect_rates = [&](double peak, const std::string& of_head) {
+    const RunFolder run = trained(1);
+    EXPECT_EQ(std::ranges::max(run.events("step"), {}, &Event::lr).lr, peak);
+    EXPECT_LT(run.last_step().lr, peak);
+    EXPECT_THAT(read_file(run.path / "job.toml"), testing::HasSubstr(of_head));
+  };
+  job_["optimizer.lr"] = "5e-5";
+  expect_rates(5e-5, "lr = 0.0005");
   job_.erase("optimizer.lr");
-  const std::vector<Event> steps = trained(1).events("step");
-  EXPECT_EQ(std::ranges::max(steps, {}, &Event::lr).lr, 1e-4);
-  EXPECT_LT(steps.back().lr, 1e-4);
+  expect_rates(1e-4, "lr = 0.001");
+  job_["model.freeze"] = "['bert']";
+  expect_rates(5e-3, "");
+}
+
+TEST_P(TuningEncoders, AnotherLabelIsLearntOnceTheJobDoesWhatItsRefusalSays) {
+  job_["train.steps"] = tuning_["train.steps"] = "1";
+  go_on_from_export();
+  job_["data.label"] = "'other'";
+  expect_exit(train(run_, 1), exit_bad_input, {R"(model.new = ["classifier"])"});
+  job_["model.new"] = "['classifier']";
+  expect_exit(train(run_, 1), exit_finished);
 }
 
 TEST_P(TuningEncoders, ThoseOfImagesComeBackFromTheirExports) {

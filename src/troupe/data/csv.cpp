@@ -103,7 +103,7 @@ std::set<std::string> folded_names(const std::vector<std::string>& names) {
 }
 
 Start start_of(const Config& config, const data::CsvOptions& options, const data::Preparation* first,
-               bool has_tokenizer = false) {
+               bool has_tokenizer = false, const std::string& head = "head") {
   if (first == nullptr) return {};
   const auto* const table = dynamic_cast<const TablePreparation*>(first);
   const bool is_alike = table != nullptr && table->schema().text.has_value() == !options.text.empty() &&
@@ -111,13 +111,15 @@ Start start_of(const Config& config, const data::CsvOptions& options, const data
   config.require(is_alike, "model.from",
                  options.text.empty() ? "a model that has learnt from a table's columns"
                                       : "a model that has learnt from a column of text");
-  Start start{.schema = &table->schema(), .has_new_head = matches(read_words(config, "model.new"), "head.weight")};
+  Start start{.schema = &table->schema(),
+              .head = head,
+              .has_new_head = matches(read_words(config, "model.new"), head + ".weight")};
   std::vector<std::string> labels = start.schema->label.columns();
   const bool is_same = folded_names(labels) == folded_names(label_columns(options));
   for (std::string& label : labels) label = shown(label);
   config.require(
       start.has_new_head || is_same, "data.label",
-      fmt::format(R"({}, which model.from has learnt to predict; or set model.new = ["head"])", listed(labels)));
+      fmt::format(R"({}, which model.from has learnt to predict; or set model.new = ["{}"])", listed(labels), head));
   return start;
 }
 
@@ -134,7 +136,7 @@ data::Splits read_for_words(const Config& config, data::CsvOptions options, cons
 }
 
 data::Splits read_for_tokenizer(const Config& config, data::CsvOptions options, const data::Preparation* first,
-                                TextColumn text) {
+                                TextColumn text, const std::string& head) {
   if (const auto context = config.find<std::int64_t>("data.context")) {
     const auto second = text.second.empty() ? std::nullopt : std::optional<std::string_view>("a");
     const std::int64_t least = std::ssize(text.tokenizer.value().encode_input("a", second, text.context).tokens);
@@ -142,7 +144,7 @@ data::Splits read_for_tokenizer(const Config& config, data::CsvOptions options, 
                    fmt::format("from {} up to {}, which is the most tokens that the model takes", least, text.context));
     options.context = text.context = *context;
   }
-  Start start = start_of(config, options, first, /*has_tokenizer=*/true);
+  Start start = start_of(config, options, first, /*has_tokenizer=*/true, head);
   start.text = std::move(text);
   data::Splits splits = read_splits(options, start);
   config.get("data.context", splits.preparation->signature().input.shape.back());  // So that the run's job shows it.
@@ -177,7 +179,8 @@ data::Splits detail::read_csv_texts(const Config& config, const data::Preparatio
                                  {.name = texts[0],
                                   .second = texts.size() == 2 ? texts[1] : "",
                                   .context = std::min(published->longest, csv::most_inputs),
-                                  .tokenizer = published->tokenizer});
+                                  .tokenizer = published->tokenizer},
+                                 published->head);
 }
 
 std::shared_ptr<const data::Preparation> detail::csv_preparation(std::string_view json, std::string_view origin) {

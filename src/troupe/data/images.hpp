@@ -32,6 +32,9 @@ struct ImageOptions {
 
   /// Whether to decode every image beforehand, and not only look at its two ends. By default small folders are.
   std::optional<bool> verify;
+
+  /// Where the centre lies between two pixels, transformers takes the first, and torchvision the even one.
+  bool crops_as_transformers = false;
 };
 
 /// Image files in a folder a class. An input is f32[channels, size, size], and a target is an i32 scalar: the

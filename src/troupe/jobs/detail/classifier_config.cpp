@@ -155,6 +155,11 @@ bool is_text_encoder(const Config& config) {
   return type != nullptr && std::string_view(type->architecture).ends_with("SequenceClassification");
 }
 
+std::string classifier_head(const Config& config) {
+  const auto kind = config.get<std::string>("model.kind");
+  return kind == "resnet" ? "classifier.1" : kind.ends_with("roberta") ? "classifier.out_proj" : "classifier";
+}
+
 void adopt_classifier_config(const Config& config, const Json& json, const std::filesystem::path& file) {
   const ClassifierType& type = *classifier_type(json.at("model_type").get<std::string>());
   expect_settings(json, Json::parse(type.constants), type.name, file);

@@ -17,6 +17,9 @@ bool is_transformers_classifier(const Config& config);
 /// Whether it is one of those that read texts.
 bool is_text_encoder(const Config& config);
 
+/// The name of such a model's last layer.
+std::string classifier_head(const Config& config);
+
 /// Makes what the file says the defaults of the job's keys. A model that we would not compute alike is refused.
 void adopt_classifier_config(const Config& config, const Json& json, const std::filesystem::path& file);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "troupe/core/detail/keys.hpp"
+#include "troupe/core/detail/patterns.hpp"
+#include "troupe/jobs/detail/classifier_config.hpp"
 #include "troupe/jobs/detail/decoder_keys.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
 #include "troupe/jobs/detail/packed_texts.hpp"
@@ -58,30 +60,32 @@ models::BertFamily bert_family(const Config& config) {
                                 : models::BertFamily::roberta();
 }
 
-/// The usual rate would wipe out what a pretrained encoder knows. So unless the job chooses a rate or an optimizer, the
-/// body gets a small one, the last layer the usual one, and both a warm-up and a decay.
-void suggest_rates(const Config& config, const data::Splits& data, double body_rate) {
+/// The usual rate would wipe out what a pretrained encoder knows. So with Adam the body gets a small one, the last
+/// layer the usual one, and both a warm-up and a decay. A job's own rate or schedule changes only that.
+void suggest_rates(const Config& config, const data::Splits& data, const std::string& blocks, double body_rate) {
   const auto keys = config.entries();
-  const auto is_chosen = [](const auto& entry) {
-    return entry.first == "optimizer.lr" || entry.first.starts_with("optimizer.groups.") ||
-           (entry.first == "optimizer.kind" && !entry.second.starts_with("\"adam"));
-  };
-  if (!keys.contains("model.from") || !data.train || std::ranges::any_of(keys, is_chosen)) return;
-  config.get("optimizer.lr", keys.contains("lora.rank") ? 10 * body_rate : body_rate);
-  config.get("optimizer.groups.head.match", classifier_head(config));
-  config.get("optimizer.groups.head.lr", 1e-3);
+  const bool has_adam = !keys.contains("optimizer.kind") || keys.at("optimizer.kind").starts_with("\"adam");
+  if (!keys.contains("model.from") || !data.train || !has_adam) return;
+
+  constexpr double head_rate = 1e-3;
+  const std::string last_block = fmt::format("{}.{}.weight", blocks, config.get<std::int64_t>("model.layers") - 1);
+  const bool is_frozen = matches(read_words(config, "model.freeze"), last_block);
+  const double usual = keys.contains("lora.rank") ? 10 * body_rate : is_frozen ? 5 * head_rate : body_rate;
+  const double rate = read_non_negative(config, "optimizer.lr", usual);
+  const auto is_of_group = [](const auto& entry) { return entry.first.starts_with("optimizer.groups."); };
+  if (rate > 0 && std::max(rate, usual) < head_rate && std::ranges::none_of(keys, is_of_group)) {
+    config.get("optimizer.groups.head.match", classifier_head(config));
+    config.get("optimizer.groups.head.lr", head_rate * std::min(rate / usual, 1.0));
+  }
+
   if (keys.contains("schedule.kind")) return;
+  const std::int64_t epoch = data.train->size() / config.get<std::int64_t>("train.batch");
   config.get<std::string>("schedule.kind", "linear");
   config.get("schedule.warmup",
-             std::min<std::int64_t>(100, data.train->size() / config.get<std::int64_t>("train.batch") / 3));
+             std::min({std::int64_t{300}, epoch, config.find<std::int64_t>("train.steps").value_or(epoch)}) / 3);
 }
 
 }  // namespace
-
-std::string classifier_head(const Config& config) {
-  const auto kind = config.get<std::string>("model.kind");
-  return kind == "resnet" ? "classifier.1" : kind.ends_with("roberta") ? "classifier.out_proj" : "classifier";
-}
 
 Task resnet_task(const Config& config, const StartingPoint& start) {
   const bool transformers_names = config.find<std::string>("model.names") &&
@@ -139,6 +143,7 @@ Task bert_task(const Config& config, const StartingPoint& start) {
   options.outputs = head.outputs();
 
   const models::Bert model(options);
+  const std::string blocks = fmt::format("{}.{}", family.body, family.blocks);
   // What pretraining or another task has put on top, and tables that follow from the sizes.
   start.apply(model,
               {.head = std::string(family.head),
@@ -146,10 +151,13 @@ Task bert_task(const Config& config, const StartingPoint& start) {
                .body = fmt::format("{}.", family.body),
                .ignore = {"cls", "lm_head", "vocab_*", "qa_outputs", "pooler", "roberta.pooler", "classifier.weight",
                           "classifier.bias", "*embeddings.position_ids", "*embeddings.token_type_ids"},
-               .blocks = fmt::format("{}.{}", family.body, family.blocks),
+               .blocks = blocks,
                .optional = {std::string(family.pooler), std::string(family.head)},
                .signature = signature});
-  suggest_rates(config, data, options.encoder.width <= 512 ? 1e-4 : options.encoder.width <= 768 ? 4e-5 : 1.5e-5);
+  suggest_rates(config, data, blocks,
+                options.encoder.width <= 512   ? 1e-4
+                : options.encoder.width <= 768 ? 4e-5
+                                               : 1.5e-5);
   const auto texts_of = [](const Batch& batch) { return packed_texts(batch.inputs, batch.targets.size(0)); };
   return TracedTask::with_packing(text_task(head, model, data, texts_of), text_packing(signature.input.shape.back()));
 }
@@ -184,7 +192,7 @@ Task vit_task(const Config& config, const StartingPoint& start) {
                       .blocks = kind + ".encoder.layer",
                       .optional = {"classifier"},
                       .signature = signature});
-  suggest_rates(config, data, is_dino ? 1e-5 : 5e-5);
+  suggest_rates(config, data, kind + ".encoder.layer", is_dino ? 1e-5 : 5e-5);
   return supervised_task(config, model, data);
 }
 

@@ -16,7 +16,4 @@ Task bert_task(const Config& config, const StartingPoint& start);
 /// For the kinds vit and dinov2.
 Task vit_task(const Config& config, const StartingPoint& start);
 
-/// The name of the last layer, for a job whose model has transformers' form of a classifier.
-std::string classifier_head(const Config& config);
-
 }  // namespace troupe::detail

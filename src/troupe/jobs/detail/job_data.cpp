@@ -15,6 +15,7 @@
 #include "troupe/data/hold_out.hpp"
 #include "troupe/data/idx.hpp"
 #include "troupe/jobs/detail/brought_tokenizer.hpp"
+#include "troupe/jobs/detail/classifier_config.hpp"
 #include "troupe/jobs/detail/published_files.hpp"
 #include "troupe/jobs/detail/starting_point.hpp"
 
@@ -109,7 +110,8 @@ data::Splits read_samples(const Config& config, const StartingPoint& start, cons
   }
   return read_after_run(start.run(), config, [&](const Config& job) {
     if (kind == "csv") return read_csv(job, start.preparation().get());
-    if (kind == "images") return read_images(job, /*defaults=*/{}, start.preparation().get());
+    if (kind == "images")
+      return read_images(job, {.crops_as_transformers = is_transformers_classifier(job)}, start.preparation().get());
     return with_held_out(data::idx(job.path("data.path")), job);
   });
 }
@@ -126,7 +128,7 @@ data::Splits read_encoded_texts(const Config& config, const StartingPoint& start
   config.choice("data.kind", {"csv"});
   config.require(start.tokenizer() || config.holds<std::string>("data.tokenizer"), "data.tokenizer",
                  "the path of a tokenizer.json, since no model.from brings one");
-  const PublishedText published{read_tokenizer_key(config, start.tokenizer()), longest};
+  const PublishedText published{read_tokenizer_key(config, start.tokenizer()), longest, classifier_head(config)};
   return read_after_run(start.run(), config,
                         [&](const Config& job) { return read_csv_texts(job, start.preparation().get(), &published); });
 }

@@ -156,6 +156,11 @@ PeftAdapter peft_adapter_of(const Config& config, const nn::Module& model) {
     tensors.insert(name);
   }
 
+  if (is_text_encoder(config)) {  // PEFT saves all below this name as one.
+    std::erase_if(whole, [](const std::string& layer) { return layer.starts_with("classifier."); });
+    whole.insert("classifier");
+  }
+
   const std::size_t at = base.starts_with('/') ? std::string::npos : base.find('@');
   Json json{{"peft_type", "LORA"},
             {"base_model_name_or_path", base.substr(0, at)},

@@ -143,6 +143,11 @@ PublishedFiles files_to_publish(const Config& config, const data::Signature& sig
     if (!is_text_encoder(config) || !kept.contains("config.json"))
       kept.try_emplace("tokenizer_config.json", indented(about));
   }
+  if (is_text_encoder(config) && !signature.input.shape.empty()) {
+    Json about = json_among(kept, "tokenizer_config.json");
+    about["model_max_length"] = signature.input.shape.back();  // So that transformers cuts a text where we do.
+    kept["tokenizer_config.json"] = indented(about);
+  }
   if (json != json_among(kept, "config.json")) kept["config.json"] = indented(json);
   return kept;
 }

@@ -38,6 +38,7 @@ Program plain_step(const Recipe& recipe, std::int64_t samples) {
 }  // namespace
 
 SampleWork sample_work(const Recipe& recipe, std::int64_t samples) {
+  if (recipe.packing) return {};  // It differs from sample to sample.
   const Program program = plain_step(recipe, samples);
   std::unordered_set<const Op*> counted;  // What a `checkpoint` computes again shares its op with the original.
   double total = 0;

@@ -36,6 +36,7 @@ data::Splits read_images(const Config& config, data::ImageOptions defaults, cons
     options.crop_ratio = before.crop_ratio;
     options.interpolation = before.interpolation;
   }
+  options.crops_as_transformers |= learnt != nullptr && learnt->transform().crops_as_transformers;
   options.path = config.path("data.path");
   read_valid(config, "a folder", options.valid);
   const int channels = config.get("data.channels", static_cast<int>(options.mean.size()));

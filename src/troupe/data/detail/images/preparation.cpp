@@ -123,6 +123,7 @@ std::string ImagePreparation::to_json() const {
               {"crop_ratio", transform_.crop_ratio},
               {"interpolation", filter_of(transform_.interpolation).name}};
   if (transform_.range) object["range"] = {transform_.range->low, transform_.range->high};
+  if (transform_.crops_as_transformers) object["crops_as_transformers"] = true;
   return object.dump();
 }
 
@@ -148,7 +149,8 @@ ImagePreparation ImagePreparation::from_json(std::string_view kind, std::string_
                            .deviation = object.at("deviation").get<std::vector<double>>(),
                            .crop_ratio = object.at("crop_ratio").get<double>(),
                            .interpolation = filter->interpolation,
-                           .first_edition = stored == 1};
+                           .first_edition = stored == 1,
+                           .crops_as_transformers = object.value("crops_as_transformers", false)};
   if (object.contains("range")) {
     transform.range = ValueRange{object.at("range").at(0).get<double>(), object.at("range").at(1).get<double>()};
   }

@@ -28,8 +28,11 @@ Framing centre(const ImageTransform& transform, int width, int height) {
   } else {
     scaled_height = scaled_width * height / width;
   }
-  const auto middle = [](int length, std::int64_t scaled, std::int64_t kept) {
-    return Scaling{0, length, scaled, std::llrint(static_cast<double>(scaled - kept) / 2), static_cast<int>(kept)};
+  const auto middle = [&](int length, std::int64_t scaled, std::int64_t kept) {
+    const std::int64_t spare = scaled - kept;
+    return Scaling{0, length, scaled,
+                   transform.crops_as_transformers ? spare / 2 : std::llrint(static_cast<double>(spare) / 2),
+                   static_cast<int>(kept)};
   };
   return {middle(width, scaled_width, transform.width), middle(height, scaled_height, transform.height)};
 }
@@ -131,7 +134,8 @@ ImageTransform ImageTransform::of(const data::ImageOptions& options) {
           .interpolation = options.interpolation,
           .min_area = options.min_area,
           .flip = options.flip.value_or(is_first_edition()),
-          .first_edition = is_first_edition()};
+          .first_edition = is_first_edition(),
+          .crops_as_transformers = options.crops_as_transformers};
 }
 
 std::optional<ImageTransform::Fault> ImageTransform::fault() const {

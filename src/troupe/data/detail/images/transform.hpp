@@ -19,6 +19,7 @@ struct ImageTransform {
   bool flip = false;
   std::optional<ValueRange> range;  ///< What becomes 0 to 1 in a deep picture. By default, black to white.
   bool first_edition = false;       ///< That lays all transparency on white, and cuts deep values to their top 8 bits.
+  bool crops_as_transformers = false;
 
   static ImageTransform of(const data::ImageOptions& options);
 

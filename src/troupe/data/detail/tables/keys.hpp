@@ -15,6 +15,7 @@ data::Splits read_csv(const Config& config, const data::Preparation* first = nul
 struct PublishedText {
   data::Tokenizer tokenizer;
   std::int64_t longest = 0;  ///< The most tokens that it takes.
+  std::string head;          ///< The name of its last layer.
 };
 
 /// The same for a column of text. Its words are learnt, with `model.context` and `model.vocab`; or with `published`, an

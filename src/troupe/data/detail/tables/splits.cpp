@@ -212,8 +212,9 @@ data::Splits read_splits(const data::CsvOptions& options, const Start& start) {
   if (table.rows() < 2) table.refuse_header("there is only one row below this header, which is too few to learn from");
   const bool is_label_new = has_new_label(numbers, options, start);
   Schema schema = surveyed(numbers, options, start, is_label_new);
-  const std::string_view known =
-      is_label_new ? "the training data" : R"(model.from (to learn other classes, set model.new = ["head"]))";
+  const std::string known =
+      is_label_new ? "the training data"
+                   : fmt::format(R"(model.from (to learn other classes, set model.new = ["{}"]))", start.head);
   Targets targets(numbers, schema, known);
   // An earlier model's inputs are known already, so one message can tell their faults too.
   auto inputs = start.schema != nullptr || start.text ? read_inputs(numbers, schema) : nullptr;

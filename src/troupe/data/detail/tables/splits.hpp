@@ -8,6 +8,7 @@ namespace troupe::detail::csv {
 /// statistics, categories and words.
 struct Start {
   const Schema* schema = nullptr;
+  std::string head = "head";  ///< The name of the model's last layer.
   bool has_new_head = false;  ///< If so, the label is learnt anew.
 
   /// Set for a model with a tokenizer of its own, which takes any columns of text. Unless the options name a context,
