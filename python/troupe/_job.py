@@ -102,7 +102,7 @@ class Job:
     # Within the loop
 
     def backward(self, loss: Tensor, count: "Number | None" = None) -> None:
-        """Takes the micro-batch's loss, as a sum over `count` things. Without `count`, it is a mean over the samples."""
+        """Takes the micro-batch's loss, as a sum over `count` things, or else as a mean over the samples."""
         replica, work = self._turn()
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise InputError("job.backward needs the loss as a tensor with one element")

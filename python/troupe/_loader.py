@@ -74,7 +74,7 @@ class Samples:
 class Loader:
     """Loads in processes of its own, ahead as far as it is told; or on the spot.
 
-    They fork at once. So they share neither the worker's links, nor a file that the data set opens for its first sample.
+    They fork at once, so they share neither the worker's links nor a file that the data set opens for its first sample.
     """
 
     samples_of_process: ClassVar[Samples]
