@@ -38,7 +38,7 @@ class Pip(unittest.TestCase):
         run(ARGS.python, "-m", "venv", self.folder)
         (self.site,) = self.folder.glob("lib/python*/site-packages")
         run(self.folder / "bin/pip", "install", source)
-        run("cp", "--archive", "--link", "--no-clobber", f"{self.pytorch}/.", self.site)
+        run("cp", "--archive", "--link", "--force", f"{self.pytorch}/.", self.site)
 
     def elsewhere(self, *command):
         """As on another machine: the checkout, the build's environment and its variables are gone."""

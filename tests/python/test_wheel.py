@@ -44,6 +44,13 @@ def test_it_has_its_types_and_licences():
         assert (PACKAGE / name).is_file(), name
 
 
+def test_its_program_reads_parquet(scratch):
+    table = Path(__file__).resolve().parents[1] / "reference/parquet/table.parquet"
+    job = f"model.kind = 'mlp'\ndata = {{kind = 'csv', path = '{table}', label = 'y'}}\ntrain.batch = 1\n"
+    (scratch.folder / "job.toml").write_text(job)
+    scratch.troupe("show", "job.toml").expect(0, "4 samples")
+
+
 @either_first
 def test_no_symbol_is_bound_across_its_border(imports):
     source = f"{imports}ctypes.CDLL('{PACKAGE}/lib/libtroupe_parquet.so')"
