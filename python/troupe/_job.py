@@ -158,7 +158,7 @@ class Job:
             return self._lead()
         turns = self._work_alone()
         # If a script still holds the iterator when it ends, the job must save before Python is taken apart.
-        atexit.register(lambda held: held() and held().close(), weakref.ref(turns))
+        atexit.register(close_if_alive, weakref.ref(turns))
         return turns
 
     def _outline(self) -> Outline:
@@ -262,6 +262,11 @@ class Job:
         if self._loaders is None and self._samples.seconds_each * (self._keys["train.micro_batch"] or 32) < 0.002:
             loader.close()
         return Replica(outline, self._optimizers, self._schedulers, self._schedules_epochs, loader)
+
+
+def close_if_alive(held: Callable[[], Generator[Any, None, None] | None]) -> None:
+    if turns := held():
+        turns.close()
 
 
 def place_of(work: Pass) -> str:

@@ -168,7 +168,7 @@ def test_bad_arguments_are_refused_by_name(make_job):
 
 def test_a_script_stops_at_a_breakpoint_and_saves_on_ctrl_c(scratch):
     scratch.write(
-        "import io, pdb; typed = io.StringIO('p os.getpid()\\nc\\n')",
+        "import io, pdb; typed = io.StringIO('p os.getpid()\\n' + 'c\\n' * 5)",
         "job.step == 2 and pdb.Pdb(stdin=typed, stdout=sys.stdout, nosigint=True).set_trace()",
     )
     script = scratch.python("-u", "train.py")
