@@ -25,16 +25,18 @@ def as_job(name: str, device: str, workers: int, scratch: Path) -> tuple[Program
     return Program(command, run.with_name("output.txt"), KEEP_MEMORY), Log(run / "log.jsonl")
 
 
-def under_torchrun(name: str, device: str, workers: int, scratch: Path) -> tuple[Program, Log]:
+def under_torchrun(name: str, device: str, workers: int, scratch: Path) -> list[float]:
+    """Seconds a step, in windows. Its batch is on the device already, and it never waits for a GPU."""
     log = Path(mkdtemp(dir=scratch), "log.jsonl")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [*torchrun, f"--nproc-per-node={workers}", SCRIPT, name, device, workers, log]
     environment = KEEP_MEMORY | {"OMP_NUM_THREADS": str(max(1, machine.cores() // workers)), "GLOO_SOCKET_IFNAME": "lo"}
-    return Program(command, log.with_name("output.txt"), environment), Log(log)
+    with Program(command, log.with_name("output.txt"), environment) as program:
+        return list(program.wait_for(lambda: Log(log).find("windows", 1))["seconds"])
 
 
 def windows(name: str, device: str, started: tuple[Program, Log]) -> list[float]:
-    """Seconds a step. The first window begins after twice the usual warm-up."""
+    """A job's seconds a step. The first window begins after twice the usual warm-up."""
     timing, (program, log) = WORKLOADS[name].timings[device], started
     marks = [timing.window * (2 * timing.warmup // timing.window + i) for i in range(2 * timing.windows + 1)]
     with program:
@@ -47,7 +49,7 @@ def speeds(device: str, rounds: int, scratch: Path) -> Iterator[Finding]:
     for name, workers in [("cnn", 2), ("tiny-gpt", 2)] if device == "cpu" else [("gpt2", 1)]:
         ours, theirs = [], []
         for _ in range(rounds):
-            theirs += windows(name, device, under_torchrun(name, device, workers, scratch))
+            theirs += under_torchrun(name, device, workers, scratch)
             ours += windows(name, device, as_job(name, device, workers, scratch))
         yield Finding(f"{name}: under torchrun, ms a step", 1000 * median(theirs))
         yield Finding(f"{name}: as a job, ms a step", 1000 * median(ours))

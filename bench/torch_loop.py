@@ -3,13 +3,14 @@
 import json
 import os
 import sys
-import time
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from torch_models import make_network, random_batch, with_padded_vocabulary
+from torch_steps import time_windows
 from torch_trainer import Trainer
 from workloads import WORKLOADS, Mode
 
@@ -24,16 +25,24 @@ micro_batch = -(-workload.batch // workers)
 
 if log:
     batch = trainer.place(random_batch(workload.model, micro_batch))
-    for step in count(1):
-        loss = trainer.step(batch)
-        if step % workload.timings[device].window == 0 and os.environ["RANK"] == "0":
-            with log.open("a") as file:
-                print(json.dumps({"event": "step", "step": step, "loss": loss.item(), "time": time.time()}), file=file)
+    timing = workload.timings[device]
+    windows = time_windows(
+        lambda: trainer.step(batch),
+        replace(timing, warmup=2 * timing.warmup, windows=2 * timing.windows),
+        device == "cuda",
+    )
+    if os.environ["RANK"] == "0":
+        log.write_text(json.dumps({"event": "windows", "seconds": windows}) + "\n")
 else:
     import troupe
 
     data = torch.utils.data.TensorDataset(*random_batch(workload.model, 16 * workload.batch))
-    options = {"batch": workload.batch, "micro_batch": micro_batch, "steps": 10**9, "clip": workload.clip}
+    options: dict[str, Any] = {
+        "batch": workload.batch,
+        "micro_batch": micro_batch,
+        "steps": 10**9,
+        "clip": workload.clip,
+    }
     job = troupe.Job(network, trainer.optimizer, data, **options)
     for batch in job:
         job.backward(trainer.forward(*trainer.place(batch)))
