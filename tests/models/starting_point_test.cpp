@@ -184,8 +184,8 @@ TEST_F(StartingFrom, AModelOnTheHubIsRefusedBeforeItsWeightsAreAskedFor) {
   const auto starting = [&](const std::string& name) {
     return [this, name] { jobs::builtin_task(job("data.kind = 'text'\nmodel.from = 'o/" + name + "'")); };
   };
-  chat_["tokenizer.json"] = R"({"model": {"type": "Unigram"}})";
-  EXPECT_THAT(starting("tokenizer"), refuses("Unigram"));
+  chat_["tokenizer.json"] = R"({"model": {"type": "WordLevel"}})";
+  EXPECT_THAT(starting("tokenizer"), refuses("WordLevel"));
   chat_["config.json"].insert(1, R"("mlp_bias": true, )");
   EXPECT_THAT(starting("biases"), refuses("mlp_bias is true, expected false"));
   EXPECT_EQ(hub.count("safetensors"), 0);

@@ -91,8 +91,8 @@ TEST_F(Published, AMissingMisshapenOrSpareTensorIsNamedAndCanBeAllowedFor) {
 TEST_F(Published, AModelThatWeWouldComputeOtherwiseIsRefusedByItsSetting) {
   describe(R"(, "activation_function": "relu")");
   EXPECT_THAT(loading(), refuses(R"(config.json: activation_function is "relu")"));
-  describe(R"(, "model_type": "bert")");
-  EXPECT_THAT(loading(), refuses(R"(model_type is "bert")"));
+  describe(R"(, "model_type": "t5")");
+  EXPECT_THAT(loading(), refuses(R"(model_type is "t5")"));
   describe("");
   EXPECT_THAT(loading("model.kind = 'llama'"), refuses(R"(expected "gpt2")"));
 }

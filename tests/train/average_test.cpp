@@ -27,14 +27,19 @@ TEST_P(Averages, ChangeNothingOfTrainingHoweverOftenTheyAreEvaluated) {
     SCOPED_TRACE(precision);
     Trainer plain = trainer(precision + std::string("train.exact = true\ntrain.micro_batch = 8"));
     Trainer averaging = trainer(with_ema + precision + "train.exact = true\ntrain.micro_batch = 8");
+    Trainer unseen = trainer(with_ema + precision + "train.exact = true\ntrain.micro_batch = 8");
     EXPECT_EQ(averaging.evaluate(), plain.evaluate()) << "before a step the average is the first weights";
     for (std::int64_t step = 1; step <= 6; ++step) {
       EXPECT_EQ(averaging.train(Step{step}).loss, plain.train(Step{step}).loss);
+      unseen.train(Step{step});
       if (step % 2 == 1) continue;
       EXPECT_NE(averaging.evaluate().at("loss"), plain.evaluate().at("loss"));
     }
     const NamedTensors kept = averaging.replica().snapshot().optimizer;
-    for (const auto& [name, values] : plain.replica().snapshot().model) EXPECT_EQ(kept.at(name + ".latest"), values);
+    EXPECT_EQ(kept, unseen.replica().snapshot().optimizer);
+    // Without the average the update is another kernel, in which a GPU's compiler fuses other products with their sums.
+    for (const auto& [name, values] : plain.replica().snapshot().model)
+      EXPECT_TRUE(close_to(kept.at(name + ".latest"), values, device().kind == Device::Kind::cpu ? 0 : 3e-7)) << name;
   }
 }
 
