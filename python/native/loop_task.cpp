@@ -90,10 +90,10 @@ class LoopWorkload final : public Workload {
 
 TaskFactory loop_task(nb::handle outline, const std::optional<Loop>& loop) {
   const Outline ours = outline_from(outline);
-  const Task task([ours, frozen = frozen_from(outline, ours), loop](const Config& config) {
+  Task task([ours, frozen = frozen_from(outline, ours), loop](const Config& config) {
     return std::make_unique<LoopWorkload>(config, ours, frozen, loop);
   });
-  return [task](const Config& /*config*/) { return task; };
+  return [task = std::move(task)](const Config& /*config*/) { return task; };
 }
 
 }  // namespace troupe::python
