@@ -51,8 +51,9 @@ void use(const data::Splits& splits, decltype(detail::csv_preparation)& restore)
       ensure(input.type().dtype != DType::f32 ||
                  std::ranges::all_of(input.values<float>(), [](float x) { return std::isfinite(x); }),
              "an input is finite");
-      const std::int64_t label = splits.classes > 0 ? target.values<std::int32_t>()[0] : -1;
-      ensure(splits.classes == 0 || (label >= 0 && label < splits.classes), "a target is one of the classes");
+      const bool has_one_class = splits.classes > 0 && target.type().dtype == DType::i32;
+      const std::int64_t label = has_one_class ? target.values<std::int32_t>()[0] : -1;
+      ensure(!has_one_class || (label >= 0 && label < splits.classes), "a target is one of the classes");
     }
   }
   const std::string json = splits.preparation->to_json();

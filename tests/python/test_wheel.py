@@ -73,7 +73,7 @@ def test_exceptions_and_tls_work_on_both_sides(scratch, imports):
     checks = """
         try: torch.ones(2) @ torch.ones(3)
         except RuntimeError as error: print("PyTorch:", "[2]" in str(error))
-        try: troupe.Job(model, optimizer, Noisy(9), batch=2, steps=1, settings={"eval.every": "often"})
+        try: troupe.Job(model, optimizer, Noisy(9), **options | {"settings": {"eval.every": "often"}})
         except troupe.InputError as error: print("Troupe:", "eval.every" in str(error))
         options["steps"] = 2
     """
