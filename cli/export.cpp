@@ -2,11 +2,13 @@
 
 #include "cli/trained_run.hpp"
 #include "run/model_files.hpp"
+#include "run/run_path.hpp"
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/chat/chat_format.hpp"
 #include "troupe/data/detail/chat/keys.hpp"
+#include "troupe/data/detail/run_link.hpp"
 #include "troupe/jobs/detail/classifier_config.hpp"
 #include "troupe/jobs/detail/gguf/gguf.hpp"
 #include "troupe/jobs/detail/peft.hpp"
@@ -196,6 +198,7 @@ void export_model(const ExportOptions& options, const TaskFactory& make_task) {
   } else {
     write_transformers(what);
   }
+  if (options.format != "gguf") detail::link_to_run(run::RunPath::of(options.run.folder).folder.root, options.to);
   fmt::println(stderr, "wrote the {} of step {} to {}{}", options.format == "peft" ? "adapter" : "model",
                run.step().number, options.to.string(), run.is_quantized() ? ", dequantized" : "");
 }

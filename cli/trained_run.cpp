@@ -9,6 +9,7 @@
 #include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
+#include "troupe/data/detail/run_link.hpp"
 #include "troupe/jobs/builtin.hpp"
 #include "troupe/jobs/detail/frozen_weights.hpp"
 #include "troupe/jobs/detail/job_data.hpp"
@@ -190,6 +191,7 @@ void TrainedRun::write_quantized(const QuantizedState& weights, const std::files
     real_disk().replace(folder.published(), run::bytes_of(text));
   }
   run::write_model_file(real_disk(), folder, safetensors::encode_quantized(weights));
+  detail::link_to_run(folder_.root, to);
   // Last, so that a folder which has it is whole.
   detail::Json record{{"format", quantized_format}, {"step", step_.number}};
   if (data_fingerprint_) record["data"] = *data_fingerprint_;

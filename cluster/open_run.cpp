@@ -117,7 +117,7 @@ bool has_model(Environment& environment, const RunFolder& folder, Step end, Step
 void check_not_foreign(Disk& disk, const RunFolder& folder) {
   std::vector files{folder.job(),    folder.log(),           folder.status(),      folder.model_digest(),
                     folder.frozen(), folder.frozen_record(), folder.preparation(), folder.published(),
-                    folder.report(), folder.trace(),         folder.mistakes()};
+                    folder.report(), folder.trace(),         folder.mistakes(),    folder.learnt()};
   for (const std::string& name : model_files(disk, folder.root)) files.push_back(folder.root / name);
   for (const auto& file : files) {
     if (!disk.size(file)) continue;

@@ -10,6 +10,7 @@ void Run::write_files(Disk& disk, const RunRecord& latest) const {
   };
   keep(folder.preparation(), workload->outline().preparation);
   keep(folder.published(), workload->outline().published);
+  keep(folder.learnt(), workload->learnt());
 }
 
 }  // namespace troupe::run

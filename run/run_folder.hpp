@@ -30,6 +30,7 @@ struct RunFolder {
   std::filesystem::path frozen_record() const { return root / "frozen.json"; }
   std::filesystem::path preparation() const { return root / "preparation.json"; }
   std::filesystem::path published() const { return root / "published.json"; }
+  std::filesystem::path learnt() const { return root / "learnt.bin"; }
   std::filesystem::path report() const { return root / "report.html"; }
   std::filesystem::path mistakes() const { return root / "mistakes.json"; }
   std::filesystem::path tensorboard() const { return root / "tensorboard"; }

@@ -8,6 +8,7 @@
 #include "tests/data/image_fixture.hpp"
 #include "tests/data/text_fixture.hpp"
 #include "troupe/core/detail/hash.hpp"
+#include "troupe/data/detail/learnt.hpp"
 
 namespace troupe::test {
 namespace {
@@ -52,6 +53,8 @@ class AfterARun : public Text, public testing::WithParamInterface<std::string> {
         detail::derive(splits.train->fingerprint(), splits.valid ? splits.valid->fingerprint() : 0);
     folder.write(run + "/run.json", fmt::format(R"({{"data": {}}})", fingerprint));
     folder.write(run + "/job.toml", config.to_toml());
+    std::filesystem::remove(folder.path() / run / "learnt.bin");
+    if (edition > 1) folder.write(run + "/learnt.bin", detail::Learnt(splits).encode());
     preparations_[run] = splits.preparation;
     return splits;
   }
@@ -130,6 +133,38 @@ TEST_P(AfterARun, WhatRunsBeforeItHaveTrainedOnIsRefusedToo) {
   train("a", "old", "");
   train("b", "new", "0.2", "a");
   EXPECT_THAT(fault_after("b", "sorted"), HasSubstr("/a was trained on some"));
+}
+
+TEST_P(AfterARun, WhatItHasTrainedOnIsKnownAfterItsFilesAreGone) {
+  write("old", 101, 200);
+  write("grown", 250, 101);
+  write("new", 1, 100);
+  train("a", "old");
+  std::filesystem::remove_all(folder.path() / name("old"));
+  EXPECT_THAT(fault_after("a", "grown", "0.5"), HasSubstr("was trained on some that this fraction holds out"));
+  EXPECT_TRUE(train("b", "new", "0.2", "a").valid);
+}
+
+TEST_P(AfterARunOnATable, ItsRecordStaysSmallAndStillFindsATenthOfTheHeldOutRows) {
+  write("old", 1, 600'000);
+  write("new", 600'001, 602'000);
+  write("mixed", 599'801, 601'800);
+  train("a", "old", "");
+  EXPECT_LT(file_size(folder.path() / "a/learnt.bin"), 2'100'000);
+  EXPECT_TRUE(train("b", "new", "0.5", "a").valid);
+  EXPECT_THAT(fault_after("a", "mixed", "0.5"), HasSubstr("was trained on some"));
+}
+
+TEST_P(AfterARunOnATable, ADamagedRecordIsNamed) {
+  write("old", 1, 100);
+  write("new", 101, 200);
+  const std::string whole = detail::Learnt(train("a", "old")).encode();
+  std::string flipped = whole;
+  flipped[100] ^= 1;
+  for (const std::string& bytes : {std::string(), whole.substr(0, 5), whole.substr(0, 200), flipped}) {
+    folder.write("a/learnt.bin", bytes);
+    EXPECT_THAT(fault_after("a", "new"), HasSubstr("learnt.bin is damaged"));
+  }
 }
 
 TEST_P(AfterARun, OtherDataIsSplitAnewAndNeedsNothingOfTheOld) {

@@ -45,6 +45,7 @@ class TuningEncoders : public DeviceTest {
   RunFolder go_on_from_export() {
     RunFolder run = trained(1);
     export_to("base", run);
+    std::filesystem::remove(folder_ / "base/troupe_run.txt");  // It stands for a published model.
     for (const char* const key : {"data.label", "data.task"}) {
       if (job_.contains(key)) tuning_[key] = job_[key];
     }

@@ -91,6 +91,33 @@ TEST_F(Starting, EveryFormOfARunBringsItsSizesAndItsPreparation) {
   expect_exit(troupe({"eval", job_file(), "--set", "model.from=" + run.string()}), exit_bad_input, {"is damaged"});
 }
 
+TEST_F(Starting, NoFormOfARunIsScoredOnWhatItHasLearntFromAFileThatIsGone) {
+  prefix_ = {"env", "XDG_CACHE_HOME=" + (folder_ / "cache").string()};
+  write_table("old.csv", 0);
+  write_table("overlapping.csv", 40);
+  write_table("other.csv", 100);
+  job_ = {{"data.kind", "'csv'"}, {"data.path", "'old.csv'"}, {"data.label", "'label'"}, {"train.batch", "20"}};
+  job_.insert({{"model.kind", "'mlp'"}, {"train.steps", "4"}});
+  const std::filesystem::path run = trained(1).path;
+  command({"export", run, "--to", folder_ / "export"});
+  command({"quantize", run, "--scheme", "int8", "--to", folder_ / "small"});
+  command({"export", folder_ / "small", "--to", folder_ / "widened"});
+  std::filesystem::rename(folder_ / "export", folder_ / "moved");
+  remove(folder_ / "old.csv");
+
+  job_["data.valid"] = "0.2";
+  for (const auto& model : {run, folder_ / "moved", folder_ / "small", folder_ / "widened"}) {
+    job_["data.path"] = "'overlapping.csv'";
+    expect_exit(troupe({"eval", job_file(), "--set", "model.from=" + model.string()}), exit_bad_input,
+                {run.string() + " was trained on some"});
+    job_["data.path"] = "'other.csv'";
+    EXPECT_GT(loss_from(model), 0);
+  }
+  for (const auto& file : std::filesystem::directory_iterator(folder_ / "moved")) {
+    EXPECT_THAT(read_file(file), testing::Not(testing::HasSubstr(folder_.filename().string()))) << file;
+  }
+}
+
 TEST_F(Starting, ARunsModelInShardsIsReadAndVerified) {
   write_table("rows.csv", 0);
   job_ = {{"data.kind", "'csv'"}, {"data.path", "'rows.csv'"}, {"data.label", "'label'"}, {"train.batch", "20"}};

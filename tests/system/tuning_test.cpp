@@ -39,6 +39,7 @@ class Tuning : public DeviceTest {
     job_ = {{"model.kind", "'qwen3'"}, {"model.layers", "2"}, {"model.width", "32"}, {"model.heads", "2"}};
     job_.insert(common.begin(), common.end());
     exported(trained(1), "base", {"--dtype", "bf16"});
+    std::filesystem::remove(folder_ / "base/troupe_run.txt");  // It stands for a published model.
     job_ = {{"model.from", "'base'"}, {"lora.rank", "2"}};
     job_.insert(common.begin(), common.end());
     if (device_ == "cuda") job_["train.precision"] = "'bf16'";

@@ -9,6 +9,7 @@
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
 #include "troupe/data/detail/intact.hpp"
+#include "troupe/data/detail/learnt.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/metrics/detail/mistakes.hpp"
@@ -140,6 +141,11 @@ class TracedWorkload final : public Workload {
 
   const Outline& outline() const override { return outline_; }
   const data::Splits* data() const override { return &recipe_->data; }
+
+  /// Only samples that were read from files can come again in another job.
+  std::string learnt() const override {
+    return recipe_->data.train && recipe_->data.preparation ? Learnt(recipe_->data).encode() : "";
+  }
 
   std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const override {
     if (options.training) refuse_if_quantized();

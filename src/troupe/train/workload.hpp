@@ -106,6 +106,9 @@ class Workload {
   /// Null if the samples do not come from data sets.
   virtual const data::Splits* data() const { return nullptr; }
 
+  /// Digests of the samples to train on, for a later job that must not be scored on them. It may be empty.
+  virtual std::string learnt() const { return {}; }
+
   /// A replica at step 0 with its plans built, which may take seconds. The job's `micro_batch` must be set.
   virtual std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const = 0;
 

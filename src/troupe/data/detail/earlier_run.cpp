@@ -4,16 +4,14 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/json.hpp"
 #include "troupe/core/error.hpp"
-#include "troupe/data/detail/chat/rows.hpp"
+#include "troupe/data/detail/learnt.hpp"
+#include "troupe/data/detail/run_link.hpp"
 #include "troupe/data/detail/split.hpp"
-#include "troupe/data/detail/text/passages.hpp"
-#include "troupe/data/detail/text/unpacked_text.hpp"
 
 namespace troupe::detail {
 namespace {
@@ -54,57 +52,40 @@ bool is_data_of(const fs::path& run, const data::Splits& splits) {
   });
 }
 
-/// A sorted digest of each sample, document or conversation.
-std::vector<std::uint64_t> sorted_contents(const data::Dataset& samples) {
-  const auto* const text = dynamic_cast<const UnpackedText*>(&samples);
-  std::vector<std::uint64_t> contents;
-  if (text != nullptr) contents = text->tokens().document_digests();
-  if (const auto* const rows = dynamic_cast<const ChatRows*>(&samples)) {
-    for (std::int64_t item = 0; item < rows->items(); ++item) contents.push_back(rows->content(item));
-  }
-  for (const data::Identity& sample : identities_of(samples)) contents.push_back(sample.content);
-  std::ranges::sort(contents);
-  return contents;
-}
-
-double share_of_samples(const data::Dataset* held, const data::Dataset& trained) {
-  if (held == nullptr) return 0;
-  const std::vector<std::uint64_t> contents = sorted_contents(*held);
-  const std::vector<std::uint64_t> learnt = sorted_contents(trained);
-  const auto known =
-      std::ranges::count_if(contents, [&](std::uint64_t one) { return std::ranges::binary_search(learnt, one); });
-  return contents.empty() ? 0 : static_cast<double>(known) / static_cast<double>(contents.size());
-}
-
-bool has_text_of(const data::Dataset& trained, const data::Dataset& held) {
-  constexpr std::int64_t about_a_line = 32;  // Tokens.
-  const auto* const trained_text = dynamic_cast<const UnpackedText*>(&trained);
-  const auto* const held_text = dynamic_cast<const UnpackedText*>(&held);
-  return trained_text != nullptr && held_text != nullptr &&
-         has_passages_of(trained_text->tokens(), held_text->tokens(), about_a_line, 0.1);
-}
-
-/// Unrelated data has a stray sample in common, and many if its columns allow few different rows. Each job's own two
-/// sides show how many.
-bool has_trained_on(const data::Splits& earlier, const data::Splits& now) {
-  constexpr double stray_share = 0.01;
-  if (has_text_of(*earlier.train, *now.valid)) return true;
-  const double known = share_of_samples(now.valid.get(), *earlier.train);
-  return known > stray_share &&
-         known > stray_share + (2 * std::max(share_of_samples(earlier.valid.get(), *earlier.train),
-                                             share_of_samples(now.valid.get(), *now.train)));
-}
-
-/// The run that this one has gone on from, by its folder, its model or a checkpoint; empty if there is none.
-fs::path run_before(const fs::path& run) {
-  const Config job = Config::load(run / "job.toml");
-  if (!job.holds<std::string>("model.from")) return {};
+/// The run that has made the weights at this path: its folder, model or checkpoint, or an export. Empty if none has.
+fs::path run_behind(const fs::path& weights) {
   std::error_code gone;
-  fs::path folder = fs::canonical(job.path("model.from"), gone);
+  fs::path folder = fs::canonical(weights, gone);
+  if (gone) return {};
   if (fs::is_regular_file(folder, gone)) folder = folder.parent_path();
+  if (fs::path run = linked_run(folder); !run.empty()) folder = std::move(run);
   if (folder.parent_path().filename() == "checkpoints") folder = folder.parent_path().parent_path();
   const bool is_run = fs::exists(folder / "run.json", gone) || fs::exists(folder / "quantized.json", gone);
-  return !folder.empty() && is_run && fs::exists(folder / "job.toml", gone) ? folder : fs::path();
+  return is_run && fs::exists(folder / "job.toml", gone) ? folder : fs::path();
+}
+
+/// The runs that a job's model and adapters come from, and those that they have gone on from.
+void add_runs_before(const Config& job, std::vector<fs::path>& runs) {
+  for (const char* const key : {"model.from", "lora.from"}) {
+    if (!job.entries().contains(key) || !job.holds<std::string>(key)) continue;
+    const fs::path run = run_behind(job.path(key));
+    if (run.empty() || std::ranges::count(runs, run) > 0) continue;
+    runs.push_back(run);
+    add_runs_before(Config::load(run / "job.toml"), runs);
+  }
+}
+
+/// As the run has recorded it. Troupe 0.1 did not, so the data of its runs is read again if it is still there.
+std::optional<Learnt> learnt_by(const fs::path& run, const DataReader& read) {
+  if (auto recorded = Learnt::read(run / "learnt.bin")) return recorded;
+  const Config job = Config::load(run / "job.toml");
+  if (!job.holds<std::string>("data.path")) return {};
+  auto data = read_as_run(run, job.path("data.path"), edition_of(job) == 1, read);
+  if (data && !is_data_of(run, *data) && job.holds<std::string>("model.from")) {
+    const auto as_first = read_as_run(run, job.path("data.path"), true, read);
+    if (as_first && is_data_of(run, *as_first)) data = as_first;
+  }
+  return data ? std::optional(Learnt(*data)) : std::nullopt;
 }
 
 void expect_unlearnt(const Config& config, bool holds, const std::string& cause) {
@@ -117,17 +98,18 @@ std::string overlap_with(const fs::path& run, const Config& config) {
                      config.holds<double>("data.valid") ? "fraction holds out" : "job evaluates on");
 }
 
-/// Compares the held-out samples with the data of this run and of those before it, as far as that is still there.
-void expect_unlearnt_by_any(fs::path run, const Config& config, const data::Splits& splits, const DataReader& read) {
-  for (std::set<fs::path> seen; !run.empty() && seen.insert(run).second; run = run_before(run)) {
-    const Config job = Config::load(run / "job.toml");
-    if (!job.holds<std::string>("data.path")) continue;
-    auto earlier = read_as_run(run, job.path("data.path"), edition_of(job) == 1, read);
-    if (earlier && !is_data_of(run, *earlier) && job.holds<std::string>("model.from")) {
-      const auto as_first = read_as_run(run, job.path("data.path"), true, read);
-      if (as_first && is_data_of(run, *as_first)) earlier = as_first;
-    }
-    expect_unlearnt(config, !earlier || !has_trained_on(*earlier, splits), overlap_with(run, config));
+/// Compares the held-out samples with what this run, which may be empty, and all others behind the job have learnt.
+void expect_unlearnt_by_any(const fs::path& run, const Config& config, const data::Splits& splits,
+                            const DataReader& read) {
+  std::vector<fs::path> runs;
+  if (!run.empty()) {
+    runs.push_back(fs::canonical(run));
+    add_runs_before(Config::load(run / "job.toml"), runs);
+  }
+  add_runs_before(config, runs);
+  for (const fs::path& each : runs) {
+    const auto learnt = learnt_by(each, read);
+    expect_unlearnt(config, !learnt || !learnt->overlaps_valid(splits), overlap_with(each, config));
   }
 }
 
@@ -135,12 +117,13 @@ void expect_unlearnt_by_any(fs::path run, const Config& config, const data::Spli
 
 data::Splits read_after_run(const fs::path& run, const Config& config, const DataReader& read) {
   data::Splits splits = read(config);
-  if (run.empty() || is_first_edition() || !splits.valid || is_data_of(run, splits)) return splits;
-  const Config job = Config::load(run / "job.toml");
-  if (!config.holds<double>("data.valid") || !job.holds<std::string>("data.path")) {
+  if (is_first_edition() || !splits.valid || (!run.empty() && is_data_of(run, splits))) return splits;
+  if (run.empty() || !config.holds<double>("data.valid") ||
+      !Config::load(run / "job.toml").holds<std::string>("data.path")) {
     expect_unlearnt_by_any(run, config, splits, read);
     return splits;
   }
+  const Config job = Config::load(run / "job.toml");
   const auto expect = [&](bool holds, const std::string& cause) { expect_unlearnt(config, holds, cause); };
 
   const fs::path path = config.path("data.path");
@@ -157,7 +140,7 @@ data::Splits read_after_run(const fs::path& run, const Config& config, const Dat
     const bool has_own_rule = config.holds<std::string>("data.group") || config.holds<std::string>("data.time");
     if (splits_as_first && !has_own_rule) return read_by_rules(config, latest_edition, splits_as_first, read);
     // Another label has other classes to take the fraction from, and groups or times choose other rows.
-    expect(!has_trained_on(*same, splits), overlap_with(run, config));
+    expect(!Learnt(*same).overlaps_valid(splits), overlap_with(run, config));
     return splits;
   }
 

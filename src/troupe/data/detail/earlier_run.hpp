@@ -14,9 +14,9 @@ namespace troupe::detail {
 using DataReader = std::function<data::Splits(const Config& job)>;
 
 /// `read(config)` for a job whose model comes from the folder `run`, which is empty if it comes from no run. A fraction
-/// in `data.valid` of that run's data is held out as it was then. Throws an InputError if that run or one before it
-/// has trained on held-out samples, or if a fraction's data has changed in place, so that nothing tells which those
-/// are.
+/// in `data.valid` of that run's data is held out as it was then. Throws an InputError if that run, one before it or
+/// that of an export has trained on held-out samples, or if a fraction's data has changed in place, so that nothing
+/// tells which those are.
 data::Splits read_after_run(const std::filesystem::path& run, const Config& config, const DataReader& read);
 
 }  // namespace troupe::detail
