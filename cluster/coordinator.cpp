@@ -2,7 +2,7 @@
 
 #include "monitoring/exposition.hpp"
 #include "monitoring/report.hpp"
-#include "troupe/data/preparation.hpp"
+#include "troupe/data/dataset.hpp"
 
 namespace troupe::cluster {
 
@@ -19,8 +19,7 @@ constexpr std::chrono::seconds followed_for{3};
 Naming naming_of(const Workload& workload) {
   const data::Splits* const data = workload.data();
   if (data == nullptr || !data->valid) return {};
-  return {data->preparation ? data->preparation->signature().classes : std::vector<std::string>(),
-          [samples = data->valid](std::int64_t index) {
+  return {workload.outline().classes, [samples = data->valid](std::int64_t index) {
             const auto [place, excerpt] = samples->source(index);
             return std::pair(place, excerpt);
           }};

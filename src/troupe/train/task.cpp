@@ -223,7 +223,10 @@ Outline outline_of(const Recipe& recipe) {
   for (const Metric& metric : recipe.metrics) {
     if (is_one_number(metric)) outline.metrics.push_back({metric.name, metric.higher_is_better});
   }
-  if (data.preparation) outline.preparation = data.preparation->to_json();
+  if (data.preparation) {
+    outline.preparation = data.preparation->to_json();
+    outline.classes = data.preparation->signature().classes;
+  }
   outline.notes = notes_on(data);
   outline.prompts = recipe.prompts.texts;
   outline.figures = recipe.figures;

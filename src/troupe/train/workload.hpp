@@ -34,6 +34,8 @@ struct Outline {
   /// Whether the size of a micro-batch changes more than rounding, as it does under BatchNorm.
   bool micro_batch_matters = false;
 
+  std::vector<std::string> classes;  ///< Their names; empty if the data has none.
+
   std::vector<std::string> prompts;  ///< That the model answers at each evaluation.
 
   std::vector<std::string> figures;  ///< What each step reports beside its loss.
