@@ -122,7 +122,7 @@ std::vector<std::int32_t> numbered_texts(const std::vector<int>& lengths, std::i
 }
 
 TEST(PackedTexts, KeepEachTextWholeInOneRowWhateverTheLengths) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (int round = 0; round < 200; ++round) {
     const auto context = static_cast<int>(1 + (random() % 600));
     std::vector<int> lengths(1 + (random() % 70));
@@ -146,7 +146,7 @@ TEST(PackedTexts, KeepEachTextWholeInOneRowWhateverTheLengths) {
 }
 
 TEST(PackedTexts, ShortOnesPayLittleForALongOneAndComeInFewShapes) {
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   std::set<Shape> shapes;
   for (int round = 0; round < 300; ++round) {
     std::vector<int> lengths(32);
