@@ -25,9 +25,10 @@ bool may_change(std::string_view key) {
 
 Entries fixed_entries(const Config& config) {
   Entries entries = config.entries();
-  // A job lists this default only if its file spells it out.
-  const Entries::value_type implied{"optimizer.precision", R"("f32")"};
-  std::erase_if(entries, [&](const auto& entry) { return may_change(entry.first) || entry == implied; });
+  // A job lists these defaults only if its file spells them out.
+  const Entries implied{{"optimizer.precision", R"("f32")"}, {"train.drop_last", "false"}};
+  std::erase_if(entries,
+                [&](const auto& entry) { return may_change(entry.first) || std::ranges::count(implied, entry) > 0; });
   return entries;
 }
 

@@ -2,7 +2,6 @@
 
 import atexit
 import itertools
-import math
 import os
 import signal
 import sys
@@ -58,6 +57,7 @@ class Job:
         micro_batch: int | None = None,
         steps: int | None = None,
         epochs: int | None = None,
+        drop_last: bool = False,
         scheduler: LRScheduler | Sequence[LRScheduler] | None = None,
         scheduler_every: Literal["step", "epoch"] = "step",
         clip: float | None = None,
@@ -81,6 +81,7 @@ class Job:
             "epochs": epochs,
             "batch": batch,
             "micro_batch": micro_batch,
+            "drop_last": drop_last,
             "clip": clip,
             "exact": exact,
         }
@@ -187,7 +188,9 @@ class Job:
         optimizers = Optimizers(self._optimizers, self._schedulers, outline.trained)
         saved = _native.Weights(str(out / f"checkpoints/step-{step}/optimizer.safetensors"))
         optimizers.restore({name: saved.read(name) for name in saved.names()}, device)
-        steps_a_tick = math.ceil(outline.train_samples / self._keys["train.batch"]) if self._schedules_epochs else 1
+        full_steps, rest = divmod(outline.train_samples, self._keys["train.batch"])
+        steps_per_epoch = full_steps + (rest > 0 and not self._keys["train.drop_last"])
+        steps_a_tick = steps_per_epoch if self._schedules_epochs else 1
         optimizers.seek((step - 1) // steps_a_tick)
         for hook in optimizers.hooks:
             hook.remove()

@@ -55,6 +55,15 @@ def test_leaving_the_loop_saves_and_the_same_job_goes_on(make_job, optimizer):
     assert torch.equal(model.weight, calm.weight)
 
 
+def test_drop_last_spares_batch_norm_a_lone_sample(make_job):
+    model, _, job = make_job(nn.BatchNorm1d(3), batch=3, steps=None, epochs=2, drop_last=True)
+    turns = []
+    for inputs in job:
+        turns.append(len(inputs))
+        job.backward(model(inputs).square().mean())
+    assert turns == [3] * 6
+
+
 def test_another_learning_rate_is_refused_on_resuming(make_job, capfd):
     model, _, job = make_job()
     train(model, job, until=4)

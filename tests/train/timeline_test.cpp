@@ -36,6 +36,18 @@ TEST(Timeline, TheLastBatchAndMicroBatchAreShortNotDroppedOrPadded) {
   EXPECT_EQ(steps.epoch({4}), 1);
 }
 
+TEST(Timeline, DropLastLeavesOutOtherSamplesInEachEpoch) {
+  const Job job{.train = {.epochs = 2, .batch = 8, .micro_batch = 3, .drop_last = true}};
+  const Timeline steps(job, 21);
+  EXPECT_EQ(steps.last_step(), Step{4});
+  for (const std::int64_t epoch : {0, 1}) {
+    auto whole = order(timeline(21, 8), epoch);
+    whole.resize(16);
+    EXPECT_EQ(order(steps, epoch), whole);
+  }
+  EXPECT_THAT(refusal([&] { Timeline(job, 7); }), testing::HasSubstr("only 7 samples"));
+}
+
 TEST(Timeline, StepsWinOverEpochs) {
   EXPECT_EQ(Timeline({.train = {.epochs = 2, .steps = 50, .batch = 8, .micro_batch = 8}}, 10).last_step(), Step{50});
 }

@@ -50,6 +50,7 @@ Job::Train read_train(const Config& config) {
   train.batch = read_count(config, "train.batch", largest_int);
   config.require(train.micro_batch.value_or(1) <= train.batch, "train.micro_batch",
                  fmt::format("at most train.batch, which is {}", train.batch));
+  train.drop_last = config.find<bool>("train.drop_last").value_or(false);
   const std::string precision = config.choice("train.precision", {"f32", "bf16", "fp8"}, "f32");
   train.precision = float_type(precision);
   train.fp8 = precision == "fp8";

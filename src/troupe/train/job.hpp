@@ -45,6 +45,7 @@ struct Job {
     std::optional<std::int64_t> steps;  ///< Wins over `epochs`.
     std::int64_t batch = 0;
     std::optional<std::int64_t> micro_batch;  ///< Chosen at the first start if unset.
+    bool drop_last = false;                   ///< An epoch leaves out the samples that do not fill a step.
     DType precision = DType::f32;
     bool fp8 = false;  ///< In training, large products take their factors in FP8. `precision` is then bf16.
     DType reduce_precision = DType::f32;  ///< Of gradients on their way between workers.

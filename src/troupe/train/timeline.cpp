@@ -16,14 +16,18 @@ Timeline::Timeline(const Job& job, std::int64_t train_samples)
       micro_batch_(job.train.micro_batch.value_or(0)) {
   detail::ensure(batch_ > 0 && micro_batch_ > 0, "a timeline's job has a batch and a micro-batch");
   if (train_samples <= 0) throw InputError("the data has no samples to train on");
+  steps_per_epoch_ = job.train.drop_last ? train_samples / batch_ : ((train_samples - 1) / batch_) + 1;
+  if (steps_per_epoch_ == 0) {
+    throw InputError(
+        fmt::format("train.drop_last leaves no step, since train.batch is {} and there are only {} samples to train on",
+                    batch_, train_samples));
+  }
   if (!job.train.steps && job.train.epochs > Job::most_steps / steps_per_epoch()) {
     throw InputError(fmt::format("train.epochs is {}, which makes more than the limit of {} steps", job.train.epochs,
                                  Job::most_steps));
   }
   last_step_ = {job.train.steps ? *job.train.steps : job.train.epochs * steps_per_epoch()};
 }
-
-std::int64_t Timeline::steps_per_epoch() const { return ((train_samples_ - 1) / batch_) + 1; }
 
 std::int64_t Timeline::epoch(Step step) const { return std::max<std::int64_t>(step.number - 1, 0) / steps_per_epoch(); }
 

@@ -16,14 +16,14 @@ struct MicroBatch {
 };
 
 /// Which samples make up each step: a pure function of the job and the size of the data, whoever asks and in any order.
-/// An epoch holds each sample once, in an order of its own, so its last step may be short.
+/// An epoch holds each sample once, in an order of its own, so its last step may be short, or else dropped.
 class Timeline {
  public:
   /// The job's `micro_batch` must be set.
   Timeline(const Job& job, std::int64_t train_samples);
 
   Step last_step() const { return last_step_; }
-  std::int64_t steps_per_epoch() const;
+  std::int64_t steps_per_epoch() const { return steps_per_epoch_; }
 
   /// Counts from 0.
   std::int64_t epoch(Step step) const;
@@ -44,6 +44,7 @@ class Timeline {
   std::int64_t train_samples_;
   std::int64_t batch_;
   std::int64_t micro_batch_;
+  std::int64_t steps_per_epoch_ = 0;
   Step last_step_;
 };
 
