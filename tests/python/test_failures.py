@@ -40,6 +40,27 @@ def test_kills_and_a_restarted_coordinator_change_no_byte(scratch):
     scratch.expect_undisturbed("run")
 
 
+def test_slurms_tasks_form_a_cluster_that_saves_on_the_warning_signal(scratch, monkeypatch):
+    scratch.write()
+    for name, value in {"JOB_ID": "7", "STEP_NUM_TASKS": "2", "STEP_NUM_NODES": "2"}.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+
+    def start(*flags):
+        for rank in "01":
+            monkeypatch.setenv("SLURM_PROCID", rank)
+            yield scratch.run("run", 1, "--interface", "lo", *flags)
+
+    tasks = list(start())
+    scratch.await_training(tasks[0], "run", 2)
+    for task in tasks:
+        task.send_signal(signal.SIGUSR1)
+    assert not any("after the loop" in task.expect(75).output for task in tasks)
+
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    tasks = list(start("--set", f"train.steps={scratch.events('run', 'step')[-1]['step'] + 3}"))
+    assert ["after the loop" in task.expect(0).output for task in tasks] == [True, False]
+
+
 def test_ctrl_c_saves_and_an_edit_of_the_script_does_not_reach_a_running_job(scratch):
     scratch.write()
     job = scratch.run("run", 2)

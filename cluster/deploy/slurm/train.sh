@@ -3,7 +3,8 @@
 #
 #   sbatch --nodes=4 --gpus-per-node=8 --time=12:00:00 train.sh job.toml --out runs/a
 #
-# The arguments are those of `troupe train`. All nodes must see the program, the data and the run folder.
+# The arguments are those of `troupe train`, or of `troupe run` if the first is a Python script. All nodes must see the
+# program, the data and the run folder.
 
 #SBATCH --job-name=troupe
 #SBATCH --ntasks-per-node=1
@@ -27,9 +28,12 @@ on_term() {
 }
 trap on_term TERM
 
+command=train
+[[ $1 != *.py ]] || command=run
+
 # The job goes on without a node that fails. Without its coordinator it does not, and the others soon give up.
 # bash runs a trap at once only while it is in `wait`.
-srun --no-kill --kill-on-bad-exit=0 --wait=0 troupe train --set cluster.patience=2min "$@" &
+srun --no-kill --kill-on-bad-exit=0 --wait=0 troupe "$command" --set cluster.patience=2min "$@" &
 wait $!
 status=$?
 
