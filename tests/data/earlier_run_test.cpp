@@ -7,8 +7,8 @@
 #include "tests/data/csv_fixture.hpp"
 #include "tests/data/image_fixture.hpp"
 #include "tests/data/text_fixture.hpp"
+#include "troupe/core/detail/file.hpp"
 #include "troupe/core/detail/hash.hpp"
-#include "troupe/data/detail/learnt.hpp"
 
 namespace troupe::test {
 namespace {
@@ -54,7 +54,7 @@ class AfterARun : public Text, public testing::WithParamInterface<std::string> {
     folder.write(run + "/run.json", fmt::format(R"({{"data": {}}})", fingerprint));
     folder.write(run + "/job.toml", config.to_toml());
     std::filesystem::remove(folder.path() / run / "learnt.bin");
-    if (edition > 1) folder.write(run + "/learnt.bin", detail::Learnt(splits).encode());
+    if (edition > 1) folder.write(run + "/learnt.bin", detail::record_of_learnt(config, *splits.train));
     preparations_[run] = splits.preparation;
     return splits;
   }
@@ -130,9 +130,14 @@ TEST_P(AfterARun, WhatRunsBeforeItHaveTrainedOnIsRefusedToo) {
   write("old", 1, 100);
   write("new", 101, 200);
   write("sorted", 100, 1);
-  train("a", "old", "");
+  train("a", "old", "", "", 1);
   train("b", "new", "0.2", "a");
   EXPECT_THAT(fault_after("b", "sorted"), HasSubstr("/a was trained on some"));
+
+  train("a", "old", "");
+  train("b", "new", "0.2", "a");
+  std::filesystem::remove_all(folder.path() / "a");
+  EXPECT_THAT(fault_after("b", "sorted"), AllOf(HasSubstr("a run before"), HasSubstr("about 100% of them")));
 }
 
 TEST_P(AfterARun, WhatItHasTrainedOnIsKnownAfterItsFilesAreGone) {
@@ -155,10 +160,35 @@ TEST_P(AfterARunOnATable, ItsRecordStaysSmallAndStillFindsATenthOfTheHeldOutRows
   EXPECT_THAT(fault_after("a", "mixed", "0.5"), HasSubstr("was trained on some"));
 }
 
+TEST_P(AfterARunOnATable, RowsThatRepeatByChanceAreToldFromTheOldFile) {
+  const auto draw = [&](const std::string& stem, int rows, std::uint64_t values, std::uint64_t seed) {
+    std::string lines = "x,y\n";
+    for (int row = 0; row < rows; ++row) {
+      const std::uint64_t word = detail::derive(seed, row);
+      const bool is_common = seed % 2 == 0 && row % 7 == 0;
+      lines += fmt::format("{}.5,k{}\n", word % (is_common ? 20 : values), word >> 63);
+    }
+    folder.write(name(stem), lines);
+  };
+  for (std::uint64_t seed = 0; const int rows : {200, 500, 5000}) {
+    for (const std::uint64_t values : {50, 1000, 3000, 10'000, 30'000, 200'000}) {
+      for (const int new_rows : {200, 2000}) {
+        draw("old", rows, values, ++seed);
+        draw("new", new_rows, values, seed + 1000);
+        train("a", "old");
+        EXPECT_EQ(fault_after("a", "new"), "(accepted)") << rows << " " << values << " " << new_rows;
+        if (std::cmp_less(values, 3 * rows)) continue;
+        EXPECT_THAT(fault_after("a", "new", "'old.csv'"), HasSubstr("was trained on some")) << rows << " " << values;
+      }
+    }
+  }
+}
+
 TEST_P(AfterARunOnATable, ADamagedRecordIsNamed) {
   write("old", 1, 100);
   write("new", 101, 200);
-  const std::string whole = detail::Learnt(train("a", "old")).encode();
+  train("a", "old");
+  const std::string whole = detail::read_file(folder.path() / "a/learnt.bin", 1 << 20);
   std::string flipped = whole;
   flipped[100] ^= 1;
   for (const std::string& bytes : {std::string(), whole.substr(0, 5), whole.substr(0, 200), flipped}) {
@@ -199,6 +229,10 @@ TEST_F(TextAfterARun, IsKnownAgainWhenItsLinesAreCutUpOrSorted) {
   }
   EXPECT_THAT(refusal([&] { after_run(job_on("head.txt", 0, 30)); }), HasSubstr("was trained on some"));
   EXPECT_THAT(refusal([&] { after_run(job_on("sorted.txt", 99, -1)); }), HasSubstr("was trained on some"));
+
+  const std::string once = detail::read_file(folder.path() / "old.txt", 1 << 20);
+  folder.write("old.txt", once + once + once);
+  EXPECT_THAT(refusal([&] { after_run(job_on("head.txt", 0, 30)); }), HasSubstr("was trained on some"));
 }
 
 INSTANTIATE_TEST_SUITE_P(, AfterARun, testing::Values("table", "images", "text"),

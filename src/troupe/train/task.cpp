@@ -8,8 +8,8 @@
 #include "troupe/core/detail/patterns.hpp"
 #include "troupe/core/error.hpp"
 #include "troupe/data/detail/digest.hpp"
+#include "troupe/data/detail/earlier_run.hpp"
 #include "troupe/data/detail/intact.hpp"
-#include "troupe/data/detail/learnt.hpp"
 #include "troupe/data/preparation.hpp"
 #include "troupe/graph/detail/node.hpp"
 #include "troupe/metrics/detail/mistakes.hpp"
@@ -125,7 +125,7 @@ FrozenTensor frozen_tensor(const std::shared_ptr<Variable>& variable, std::uint6
 class TracedWorkload final : public Workload {
  public:
   TracedWorkload(std::shared_ptr<const Recipe> recipe, const Config& config, const std::string& published)
-      : outline_(outline_of(*recipe)), recipe_(std::move(recipe)) {
+      : outline_(outline_of(*recipe)), recipe_(std::move(recipe)), config_(config) {
     outline_.published = published;
     outline_.micro_batch_matters = recipe_->micro_batch_matters;
     const auto keys = config.entries();
@@ -144,7 +144,7 @@ class TracedWorkload final : public Workload {
 
   /// Only samples that were read from files can come again in another job.
   std::string learnt() const override {
-    return recipe_->data.train && recipe_->data.preparation ? Learnt(recipe_->data).encode() : "";
+    return recipe_->data.train && recipe_->data.preparation ? record_of_learnt(config_, *recipe_->data.train) : "";
   }
 
   std::unique_ptr<Replica> make_replica(const Job& job, const ReplicaOptions& options) const override {
@@ -189,6 +189,7 @@ class TracedWorkload final : public Workload {
 
   Outline outline_;
   std::shared_ptr<const Recipe> recipe_;
+  Config config_;
 };
 
 }  // namespace

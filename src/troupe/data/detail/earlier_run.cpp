@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "troupe/core/detail/edition.hpp"
 #include "troupe/core/detail/hash.hpp"
@@ -17,6 +18,8 @@ namespace troupe::detail {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr std::string_view learnt_name = "learnt.bin";
 
 /// The first did not name itself.
 int edition_of(const Config& saved) { return saved.find<int>("edition").value_or(1); }
@@ -55,7 +58,7 @@ bool is_data_of(const fs::path& run, const data::Splits& splits) {
 /// The run that has made the weights at this path: its folder, model or checkpoint, or an export. Empty if none has.
 fs::path run_behind(const fs::path& weights) {
   std::error_code gone;
-  fs::path folder = fs::canonical(weights, gone);
+  fs::path folder = fs::weakly_canonical(weights, gone);
   if (gone) return {};
   if (fs::is_regular_file(folder, gone)) folder = folder.parent_path();
   if (fs::path run = linked_run(folder); !run.empty()) folder = std::move(run);
@@ -64,20 +67,39 @@ fs::path run_behind(const fs::path& weights) {
   return is_run && fs::exists(folder / "job.toml", gone) ? folder : fs::path();
 }
 
-/// The runs that a job's model and adapters come from, and those that they have gone on from.
-void add_runs_before(const Config& job, std::vector<fs::path>& runs) {
+/// The runs that a job's model and adapters come from.
+std::vector<fs::path> runs_behind(const Config& job) {
+  std::vector<fs::path> runs;
   for (const char* const key : {"model.from", "lora.from"}) {
     if (!job.entries().contains(key) || !job.holds<std::string>(key)) continue;
-    const fs::path run = run_behind(job.path(key));
-    if (run.empty() || std::ranges::count(runs, run) > 0) continue;
-    runs.push_back(run);
-    add_runs_before(Config::load(run / "job.toml"), runs);
+    if (fs::path run = run_behind(job.path(key)); !run.empty()) runs.push_back(std::move(run));
   }
+  return runs;
 }
 
-/// As the run has recorded it. Troupe 0.1 did not, so the data of its runs is read again if it is still there.
-std::optional<Learnt> learnt_by(const fs::path& run, const DataReader& read) {
-  if (auto recorded = Learnt::read(run / "learnt.bin")) return recorded;
+/// Those, this `run` unless it is empty, and all that they have gone on from, as far as they are still there.
+std::vector<fs::path> all_runs_behind(const Config& job, const fs::path& run) try {
+  std::vector<fs::path> runs;
+  std::vector<fs::path> waiting = runs_behind(job);
+  if (!run.empty()) waiting.push_back(fs::canonical(run));
+  while (!waiting.empty()) {
+    const fs::path next = waiting.back();
+    waiting.pop_back();
+    if (std::ranges::count(runs, next) > 0) continue;
+    runs.push_back(next);
+    std::ranges::copy(runs_behind(Config::load(next / "job.toml")), std::back_inserter(waiting));
+  }
+  return runs;
+} catch (const InputError& error) {
+  throw InputError(
+      fmt::format("{}\nThe job's model comes from that run, which tells what it was trained on. Repair the file, or "
+                  "move the run away.",
+                  error.what()));
+}
+
+/// By the run, and then by those before it. Troupe 0.1 kept no record, so its data is read again if it is still there.
+std::vector<Learnt> learnt_by(const fs::path& run, const DataReader& read) {
+  if (auto recorded = read_learnt(run / learnt_name); !recorded.empty()) return recorded;
   const Config job = Config::load(run / "job.toml");
   if (!job.holds<std::string>("data.path")) return {};
   auto data = read_as_run(run, job.path("data.path"), edition_of(job) == 1, read);
@@ -85,7 +107,8 @@ std::optional<Learnt> learnt_by(const fs::path& run, const DataReader& read) {
     const auto as_first = read_as_run(run, job.path("data.path"), true, read);
     if (as_first && is_data_of(run, *as_first)) data = as_first;
   }
-  return data ? std::optional(Learnt(*data)) : std::nullopt;
+  if (!data) return {};
+  return {Learnt::of(*data->train)};
 }
 
 void expect_unlearnt(const Config& config, bool holds, const std::string& cause) {
@@ -93,27 +116,38 @@ void expect_unlearnt(const Config& config, bool holds, const std::string& cause)
                  fmt::format("a file or folder of samples that model.from has not been trained on, since {}", cause));
 }
 
-std::string overlap_with(const fs::path& run, const Config& config) {
-  return fmt::format("the run {} was trained on some that this {}", run.string(),
-                     config.holds<double>("data.valid") ? "fraction holds out" : "job evaluates on");
+void expect_no_overlap(const Config& config, const data::Splits& splits, const Learnt& learnt, const std::string& run) {
+  const std::optional<double> share = learnt.overlap_with_valid(splits);
+  expect_unlearnt(config, !share,
+                  fmt::format("{} was trained on some that this {}: about {:.0f}% of them", run,
+                              config.holds<double>("data.valid") ? "fraction holds out" : "job evaluates on",
+                              100 * share.value_or(0)));
 }
 
 /// Compares the held-out samples with what this run, which may be empty, and all others behind the job have learnt.
 void expect_unlearnt_by_any(const fs::path& run, const Config& config, const data::Splits& splits,
                             const DataReader& read) {
-  std::vector<fs::path> runs;
-  if (!run.empty()) {
-    runs.push_back(fs::canonical(run));
-    add_runs_before(Config::load(run / "job.toml"), runs);
-  }
-  add_runs_before(config, runs);
-  for (const fs::path& each : runs) {
-    const auto learnt = learnt_by(each, read);
-    expect_unlearnt(config, !learnt || !learnt->overlaps_valid(splits), overlap_with(each, config));
+  for (const fs::path& each : all_runs_behind(config, run)) {
+    for (std::string name = "the run "; const Learnt& learnt : learnt_by(each, read)) {
+      expect_no_overlap(config, splits, learnt, std::exchange(name, "a run before ") + each.string());
+    }
   }
 }
 
 }  // namespace
+
+std::string record_of_learnt(const Config& config, const data::Dataset& train) {
+  std::vector runs{Learnt::of(train)};
+  for (const fs::path& run : runs_behind(config)) {
+    for (Learnt& earlier : read_learnt(run / learnt_name)) {
+      const auto is_same = [&](const Learnt& other) {
+        return other.samples.digests == earlier.samples.digests && other.passages.digests == earlier.passages.digests;
+      };
+      if (std::ranges::none_of(runs, is_same)) runs.push_back(std::move(earlier));
+    }
+  }
+  return encode_learnt(runs);
+}
 
 data::Splits read_after_run(const fs::path& run, const Config& config, const DataReader& read) {
   data::Splits splits = read(config);
@@ -140,7 +174,7 @@ data::Splits read_after_run(const fs::path& run, const Config& config, const Dat
     const bool has_own_rule = config.holds<std::string>("data.group") || config.holds<std::string>("data.time");
     if (splits_as_first && !has_own_rule) return read_by_rules(config, latest_edition, splits_as_first, read);
     // Another label has other classes to take the fraction from, and groups or times choose other rows.
-    expect(!Learnt(*same).overlaps_valid(splits), overlap_with(run, config));
+    expect_no_overlap(config, splits, Learnt::of(*same->train), "the run " + run.string());
     return splits;
   }
 

@@ -36,7 +36,7 @@ void link_to_run(const fs::path& from, const fs::path& to) {
   std::string key = key_of_run(from);
   if (key.empty()) {
     key = key_in_mark(from);
-  } else {
+  } else if (std::error_code gone; !fs::exists(link_of(key) / "run.json", gone) || key_of_run(link_of(key)) != key) {
     std::error_code without_a_cache;  // The export is whole all the same.
     fs::create_directories(link_of(key).parent_path(), without_a_cache);
     fs::remove(link_of(key), without_a_cache);
