@@ -206,6 +206,15 @@ TEST_P(AfterARun, OtherDataIsSplitAnewAndNeedsNothingOfTheOld) {
   EXPECT_EQ(matrix_of(*train("b", "new", "0.2", "a").valid), held);
 }
 
+TEST_P(AfterARunOnATable, ANameOnTheHubStaysAName) {
+  write("old", 1, 100);
+  const Config config = job("data = {path = 'old.csv', label = 'y', valid = 0.2}\nmodel.from = 'owner/model'");
+  const data::Splits splits =
+      detail::read_after_run({}, config, [](const Config& keys) { return detail::read_csv(keys, nullptr); });
+  EXPECT_THAT(detail::record_of_learnt(config, *splits.train), testing::Not(testing::IsEmpty()));
+  EXPECT_EQ(config.get<std::string>("model.from"), "owner/model");
+}
+
 using TextAfterARun = Text;
 
 TEST_F(TextAfterARun, IsKnownAgainWhenItsLinesAreCutUpOrSorted) {

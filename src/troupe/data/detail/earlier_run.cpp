@@ -70,10 +70,13 @@ fs::path run_behind(const fs::path& weights) {
 /// The runs that a job's model and adapters come from.
 std::vector<fs::path> runs_behind(const Config& job) {
   std::vector<fs::path> runs;
-  for (const char* const key : {"model.from", "lora.from"}) {
-    if (!job.entries().contains(key) || !job.holds<std::string>(key)) continue;
-    if (fs::path run = run_behind(job.path(key)); !run.empty()) runs.push_back(std::move(run));
-  }
+  const auto is_given = [&](const char* key) { return job.entries().contains(key) && job.holds<std::string>(key); };
+  const auto add = [&](const fs::path& weights) {
+    if (fs::path run = run_behind(weights); !run.empty()) runs.push_back(std::move(run));
+  };
+  // A local model has its absolute path by now. What else there is, is a name on the hub and must stay one.
+  if (is_given("model.from") && job.get<std::string>("model.from").starts_with('/')) add(job.path("model.from"));
+  if (is_given("lora.from")) add(job.path("lora.from"));
   return runs;
 }
 
