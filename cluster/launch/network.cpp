@@ -46,15 +46,15 @@ std::vector<Interface> list_interfaces() {
 }
 
 /// Begins to connect. A datagram socket only looks up its route, and sends nothing.
-actors::Descriptor call(const actors::Endpoint& endpoint, int type, std::error_code& fault) {
+run::Descriptor call(const actors::Endpoint& endpoint, int type, std::error_code& fault) {
   const addrinfo hints{.ai_socktype = type};
   addrinfo* found = nullptr;
   if (getaddrinfo(endpoint.host.c_str(), std::to_string(endpoint.port).c_str(), &hints, &found) != 0) {
     fault = std::make_error_code(std::errc::no_such_device_or_address);
-    return actors::Descriptor();
+    return run::Descriptor();
   }
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  actors::Descriptor caller(socket(found->ai_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  run::Descriptor caller(socket(found->ai_family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const bool begun =
       caller.valid() && (connect(caller.get(), found->ai_addr, found->ai_addrlen) == 0 || errno == EINPROGRESS);
   if (!begun) fault = {errno, std::generic_category()};
@@ -75,7 +75,7 @@ std::string address_of_interface(const std::string& name) {
 
 std::string address_towards(const std::string& peer) {
   std::error_code fault;
-  const actors::Descriptor route = call({peer, 9}, SOCK_DGRAM, fault);
+  const run::Descriptor route = call({peer, 9}, SOCK_DGRAM, fault);
   sockaddr_storage storage{};
   auto* const local = reinterpret_cast<sockaddr*>(&storage);
   socklen_t size = sizeof storage;
@@ -91,7 +91,7 @@ std::string address_towards(const std::string& peer) {
 std::vector<std::error_code> knock(std::span<const actors::Endpoint> endpoints, std::chrono::milliseconds deadline) {
   using Clock = std::chrono::steady_clock;
   std::vector<std::error_code> faults(endpoints.size());
-  std::vector<actors::Descriptor> callers;
+  std::vector<run::Descriptor> callers;
   callers.reserve(endpoints.size());
   for (std::size_t i = 0; i < endpoints.size(); ++i) callers.push_back(call(endpoints[i], SOCK_STREAM, faults[i]));
 

@@ -20,7 +20,7 @@ class OpenFolder {
 
  private:
   std::filesystem::path name_;
-  actors::Descriptor folder_;
+  run::Descriptor folder_;
   std::filesystem::path path_;
 };
 

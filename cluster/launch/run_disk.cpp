@@ -10,7 +10,7 @@
 
 namespace troupe::cluster {
 
-using namespace actors;
+using namespace run;
 
 class RunDisk::Place {
  public:

@@ -25,7 +25,7 @@ using namespace std::chrono_literals;
 RunLock::RunLock(const run::RunFolder& folder) {
   std::error_code fault;
   std::filesystem::create_directories(folder.root, fault);
-  if (!fault) file_ = actors::Descriptor(open(folder.lock().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  if (!fault) file_ = run::Descriptor(open(folder.lock().c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (!file_.valid()) {
     throw InputError(fmt::format("cannot use {} as the run folder: {}", folder.root.string(),
                                  fault ? fault.message() : std::generic_category().message(errno)));
@@ -45,7 +45,7 @@ bool RunLock::is_gone_from(const run::RunFolder& folder) const {
 }
 
 bool RunLock::is_held(const run::RunFolder& folder) {
-  const actors::Descriptor file(open(folder.lock().c_str(), O_RDONLY | O_CLOEXEC));
+  const run::Descriptor file(open(folder.lock().c_str(), O_RDONLY | O_CLOEXEC));
   struct flock whole{.l_type = F_RDLCK};
   return file.valid() && fcntl(file.get(), F_OFD_GETLK, &whole) == 0 && whole.l_type != F_UNLCK;
 }

@@ -20,7 +20,7 @@ class RunLock {
   static void expect_free(const run::RunFolder& folder);
 
  private:
-  actors::Descriptor file_;
+  run::Descriptor file_;
 };
 
 }  // namespace troupe::cluster

@@ -3,6 +3,7 @@
 #include <cfloat>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/data/detail/digest.hpp"

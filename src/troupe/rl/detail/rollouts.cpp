@@ -1,5 +1,7 @@
 #include "troupe/rl/detail/rollouts.hpp"
 
+#include <utility>
+
 namespace troupe::detail {
 
 Rollouts::Rollouts(const Policy& policy, const Inference& weights, std::uint64_t seed, GuardedThread& thread,

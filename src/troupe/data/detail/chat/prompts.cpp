@@ -4,6 +4,7 @@
 
 #include "troupe/core/detail/hash.hpp"
 #include "troupe/core/detail/thread_pool.hpp"
+#include "troupe/core/device.hpp"
 #include "troupe/data/detail/chat/chat_format.hpp"
 #include "troupe/data/detail/chat/forms.hpp"
 #include "troupe/data/detail/chat/messages.hpp"

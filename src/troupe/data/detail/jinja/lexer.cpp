@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cstdint>
 
 #include "troupe/data/detail/jinja/limits.hpp"
 #include "troupe/data/detail/jinja/text.hpp"
