@@ -37,9 +37,7 @@ TEST_P(Averages, ChangeNothingOfTrainingHoweverOftenTheyAreEvaluated) {
     }
     const NamedTensors kept = averaging.replica().snapshot().optimizer;
     EXPECT_EQ(kept, unseen.replica().snapshot().optimizer);
-    // Without the average the update is another kernel, in which a GPU's compiler fuses other products with their sums.
-    for (const auto& [name, values] : plain.replica().snapshot().model)
-      EXPECT_TRUE(close_to(kept.at(name + ".latest"), values, device().kind == Device::Kind::cpu ? 0 : 3e-7)) << name;
+    for (const auto& [name, values] : plain.replica().snapshot().model) EXPECT_EQ(kept.at(name + ".latest"), values);
   }
 }
 
