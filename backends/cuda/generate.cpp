@@ -195,7 +195,8 @@ extern "C" __global__ void __launch_bounds__({2}) elementwise(const Arguments in
   for (std::size_t k = 0; k < inputs; ++k) code += write_load(walk, k);
   code += write_terms(op, walk);
   for (std::size_t k = inputs; k < walk.views.size(); ++k) code += write_store(walk, k);
-  return {.text = code + "}\n", .approximate = may_approximate(op, walk)};
+  // Which products the compiler contracts depends on the other terms, and those must not change a result's bytes.
+  return {.text = code + "}\n", .approximate = may_approximate(op, walk), .contract = false};
 }
 
 Source write_chained_product(const ProductSettings& settings, const TileChain& chain) {

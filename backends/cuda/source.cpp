@@ -19,6 +19,7 @@ std::vector<std::string> options_for(const Source& source, int architecture) {
   std::vector<std::string> options{fmt::format("-arch=sm_{}{}", architecture, source.only_hopper ? "a" : ""),
                                    "-std=c++17", "-minimal"};
   if (source.approximate) options.emplace_back("-use_fast_math");
+  if (!source.contract) options.emplace_back("-fmad=false");
   return options;
 }
 

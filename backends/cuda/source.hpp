@@ -8,6 +8,7 @@ namespace troupe::cuda {
 struct Source {
   std::string text;
   bool approximate = false;  ///< Trade the last bits of division and of functions such as exp for speed.
+  bool contract = true;      ///< The compiler may round a product and a sum as one, where it sees fit.
   bool only_hopper = false;  ///< It has instructions that later GPUs lack.
 
   /// All that the result of `compile` depends on, but for NVRTC's version.
