@@ -12,8 +12,11 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <span>
+#include <vector>
 
 #include "backends/cpu/onednn.hpp"
+#include "backends/cpu/work_stealing.hpp"
 
 #define TROUPE_WITH_AMX gnu::target("avx512f,avx512bw,avx512vl,amx-tile,amx-bf16")
 
@@ -32,9 +35,11 @@ constexpr Index step = 2 * side;   ///< Along the summed dimension, element i is
 constexpr Index depth = 256;    ///< A block of b is so deep,
 constexpr Index breadth = 512;  ///< and so broad. Split, it stays in the second cache.
 
-/// A panel's share of one step: for each of the three parts, a tile for each half of the panel.
+using Part = Words[2][side];  ///< A tile for each half of a panel.
+
+/// A panel's share of one step.
 struct Step {
-  Words tiles[3][2][side];
+  Part parts[3];
 };
 using Panel = std::array<Step, depth / step>;
 
@@ -95,16 +100,18 @@ struct Factor {
     read_square(factor, line + (half * side), element + side, across, upper);
 #pragma GCC unroll 16
     for (Index i = 0; i < side; ++i) {
-      to.tiles[0][half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
-      to.tiles[1][half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
+      to.parts[0][half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
+      to.parts[1][half][i] = (take_part(lower[i]) >> 16) | take_part(upper[i]);
       // What is left is a bf16 already. Rounding it could turn a NaN into 0.
-      to.tiles[2][half][i] =
+      to.parts[2][half][i] =
           (reinterpret_cast<Words>(lower[i]) >> 16) | (reinterpret_cast<Words>(upper[i]) & 0xFFFF0000U);
     }
   }
 }
 
-// Registers 0 to 3 hold the sums, 4 and 5 a part of a, and 6 and 7 a part of b.
+// Registers 0 to 3 hold the sums. The halves of a part of a, and of b, are in two more each.
+constexpr int of_a = 4;
+constexpr int of_b = 6;
 
 [[TROUPE_WITH_AMX]] void configure_tiles() {
   struct {
@@ -116,35 +123,62 @@ struct Factor {
   _tile_loadconfig(&configuration);
 }
 
-[[TROUPE_WITH_AMX, gnu::always_inline]] inline void add_with_a(const Words (&part)[2][side]) {
-  _tile_loadd(4, part[0], 64);
-  _tile_dpbf16ps(0, 4, 6);
-  _tile_dpbf16ps(1, 4, 7);
-  _tile_loadd(5, part[1], 64);
-  _tile_dpbf16ps(2, 5, 6);
-  _tile_dpbf16ps(3, 5, 7);
+// While the other thread of its core is busy, a tile instruction that closely follows another is slow. The no-ops
+// between them save more than a third of the time then, and cost nothing otherwise.
+
+template <int Tile>
+[[gnu::always_inline]] inline void load(const Words (&tile)[side]) {
+  asm volatile("tileloadd (%1,%2,1), %%tmm%c0\n.fill 12, 1, 0x90" ::"i"(Tile), "r"(tile), "r"(Index{sizeof(Words)}));
 }
 
-[[TROUPE_WITH_AMX, gnu::always_inline]] inline void add_with_b(const Words (&part)[2][side]) {
-  _tile_stream_loadd(6, part[0], 64);
-  _tile_dpbf16ps(0, 4, 6);
-  _tile_dpbf16ps(2, 5, 6);
-  _tile_stream_loadd(7, part[1], 64);
-  _tile_dpbf16ps(1, 4, 7);
-  _tile_dpbf16ps(3, 5, 7);
+template <int Sum>
+[[gnu::always_inline]] inline void add_product() {
+  asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0\n.fill 24, 1, 0x90" ::"i"(Sum), "i"(of_a + (Sum / 2)),
+               "i"(of_b + (Sum % 2)));
+}
+
+/// Adds to all four sums, with a new part on one side, whose first half is there already. Each load is one product
+/// ahead of its use, so this also loads the first half of the next part, if there is one.
+template <int Side, int NextSide = Side>
+[[gnu::always_inline]] inline void add_with(const Part& part, const Part* next) {
+  add_product<0>();
+  load<Side + 1>(part[1]);
+  add_product<Side == of_a ? 1 : 2>();
+  add_product<Side == of_a ? 2 : 1>();
+  if (next != nullptr) load<NextSide>((*next)[0]);
+  add_product<3>();
 }
 
 /// The six products, in an order in which only one side changes from each to the next.
-[[TROUPE_WITH_AMX, gnu::always_inline]] inline void add_step(const Step& a, const Step& b) {
-  _tile_stream_loadd(6, b.tiles[0][0], 64);
-  _tile_stream_loadd(7, b.tiles[0][1], 64);
-  add_with_a(a.tiles[2]);
-  add_with_a(a.tiles[0]);
-  add_with_a(a.tiles[1]);
-  add_with_b(b.tiles[1]);
-  add_with_a(a.tiles[0]);
-  add_with_b(b.tiles[2]);
+[[gnu::always_inline]] inline void add_step(const Step& a, const Step& b) {
+  load<of_b>(b.parts[0][0]);
+  load<of_a>(a.parts[2][0]);
+  load<of_b + 1>(b.parts[0][1]);
+  add_with<of_a>(a.parts[2], &a.parts[0]);
+  add_with<of_a>(a.parts[0], &a.parts[1]);
+  add_with<of_a, of_b>(a.parts[1], &b.parts[1]);
+  add_with<of_b, of_a>(b.parts[1], &a.parts[0]);
+  add_with<of_a, of_b>(a.parts[0], &b.parts[2]);
+  add_with<of_b>(b.parts[2], nullptr);
 }
+
+/// Whole panels, but for the last.
+Range share_of(Index all, Index part, Index parts) {
+  const Index panels = divide_up(all, panel);
+  return {std::min(all, panels * part / parts * panel), std::min(all, panels * (part + 1) / parts * panel)};
+}
+
+/// The part of the result with which a thread begins. For each block of b, it makes a pass over its panels of a.
+struct Rectangle {
+  Range rows, columns;
+
+  Index blocks() const { return divide_up(columns.size(), breadth); }
+
+  Range block(Index n) const {
+    const Range within = share_of(columns.size(), n, blocks());
+    return {columns.begin + within.begin, columns.begin + within.end};
+  }
+};
 
 struct Product {
   Factor a, b;
@@ -153,22 +187,22 @@ struct Product {
   float* result;
   Index result_stride;
 
-  /// One thread's rectangle of the result. `room` has a panel for a, and then those of a block of b.
-  [[TROUPE_WITH_AMX]] void compute(Range rows, Range columns, Panel* room) const {
+  /// Takes tasks until there are none. `room` has a panel for a, and then those of a block of b.
+  [[TROUPE_WITH_AMX]] void compute(std::span<const Rectangle> rectangles, WorkStealing& tasks, Index own,
+                                   Panel* room) const {
     configure_tiles();
-    const Index blocks = divide_up(columns.size(), breadth);
-    const Index width = divide_up(divide_up(columns.size(), panel), blocks) * panel;
-    for (Index left = columns.begin; left < columns.end; left += width) {
-      const Range block{left, std::min(left + width, columns.end)};
-      for (Index begin = 0; begin < a.length; begin += depth) {
-        const Index steps = divide_up(std::min(depth, a.length - begin), step);
-        split_block(block, begin, steps, room + 1);
-        for (Index row = rows.begin; row < rows.end; row += panel) {
-          for (Index i = 0; i < steps; ++i) split(a, row, begin + (i * step), false, (*room)[i]);
-          multiply_panel(row, block, begin, steps, room);
-        }
-      }
-    }
+    WorkStealing::Task last{.list = -1};
+    tasks.work(own, [&](const WorkStealing::Task& task) {
+      const Index slabs = divide_up(a.length, depth);
+      const Range block = rectangles[task.list].block(task.pass / slabs);
+      const Index begin = task.pass % slabs * depth;
+      const Index row = rectangles[task.list].rows.begin + (task.item * panel);
+      const Index steps = divide_up(std::min(depth, a.length - begin), step);
+      if (task.list != last.list || task.pass != last.pass) split_block(block, begin, steps, room + 1);
+      last = task;
+      for (Index i = 0; i < steps; ++i) split(a, row, begin + (i * step), false, (*room)[i]);
+      multiply_panel(row, block, begin, steps, room);
+    });
     _tile_release();
   }
 
@@ -200,15 +234,15 @@ struct Product {
     constexpr Index lines_of_panel = panel * depth / side;
     constexpr Index rows_a_step = panel * step / depth;
     const Index ahead = divide_up(lines_of_panel, divide_up(block.size(), panel) * steps);
-    const Panel* of_b = room + 1;
-    for (Index column = block.begin, fetched = 0; column < block.end; column += panel, ++of_b) {
+    const Panel* panel_of_b = room + 1;
+    for (Index column = block.begin, fetched = 0; column < block.end; column += panel, ++panel_of_b) {
       std::atomic_signal_fence(std::memory_order_seq_cst);  // GCC does not know that tiles touch memory.
       _tile_zero(0);
       _tile_zero(1);
       _tile_zero(2);
       _tile_zero(3);
       for (Index i = 0; i < steps; ++i) {
-        add_step((*room)[i], (*of_b)[i]);
+        add_step((*room)[i], (*panel_of_b)[i]);
         for (const Index end = std::min(fetched + ahead, lines_of_panel); fetched < end; ++fetched)
           prefetch_a(row + panel, begin, fetched);
         for (Index r = i * rows_a_step; r < (i + 1) * rows_a_step; ++r) prefetch_result(row + r, column);
@@ -251,10 +285,13 @@ Index parts_down(Index rows, Index columns, Index threads) {
   return best;
 }
 
-/// Whole panels, but for the last.
-Range share_of(Index all, Index part, Index parts) {
-  const Index panels = divide_up(all, panel);
-  return {std::min(all, panels * part / parts * panel), std::min(all, panels * (part + 1) / parts * panel)};
+std::vector<Rectangle> rectangles_of(Index rows, Index columns, Index threads) {
+  const Index down = parts_down(rows, columns, threads);
+  const Index across = threads / down;
+  std::vector<Rectangle> all;
+  for (Index i = 0; i < down * across; ++i)
+    all.push_back({share_of(rows, i % down, down), share_of(columns, i / down, across)});
+  return all;
 }
 
 }  // namespace
@@ -273,8 +310,7 @@ std::optional<Kernel> split_product(const Matmul& op, const Operands& operands, 
     return std::nullopt;
   }
   constexpr std::size_t panels = 1 + (breadth / panel);
-  const std::int64_t down = parts_down(a.shape[0], b.shape[1], context.threads());
-  const std::int64_t across = context.threads() / down;
+  const std::vector<Rectangle> rectangles = rectangles_of(a.shape[0], b.shape[1], context.threads());
   const auto run = [=, &context, stride = operands.outputs[0].strides[0]](const Addresses& at) {
     const Product product{{at.input<float>(0), a.shape[0], a.shape[1], a.strides[0], a.strides[1]},
                           {at.input<float>(1), b.shape[1], b.shape[0], b.strides[1], b.strides[0]},
@@ -282,13 +318,12 @@ std::optional<Kernel> split_product(const Matmul& op, const Operands& operands, 
                           op.addend ? at.input<float>(at.inputs.size() - 1) : nullptr,
                           at.output<float>(0),
                           stride};
-    context.parallel(down * across, a.size() + b.size(), [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t task = begin; task < end; ++task) {
-        const Range rows = share_of(a.shape[0], task % down, down);
-        const Range columns = share_of(b.shape[1], task / down, across);
-        if (rows.size() > 0 && columns.size() > 0)
-          product.compute(rows, columns, static_cast<Panel*>(at.scratch) + (Context::share() * panels));
-      }
+    // A thread takes twice as long while the other thread of its core is busy, so even shares would end unevenly.
+    WorkStealing tasks;
+    for (const Rectangle& rectangle : rectangles)
+      tasks.add_list(rectangle.blocks() * divide_up(a.shape[1], depth), divide_up(rectangle.rows.size(), panel));
+    context.parallel(context.threads(), a.size() + b.size(), [&](std::int64_t own, std::int64_t /*end*/) {
+      product.compute(rectangles, tasks, own, static_cast<Panel*>(at.scratch) + (Context::share() * panels));
     });
   };
   return Kernel{run, context.threads() * panels * sizeof(Panel)};
