@@ -23,7 +23,10 @@ Memory Context::allocate(std::size_t bytes) const {
 }
 
 void Context::launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const {
-  if (!options_.small_kernels) return check(cudaLaunchKernel(kernel, grid, block, arguments, 0, stream()));
+  cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+  if (options_.small_kernels) check(cudaStreamIsCapturing(stream(), &capture));
+  if (capture != cudaStreamCaptureStatusActive)
+    return check(cudaLaunchKernel(kernel, grid, block, arguments, 0, stream()));
   cudaFuncAttributes compiled{};
   check(cudaFuncGetAttributes(&compiled, kernel));
   cudaLaunchAttribute early{.id = cudaLaunchAttributeProgrammaticStreamSerialization};

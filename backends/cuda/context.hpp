@@ -36,9 +36,9 @@ class Context {
 
   Memory allocate(std::size_t bytes) const;
 
-  /// Queues a kernel that may start before those ahead of it have ended, with `small_kernels` on a GPU that can. Its
-  /// first thread, and any other that reads or writes memory, must call `await_earlier_kernels` first. This is
-  /// CUDA's programmatic dependent launch.
+  /// Queues a kernel that may start before those ahead of it in a recording have ended, with `small_kernels` on a GPU
+  /// that can. Its first thread must call `await_earlier_kernels`, and so must any before it touches memory other than
+  /// that of unchanging inputs. This is CUDA's programmatic dependent launch.
   void launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const;
 
   /// A function that queues, as one CUDA graph, what `launches` queues.

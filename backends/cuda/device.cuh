@@ -31,18 +31,11 @@ void launch_early(const Context& context, void (*kernel)(Parameters...), dim3 gr
   context.launch_early(reinterpret_cast<const void*>(kernel), grid, block, pointers);
 }
 
-/// If it was launched early, it starts once each block of this kernel has called this or ended.
-__device__ inline void let_next_kernel_start() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
-#endif
-}
-
 /// Waits until all earlier kernels have ended. No pointer of the caller's may be `__restrict__`, which would let the
-/// compiler move a load ahead of this.
-__device__ inline void await_earlier_kernels(bool next_may_start = true) {
-  if (next_may_start) let_next_kernel_start();
+/// compiler move a load ahead of this. A next kernel that is launched early starts once each block has let it.
+__device__ inline void await_earlier_kernels([[maybe_unused]] bool next_may_start = true) {
 #if __CUDA_ARCH__ >= 900
+  if (next_may_start) asm volatile("griddepcontrol.launch_dependents;" ::: "memory");
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }

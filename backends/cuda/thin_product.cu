@@ -1,5 +1,6 @@
 // A product of a few rows takes as long as reading its weights, so all that counts is to keep the memory busy. A block
 // has few columns, so that even a narrow layer has work for each SM, and it starts while earlier kernels still run.
+// Blocks that stay for many columns measure slower, and so does the norm before the product as a part of each block.
 
 #include "backends/cuda/tensor_cores.cuh"
 #include "backends/cuda/thin_product.hpp"
@@ -22,16 +23,8 @@ struct ThinProduct {
   Result* y;
   int rows, columns, terms;
   Index x_stride, weights_stride, y_stride;
+  bool weights_change;  ///< Else the first of them are read while earlier kernels still run.
 };
-
-/// Has the first blocks' first weights fetched into the L2 cache, while they wait. It is only a hint, so an earlier
-/// kernel may still write there. Four times these 3 MiB measured slower.
-__device__ void prefetch_weights([[maybe_unused]] const BFloat16* column, [[maybe_unused]] int terms) {
-#if __CUDA_ARCH__ >= 900
-  if (blockIdx.x >= 384 || threadIdx.x >= warp || place_in_quad() > 0) return;
-  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(column), "r"(min(2 * terms, 1024)));
-#endif
-}
 
 /// Left to itself, the compiler makes room for more blocks by keeping fewer loads under way, which is slower.
 template <class Result>
@@ -39,24 +32,31 @@ __global__ void __launch_bounds__(thin_warps* warp, 2) multiply_thin(ThinProduct
   const int first_column = static_cast<int>(blockIdx.x) * thin_columns;
   const BFloat16* const weights = p.weights + (min(first_column + quad(), p.columns - 1) * p.weights_stride);
   const BFloat16* const x = p.x + (quad() * p.x_stride);
-  prefetch_weights(weights, p.terms);
-  await_earlier_kernels(false);
-
-  Fragment sums;
   constexpr int stretch = 32 * thin_loads;
   const auto share = static_cast<int>(threadIdx.x / warp);
-#pragma unroll 1
-  for (int start = share * stretch; start < p.terms; start += thin_warps * stretch) {
-    uint4 of_weights[thin_loads];
-    uint4 of_x[thin_loads];
-    const auto term = [&](int i) { return start + (32 * i) + (8 * place_in_quad()); };
+  int start = share * stretch;
+  const auto term = [&](int i) { return start + (32 * i) + (8 * place_in_quad()); };
+  uint4 of_weights[thin_loads];
+  const auto fetch_weights = [&] {
 #pragma unroll
     for (int i = 0; i < thin_loads; ++i)  // As a stream, so that they push nothing else out of the caches.
       of_weights[i] = term(i) < p.terms ? __ldcs(reinterpret_cast<const uint4*>(weights + term(i))) : uint4{};
+  };
+  if (p.weights_change) await_earlier_kernels();
+  fetch_weights();
+  await_earlier_kernels();
+
+  Fragment sums;
+#pragma unroll 1
+  while (true) {
+    uint4 of_x[thin_loads];
 #pragma unroll
     for (int i = 0; i < thin_loads; ++i) of_x[i] = load_if(term(i) < p.terms && quad() < p.rows, x + term(i));
 #pragma unroll
     for (int i = 0; i < thin_loads; ++i) sums.add_product(of_weights[i], uint4{}, of_x[i]);
+    start += thin_warps * stretch;
+    if (start >= p.terms) break;
+    fetch_weights();
   }
 
   __shared__ float of_warps[thin_warps][most_thin_rows][thin_columns];
@@ -67,7 +67,6 @@ __global__ void __launch_bounds__(thin_warps* warp, 2) multiply_thin(ThinProduct
   const bool writes = row < p.rows && column < p.columns;
   float total = writes && p.bias != nullptr ? static_cast<float>(p.bias[column]) : 0;
   if (writes && p.addend != nullptr) total += static_cast<float>(p.addend[place]);
-  let_next_kernel_start();  // Only now, or the next product's prefetch would compete with these loads.
   __syncthreads();
   if (!writes) return;
   for (const auto& part : of_warps) total += part[row][column - first_column];
@@ -87,7 +86,7 @@ Kernel make_thin_product(const Matmul& op, const Operands& operands, const Conte
                                 .terms = static_cast<int>(x.shape[1]),
                                 .x_stride = x.strides[0],
                                 .weights_stride = weights.strides[1],
-                                .y_stride = operands.outputs[0].strides[0]};
+                                .y_stride = operands.outputs[0].strides[0], .weights_change = !operands.is_unchanging(1)};
     launch_early(context, multiply_thin<Result>, divide_up(p.columns, thin_columns), thin_warps * warp, p);
   }};
 }

@@ -1,6 +1,7 @@
 // The shapes of generation, for which a GPU has kernels of its own. Each is held to the same op in f32.
 
 #include "tests/library/fixtures.hpp"
+#include "troupe/train/detail/inference.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -35,6 +36,22 @@ TEST_P(FewRows, AreMultipliedWithWeightsOfAnySizeWithABiasOrAnAddend) {
     EXPECT_TRUE(
         close_to(settled(addend + linear(x, weight, bias)), (product + wide(bias) + wide(addend)).read(), 0x1p-6));
   }
+}
+
+// In generation a product starts before the kernels ahead of it have ended.
+TEST_P(FewRows, WaitForWeightsThatTheirPlanComputes) {
+  detail::Executor executor(detail::make_backend(device(), {.small_kernels = true}));
+  const Tensor x = drawn({2, 2048});
+  const Tensor weight = drawn({256, 2048});
+  const HostTensor expected = linear(wide(x), -wide(weight)).read();
+  const detail::Memory memory = executor.zeroed(expected.type().bytes());
+  const detail::Trace trace;
+  const Tensor place = detail::placeholder(detail::slot::results, 0, expected.type(), device());
+  const auto plan = executor.plan(detail::optimize(std::vector<detail::Assignment>{{place, wide(linear(x, -weight))}}));
+  plan->replay(executor.slots({{detail::slot::results, memory.get()}}), plan->whole());
+  HostTensor result(expected.type());
+  executor.backend().download(result.bytes(), memory.get());
+  EXPECT_TRUE(close_to(result, expected, 0x1p-8));
 }
 
 TEST_P(FewRows, AttendToTheirSpansOfACache) {

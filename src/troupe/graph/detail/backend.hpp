@@ -14,7 +14,10 @@ namespace troupe::detail {
 struct Operands {
   std::vector<View> inputs;
   std::vector<View> outputs;
-  bool reproducible = false;  ///< For this use, as `BackendOptions::deterministic` is for all.
+  bool reproducible = false;     ///< For this use, as `BackendOptions::deterministic` is for all.
+  std::vector<bool> unchanging;  ///< For each input, if known: whether no kernel of the plan writes to its memory.
+
+  bool is_unchanging(std::size_t input) const { return input < unchanging.size() && unchanging[input]; }
 };
 
 /// Where the first element of each operand lies, in the device's memory. Blocks begin on multiples of 256 bytes, so a

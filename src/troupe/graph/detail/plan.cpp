@@ -50,9 +50,13 @@ Program optimize(std::span<const Assignment> assignments, const ComputeCopies& c
 
 Plan::Plan(Backend& backend, Program program) : backend_(backend), program_(std::move(program)) {
   std::vector<std::size_t> scratch;
+  const std::vector<bool> unchanging = program_.unchanging_values();
   for (const Instruction& instruction : program_.instructions) {
     Operands operands{.reproducible = program_.reproducible};
-    for (const Operand& input : instruction.inputs) operands.inputs.push_back(input.view);
+    for (const Operand& input : instruction.inputs) {
+      operands.inputs.push_back(input.view);
+      operands.unchanging.push_back(unchanging[input.value]);
+    }
     for (const Operand& output : instruction.outputs) operands.outputs.push_back(output.view);
     kernels_.push_back(as<Reserve>(instruction.op) != nullptr ? zeroing(backend, operands.outputs)
                                                               : backend.compile(*instruction.op, operands));

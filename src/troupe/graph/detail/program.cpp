@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <set>
 
 namespace troupe::detail {
 
@@ -14,6 +15,20 @@ bool Program::whole(const Operand& operand) const {
   const Value& value = values[operand.value];
   return value.kind == Value::Kind::temporary && operand.view.contiguous() &&
          operand.view.type().bytes() == value.bytes;
+}
+
+std::vector<bool> Program::unchanging_values() const {
+  std::set<int> written;
+  for (const Value& value : values) {
+    if (value.kind == Value::Kind::slot_after) written.insert(value.slot);
+  }
+  std::vector<bool> unchanging;
+  unchanging.reserve(values.size());
+  for (const Value& value : values) {
+    unchanging.push_back(value.kind == Value::Kind::constant ||
+                         (value.kind == Value::Kind::slot_before && !written.contains(value.slot)));
+  }
+  return unchanging;
 }
 
 void Program::sweep() {
