@@ -100,6 +100,19 @@ TEST_P(Plans, AResidualOutOfAlignmentChangesNoGradientOfBatchNorm) {
   EXPECT_TRUE(close_to(run(*backend, slope, {.poison = true}), run(*backend, slope, {.passes = false}), 1e-5));
 }
 
+// Each shard's part of the gradient's norm is written at a place of its own.
+TEST_P(Plans, ASumHasTheSameBytesWhereverItIsWritten) {
+  manual_seed(0);
+  const Tensor x(randn({512, 1024}).read(), device());
+  for (const int dim : {0, 1}) {
+    const auto written_at = [&](std::int64_t offset) {
+      const Tensor all(concat({zeros({offset}, {device()}), sum(x, {dim})}, 0).read());
+      return slice(all, 0, offset, all.size()).read();
+    };
+    EXPECT_TRUE(written_at(3) == written_at(8)) << "along dimension " << dim;
+  }
+}
+
 TEST_P(Plans, AnOpDoesNotTakeInTheSumOfTwoOfItsOwnResults) {
   const auto backend = detail::make_backend(device(), {.deterministic = true});
   const Tensor x = slot(1, 0, {1, 32}, device());
