@@ -139,13 +139,13 @@ template <int Sum>
 
 /// Adds to all four sums, with a new part on one side, whose first half is there already. Each load is one product
 /// ahead of its use, so this also loads the first half of the next part, if there is one.
-template <int Side, int NextSide = Side>
+template <int Changed, int NextChanged = Changed>
 [[gnu::always_inline]] inline void add_with(const Part& part, const Part* next) {
   add_product<0>();
-  load<Side + 1>(part[1]);
-  add_product<Side == of_a ? 1 : 2>();
-  add_product<Side == of_a ? 2 : 1>();
-  if (next != nullptr) load<NextSide>((*next)[0]);
+  load<Changed + 1>(part[1]);
+  add_product<Changed == of_a ? 1 : 2>();
+  add_product<Changed == of_a ? 2 : 1>();
+  if (next != nullptr) load<NextChanged>((*next)[0]);
   add_product<3>();
 }
 
@@ -168,7 +168,8 @@ Range share_of(Index all, Index part, Index parts) {
   return {std::min(all, panels * part / parts * panel), std::min(all, panels * (part + 1) / parts * panel)};
 }
 
-/// The part of the result with which a thread begins. For each block of b, it makes a pass over its panels of a.
+/// The part of the result with which a thread begins. It makes a pass over its panels of a for each block of b: down
+/// the summed dimension, and then on to the next columns.
 struct Rectangle {
   Range rows, columns;
 
@@ -322,6 +323,7 @@ std::optional<Kernel> split_product(const Matmul& op, const Operands& operands, 
     WorkStealing tasks;
     for (const Rectangle& rectangle : rectangles)
       tasks.add_list(rectangle.blocks() * divide_up(a.shape[1], depth), divide_up(rectangle.rows.size(), panel));
+    // If there are fewer shares than lists, the lists that nobody begins are stolen whole.
     context.parallel(context.threads(), a.size() + b.size(), [&](std::int64_t own, std::int64_t /*end*/) {
       product.compute(rectangles, tasks, own, static_cast<Panel*>(at.scratch) + (Context::share() * panels));
     });

@@ -23,6 +23,7 @@ Memory Context::allocate(std::size_t bytes) const {
 }
 
 void Context::launch_early(const void* kernel, dim3 grid, dim3 block, void** arguments) const {
+  // Outside a recording, the kernel ahead may be another plan's, and write what this plan takes to be unchanging.
   cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
   if (options_.small_kernels) check(cudaStreamIsCapturing(stream(), &capture));
   if (capture != cudaStreamCaptureStatusActive)

@@ -8,7 +8,8 @@ namespace troupe::cuda {
 Kernel elementwise(const Elementwise& op, const Operands& operands, Context& context) {
   if (auto kernel = transposition_of_codes(op, operands, context)) return *std::move(kernel);
   const Walk walk(operands);
-  const void* const kernel = compile_kernel(write_kernel(op, walk, context.starts_early()), context);
+  const bool reproducible = context.deterministic() || operands.reproducible;
+  const void* const kernel = compile_kernel(write_kernel(op, walk, context.starts_early(), reproducible), context);
   return {[&context, kernel, words = walk.words(),
            blocks = divide_up(walk.packs(), Walk::threads)](const Addresses& at) mutable {
     const auto word_of = [](void* address) { return reinterpret_cast<std::uint64_t>(address); };

@@ -184,7 +184,7 @@ bool may_approximate(const Elementwise& op, const Walk& walk) {
 
 }  // namespace
 
-Source write_kernel(const Elementwise& op, const Walk& walk, bool starts_early) {
+Source write_kernel(const Elementwise& op, const Walk& walk, bool starts_early, bool reproducible) {
   const std::size_t inputs = walk.views.size() - op.results.size();
   std::string code = fmt::format(R"(#include "backends/cuda/nvrtc/packs.cuh"
 struct Arguments {{ void* operands[{0}]; u64 packs; u64 sizes[{1}]; u64 strides[{0}][{1}]; }};
@@ -195,8 +195,7 @@ extern "C" __global__ void __launch_bounds__({2}) elementwise(const Arguments in
   for (std::size_t k = 0; k < inputs; ++k) code += write_load(walk, k);
   code += write_terms(op, walk);
   for (std::size_t k = inputs; k < walk.views.size(); ++k) code += write_store(walk, k);
-  // Which products the compiler contracts depends on the other terms, and those must not change a result's bytes.
-  return {.text = code + "}\n", .approximate = may_approximate(op, walk), .contract = false};
+  return {.text = code + "}\n", .approximate = !reproducible && may_approximate(op, walk), .contract = !reproducible};
 }
 
 Source write_chained_product(const ProductSettings& settings, const TileChain& chain) {

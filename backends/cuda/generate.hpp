@@ -54,8 +54,9 @@ struct Walk {
   }
 };
 
-/// See `Context::launch_early`.
-Source write_kernel(const Elementwise& op, const Walk& walk, bool starts_early);
+/// For `starts_early`, see `Context::launch_early`. If it is `reproducible`, a result's bytes do not depend on the
+/// other terms. Else those decide which products are contracted with a sum, and whether functions are approximated.
+Source write_kernel(const Elementwise& op, const Walk& walk, bool starts_early, bool reproducible);
 
 /// The `Settings` of nvrtc/product.cuh.
 struct ProductSettings {

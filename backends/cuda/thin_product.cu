@@ -1,6 +1,6 @@
 // A product of a few rows takes as long as reading its weights, so all that counts is to keep the memory busy. A block
 // has few columns, so that even a narrow layer has work for each SM, and it starts while earlier kernels still run.
-// Blocks that stay for many columns measure slower, and so does the norm before the product as a part of each block.
+// One block for each SM, looping over the columns, measures slower. So does computing the norm of x in each block.
 
 #include "backends/cuda/tensor_cores.cuh"
 #include "backends/cuda/thin_product.hpp"
@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(thin_warps* warp, 2) multiply_thin(ThinProduct
   };
   if (p.weights_change) await_earlier_kernels();
   fetch_weights();
-  await_earlier_kernels();
+  await_earlier_kernels();  // For x. A second wait costs nothing.
 
   Fragment sums;
 #pragma unroll 1
@@ -86,7 +86,8 @@ Kernel make_thin_product(const Matmul& op, const Operands& operands, const Conte
                                 .terms = static_cast<int>(x.shape[1]),
                                 .x_stride = x.strides[0],
                                 .weights_stride = weights.strides[1],
-                                .y_stride = operands.outputs[0].strides[0], .weights_change = !operands.is_unchanging(1)};
+                                .y_stride = operands.outputs[0].strides[0],
+.weights_change = !operands.is_unchanging(1)};
     launch_early(context, multiply_thin<Result>, divide_up(p.columns, thin_columns), thin_warps * warp, p);
   }};
 }

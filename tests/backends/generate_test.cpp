@@ -24,7 +24,7 @@ Source kernel_of(const std::vector<Function>& functions, DType dtype, const Shap
     op.terms.push_back({function, dtype});
   }
   const View view = View::dense({dtype, shape});
-  return write_kernel(op, Walk({{view}, std::vector(functions.size(), view)}), true);
+  return write_kernel(op, Walk({{view}, std::vector(functions.size(), view)}), true, dtype == DType::f32);
 }
 
 constexpr std::pair<Function, Domain> entries[] = {

@@ -1,6 +1,8 @@
 #include <random>
 
 #include "tests/library/fixtures.hpp"
+#include "troupe/train/detail/executor.hpp"
+#include "troupe/train/detail/forward_pass.hpp"
 
 namespace troupe::testing {
 namespace {
@@ -110,6 +112,31 @@ TEST_P(Plans, ASumHasTheSameBytesWhereverItIsWritten) {
       return slice(all, 0, offset, all.size()).read();
     };
     EXPECT_TRUE(written_at(3) == written_at(8)) << "along dimension " << dim;
+  }
+}
+
+// An average of the weights, or a recomputation, changes which results share a kernel.
+TEST_P(Plans, WhereBytesMustAgreeAResultIsTheSameWhateverIsFusedWithIt) {
+  manual_seed(0);
+  const Tensor x((rand({1 << 20}) + 0.5).read(), device());
+  for (const bool is_exact : {false, true}) {
+    detail::Executor executor(detail::make_backend(device(), {.deterministic = is_exact}));
+    const auto computed = [&](bool keeps_product) {
+      const detail::Trace trace;
+      const Tensor product = x * x;
+      const Tensor y = cast((product + x) / sqrt(x), DType::bf16);
+      std::vector<detail::Assignment> results{{detail::placeholder(detail::slot::results, 0, y.type(), device()), y}};
+      if (keeps_product) results.push_back({slot(detail::slot::results, x.size(), x.shape(), device()), product});
+      detail::Program program = detail::optimize(results);
+      program.reproducible = !is_exact;
+      const detail::Memory memory = executor.zeroed(2 * x.type().bytes());
+      const auto plan = executor.plan(std::move(program));
+      plan->run(executor.slots({{detail::slot::results, memory.get()}}), plan->whole());
+      HostTensor result(y.type());
+      executor.backend().download(result.bytes(), memory.get());
+      return result;
+    };
+    EXPECT_TRUE(computed(false) == computed(true)) << (is_exact ? "under exact" : "in an update");
   }
 }
 

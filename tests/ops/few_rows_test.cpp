@@ -1,7 +1,8 @@
 // The shapes of generation, for which a GPU has kernels of its own. Each is held to the same op in f32.
 
 #include "tests/library/fixtures.hpp"
-#include "troupe/train/detail/inference.hpp"
+#include "troupe/train/detail/executor.hpp"
+#include "troupe/train/detail/forward_pass.hpp"
 
 namespace troupe::testing {
 namespace {

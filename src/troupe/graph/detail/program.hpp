@@ -60,7 +60,8 @@ struct Program {
   /// Whether an operand is all of a temporary, in the order of its memory.
   bool whole(const Operand& operand) const;
 
-  /// For each value, whether it is a constant, or in a slot to which nothing is stored.
+  /// For each value, whether it is a constant, or in a slot to which nothing is stored. It does not know of slots
+  /// that share memory.
   std::vector<bool> unchanging_values() const;
 
   /// Drops removed instructions, and the instructions and optional outputs that nothing reads.
