@@ -201,10 +201,13 @@ TEST(Bf16Update, IsOneKernelAStretchThatMovesOnlyTheGradientAndTheState) {
                                            {"kind = 'rmsprop'\noptimizer.momentum = 0.9\noptimizer.centered = true", 4},
                                            {"groups.biases = {match = ['*.bias'], weight_decay = 0, lr = 0.1}", 3}}) {
     SCOPED_TRACE(optimizer);
-    const detail::Tracer tracer = tracer_of(model + "optimizer." + optimizer);
-    expect_fused_update(tracer, {0, tracer.layout().trained_size}, tensors);
-    for (const Range shard : tracer.layout().shards) expect_fused_update(tracer, shard, tensors);
-    for (const int blocks : {1, 4, 37}) expect_fused_update(tracer, {0, blocks * Replica::block}, tensors);
+    for (const auto& [average, all] : {std::pair("", tensors), {"\noptimizer.ema = 0.99", tensors + 1}}) {
+      SCOPED_TRACE(average);
+      const detail::Tracer tracer = tracer_of(model + "optimizer." + optimizer + average);
+      expect_fused_update(tracer, {0, tracer.layout().trained_size}, all);
+      for (const Range shard : tracer.layout().shards) expect_fused_update(tracer, shard, all);
+      for (const int blocks : {1, 4, 37}) expect_fused_update(tracer, {0, blocks * Replica::block}, all);
+    }
   }
 }
 

@@ -46,7 +46,7 @@ struct Term {
 
 /// Computes some terms for each element. All its operands have one shape, and any strides.
 struct Elementwise final : Op {
-  static constexpr std::size_t max_operands = 16;
+  static constexpr std::size_t max_operands = 24;
   static constexpr std::size_t max_terms = 96;
 
   Function function = Function::several;
