@@ -84,7 +84,7 @@ kind = "{kind}"
 [train]
 {train}
 # micro_batch = 32        # samples that a worker takes at a time; if unset, chosen at the first start
-precision = "f32"         # or "bf16"
+precision = "f32"         # or "bf16", which is faster on a GPU, or "fp8" for a wide model on a recent one
 strategy = "auto"         # the fastest way to spread the state over the workers that fits; `troupe plan` shows it
 exact = false             # true: the same bytes from any number of workers; needs micro_batch
 clip = 1.0                # the gradient's largest norm; leave it out for no clipping

@@ -23,10 +23,12 @@ bool may_change(std::string_view key) {
          is_among(key, {"rl.environment_steps", "rl.timeout", "script.", "eval.", "checkpoint.", "cluster."});
 }
 
+/// A job lists these defaults only if its file spells them out.
+Entries implied_entries() { return {{"optimizer.precision", R"("f32")"}, {"train.drop_last", "false"}}; }
+
 Entries fixed_entries(const Config& config) {
   Entries entries = config.entries();
-  // A job lists these defaults only if its file spells them out.
-  const Entries implied{{"optimizer.precision", R"("f32")"}, {"train.drop_last", "false"}};
+  const Entries implied = implied_entries();
   std::erase_if(entries,
                 [&](const auto& entry) { return may_change(entry.first) || std::ranges::count(implied, entry) > 0; });
   return entries;
@@ -52,9 +54,11 @@ Entries earlier_values(const Entries& now, const Entries& before) {
 std::string describe_changes(const Entries& now, const Entries& earlier) {
   constexpr std::size_t most = 5;
   std::vector<std::string> clauses;
+  const Entries implied = implied_entries();
   for (const auto& [key, was] : earlier) {
-    clauses.push_back(fmt::format("{} is {}, and was {}", key, now.contains(key) ? now.at(key) : "absent",
-                                  was.empty() ? "absent" : was));
+    const std::string unset = implied.contains(key) ? implied.at(key) : "absent";
+    clauses.push_back(
+        fmt::format("{} is {}, and was {}", key, now.contains(key) ? now.at(key) : unset, was.empty() ? unset : was));
     if (key.ends_with(".fingerprint"))
       clauses.back() += fmt::format(", so the weights in {}.from have changed", key.substr(0, key.find('.')));
     if (clauses.size() == most) break;

@@ -22,7 +22,9 @@ void check_same_run(const RunFolder& folder, const RunRecord& now, const RunReco
   const auto fault = mismatch(now, before);
   if (!fault) return;
   const Entries changed = earlier_values(now.job, before.job);
-  const bool may_branch = !changed.empty() && std::ranges::all_of(std::views::keys(changed), may_change_in_branch);
+  const bool keeps_state = !changed.contains("optimizer.ema") && !changed.contains("optimizer.kind");
+  const bool may_branch =
+      !changed.empty() && keeps_state && std::ranges::all_of(std::views::keys(changed), may_change_in_branch);
   const std::string name = folder.root.string();
   throw InputError(fmt::format("{} holds a run of {}. Undo the change, or train into another folder{}", name, *fault,
                                may_branch ? fmt::format(", where --from {} goes on from this run", name) : ""));

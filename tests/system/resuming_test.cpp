@@ -28,7 +28,7 @@ TEST_P(Resuming, TheStatesPrecisionMayBeSpeltOutButNotChanged) {
   const RunFolder run = trained(1);
   job_["train.steps"] = "4";
   job_["optimizer.precision"] = "'bf16'";
-  expect_exit(train(run, 1), exit_bad_input, {R"(optimizer.precision is "bf16")"});
+  expect_exit(train(run, 1), exit_bad_input, {R"(optimizer.precision is "bf16", and was "f32")"});
   job_["optimizer.precision"] = "'f32'";
   expect_exit(train(run, 1), exit_finished);
   EXPECT_EQ(run.last_step().step, 4);
