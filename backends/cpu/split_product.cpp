@@ -290,6 +290,7 @@ std::vector<Rectangle> rectangles_of(Index rows, Index columns, Index threads) {
   const Index down = parts_down(rows, columns, threads);
   const Index across = threads / down;
   std::vector<Rectangle> all;
+  all.reserve(down * across);
   for (Index i = 0; i < down * across; ++i)
     all.push_back({share_of(rows, i % down, down), share_of(columns, i / down, across)});
   return all;

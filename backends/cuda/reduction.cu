@@ -150,7 +150,8 @@ Kernel reduce(const Reduce& op, const Operands& operands, Context& context) {
   // Packs change the order of a sum, so where its result goes must have no say in them. Where x lies has one, so
   // every strategy keeps a tensor at the same offset from a multiple of 128.
   const bool packs = packs_of_8(x.shape[x.shape[2] == 1 ? 1 : 2], {.inputs = {x}});
-  if (x.dtype == DType::f32) return (packs ? make_reduction<float, 8> : make_reduction<float, 1>)(op, operands, context);
+  if (x.dtype == DType::f32)
+    return (packs ? make_reduction<float, 8> : make_reduction<float, 1>)(op, operands, context);
   return (packs ? make_reduction<BFloat16, 8> : make_reduction<BFloat16, 1>)(op, operands, context);
 }
 

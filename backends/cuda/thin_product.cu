@@ -87,7 +87,7 @@ Kernel make_thin_product(const Matmul& op, const Operands& operands, const Conte
                                 .x_stride = x.strides[0],
                                 .weights_stride = weights.strides[1],
                                 .y_stride = operands.outputs[0].strides[0],
-.weights_change = !operands.is_unchanging(1)};
+                                .weights_change = !operands.is_unchanging(1)};
     launch_early(context, multiply_thin<Result>, divide_up(p.columns, thin_columns), thin_warps * warp, p);
   }};
 }
