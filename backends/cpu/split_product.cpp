@@ -12,6 +12,7 @@
 #include <array>
 #include <atomic>
 #include <cstring>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -313,6 +314,10 @@ std::optional<Kernel> split_product(const Matmul& op, const Operands& operands, 
   }
   constexpr std::size_t panels = 1 + (breadth / panel);
   const std::vector<Rectangle> rectangles = rectangles_of(a.shape[0], b.shape[1], context.threads());
+  // A thread takes twice as long while the other thread of its core is busy, so even shares would end unevenly.
+  const auto tasks = std::make_shared<WorkStealing>();
+  for (const Rectangle& rectangle : rectangles)
+    tasks->add_list(rectangle.blocks() * divide_up(a.shape[1], depth), divide_up(rectangle.rows.size(), panel));
   const auto run = [=, &context, stride = operands.outputs[0].strides[0]](const Addresses& at) {
     const Product product{{at.input<float>(0), a.shape[0], a.shape[1], a.strides[0], a.strides[1]},
                           {at.input<float>(1), b.shape[1], b.shape[0], b.strides[1], b.strides[0]},
@@ -320,13 +325,10 @@ std::optional<Kernel> split_product(const Matmul& op, const Operands& operands, 
                           op.addend ? at.input<float>(at.inputs.size() - 1) : nullptr,
                           at.output<float>(0),
                           stride};
-    // A thread takes twice as long while the other thread of its core is busy, so even shares would end unevenly.
-    WorkStealing tasks;
-    for (const Rectangle& rectangle : rectangles)
-      tasks.add_list(rectangle.blocks() * divide_up(a.shape[1], depth), divide_up(rectangle.rows.size(), panel));
+    tasks->rewind();
     // If there are fewer shares than lists, the lists that nobody begins are stolen whole.
     context.parallel(context.threads(), a.size() + b.size(), [&](std::int64_t own, std::int64_t /*end*/) {
-      product.compute(rectangles, tasks, own, static_cast<Panel*>(at.scratch) + (Context::share() * panels));
+      product.compute(rectangles, *tasks, own, static_cast<Panel*>(at.scratch) + (Context::share() * panels));
     });
   };
   return Kernel{run, context.threads() * panels * sizeof(Panel)};

@@ -20,6 +20,11 @@ class WorkStealing {
   /// Before any thread works.
   void add_list(std::int64_t passes, std::int64_t items) { lists_.emplace_back(std::ssize(lists_), passes, items); }
 
+  /// Makes all tasks open again, while no thread works.
+  void rewind() {
+    for (List& list : lists_) list.rewind();
+  }
+
   /// Calls `run(task)` for tasks of the list `own`, and then of the longest lists, until all tasks are taken.
   void work(std::int64_t own, const auto& run) {
     if (own < std::ssize(lists_)) lists_[own].work(run);
@@ -37,6 +42,11 @@ class WorkStealing {
         : number_(number), tasks_(passes * items), passes_made_(items) {}
 
     std::int64_t left() const { return tasks_ - taken_.load(std::memory_order_relaxed); }
+
+    void rewind() {
+      taken_ = 0;
+      for (std::atomic<int>& made : passes_made_) made = 0;
+    }
 
     /// Tasks are taken in order, so what one waits for is already running.
     void work(const auto& run) {
